@@ -1,0 +1,117 @@
+//! What every actor shares.
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use tokio::sync::{broadcast, watch};
+
+use crate::alert::Alert;
+use crate::definition::Definition;
+use crate::event::Event;
+use crate::job::{Entry, Record, State};
+use crate::settings::Settings;
+use crate::store::{self, Row, Store, StoreError};
+use crate::time::Timestamp;
+use crate::world::{Clock, Setup, World};
+
+pub struct Context {
+    pub store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    pub setup: watch::Sender<Setup>,
+    rng: Mutex<StdRng>,
+    /// By hash. There is one for each version of a task that has jobs, so it stays small.
+    definitions: Mutex<HashMap<String, Arc<Definition>>>,
+    pub events: broadcast::Sender<Arc<Event>>,
+    /// Ticks whenever an alert is stored.
+    pub alerted: watch::Sender<()>,
+}
+
+/// None of these locks guards an invariant that a panic could break.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub fn new(world: World, setup: Setup, rng: StdRng) -> Self {
+        Self {
+            store: world.store,
+            clock: world.clock,
+            setup: watch::Sender::new(setup),
+            rng: Mutex::new(rng),
+            definitions: Mutex::default(),
+            events: broadcast::Sender::new(1024),
+            alerted: watch::Sender::new(()),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.setup.borrow().settings.clone()
+    }
+
+    pub fn rng(&self) -> MutexGuard<'_, StdRng> {
+        lock(&self.rng)
+    }
+
+    /// The inner error is one that asking again cannot mend.
+    pub async fn definition(&self, hash: &str) -> store::Result<Result<Arc<Definition>, String>> {
+        if let Some(known) = lock(&self.definitions).get(hash) {
+            return Ok(Ok(known.clone()));
+        }
+        let body = self.store.definition(hash).await?.unwrap_or_default();
+        let read = serde_json::from_str(&body).map(Arc::<Definition>::new);
+        let read = read.inspect(|definition| drop(lock(&self.definitions).insert(hash.to_owned(), definition.clone())));
+        Ok(read.map_err(|error| format!("its stored definition cannot be read: {error}")))
+    }
+
+    pub async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> store::Result<()> {
+        let has_alerts = !alerts.is_empty();
+        self.store.set_note(name, value, alerts).await?;
+        self.alerted.send_if_modified(|()| has_alerts);
+        Ok(())
+    }
+
+    /// Tells the log and any listeners of entries that are now durable.
+    pub fn publish(&self, row: &Row, entries: Vec<Entry>) {
+        let (job, task) = (row.id.as_str(), row.task.as_str());
+        for entry in entries {
+            match &entry.record {
+                Record::Held(hold) => {
+                    tracing::warn!(job, task, reason = %hold.reason, detail = hold.message, "job held")
+                }
+                Record::Finished { state: State::Dead, reason, message } => {
+                    tracing::warn!(job, task, reason = reason.map(<&str>::from), detail = message, "job dead");
+                }
+                Record::Finished { state, .. } => tracing::info!(job, task, "job {state}"),
+                _ => {}
+            }
+            if crate::job::alert(row, &entry.record).is_some() {
+                self.alerted.send_replace(());
+            }
+            if self.events.receiver_count() > 0 {
+                drop(self.events.send(Arc::new(Event { job: row.id.clone(), task: row.task.clone(), entry })));
+            }
+        }
+    }
+}
+
+/// Repeats a store call until it works. Whoever waits here starts no effect, and carries on by
+/// itself once a lock is lifted or the disk has room.
+pub async fn persist<T, F: Future<Output = Result<T, StoreError>>>(mut call: impl FnMut() -> F) -> T {
+    let mut pause = Duration::from_millis(50);
+    loop {
+        match call().await {
+            Ok(value) => return value,
+            // The store reports its own outages, once and not for each job.
+            Err(error) => tracing::debug!(%error, "waiting for the store"),
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}

@@ -1,0 +1,98 @@
+//! Decides how many jobs to take from each queue. The backlog itself stays in the store.
+
+use std::collections::BTreeMap;
+
+use crate::job::Queue;
+use crate::lane::{Gate, LaneId, Stall};
+use crate::settings::Settings;
+use crate::store::Want;
+
+/// The most that is claimed from one queue at a time.
+const BATCH: usize = 256;
+/// Empty queues that are still asked for, which saves their next job a round trip.
+const REMEMBERED: usize = 16;
+
+/// The latest word from each lane.
+#[derive(Clone, Debug, Default)]
+pub struct Gates(BTreeMap<LaneId, Gate>);
+
+impl Gates {
+    fn of(&self, queue: &Queue, settings: &Settings) -> Vec<Gate> {
+        queue.lanes().map(|lane| self.0.get(&settings.pooled(&lane)).cloned().unwrap_or_default()).collect()
+    }
+
+    /// The gate of the lane that a job from this queue would end up asking.
+    fn serving(&self, queue: &Queue, settings: &Settings) -> Gate {
+        let gates = self.of(queue, settings);
+        if gates.is_empty() {
+            return Gate { room: if queue.is_suspects() { 1 } else { BATCH }, ..Gate::default() };
+        }
+        let is_passed_over = |gate: &Gate| gate.stall.as_ref().is_some_and(|stall| stall.diverts);
+        // A lane that wants a probe takes one job, and must not keep the rest from their fallback.
+        let open = gates.iter().find(|gate| !is_passed_over(gate)).filter(|gate| gate.room > 0);
+        let probed = gates.iter().take_while(|gate| is_passed_over(gate)).find(|gate| gate.room > 0);
+        open.or(probed).cloned().unwrap_or(Gate { room: 0, ..Gate::default() })
+    }
+
+    /// Why nothing in this queue can go now: the stall of each of its lanes. Empty if something can.
+    pub fn stalls(&self, queue: &Queue, settings: &Settings) -> Vec<Stall> {
+        self.of(queue, settings).into_iter().map(|gate| gate.stall).collect::<Option<_>>().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Dispatch {
+    pub gates: Gates,
+    /// Whether each known queue held jobs at the last look.
+    queues: BTreeMap<Queue, bool>,
+    /// Jobs that were started from each queue and have not yet had a permit.
+    invited: BTreeMap<Queue, usize>,
+    turn: usize,
+}
+
+impl Dispatch {
+    pub fn set_gate(&mut self, lane: LaneId, gate: Gate) {
+        self.gates.0.insert(lane, gate);
+    }
+
+    pub fn forget_provider(&mut self, provider: &str) {
+        self.gates.0.retain(|lane, _| lane.provider() != provider);
+    }
+
+    pub fn set_backlog(&mut self, backlog: Vec<Queue>) {
+        if self.queues.len() > backlog.len() + REMEMBERED {
+            self.queues.clear();
+        }
+        self.queues.values_mut().for_each(|has_jobs| *has_jobs = false);
+        self.queues.extend(backlog.into_iter().map(|queue| (queue, true)));
+    }
+
+    pub fn invite(&mut self, queue: &Queue) {
+        *self.invited.entry(queue.clone()).or_default() += 1;
+    }
+
+    pub fn admit(&mut self, queue: &Queue) {
+        self.invited.entry(queue.clone()).and_modify(|invited| *invited -= 1);
+        self.invited.retain(|_, invited| *invited > 0);
+    }
+
+    fn want(&self, queue: &Queue, settings: &Settings) -> Option<Want> {
+        let gate = self.gates.serving(queue, settings);
+        let jobs = gate.room.saturating_sub(self.invited.get(queue).copied().unwrap_or(0));
+        (jobs > 0).then(|| Want { queue: queue.clone(), jobs, untried_first: gate.failing })
+    }
+
+    /// Whether a queue that is known to hold jobs has room.
+    pub fn has_work(&self, settings: &Settings) -> bool {
+        self.queues.iter().any(|(queue, has_jobs)| *has_jobs && self.want(queue, settings).is_some())
+    }
+
+    /// Queues take turns to be first, so that none starves when `max_running` is what binds.
+    pub fn wants(&mut self, settings: &Settings) -> Vec<Want> {
+        let mut wants: Vec<_> = self.queues.keys().filter_map(|queue| self.want(queue, settings)).collect();
+        self.turn = self.turn.wrapping_add(1);
+        let first = self.turn.checked_rem(wants.len()).unwrap_or(0);
+        wants.rotate_left(first);
+        wants
+    }
+}

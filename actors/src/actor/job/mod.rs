@@ -1,0 +1,80 @@
+//! The job actor. It exists only while its job is active, and drives the one effect protocol:
+//! permit, intent, send, outcome.
+//!
+//! Waiting for a permit and sending run in a task of their own, so the actor can hear a cancel.
+
+mod driver;
+mod send;
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use self::driver::{Driver, Flow, Progress};
+use super::context::Context;
+use super::lanes::Lanes;
+use super::supervisor;
+use crate::job::Queue;
+use crate::store::Stored;
+
+pub enum Message {
+    Start {
+        stored: Box<Stored>,
+        queue: Queue,
+        wind_down: bool,
+    },
+    /// Someone else wrote to the job.
+    Changed,
+    /// Start nothing more, let an effect in flight settle, and park.
+    WindDown,
+    /// From the task of this number. One that was abandoned may still have spoken.
+    Progress(u64, Box<Progress>),
+}
+
+#[derive(Clone)]
+pub struct JobActor {
+    pub context: Arc<Context>,
+    pub lanes: Lanes,
+    pub supervisor: ActorRef<supervisor::Message>,
+}
+
+impl Actor for JobActor {
+    type Msg = Message;
+    type State = Option<Box<Driver>>;
+    type Arguments = ();
+
+    /// This runs on the supervisor's task, so the journal is read later, where a failure is the job's own.
+    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        Ok(None)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        // Boxed, or every idle actor would carry room for the largest step.
+        let step = Box::pin(async {
+            match (message, &mut *state) {
+                (Message::Start { stored, queue, wind_down }, state) => {
+                    let driver = Driver::load(self.clone(), myself.clone(), *stored, queue, wind_down).await?;
+                    state.insert(Box::new(driver)).advance().await
+                }
+                (Message::Changed, Some(driver)) => driver.on_changed().await,
+                (Message::WindDown, Some(driver)) => driver.on_wind_down().await,
+                (Message::Progress(task, progress), Some(driver)) => driver.on_progress(task, *progress).await,
+                (_, None) => Ok(()),
+            }
+        });
+        match step.await {
+            Ok(()) => Ok(()),
+            Err(Flow::Leave) => {
+                *state = None;
+                myself.stop(None);
+                Ok(())
+            }
+            Err(Flow::Crash(error)) => Err(error.into()),
+        }
+    }
+}

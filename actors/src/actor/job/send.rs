@@ -1,0 +1,74 @@
+//! Sends one request, and tells its lane what came of it.
+
+use std::time::Duration;
+
+use crate::actor::lanes::Permit;
+use crate::conversation::{Answer, Usage};
+use crate::fault::{Class, Fault};
+use crate::job::Action;
+use crate::lane::{LaneId, Report};
+use crate::settings::Effect;
+use crate::world::{Outcome, Reply, Setup};
+
+pub enum Sent {
+    Asked(Result<Answer, Fault>, Option<Usage>),
+    Called(Outcome),
+}
+
+pub async fn send(setup: Setup, lane: LaneId, action: Action, mut permit: Permit) -> Sent {
+    permit.sending();
+    match action {
+        Action::Ask { conversation, .. } => {
+            let Reply { mut answer, usage, exempt_tokens, readings } = setup.models.ask(&lane, conversation).await;
+            let counted = usage.map(|it| Usage { input_tokens: it.input_tokens.saturating_sub(exempt_tokens), ..it });
+            let report = match &answer {
+                // An answer that was cut short or refused is the job's trouble, not the lane's.
+                Err(fault) if fault.class != Class::Invalid || usage.is_none() => {
+                    Report::Failed { fault: fault.clone(), readings }
+                }
+                _ => Report::Served { usage: counted, readings },
+            };
+            // Missing usage is never zero, or a token budget would mean nothing.
+            let usage = usage.or(answer.is_ok().then(|| permit.grant.estimate()));
+            if let Some(reread) = permit.report(report).await {
+                answer = Err(reread);
+            }
+            Sent::Asked(answer, usage)
+        }
+        Action::Call { call, effect } => {
+            let outcome = setup.tools.call(call).await;
+            let fault = match &outcome {
+                // A refusal is an answer.
+                Outcome::Done(_) | Outcome::Refused(_) => None,
+                Outcome::Errored(_) if effect == Effect::None => None,
+                Outcome::NotRun(fault) | Outcome::Errored(fault) | Outcome::Unknown(fault) => Some(fault.clone()),
+            };
+            let served = Report::Served { usage: None, readings: Vec::new() };
+            permit.report(fault.map_or(served, |fault| Report::Failed { fault, readings: Vec::new() })).await;
+            Sent::Called(outcome)
+        }
+    }
+}
+
+impl Sent {
+    pub fn log(&self, job: &str, step: &str, attempt: u32, lane: &LaneId, took: Duration) {
+        let fault = match self {
+            Self::Asked(answer, _) => answer.as_ref().err(),
+            Self::Called(Outcome::Done(_)) => None,
+            Self::Called(Outcome::NotRun(it) | Outcome::Refused(it) | Outcome::Errored(it) | Outcome::Unknown(it)) => {
+                Some(it)
+            }
+        };
+        let (model, tool) = match self {
+            Self::Asked(..) => (Some(lane.as_str()), None),
+            Self::Called(_) => (None, Some(lane.model())),
+        };
+        let ms = took.as_millis() as u64;
+        match fault {
+            None => tracing::info!(job, step, attempt, model, tool, ms, "request answered"),
+            Some(Fault { class, status, code, message, request_id, .. }) => {
+                tracing::warn!(job, step, attempt, model, tool, ms, %class, status, code, request_id, detail = message, "request failed");
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The way to a permit, for anything that sends requests.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ractor::ActorRef;
+use tokio::sync::oneshot;
+
+use super::context::lock;
+use super::{provider, supervisor, tell};
+use crate::fault::Fault;
+use crate::lane::{Denial, Grant, LaneId, Report, Request};
+
+/// Keeps a provider actor that crashes on every message from being restarted in a tight loop.
+const RESTART_PAUSE: Duration = Duration::from_millis(250);
+
+/// Leave to send one request. It reports back however it ends, so that a lane never leaks a slot.
+pub struct Permit {
+    pub(super) lane: LaneId,
+    pub grant: Grant,
+    pub(super) provider: ActorRef<provider::Message>,
+    /// What the lane hears if this is dropped.
+    pub(super) if_dropped: Option<Report>,
+}
+
+impl Permit {
+    /// Marks the moment from which the provider may have seen the request.
+    pub fn sending(&mut self) {
+        self.if_dropped = Some(Report::Abandoned);
+    }
+
+    /// Returns a truer reading of a failure, if the lane has one.
+    pub async fn report(mut self, report: Report) -> Option<Fault> {
+        self.if_dropped = None;
+        let (reply, reread) = matches!(report, Report::Failed { .. }).then(oneshot::channel).unzip();
+        tell(&self.provider, provider::Message::Settle { lane: self.lane.clone(), grant: self.grant, report, reply });
+        reread?.await.ok().flatten()
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if let Some(report) = self.if_dropped.take() {
+            let (lane, grant) = (self.lane.clone(), self.grant);
+            tell(&self.provider, provider::Message::Settle { lane, grant, report, reply: None });
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Lanes {
+    supervisor: ActorRef<supervisor::Message>,
+    providers: Arc<Mutex<HashMap<String, ActorRef<provider::Message>>>>,
+}
+
+impl Lanes {
+    pub fn new(supervisor: ActorRef<supervisor::Message>) -> Self {
+        Self { supervisor, providers: Arc::default() }
+    }
+
+    /// Asks a provider's actor, and its successor if it crashes meanwhile. `None` after a shutdown.
+    pub async fn ask<T>(&self, name: &str, message: impl Fn(oneshot::Sender<T>) -> provider::Message) -> Option<T> {
+        loop {
+            let (reply, answer) = oneshot::channel();
+            tell(&self.provider(name).await?, message(reply));
+            if let Ok(answer) = answer.await {
+                return Some(answer);
+            }
+            lock(&self.providers).remove(name);
+            tokio::time::sleep(RESTART_PAUSE).await;
+        }
+    }
+
+    async fn provider(&self, name: &str) -> Option<ActorRef<provider::Message>> {
+        if let Some(known) = lock(&self.providers).get(name) {
+            return Some(known.clone());
+        }
+        let (reply, answer) = oneshot::channel();
+        tell(&self.supervisor, supervisor::Message::Provider(name.to_owned(), reply));
+        let provider = answer.await.ok()?;
+        lock(&self.providers).insert(name.to_owned(), provider.clone());
+        Some(provider)
+    }
+
+    /// Gets a permit on the first of `route` that is not stalled for long.
+    pub async fn permit(&self, route: &[LaneId], request: Request) -> (LaneId, Result<Permit, Denial>) {
+        let mut first_stall = None;
+        for lane in route {
+            let join = |reply| provider::Message::Join { lane: lane.clone(), request, reply };
+            match self.ask(lane.provider(), join).await.unwrap_or(Err(Denial::Busy)) {
+                Err(Denial::Stalled(stall)) if stall.diverts => drop(first_stall.get_or_insert(Denial::Stalled(stall))),
+                verdict => return (lane.clone(), verdict),
+            }
+        }
+        (route.first().cloned().unwrap_or_else(|| LaneId::new("", "")), Err(first_stall.unwrap_or(Denial::Busy)))
+    }
+}

@@ -1,0 +1,103 @@
+//! Puts back jobs whose actor or daemon died. It works on summaries alone, since reading the journal
+//! may be what crashes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::context::{Context, persist};
+use crate::fault::Reason;
+use crate::job::{Entry, JobId, Queue, Record, State, alert};
+use crate::store::{Filter, Row, Write, Written};
+
+/// From an actor's first crash to its restart. It doubles with each further one.
+const RESTART_DELAY: Duration = Duration::from_millis(500);
+const PAGE: usize = 1000;
+
+/// One claim on one job.
+pub type Claim = (JobId, i64);
+
+#[derive(Clone)]
+pub enum Loss {
+    /// The actor failed, with this message.
+    Actor(String),
+    /// The daemon died. `alone` if this was the one suspect that it was running.
+    Daemon { alone: bool },
+    /// A claim was committed and its answer lost, so no actor was started.
+    Claim,
+}
+
+/// Requeues every job that is marked as running and is not among the `active`.
+pub async fn requeue_orphans(context: &Context, active: &HashSet<Claim>, after_restart: bool) {
+    let filter = Filter { state: Some(State::Running), ..Filter::default() };
+    let (mut orphans, mut after) = (Vec::new(), 0);
+    loop {
+        let page = persist(|| context.store.list(&filter, after, PAGE)).await;
+        let Some(last) = page.last() else { break };
+        after = last.cursor;
+        orphans
+            .extend(page.into_iter().map(|job| job.row).filter(|row| !active.contains(&(row.id.clone(), row.claim))));
+    }
+    if after_restart && !orphans.is_empty() {
+        tracing::warn!(jobs = orphans.len(), "the last daemon did not stop cleanly; resuming its jobs");
+    }
+    let is_suspect = |row: &Row| row.summary.detail.crashes.is_suspect();
+    let suspects = orphans.iter().filter(|row| is_suspect(row)).count();
+    let loss =
+        |row: &Row| if after_restart { Loss::Daemon { alone: is_suspect(row) && suspects == 1 } } else { Loss::Claim };
+    join_all(orphans.iter().map(|row| requeue(context, (row.id.clone(), row.claim), loss(row)))).await;
+}
+
+pub async fn requeue(context: &Context, (id, claim): Claim, loss: Loss) {
+    let filter = Filter { id: Some(id), ..Filter::default() };
+    loop {
+        let row = persist(|| context.store.list(&filter, 0, 1)).await.pop().map(|job| job.row);
+        let Some(row) = row.filter(|row| row.claim == claim && row.summary.state == State::Running) else { return };
+        let (write, entries) = put_back(context, &row, &loss);
+        if persist(|| context.store.write(write.clone())).await == Written::Committed {
+            return context.publish(&row, entries);
+        }
+    }
+}
+
+fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
+    let (now, mut summary, mut records) = (context.now(), row.summary.clone(), Vec::new());
+    let crash = match loss {
+        Loss::Actor(message) => Some((message.clone(), true)),
+        Loss::Daemon { alone } => Some(("the daemon stopped while the job was running".into(), *alone)),
+        Loss::Claim => None,
+    };
+    if let Some((message, blamed)) = &crash {
+        summary.detail.crashes.add(*blamed);
+        records.push(Record::Crashed { message: message.clone(), blamed: *blamed });
+    }
+    let crashes = summary.detail.crashes;
+    summary.state = State::Queued;
+    match loss {
+        _ if crashes.is_beyond_help() => {
+            let message = Some(format!("it keeps crashing: {}", crash.unwrap_or_default().0));
+            (summary.state, summary.reason, summary.finished_at) = (State::Dead, Some(Reason::Crash), Some(now));
+            summary.detail.message = message.clone();
+            records.push(Record::Finished { state: State::Dead, reason: summary.reason, message });
+        }
+        Loss::Actor(_) => {
+            (summary.reason, summary.wake_at) =
+                (Some(Reason::Crash), Some(now + RESTART_DELAY * 2u32.pow(crashes.blamed_for - 1)));
+        }
+        _ => summary.queue = Some(if crashes.is_suspect() { Queue::suspects() } else { Queue::immediate() }),
+    }
+    let alerts = records.iter().filter_map(|record| alert(row, record)).collect();
+    let entries: Vec<_> = records.into_iter().map(|record| Entry { at: now, record }).collect();
+    let write = Write {
+        job: row.id.clone(),
+        version: row.version,
+        entries: entries.iter().map(crate::json::encode).collect(),
+        summary,
+        definition: None,
+        keys: Vec::new(),
+        behind: None,
+        alerts,
+    };
+    (write, entries)
+}

@@ -1,0 +1,287 @@
+//! The supervisor: it starts jobs as their lanes have room, and deals with every actor that dies.
+//!
+//! It never waits for the store in a handler, so it answers while the store is down. Nothing here
+//! polls: a claim follows a change in the store, room on a lane, or the alarm for the next sleeper.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::oneshot;
+
+use super::context::Context;
+use super::dispatch::Dispatch;
+pub use super::dispatch::Gates;
+use super::job::{self, JobActor};
+use super::lanes::Lanes;
+use super::provider::{self, Provider};
+use super::recovery::{self, Loss};
+use super::{Alarm, Owned, answer, tell};
+use crate::job::{JobId, Queue};
+use crate::lane::{Gate, LaneId};
+use crate::store::{Claim, Claimed, Stored};
+
+/// After a claim fails, before the next.
+const STORE_PAUSE: Duration = Duration::from_millis(250);
+
+pub enum Message {
+    /// Jobs were added or changed in the store.
+    Stir,
+    /// Someone else wrote to this job while it was running.
+    Changed(JobId),
+    Gate(LaneId, Gate),
+    /// This job's actor had its first permit, so the next from its queue may start.
+    Admitted(ActorId),
+    /// `None` after a recovery, or a claim that failed.
+    Claimed(Option<Claimed>),
+    /// The job of an actor that crashed is back in the store.
+    Requeued(ActorId),
+    Alarm,
+    /// Starts the provider's actor if it is not running.
+    Provider(String, oneshot::Sender<ActorRef<provider::Message>>),
+    Providers(oneshot::Sender<Vec<ActorRef<provider::Message>>>),
+    Gates(oneshot::Sender<Gates>),
+    /// The claims that have an actor.
+    Claims(oneshot::Sender<HashSet<recovery::Claim>>),
+    /// Answered once no job is active.
+    WindDown(oneshot::Sender<()>),
+}
+
+pub struct Supervisor {
+    pub context: Arc<Context>,
+}
+
+struct Active {
+    claim: recovery::Claim,
+    actor: ActorRef<job::Message>,
+    invited_from: Option<Queue>,
+    requeuing: Option<Owned>,
+}
+
+pub struct State {
+    lanes: Lanes,
+    providers: BTreeMap<String, ActorRef<provider::Message>>,
+    active: BTreeMap<ActorId, Active>,
+    /// The latest actor of each active job.
+    actor_of: HashMap<JobId, ActorId>,
+    dispatch: Dispatch,
+    /// The one claim or recovery that is under way.
+    claiming: Option<Owned>,
+    stirred: bool,
+    alarm: Alarm,
+    winding_down: bool,
+    when_idle: Vec<oneshot::Sender<()>>,
+}
+
+impl Actor for Supervisor {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
+        let recovery = Owned::spawn(async move {
+            recovery::requeue_orphans(&context, &Default::default(), true).await;
+            tell(&myself, Message::Claimed(None));
+        });
+        Ok(State {
+            lanes,
+            providers: BTreeMap::new(),
+            active: BTreeMap::new(),
+            actor_of: HashMap::new(),
+            dispatch: Dispatch::default(),
+            claiming: Some(recovery),
+            stirred: true,
+            alarm: Alarm::default(),
+            winding_down: false,
+            when_idle: Vec::new(),
+        })
+    }
+
+    async fn post_start(&self, myself: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
+        for name in self.context.settings().providers.keys() {
+            self.provider(&myself, state, name).await?;
+        }
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Message::Stir => state.stirred = true,
+            Message::Changed(id) => {
+                let active = state.actor_of.get(&id).and_then(|actor| state.active.get(actor));
+                active.into_iter().for_each(|active| tell(&active.actor, job::Message::Changed));
+            }
+            Message::Gate(lane, gate) => state.dispatch.set_gate(lane, gate),
+            Message::Admitted(actor) => state.admit(actor),
+            Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
+            Message::Requeued(actor) => state.remove(actor),
+            Message::Alarm => {
+                state.alarm.rang();
+                state.stirred = true;
+            }
+            Message::Provider(name, reply) => answer(reply, self.provider(&myself, state, &name).await?),
+            Message::Providers(reply) => answer(reply, state.providers.values().cloned().collect()),
+            Message::Gates(reply) => answer(reply, state.dispatch.gates.clone()),
+            Message::Claims(reply) => answer(reply, state.active.values().map(|active| active.claim.clone()).collect()),
+            Message::WindDown(reply) => {
+                state.winding_down = true;
+                state.when_idle.push(reply);
+                state.active.values().for_each(|active| tell(&active.actor, job::Message::WindDown));
+            }
+        }
+        self.dispatch(&myself, state);
+        Ok(())
+    }
+
+    /// The default would stop the supervisor, and so the daemon, whenever any child ends.
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Message>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match event {
+            SupervisionEvent::ActorTerminated(actor, ..) => state.remove(actor.get_id()),
+            SupervisionEvent::ActorFailed(actor, error) => {
+                self.on_crash(&myself, state, actor.get_id(), error.to_string())
+            }
+            _ => return Ok(()),
+        }
+        self.dispatch(&myself, state);
+        Ok(())
+    }
+}
+
+impl Supervisor {
+    async fn provider(
+        &self,
+        myself: &ActorRef<Message>,
+        state: &mut State,
+        name: &str,
+    ) -> Result<ActorRef<provider::Message>, ActorProcessingErr> {
+        if let Some(running) = state.providers.get(name) {
+            return Ok(running.clone());
+        }
+        let provider = Provider { name: name.to_owned(), context: self.context.clone(), supervisor: myself.clone() };
+        let (actor, _) = Actor::spawn_linked(None, provider, (), myself.get_cell()).await?;
+        state.providers.insert(name.to_owned(), actor.clone());
+        Ok(actor)
+    }
+
+    fn on_crash(&self, myself: &ActorRef<Message>, state: &mut State, actor: ActorId, error: String) {
+        if let Some(active) = state.active.get_mut(&actor) {
+            tracing::error!(job = %active.claim.0, error, "a job's actor crashed");
+            let (context, claim, myself) = (self.context.clone(), active.claim.clone(), myself.clone());
+            active.requeuing = Some(Owned::spawn(async move {
+                recovery::requeue(&context, claim, Loss::Actor(error)).await;
+                tell(&myself, Message::Requeued(actor));
+            }));
+            return;
+        }
+        // With its gates forgotten, the next job for this provider is dispatched and starts a new actor.
+        for (name, _) in state.providers.extract_if(.., |_, provider| provider.get_id() == actor) {
+            tracing::error!(provider = name, error, "a provider's actor crashed");
+            state.dispatch.forget_provider(&name);
+        }
+    }
+
+    fn dispatch(&self, myself: &ActorRef<Message>, state: &mut State) {
+        if state.claiming.is_some() {
+            return;
+        }
+        if state.winding_down {
+            if state.active.is_empty() {
+                state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
+            }
+            return;
+        }
+        let settings = self.context.settings();
+        let limit = settings.max_running.saturating_sub(state.active.len());
+        if limit == 0 || !(state.stirred || state.dispatch.has_work(&settings)) {
+            return;
+        }
+        state.stirred = false;
+        let claim = Claim { now: self.context.now(), wants: state.dispatch.wants(&settings), limit };
+        let (context, myself) = (self.context.clone(), myself.clone());
+        state.claiming = Some(Owned::spawn(async move {
+            let claimed = context.store.claim(claim).await;
+            if claimed.is_err() {
+                // It may have been committed all the same.
+                tokio::time::sleep(STORE_PAUSE).await;
+                let (reply, active) = oneshot::channel();
+                tell(&myself, Message::Claims(reply));
+                let Ok(active) = active.await else { return };
+                recovery::requeue_orphans(&context, &active, false).await;
+            }
+            tell(&myself, Message::Claimed(claimed.ok()));
+        }));
+    }
+
+    async fn on_claimed(
+        &self,
+        myself: &ActorRef<Message>,
+        state: &mut State,
+        claimed: Option<Claimed>,
+    ) -> Result<(), ActorProcessingErr> {
+        state.claiming = None;
+        let Some(claimed) = claimed else {
+            state.stirred = true;
+            return Ok(());
+        };
+        state.dispatch.set_backlog(claimed.backlog);
+        if let Some(at) = claimed.next_wake {
+            let myself = myself.clone();
+            state.alarm.set(at, self.context.now(), move || tell(&myself, Message::Alarm));
+        }
+        for (queue, stored) in claimed.jobs {
+            self.start(myself, state, queue, stored).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(
+        &self,
+        myself: &ActorRef<Message>,
+        state: &mut State,
+        queue: Queue,
+        stored: Stored,
+    ) -> Result<(), ActorProcessingErr> {
+        let claim = (stored.row.id.clone(), stored.row.claim);
+        let job = JobActor { context: self.context.clone(), lanes: state.lanes.clone(), supervisor: myself.clone() };
+        let (actor, _) = Actor::spawn_linked(None, job, (), myself.get_cell()).await?;
+        tell(
+            &actor,
+            job::Message::Start { stored: Box::new(stored), queue: queue.clone(), wind_down: state.winding_down },
+        );
+        state.dispatch.invite(&queue);
+        state.actor_of.insert(claim.0.clone(), actor.get_id());
+        state.active.insert(actor.get_id(), Active { claim, actor, invited_from: Some(queue), requeuing: None });
+        Ok(())
+    }
+}
+
+impl State {
+    fn admit(&mut self, actor: ActorId) {
+        if let Some(queue) = self.active.get_mut(&actor).and_then(|active| active.invited_from.take()) {
+            self.dispatch.admit(&queue);
+        }
+    }
+
+    /// The actor's last write may have parked its job, or freed a thread or a key.
+    fn remove(&mut self, actor: ActorId) {
+        self.admit(actor);
+        if let Some(Active { claim: (id, _), .. }) = self.active.remove(&actor)
+            && self.actor_of.get(&id) == Some(&actor)
+        {
+            self.actor_of.remove(&id);
+        }
+        self.stirred = true;
+    }
+}

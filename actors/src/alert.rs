@@ -1,0 +1,37 @@
+//! What a person is told.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertKind {
+    Quota,
+    DailyQuota,
+    Auth,
+    RateLimit,
+    BreakerOpen,
+    DeadLetter,
+    InDoubt,
+    Approval,
+    UndoFailed,
+    ScheduleFailed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    /// What happened, and what to type next.
+    pub text: String,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub job: Option<String>,
+    pub task: Option<String>,
+}
+
+impl Alert {
+    /// Alerts on one topic that come close together go out as one, with a count.
+    pub fn topic(&self) -> String {
+        crate::json::encode(&(self.kind, &self.provider, &self.model, &self.task))
+    }
+}

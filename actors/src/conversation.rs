@@ -1,0 +1,127 @@
+//! A conversation with a model, in no API's format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::definition::ToolSpec;
+use crate::lane::LaneId;
+use crate::schema::Schema;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl Usage {
+    pub fn total(self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+}
+
+/// A model's whole turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<AskedCall>,
+    /// The model paused, and goes on when it is sent this turn back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
+    /// The format that `raw` is in.
+    pub api: String,
+    /// The turn as it came, with any signed reasoning.
+    pub raw: Value,
+}
+
+/// A tool call as a model asked for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AskedCall {
+    /// The provider's id. Providers omit and reuse these, so it is only ever echoed.
+    pub id: Option<String>,
+    pub name: String,
+    /// A string, if the model's arguments were not JSON.
+    pub args: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    pub value: Arc<Value>,
+    pub is_error: bool,
+}
+
+/// An earlier job's prompt and final answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub prompt: String,
+    pub answer: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    User(String),
+    /// An answer from an earlier job of the thread.
+    Assistant(String),
+    Turn(Turn),
+}
+
+/// An answer of this job, with one result for each of its calls.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub answer: Arc<Answer>,
+    /// The only model that may be sent `answer.raw`. None, once the prefix that it signed has changed.
+    pub signed_for: Option<LaneId>,
+    pub results: Vec<ToolResult>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    pub system: Option<String>,
+    /// By the names that the model sees.
+    pub tools: Vec<(String, ToolSpec)>,
+    pub messages: Vec<Message>,
+    pub max_tokens: Option<u32>,
+    /// What the final answer must fit. The system prompt already says so.
+    pub output_schema: Option<Schema>,
+    pub params: Map<String, Value>,
+    /// The provider whose API `params` were written for.
+    pub params_for: String,
+}
+
+impl Conversation {
+    /// About how many bytes the model will read.
+    pub fn size(&self) -> u64 {
+        const FRAME: usize = 48;
+        let turn = |turn: &Turn| {
+            let calls = turn.answer.calls.iter().map(|call| FRAME + weight(&call.args));
+            let results = turn.results.iter().map(|result| FRAME + weight(&result.value));
+            turn.answer.text.len() + calls.chain(results).sum::<usize>()
+        };
+        let messages = self.messages.iter().map(|message| match message {
+            Message::User(text) | Message::Assistant(text) => FRAME + text.len(),
+            Message::Turn(answered) => FRAME + turn(answered),
+        });
+        let tools =
+            self.tools.iter().map(|(_, tool)| FRAME + tool.description.len() + weight(tool.parameters.as_json()));
+        (FRAME + self.system.as_ref().map_or(0, String::len) + messages.chain(tools).sum::<usize>()) as u64
+    }
+}
+
+/// About the length of a value as JSON, without writing it out.
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => items.iter().map(|item| weight(item) + 1).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + weight(field) + 4).sum(),
+        _ => 4,
+    }
+}

@@ -1,0 +1,287 @@
+//! What a job keeps from the config it was submitted under: prompts, tool schemas and steps.
+//!
+//! Providers sign earlier turns together with the prompts and tools before them, so none of this
+//! may change under a running job. Everything that may is in [`crate::settings`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU32, NonZeroU64};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::lane::LaneId;
+use crate::retry::Retry;
+use crate::schema::Schema;
+use crate::settings::Effect;
+use crate::template::{JsonTemplate, Scope, Template};
+use crate::time::Period;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    pub model: LaneId,
+    #[serde(default)]
+    pub fallback: Vec<LaneId>,
+    pub system: Option<Template>,
+    pub prompt: Option<Template>,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub max_turns: Option<NonZeroU32>,
+    pub token_budget: Option<NonZeroU64>,
+    pub deadline: Option<Period>,
+    #[serde(default)]
+    pub history: u8,
+    pub output_schema: Option<Schema>,
+    #[serde(default)]
+    pub params: Map<String, Value>,
+    pub on_dead: Option<ToolUse>,
+    pub on_held: Option<ToolUse>,
+}
+
+impl Agent {
+    pub fn max_turns(&self) -> u32 {
+        self.max_turns.map_or(10, NonZeroU32::get)
+    }
+
+    /// The model, then its fallbacks.
+    pub fn models(&self) -> impl Iterator<Item = &LaneId> {
+        std::iter::once(&self.model).chain(&self.fallback)
+    }
+
+    pub fn offers(&self, tool: &str) -> bool {
+        let covers = |name: &String| name.strip_suffix('*').map_or(name == tool, |server| tool.starts_with(server));
+        self.tools.iter().any(covers)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workflow {
+    pub steps: Vec<Step>,
+    pub deadline: Option<Period>,
+    pub on_dead: Option<ToolUse>,
+    pub on_held: Option<ToolUse>,
+}
+
+/// Has `tool` and `args`, or `agent` and `input`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub name: String,
+    pub tool: Option<String>,
+    pub args: Option<JsonTemplate>,
+    pub agent: Option<String>,
+    pub input: Option<JsonTemplate>,
+    pub undo: Option<ToolUse>,
+    #[serde(default)]
+    pub optional: bool,
+    #[serde(default)]
+    pub retry: Retry,
+}
+
+impl Step {
+    /// What the step is given: its `args` or its `input`.
+    pub fn given(&self) -> Option<&JsonTemplate> {
+        self.args.as_ref().or(self.input.as_ref())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolUse {
+    pub tool: String,
+    #[serde(default)]
+    pub args: JsonTemplate,
+}
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub description: String,
+    pub parameters: Schema,
+    /// What an MCP server says of the tool's effect.
+    pub hint: Option<Effect>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Agent(Box<Agent>),
+    Workflow(Box<Workflow>),
+}
+
+impl Task {
+    pub fn steps(&self) -> &[Step] {
+        match self {
+            Self::Agent(_) => &[],
+            Self::Workflow(workflow) => &workflow.steps,
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Period> {
+        match self {
+            Self::Agent(agent) => agent.deadline,
+            Self::Workflow(workflow) => workflow.deadline,
+        }
+    }
+
+    pub fn on_dead(&self) -> Option<&ToolUse> {
+        match self {
+            Self::Agent(agent) => agent.on_dead.as_ref(),
+            Self::Workflow(workflow) => workflow.on_dead.as_ref(),
+        }
+    }
+
+    pub fn on_held(&self) -> Option<&ToolUse> {
+        match self {
+            Self::Agent(agent) => agent.on_held.as_ref(),
+            Self::Workflow(workflow) => workflow.on_held.as_ref(),
+        }
+    }
+
+    /// Its undos and hooks.
+    fn side_calls(&self) -> impl Iterator<Item = &ToolUse> {
+        let undos = self.steps().iter().filter_map(|step| step.undo.as_ref());
+        undos.chain(self.on_dead()).chain(self.on_held())
+    }
+}
+
+/// A task with everything that it names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub task: Task,
+    /// The agents that a workflow's steps run.
+    pub agents: BTreeMap<String, Agent>,
+    pub tools: BTreeMap<String, ToolSpec>,
+    /// MCP servers whose tools are still to be listed. A job lists them first.
+    pub unlisted: BTreeSet<String>,
+    /// The model chosen at submission in place of the agents' own.
+    pub chosen_model: Option<LaneId>,
+}
+
+impl Definition {
+    pub fn new(task: Task, agents: &BTreeMap<String, Agent>, tools: &BTreeMap<String, ToolSpec>) -> Self {
+        let named = task.steps().iter().filter_map(|step| agents.get_key_value(step.agent.as_ref()?));
+        let agents = named.map(|(name, agent)| (name.clone(), agent.clone())).collect();
+        let mut definition =
+            Self { task, agents, tools: BTreeMap::new(), unlisted: BTreeSet::new(), chosen_model: None };
+        for name in definition.tool_names() {
+            if let Some((server, _)) = name.split_once('.') {
+                definition.unlisted.insert(server.to_owned());
+            } else if let Some(spec) = tools.get(&name) {
+                definition.tools.insert(name, spec.clone());
+            }
+        }
+        definition
+    }
+
+    pub fn with_model(mut self, model: LaneId) -> Self {
+        let own = match &mut self.task {
+            Task::Agent(agent) => Some(&mut **agent),
+            Task::Workflow(_) => None,
+        };
+        for agent in own.into_iter().chain(self.agents.values_mut()) {
+            agent.fallback.retain(|fallback| *fallback != model);
+            agent.model = model.clone();
+        }
+        Self { chosen_model: Some(model), ..self }
+    }
+
+    /// Takes in the tools that an MCP server listed, under their full names.
+    pub fn with_listing(mut self, server: &str, listed: BTreeMap<String, ToolSpec>) -> Self {
+        let named = self.tool_names();
+        let all = named.contains(&format!("{server}.*"));
+        self.tools.extend(listed.into_iter().filter(|(name, _)| all || named.contains(name)));
+        self.unlisted.remove(server);
+        self
+    }
+
+    pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
+        let own = match &self.task {
+            Task::Agent(agent) => Some(&**agent),
+            Task::Workflow(_) => None,
+        };
+        own.into_iter().chain(self.agents.values())
+    }
+
+    /// Every tool that it names. `server.*` stands for all of an MCP server's.
+    pub fn tool_names(&self) -> BTreeSet<String> {
+        let offered = self.all_agents().flat_map(|agent| &agent.tools);
+        let steps = self.task.steps().iter().filter_map(|step| step.tool.as_ref());
+        offered.chain(steps).chain(self.task.side_calls().map(|call| &call.tool)).cloned().collect()
+    }
+
+    /// The lanes that a new job needs first, any one of which will do.
+    pub fn first_lanes(&self) -> Vec<LaneId> {
+        let first = self.task.steps().first();
+        let agent = match &self.task {
+            Task::Agent(agent) => Some(&**agent),
+            Task::Workflow(_) => first.and_then(|step| self.agents.get(step.agent.as_ref()?)),
+        };
+        match agent {
+            Some(agent) => agent.models().cloned().collect(),
+            None => first.and_then(|step| step.tool.as_deref()).map(LaneId::of_tool).into_iter().collect(),
+        }
+    }
+
+    /// The templates that need nothing but the input, and that a job cannot finish without.
+    pub fn input_check(&self) -> InputCheck {
+        let prompts = |agent: &Agent| agent.system.iter().chain(&agent.prompt).cloned().collect::<Vec<_>>();
+        InputCheck(match &self.task {
+            Task::Agent(agent) => prompts(agent),
+            Task::Workflow(workflow) => {
+                let required = workflow.steps.iter().filter(|step| !step.optional);
+                // An agent that is given no input of its own gets the job's.
+                let agent_of = |step: &Step| self.agents.get(step.agent.as_ref()?).map(prompts);
+                let leaves =
+                    required.filter_map(|step| step.given().map(JsonTemplate::leaves).or_else(|| agent_of(step)));
+                leaves.flatten().filter(|leaf| !leaf.reads().iter().any(|name| reads_step(name, None))).collect()
+            }
+        })
+    }
+
+    /// Whether any template reads the result of this workflow step.
+    pub fn reads_result_of(&self, step: &str) -> bool {
+        let given = self.task.steps().iter().filter_map(Step::given);
+        let mut names = given.chain(self.task.side_calls().map(|call| &call.args)).flat_map(JsonTemplate::reads);
+        self.task.steps().iter().any(|own| own.name == step) && names.any(|name| reads_step(&name, Some(step)))
+    }
+
+    /// Whether models see the same words and tools ahead of their own turns.
+    pub fn has_same_prefix(&self, other: &Self) -> bool {
+        let prefix = |definition: &Self| {
+            let agents = definition.all_agents().map(|it| json!([it.system, it.prompt, it.tools, it.output_schema]));
+            let inputs = definition.task.steps().iter().filter_map(|step| Some(json!(step.input.as_ref()?)));
+            agents.chain(inputs).collect::<Vec<_>>()
+        };
+        let mut tools = self.tools.iter().filter(|(name, _)| self.all_agents().any(|agent| agent.offers(name)));
+        prefix(self) == prefix(other) && tools.all(|(name, spec)| other.tools.get(name) == Some(spec))
+    }
+}
+
+/// Whether a dotted name may reach the result of `step`, or of any step.
+fn reads_step(name: &str, step: Option<&str>) -> bool {
+    let mut path = name.split('.');
+    path.next() == Some("steps") && path.next().zip(step).is_none_or(|(read, step)| read == step)
+}
+
+/// Finds an input that lacks a field, before any model is paid.
+pub struct InputCheck(Vec<Template>);
+
+impl InputCheck {
+    /// The fields of the input that it reads by name.
+    pub fn fields(&self) -> BTreeSet<String> {
+        let field = |name: String| Some(name.strip_prefix("input.")?.split('.').next()?.to_owned());
+        self.0.iter().flat_map(Template::reads).filter_map(field).collect()
+    }
+
+    pub fn check(&self, input: &Value) -> Result<(), String> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let job = json!({"id": "", "task": "", "key": "", "thread": "", "input": input});
+        let scope = Scope::new(&json!({"input": input, "job": job}));
+        self.0.iter().try_for_each(|template| template.text(&scope).map(drop))
+    }
+}

@@ -1,0 +1,218 @@
+//! The handle through which the rest of the program works the actor tree.
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorRef};
+use rand::rngs::StdRng;
+use tokio::sync::{broadcast, oneshot, watch};
+
+use crate::actor::context::Context;
+use crate::actor::lanes::Lanes;
+pub use crate::actor::supervisor::Gates;
+use crate::actor::supervisor::{self, Supervisor};
+use crate::actor::{provider, tell};
+use crate::alert::Alert;
+use crate::definition::Definition;
+use crate::event::Event;
+use crate::job::{Command, Job, JobId, Place, Queue, State};
+use crate::json;
+use crate::lane::LaneStatus;
+use crate::settings::Settings;
+use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Store, StoreError, Submission, Written};
+use crate::time::Timestamp;
+use crate::world::{Setup, World};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error("there is no job {0}; `rienda jobs` lists them")]
+    NoSuchJob(JobId),
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    context: Arc<Context>,
+    supervisor: ActorRef<supervisor::Message>,
+    lanes: Lanes,
+}
+
+impl Engine {
+    /// Resumes whatever the store holds. No other engine may be using that store.
+    pub async fn start(world: World, setup: Setup, rng: StdRng) -> Result<Self, ractor::SpawnErr> {
+        let context = Arc::new(Context::new(world, setup, rng));
+        let (supervisor, _) = Actor::spawn(None, Supervisor { context: context.clone() }, ()).await?;
+        Ok(Self { context, lanes: Lanes::new(supervisor.clone()), supervisor })
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.context.store
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.context.now()
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.context.settings()
+    }
+
+    pub fn new_id(&self) -> JobId {
+        JobId::new(self.now(), &mut *self.context.rng())
+    }
+
+    pub fn events(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.context.events.subscribe()
+    }
+
+    /// Changes whenever an alert is stored.
+    pub fn alerts(&self) -> watch::Receiver<()> {
+        self.context.alerted.subscribe()
+    }
+
+    /// Stores a named value, and with it alerts to be delivered.
+    pub async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> store::Result<()> {
+        self.context.set_note(name, value, alerts).await
+    }
+
+    /// Once this returns `Ok(Ok(_))`, the jobs are durable.
+    pub async fn submit(
+        &self,
+        task: &str,
+        definition: &Definition,
+        priority: i32,
+        batch: Option<NewBatch>,
+        jobs: impl Iterator<Item = store::Result<NewJob>> + Send + 'static,
+    ) -> store::Result<Result<Accepted, Clash>> {
+        let (at, body) = (self.now(), json::encode(definition));
+        let submission = Submission {
+            task: task.to_owned(),
+            definition: Frozen { hash: json::hash(&body), body },
+            priority,
+            queue: Queue::of(&definition.first_lanes()),
+            wake_at: definition.task.deadline().map(|deadline| at + deadline.0),
+            at,
+            batch,
+            jobs: Box::new(jobs),
+        };
+        self.to_the_end(|engine| async move { engine.store().submit(submission).await }).await
+    }
+
+    pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
+        let (id, command) = (id.clone(), command.clone());
+        self.to_the_end(|engine| async move {
+            let outcome = engine.write_command(&id, &command).await;
+            tell(&engine.supervisor, supervisor::Message::Changed(id));
+            outcome
+        })
+        .await
+    }
+
+    /// Runs a write and then stirs the supervisor, even if the caller stops waiting, and even after
+    /// an error, since the write may have been committed all the same.
+    async fn to_the_end<F>(&self, write: impl FnOnce(Self) -> F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let (writing, supervisor) = (write(self.clone()), self.supervisor.clone());
+        let task = tokio::spawn(async move {
+            let outcome = writing.await;
+            tell(&supervisor, supervisor::Message::Stir);
+            outcome
+        });
+        match task.await {
+            Ok(outcome) => outcome,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            Err(_runtime_is_ending) => std::future::pending().await,
+        }
+    }
+
+    async fn write_command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
+        let unreadable = |why: String| CommandError::Refused(format!("job {id} is damaged: {why}"));
+        loop {
+            let stored = self.store().load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
+            let definition = self.context.definition(&stored.row.definition).await?.map_err(unreadable)?;
+            let mut job = Job::load(stored, definition).map_err(|error| unreadable(error.to_string()))?;
+            let (settings, now) = (self.settings(), self.now());
+            job.obey(command, &settings, now).map_err(CommandError::Refused)?;
+            if job.unsaved().is_empty() {
+                return Ok(());
+            }
+            // A running job's actor decides what follows, since it may have a request in flight.
+            let is_running = job.row.summary.state == State::Running;
+            let place = if is_running { Place::Running } else { Place::from(&job.advance(&settings, now)) };
+            if let (Command::Retry { .. }, Place::Queued(queue, _)) = (command, &place) {
+                for lane in queue.lanes() {
+                    self.lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
+                }
+            }
+            let write = job.write(&place, now);
+            let summary = write.summary.clone();
+            if self.store().write(write).await? == Written::Committed {
+                let entries = job.saved(summary);
+                self.context.publish(&job.row, entries);
+                return Ok(());
+            }
+        }
+    }
+
+    /// Resuming also lifts a halt, and closes the breaker.
+    pub async fn set_paused(&self, provider: &str, paused: bool) {
+        self.lanes.ask(provider, |reply| provider::Message::Pause(paused, reply)).await;
+    }
+
+    pub async fn lanes(&self) -> Vec<LaneStatus> {
+        self.ask_providers(provider::Message::Status).await.into_iter().flatten().collect()
+    }
+
+    /// `None` if the supervisor has ended.
+    pub async fn gates(&self) -> Option<Gates> {
+        self.ask(supervisor::Message::Gates).await
+    }
+
+    /// Takes up a new config. Lanes keep what they have learnt, and jobs their definitions.
+    pub async fn reconfigure(&self, setup: Setup) {
+        self.context.setup.send_replace(setup);
+        for name in self.settings().providers.keys() {
+            self.ask(|reply| supervisor::Message::Provider(name.clone(), reply)).await;
+        }
+        for provider in self.ask(supervisor::Message::Providers).await.unwrap_or_default() {
+            tell(&provider, provider::Message::Reconfigure);
+        }
+    }
+
+    /// Stops dispatch, and returns once every effect in flight has settled and every job is parked.
+    pub async fn wind_down(&self) {
+        self.ask(supervisor::Message::WindDown).await;
+        self.ask_providers(provider::Message::Flush).await;
+    }
+
+    /// Ends every actor at once, as a crash would.
+    pub fn kill(&self) {
+        self.supervisor.kill();
+    }
+
+    /// Returns when the supervisor has ended, which nothing but a bug or [`kill`](Self::kill) causes.
+    pub async fn ended(&self) {
+        // With no timeout there is no error.
+        self.supervisor.wait(None).await.unwrap_or_default();
+    }
+
+    async fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> supervisor::Message) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        tell(&self.supervisor, message(reply));
+        answer.await.ok()
+    }
+
+    async fn ask_providers<T>(&self, message: fn(oneshot::Sender<T>) -> provider::Message) -> Vec<T> {
+        let mut answers = Vec::new();
+        for provider in self.ask(supervisor::Message::Providers).await.unwrap_or_default() {
+            let (reply, answer) = oneshot::channel();
+            tell(&provider, message(reply));
+            answers.extend(answer.await.ok());
+        }
+        answers
+    }
+}

@@ -1,0 +1,13 @@
+//! What has just happened. Events are sent once it is durable, and a slow listener misses some.
+
+use serde::Serialize;
+
+use crate::job::{Entry, JobId};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    pub job: JobId,
+    pub task: String,
+    #[serde(flatten)]
+    pub entry: Entry,
+}

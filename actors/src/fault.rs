@@ -1,0 +1,116 @@
+//! Why a request failed, and why a job waits or died.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+/// What a failure means for the job and its lane, whatever status it came under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Class {
+    RateLimit,
+    Overloaded,
+    Server,
+    Timeout,
+    Network,
+    DailyQuota,
+    Quota,
+    Auth,
+    Invalid,
+}
+
+impl Class {
+    /// Sending the same request again cannot help.
+    pub fn is_permanent(self) -> bool {
+        matches!(self, Self::Quota | Self::Auth | Self::Invalid)
+    }
+}
+
+/// One failed request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub class: Class,
+    pub status: Option<u16>,
+    pub code: Option<String>,
+    pub message: String,
+    pub request_id: Option<String>,
+    /// The wait that the response asked for, in seconds.
+    pub wait_s: Option<f64>,
+    /// No request on this lane can succeed: its model or its host does not exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lane_wide: bool,
+}
+
+impl Fault {
+    pub fn new(class: Class, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { class, status: None, code: None, message, request_id: None, wait_s: None, lane_wide: false }
+    }
+
+    pub fn with_code(self, code: impl Into<String>) -> Self {
+        Self { code: Some(code.into()), ..self }
+    }
+
+    pub fn wait(&self) -> Option<Duration> {
+        self.wait_s.map(crate::time::seconds).filter(|wait| !wait.is_zero())
+    }
+
+    /// Every request will fail this way until a person acts.
+    pub fn halts(&self) -> bool {
+        self.lane_wide || matches!(self.class, Class::Quota | Class::Auth)
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.status, &self.code) {
+            (Some(status), Some(code)) => write!(f, "{status} {code}: ")?,
+            (Some(status), None) => write!(f, "{status}: ")?,
+            (None, _) => {}
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Why a job waits, is held or died.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    RateLimit,
+    Overloaded,
+    Server,
+    Timeout,
+    Network,
+    DailyQuota,
+    Quota,
+    Auth,
+    Invalid,
+    Paused,
+    InDoubt,
+    Approval,
+    Tool,
+    Budget,
+    Crash,
+    UndoFailed,
+}
+
+impl From<Class> for Reason {
+    fn from(class: Class) -> Self {
+        match class {
+            Class::RateLimit => Self::RateLimit,
+            Class::Overloaded => Self::Overloaded,
+            Class::Server => Self::Server,
+            Class::Timeout => Self::Timeout,
+            Class::Network => Self::Network,
+            Class::DailyQuota => Self::DailyQuota,
+            Class::Quota => Self::Quota,
+            Class::Auth => Self::Auth,
+            Class::Invalid => Self::Invalid,
+        }
+    }
+}

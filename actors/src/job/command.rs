@@ -1,0 +1,155 @@
+//! What an operator can do to a job.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Job;
+use super::facts::{Call, Phase};
+use super::record::{Record, Verdict};
+use super::summary::State;
+use crate::definition::Definition;
+use crate::fault::Reason;
+use crate::lane::LaneId;
+use crate::settings::Settings;
+use crate::time::Timestamp;
+
+/// Where a `call` id is given, the command is refused if the job has moved on to another call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Command {
+    Cancel,
+    Approve { call: Option<String> },
+    Reject { call: Option<String>, why: Option<String> },
+    Ran { call: Option<String>, result: Option<Value> },
+    NotRun { call: Option<String> },
+    Fail { call: Option<String> },
+    Retry { model: Option<LaneId> },
+    Discard,
+}
+
+impl Job {
+    /// Records the command, or says why not. One that has already taken effect records nothing.
+    pub fn obey(&mut self, command: &Command, settings: &Settings, now: Timestamp) -> Result<(), String> {
+        let (id, state) = (self.row.id.clone(), self.row.summary.state);
+        let record = match command {
+            Command::Cancel => match state {
+                State::Done => return Err(format!("job {id} is already done")),
+                State::Dead => return Err(format!("job {id} is dead; to drop it, run `rienda dead discard {id}`")),
+                _ if self.facts.cancel_asked || state == State::Cancelled => return Ok(()),
+                _ => Record::CancelAsked,
+            },
+            Command::Approve { call } => match self.awaiting_approval(call) {
+                Ok(step) => Record::Approved { step },
+                Err(_) if self.facts.calls.values().any(|known| known.approved && is_meant(call, known)) => {
+                    return Ok(());
+                }
+                Err(why) => return Err(why),
+            },
+            Command::Reject { call, why } => {
+                let why = why.as_ref().map(|why| format!(": {}", crate::json::clip(why, 2000))).unwrap_or_default();
+                Record::Rejected {
+                    step: self.awaiting_approval(call)?,
+                    why: format!("a person rejected the call{why}"),
+                }
+            }
+            Command::Ran { call, result } => {
+                let step = self.in_doubt(call)?;
+                let result = match result {
+                    Some(result) if crate::json::too_deep(result) => return Err("the result is nested too deep".into()),
+                    Some(result) => result.clone(),
+                    None if self.definition.reads_result_of(&step) => {
+                        return Err(format!(
+                            "the workflow reads the result of step {step}; give it with --result JSON"
+                        ));
+                    }
+                    None => json!({"ran": true}),
+                };
+                Record::Resolved { step, verdict: Verdict::Ran(Arc::new(result)), by_check: false }
+            }
+            Command::NotRun { call } => {
+                Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::NotRun, by_check: false }
+            }
+            Command::Fail { call } => {
+                Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::Fail, by_check: false }
+            }
+            Command::Retry { .. } | Command::Discard if state != State::Dead => {
+                return Err(format!("job {id} is {state}, not dead"));
+            }
+            Command::Retry { model } => {
+                let definition = self.present_definition(settings, model.as_ref());
+                let same_prefix = self.definition.has_same_prefix(&definition);
+                self.redefine(definition);
+                Record::Retried { same_prefix }
+            }
+            Command::Discard => {
+                let (reason, message) =
+                    self.facts.end.as_ref().map_or((None, None), |end| (end.reason, end.message.as_deref()));
+                let message = Some(format!("discarded: {}", message.unwrap_or_default()));
+                Record::Finished { state: State::Cancelled, reason, message }
+            }
+        };
+        self.record(record, now);
+        Ok(())
+    }
+
+    fn awaiting_approval(&self, call: &Option<String>) -> Result<String, String> {
+        let hold = self.facts.hold.as_ref().filter(|hold| hold.reason == Reason::Approval);
+        let step =
+            hold.map(|hold| &hold.step).filter(|step| self.facts.calls.get(*step).is_some_and(|it| is_meant(call, it)));
+        step.cloned().ok_or_else(|| self.has_none("waits for approval", call))
+    }
+
+    /// The call that holds the job, or else one that was passed over in doubt.
+    fn in_doubt(&self, call: &Option<String>) -> Result<String, String> {
+        let holds = |step: &String| self.facts.hold.as_ref().is_some_and(|hold| hold.step == *step);
+        let doubtful =
+            self.facts.calls.iter().filter(|(step, it)| it.phase == Phase::InDoubt || (it.doubt && holds(step)));
+        let step = doubtful.filter(|(_, it)| is_meant(call, it)).map(|(step, _)| step).max_by_key(|step| holds(step));
+        step.cloned().ok_or_else(|| self.has_none("is in doubt", call))
+    }
+
+    fn has_none(&self, that: &str, call: &Option<String>) -> String {
+        let (id, state) = (&self.row.id, self.row.summary.state);
+        let call = call.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
+        format!("job {id} is {state} and has no call{call} that {that}; see `rienda show {id}`")
+    }
+
+    /// The task as the config has it now, unless that would orphan something that has run.
+    fn present_definition(&self, settings: &Settings, model: Option<&LaneId>) -> Arc<Definition> {
+        let covers = |present: &&Arc<Definition>| {
+            let tools = present.tool_names();
+            let has_tool = |tool: &str| {
+                let server = tool.split_once('.').map(|(server, _)| server);
+                tools.contains(tool) || server.is_some_and(|server| present.unlisted.contains(server))
+            };
+            let ran = self.facts.calls.iter().filter(|(step, call)| {
+                let is_aside = step.starts_with("on_") || step.contains(".check-") || step.ends_with(".undo");
+                !is_aside && (call.doubt || matches!(call.phase, Phase::Done { .. }))
+            });
+            let answered = self.facts.asks.iter().filter(|(_, ask)| ask.answered.is_some()).map(|(step, _)| step);
+            let begun = |name: &str| {
+                ran.clone()
+                    .map(|(step, _)| step)
+                    .chain(answered.clone())
+                    .any(|step| super::facts::is_within(step, name))
+            };
+            let kept = |old: &crate::definition::Step| {
+                present.task.steps().iter().any(|new| new.name == old.name && new.tool.is_some() == old.tool.is_some())
+            };
+            std::mem::discriminant(&present.task) == std::mem::discriminant(&self.definition.task)
+                && ran.clone().all(|(_, call)| has_tool(&call.tool))
+                && self.definition.task.steps().iter().all(|step| kept(step) || !begun(&step.name))
+        };
+        let definition = settings.tasks.get(&self.row.task).filter(covers).unwrap_or(&self.definition);
+        match model.or(self.definition.chosen_model.as_ref()) {
+            Some(model) => Arc::new((**definition).clone().with_model(model.clone())),
+            None => definition.clone(),
+        }
+    }
+}
+
+fn is_meant(call_id: &Option<String>, call: &Call) -> bool {
+    call_id.as_ref().is_none_or(|id| *id == call.id)
+}

@@ -1,0 +1,328 @@
+//! The fold: what a journal says, read without the definition or the config.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::record::{Abort, Entry, Hold, Record, Then, Verdict};
+use super::summary::{Crashes, Failure, State};
+use crate::conversation::{Answer, Exchange, Usage};
+use crate::fault::{Fault, Reason};
+use crate::lane::LaneId;
+use crate::settings::Effect;
+use crate::time::Timestamp;
+
+/// The summary lists the latest failures. The journal keeps them all.
+const LISTED_FAILURES: usize = 300;
+
+/// The requests of one step to one model or tool.
+#[derive(Debug, Default)]
+pub struct Tries {
+    pub sent: u32,
+    /// Those that count against the retry policy.
+    pub spent: u32,
+    pub first_sent: Option<Timestamp>,
+    pub last_sent: Option<Timestamp>,
+    pub not_before: Option<Timestamp>,
+    pub last_fault: Option<Fault>,
+    pub gave_up: bool,
+}
+
+impl Tries {
+    fn send(&mut self, at: Timestamp) {
+        self.sent += 1;
+        self.first_sent.get_or_insert(at);
+        self.last_sent = Some(at);
+    }
+
+    fn fail(&mut self, fault: &Fault, free: bool, then: Then) {
+        self.spent += u32::from(!free);
+        self.last_fault = Some(fault.clone());
+        self.gave_up = then == Then::GaveUp;
+        self.not_before = if let Then::RetryAt(at) = then { Some(at) } else { None };
+    }
+}
+
+/// One turn of an agent.
+#[derive(Debug, Default)]
+pub struct Ask {
+    pub tries: BTreeMap<LaneId, Tries>,
+    pub in_flight: Option<LaneId>,
+    pub answered: Option<Answered>,
+}
+
+#[derive(Debug)]
+pub struct Answered {
+    pub answer: Arc<Answer>,
+    pub model: LaneId,
+    pub usage: Usage,
+    /// The prefix that its reasoning is bound to still stands.
+    pub signed: bool,
+}
+
+/// One tool call, over all of its sends.
+#[derive(Debug)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub args: Arc<Value>,
+    pub key: Option<String>,
+    by_model: bool,
+    pub approved: bool,
+    pub tries: Tries,
+    /// Some send may have had the effect. Only a success or a verdict clears this.
+    pub doubt: bool,
+    pub phase: Phase,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Phase {
+    Ready,
+    InFlight(Effect),
+    /// It must not be sent again without a verdict.
+    InDoubt,
+    Done {
+        result: Arc<Value>,
+        borrowed: bool,
+    },
+    Refused(String),
+    Failed(String),
+}
+
+impl Call {
+    pub fn is_unsettled(&self) -> bool {
+        self.doubt || matches!(self.phase, Phase::InFlight(Effect::Once | Effect::Idempotent))
+    }
+
+    /// It had its effect, and is the one to undo it.
+    pub fn owns_effect(&self) -> bool {
+        matches!(self.phase, Phase::Done { borrowed: false, .. })
+    }
+
+    fn settle(&mut self, phase: Phase) {
+        (self.phase, self.doubt) = (phase, false);
+    }
+}
+
+#[derive(Debug)]
+pub struct End {
+    pub at: Timestamp,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub asks: BTreeMap<String, Ask>,
+    pub calls: BTreeMap<String, Call>,
+    /// Each agent's prompt and history.
+    pub recalled: BTreeMap<String, (String, Vec<Exchange>)>,
+    pub skipped: BTreeSet<String>,
+    pub hold: Option<Hold>,
+    pub holds: u32,
+    pub cancel_asked: bool,
+    pub abort: Option<Abort>,
+    /// Retried, and not yet through the undoing.
+    pub rewinding: bool,
+    pub end: Option<End>,
+    /// How many times it was retried, and when last.
+    pub round: u32,
+    pub retried_at: Option<Timestamp>,
+    pub crashes: Crashes,
+    pub usage: Usage,
+    pub model: Option<LaneId>,
+    pub fallback_from: Option<LaneId>,
+    pub failures: Vec<Failure>,
+    /// Failures since the last success.
+    pub setbacks: u32,
+}
+
+impl Facts {
+    pub fn apply(&mut self, Entry { at, record }: &Entry) {
+        let at = *at;
+        if record.is_outcome() {
+            self.crashes = Crashes::default();
+            self.setbacks = if matches!(record, Record::Failed { .. }) { self.setbacks + 1 } else { 0 };
+        }
+        match record {
+            Record::Recalled { step, prompt, history } => {
+                self.recalled.insert(step.clone(), (prompt.clone(), history.clone()));
+            }
+            Record::Asked { step, model, instead_of } => {
+                let ask = self.asks.entry(step.clone()).or_default();
+                ask.tries.entry(model.clone()).or_default().send(at);
+                ask.in_flight = Some(model.clone());
+                self.fallback_from = instead_of.clone().or(self.fallback_from.take());
+            }
+            Record::Answered { step, model, answer, usage } => {
+                let answered = Answered { answer: answer.clone(), model: model.clone(), usage: *usage, signed: true };
+                self.asks.insert(step.clone(), Ask { answered: Some(answered), ..Ask::default() });
+                self.model = Some(model.clone());
+                self.usage += *usage;
+            }
+            Record::Planned { step, tool, args, call_id, key, by_model } => {
+                let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
+                let (by_model, tries, phase) = (*by_model, Tries::default(), Phase::Ready);
+                let call = Call { id, tool, args, key, by_model, approved: false, tries, doubt: false, phase };
+                self.calls.insert(step.clone(), call);
+            }
+            Record::Sent { step, effect } => self.on_call(step, |call| {
+                call.tries.send(at);
+                call.phase = Phase::InFlight(*effect);
+            }),
+            Record::Returned { step, result } | Record::Borrowed { step, result, .. } => {
+                let borrowed = matches!(record, Record::Borrowed { .. });
+                self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed }));
+            }
+            Record::Failed { step, fault, free, unknown, usage, then } => {
+                self.usage += usage.unwrap_or_default();
+                self.fail(step, fault, *free, *unknown, *then, at);
+            }
+            Record::Interrupted { step } => self.close_intent(step, true),
+            Record::Withdrawn { step } => self.close_intent(step, false),
+            Record::Approved { step } => self.on_call(step, |call| call.approved = true),
+            Record::Rejected { step, why } => self.on_call(step, |call| call.settle(Phase::Refused(why.clone()))),
+            Record::Resolved { step, verdict, by_check } => {
+                self.on_call(step, |call| resolve(call, verdict, *by_check))
+            }
+            Record::Skipped { step, .. } => drop(self.skipped.insert(step.clone())),
+            Record::Held(hold) => (self.hold, self.holds) = (Some(hold.clone()), self.holds + 1),
+            Record::CancelAsked => self.cancel_asked = true,
+            Record::Aborted(abort) => (self.abort, self.hold) = (Some(abort.clone()), None),
+            Record::Finished { state, reason, message } => {
+                self.end = Some(End { at, state: *state, reason: *reason, message: message.clone() });
+                (self.hold, self.rewinding) = (None, false);
+            }
+            Record::Retried { same_prefix } => self.retry(*same_prefix, at),
+            Record::Rewound { undone } => self.rewind(undone),
+            Record::Crashed { blamed, .. } => self.crashes.add(*blamed),
+        }
+    }
+
+    /// Any news of a call ends a hold on it.
+    fn on_call(&mut self, step: &str, change: impl FnOnce(&mut Call)) {
+        self.hold.take_if(|hold| hold.step == step);
+        if let Some(call) = self.calls.get_mut(step) {
+            change(call);
+        }
+    }
+
+    fn fail(&mut self, step: &str, fault: &Fault, free: bool, unknown: bool, then: Then, at: Timestamp) {
+        let (target, tries) = if let Some(call) = self.calls.get_mut(step) {
+            call.doubt |= unknown;
+            call.phase = match then {
+                Then::RetryAt(_) => Phase::Ready,
+                Then::Refused => Phase::Refused(fault.to_string()),
+                Then::GaveUp => Phase::Failed(fault.to_string()),
+                Then::InDoubt => Phase::InDoubt,
+            };
+            (call.tool.clone(), &mut call.tries)
+        } else if let Some(ask) = self.asks.get_mut(step)
+            && let Some(model) = ask.in_flight.take()
+        {
+            (model.to_string(), ask.tries.entry(model).or_default())
+        } else {
+            return;
+        };
+        let attempt = tries.spent + 1;
+        tries.fail(fault, free, then);
+        if self.failures.len() == LISTED_FAILURES {
+            self.failures.remove(0);
+        }
+        self.failures.push(Failure { at, step: step.to_owned(), attempt, target, fault: fault.clone() });
+    }
+
+    fn close_intent(&mut self, step: &str, may_have_run: bool) {
+        if let Some(ask) = self.asks.get_mut(step) {
+            ask.in_flight = None;
+        }
+        self.on_call(step, |call| {
+            let Phase::InFlight(effect) = call.phase else { return };
+            call.doubt |= may_have_run && effect != Effect::None;
+            call.tries.last_fault = None;
+            call.phase = if call.doubt && effect == Effect::Once { Phase::InDoubt } else { Phase::Ready };
+        });
+    }
+
+    fn retry(&mut self, same_prefix: bool, at: Timestamp) {
+        (self.end, self.round, self.retried_at) = (None, self.round + 1, Some(at));
+        (self.rewinding, self.crashes, self.setbacks) = (self.abort.is_some(), Crashes::default(), 0);
+        for answered in self.asks.values_mut().filter_map(|ask| ask.answered.as_mut()) {
+            answered.signed &= same_prefix;
+        }
+        self.forget_failed_calls(|step| step.ends_with(".undo"));
+    }
+
+    fn rewind(&mut self, undone: &[String]) {
+        undone.iter().for_each(|step| self.forget(step));
+        self.forget_failed_calls(|_| true);
+        self.asks.retain(|_, ask| ask.answered.is_some());
+        self.skipped.clear();
+        (self.abort, self.rewinding) = (None, false);
+    }
+
+    fn forget_failed_calls(&mut self, among: impl Fn(&str) -> bool) {
+        // A model has read the refusal of its call and gone on, so that refusal stands.
+        let failed = |call: &Call| match call.phase {
+            Phase::Refused(_) => !call.by_model,
+            Phase::Failed(_) => true,
+            // Never sent, or known not to have run: it is planned again from the present definition.
+            Phase::Ready => !call.doubt,
+            _ => false,
+        };
+        let steps = self.calls.iter().filter(|(step, call)| among(step) && failed(call));
+        let steps: Vec<_> = steps.map(|(step, _)| step.clone()).collect();
+        steps.iter().for_each(|step| self.forget(step));
+    }
+
+    /// Forgets a step and those within it: its checks, its undo, or an agent's turns.
+    fn forget(&mut self, step: &str) {
+        self.calls.retain(|other, _| !is_within(other, step));
+        self.asks.retain(|other, _| !is_within(other, step));
+    }
+
+    pub fn in_flight(&self) -> Option<&String> {
+        let asks = self.asks.iter().filter(|(_, ask)| ask.in_flight.is_some()).map(|(step, _)| step);
+        let calls = self.calls.iter().filter(|(_, call)| matches!(call.phase, Phase::InFlight(_)));
+        asks.chain(calls.map(|(step, _)| step)).next()
+    }
+
+    pub fn is_undone(&self, step: &str) -> bool {
+        self.calls.get(&undo_step(step)).is_some_and(|undo| matches!(undo.phase, Phase::Done { .. }))
+    }
+
+    /// What each of this job's agents was asked and finally answered.
+    pub fn exchanges(&self) -> impl Iterator<Item = Exchange> {
+        self.recalled.iter().filter_map(|(agent, (prompt, _))| {
+            let turns = (1..).map_while(|turn| self.asks.get(&turn_step(agent, turn))?.answered.as_ref());
+            Some(Exchange { prompt: prompt.clone(), answer: turns.last()?.answer.text.clone() })
+        })
+    }
+}
+
+fn resolve(call: &mut Call, verdict: &Verdict, by_check: bool) {
+    call.settle(match verdict {
+        Verdict::Ran(result) => Phase::Done { result: result.clone(), borrowed: false },
+        Verdict::NotRun => Phase::Ready,
+        Verdict::Fail if by_check => Phase::Failed("it did not run, and its attempts are spent".into()),
+        Verdict::Fail => Phase::Failed("an operator resolved it as failed".into()),
+    });
+    if !by_check {
+        call.tries.spent = 0;
+    }
+}
+
+pub fn is_within(step: &str, outer: &str) -> bool {
+    step.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+pub fn undo_step(step: &str) -> String {
+    format!("{step}.undo")
+}
+
+/// `agent` is the workflow step that runs the agent, or empty.
+pub fn turn_step(agent: &str, turn: u32) -> String {
+    if agent.is_empty() { format!("turn-{turn}") } else { format!("{agent}.turn-{turn}") }
+}

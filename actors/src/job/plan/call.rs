@@ -1,0 +1,213 @@
+//! The effect protocol for one tool call, whoever makes it: a model, a step, an undo, a check or a hook.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Planned, Planner, Stop, stop};
+use crate::fault::Reason;
+use crate::job::facts::{Call, Phase};
+use crate::job::record::{Hold, Record, Verdict};
+use crate::job::{Action, Next, Work};
+use crate::json;
+use crate::lane::LaneId;
+use crate::retry::Retry;
+use crate::settings::{Effect, ToolPolicy};
+use crate::template::Scope;
+use crate::world::ToolCall;
+
+const LONGEST_KEY: usize = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Model,
+    Step,
+    /// An undo or a hook, which goes ahead after a cancel.
+    Aside,
+    /// The same, and it only reads.
+    Check,
+}
+
+pub struct Use<'a> {
+    pub step: &'a str,
+    pub tool: &'a str,
+    pub purpose: Purpose,
+    /// Laid over the tool's own policy.
+    pub retry: Retry,
+}
+
+impl<'a> Use<'a> {
+    pub fn new(step: &'a str, tool: &'a str, purpose: Purpose) -> Self {
+        Self { step, tool, purpose, retry: Retry::default() }
+    }
+}
+
+/// The call's result, or why it was refused.
+pub type Answer = Result<Arc<Value>, String>;
+
+impl Planner<'_> {
+    /// `args` runs only for a call that is not yet in the journal.
+    pub(super) fn call(&self, used: Use, args: impl FnOnce() -> Result<Value, String>) -> Planned<Answer> {
+        let goes_forward = matches!(used.purpose, Purpose::Model | Purpose::Step);
+        let Some(call) = self.job.facts.calls.get(used.step) else {
+            if goes_forward {
+                self.check_may_go_on()?;
+            }
+            return match args() {
+                Ok(args) => self.plan(&used, args),
+                Err(why) => {
+                    stop(Stop::Fail(Reason::Invalid, format!("the arguments of {} cannot be made: {why}", used.step)))
+                }
+            };
+        };
+        let gone = ToolPolicy::default();
+        let policy = self.settings.tool(&call.tool).unwrap_or(&gone);
+        match &call.phase {
+            Phase::Done { result, .. } => Ok(Ok(result.clone())),
+            Phase::Refused(why) => Ok(Err(why.clone())),
+            Phase::Failed(why) => stop(Stop::Fail(Reason::Tool, format!("{} failed: {why}", call.tool))),
+            Phase::InDoubt | Phase::InFlight(_) => self.settle_doubt(&used, call, policy),
+            Phase::Ready => {
+                // A call in doubt is not a new one, and must be settled before anything is undone.
+                if goes_forward && !call.doubt {
+                    self.check_may_go_on()?;
+                }
+                self.send(&used, call, policy)
+            }
+        }
+    }
+
+    fn plan(&self, used: &Use, args: Value) -> Planned<Answer> {
+        stop(Stop::Record(Record::Planned {
+            step: used.step.to_owned(),
+            tool: used.tool.to_owned(),
+            call_id: self.job.row.id.call_id(used.step, self.job.facts.round),
+            key: self.key(used.tool, &args).ok().flatten(),
+            args: Arc::new(args),
+            by_model: used.purpose == Purpose::Model,
+        }))
+    }
+
+    fn key(&self, tool: &str, args: &Value) -> Result<Option<String>, String> {
+        let Some(template) = self.settings.tool(tool).and_then(|policy| policy.key.as_ref()) else { return Ok(None) };
+        let key = template.text(&Scope::new(&json!({"args": args, "job": self.job.about()})))?;
+        match key.len() {
+            1..=LONGEST_KEY => Ok(Some(key)),
+            _ => Err(format!("it must be 1 to {LONGEST_KEY} bytes long")),
+        }
+    }
+
+    /// Why a call must not be sent at all.
+    fn vet(&self, call: &Call, purpose: Purpose) -> Result<(), String> {
+        if call.tool.ends_with(".*") && purpose == Purpose::Step {
+            return Ok(());
+        }
+        match self.job.definition.tools.get(&call.tool) {
+            Some(_) if purpose == Purpose::Model && !call.args.is_object() => {
+                return Err("the arguments are not a JSON object".into());
+            }
+            Some(spec) => spec.parameters.check(&call.args).map_err(|why| format!("bad arguments: {why}"))?,
+            None if purpose == Purpose::Check => {}
+            None => return Err(format!("there is no tool named {}", call.tool)),
+        }
+        match call.key {
+            Some(_) => Ok(()),
+            None => self
+                .key(&call.tool, &call.args)
+                .map(drop)
+                .map_err(|why| format!("the tool's key cannot be made: {why}")),
+        }
+    }
+
+    fn send(&self, used: &Use, call: &Call, policy: &ToolPolicy) -> Planned<Answer> {
+        let step = used.step.to_owned();
+        let is_listing = call.tool.ends_with(".*");
+        if call.tries.sent == 0 {
+            if let Err(why) = self.vet(call, used.purpose) {
+                return stop(Stop::Record(Record::Rejected { step, why }));
+            }
+            if policy.approval && !call.approved && !is_listing {
+                let id = &self.job.row.id;
+                let message =
+                    format!("{} waits for approval. Run `rienda approve {id}` or `rienda reject {id}`", describe(call));
+                return stop(Stop::Hold(Hold { step, reason: Reason::Approval, message }));
+            }
+        }
+        if let Some(until) = call.tries.not_before.filter(|until| *until > self.now) {
+            return self.sleep_until(until, call.tries.last_fault.as_ref().map(|fault| fault.class.into()));
+        }
+        let hint = self.job.definition.tools.get(&call.tool).and_then(|spec| spec.hint);
+        let only_reads = is_listing || used.purpose == Purpose::Check;
+        let effect = if only_reads { Effect::None } else { policy.effect.or(hint).unwrap_or_default() };
+        // The config now says that a second send is not safe, and the first is still in doubt.
+        if call.doubt && effect == Effect::Once {
+            return self.settle_doubt(used, call, policy);
+        }
+        let (id, tool, args) = (call.id.clone(), call.tool.clone(), call.args.clone());
+        stop(Stop::Next(Next::Perform(Box::new(Work {
+            step,
+            lanes: vec![LaneId::of_tool(&call.tool)],
+            retry: used.retry.over(policy.retry),
+            action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about() }, effect },
+        }))))
+    }
+
+    /// Asks the tool's `check` whether the call ran, or else a person.
+    fn settle_doubt(&self, used: &Use, call: &Call, policy: &ToolPolicy) -> Planned<Answer> {
+        let mut why = call.tries.last_fault.as_ref().map_or("it was cut off in flight".into(), ToString::to_string);
+        if let Some(check) = &policy.check {
+            match self.ask_check(used.step, call, check, policy) {
+                Ok(verdict) => {
+                    let is_spent = call.tries.spent >= used.retry.over(policy.retry).attempts();
+                    let verdict = if verdict == Verdict::NotRun && is_spent { Verdict::Fail } else { verdict };
+                    return stop(Stop::Record(Record::Resolved {
+                        step: used.step.to_owned(),
+                        verdict,
+                        by_check: true,
+                    }));
+                }
+                Err(stopped) => match *stopped {
+                    Stop::Fail(_, message) => why = format!("{why}; and its check: {message}"),
+                    _ => return Err(stopped),
+                },
+            }
+        }
+        let (call_id, id) = (&call.id, &self.job.row.id);
+        let message = format!(
+            "{} may or may not have run ({why}). Look for call id {call_id} at the other end, then run \
+             `rienda resolve {id}` with --ran, --not-run or --fail",
+            describe(call)
+        );
+        stop(Stop::Hold(Hold { step: used.step.to_owned(), reason: Reason::InDoubt, message }))
+    }
+
+    fn ask_check(&self, step: &str, call: &Call, check: &str, policy: &ToolPolicy) -> Planned<Verdict> {
+        #[derive(Deserialize)]
+        struct Finding {
+            ran: bool,
+            #[serde(default)]
+            result: Value,
+        }
+        // Asked any sooner, it might say no while the call is still on its way to having its effect.
+        let settled_at = call.tries.last_sent.map(|sent| sent + policy.timeout * 2);
+        if let Some(until) = settled_at.filter(|until| *until > self.now) {
+            return self.sleep_until(until, Some(Reason::InDoubt));
+        }
+        let step = format!("{step}.check-{}", call.tries.sent);
+        let args = || Ok(json!({"call_id": call.id, "args": call.args}));
+        let answer = self.call(Use::new(&step, check, Purpose::Check), args)?;
+        let finding = answer.and_then(|answer| {
+            Finding::deserialize(&*answer).map_err(|_| r#"the answer is not {"ran": true or false}"#.to_owned())
+        });
+        match finding {
+            Ok(Finding { ran: true, result }) => Ok(Verdict::Ran(Arc::new(result))),
+            Ok(Finding { ran: false, .. }) => Ok(Verdict::NotRun),
+            Err(why) => stop(Stop::Fail(Reason::Tool, format!("{check} failed: {why}"))),
+        }
+    }
+}
+
+pub fn describe(call: &Call) -> String {
+    format!("{} {}", call.tool, json::clip(&call.args.to_string(), 300))
+}

@@ -1,0 +1,169 @@
+//! The journal's records. This is a stored format: add to it, and change nothing that is here.
+//!
+//! A record holds the decision that was made and not only its cause, so a journal folds to the same
+//! facts under any later config.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::State;
+use crate::conversation::{Answer, Exchange, Usage};
+use crate::fault::{Fault, Reason};
+use crate::lane::LaneId;
+use crate::settings::Effect;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+/// A `step` is a place in the job, such as `turn-2`, `turn-2.call-1`, `charge` or `charge.undo`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Record {
+    /// An agent in a thread begins. `step` is empty unless it is a workflow's step.
+    Recalled {
+        step: String,
+        prompt: String,
+        history: Vec<Exchange>,
+    },
+    /// The intent to send a model request.
+    Asked {
+        step: String,
+        model: LaneId,
+        instead_of: Option<LaneId>,
+    },
+    Answered {
+        step: String,
+        model: LaneId,
+        answer: Arc<Answer>,
+        usage: Usage,
+    },
+    /// Fixes a tool call for all of its sends.
+    Planned {
+        step: String,
+        tool: String,
+        args: Arc<Value>,
+        call_id: String,
+        key: Option<String>,
+        by_model: bool,
+    },
+    /// The intent to send a tool call.
+    Sent {
+        step: String,
+        effect: Effect,
+    },
+    Returned {
+        step: String,
+        result: Arc<Value>,
+    },
+    /// Another call with the same key had the effect.
+    Borrowed {
+        step: String,
+        from: String,
+        result: Arc<Value>,
+    },
+    Failed {
+        step: String,
+        fault: Fault,
+        /// It spent no attempt.
+        free: bool,
+        /// The call may have had its effect.
+        unknown: bool,
+        usage: Option<Usage>,
+        then: Then,
+    },
+    /// Nobody was left to hear the outcome.
+    Interrupted {
+        step: String,
+    },
+    /// The intent was recorded, and then the lane stalled before it was sent.
+    Withdrawn {
+        step: String,
+    },
+    Approved {
+        step: String,
+    },
+    /// Refused without being sent: by a person, the tool's schema or its key.
+    Rejected {
+        step: String,
+        why: String,
+    },
+    Resolved {
+        step: String,
+        verdict: Verdict,
+        by_check: bool,
+    },
+    /// An optional step is passed over.
+    Skipped {
+        step: String,
+        in_doubt: bool,
+        why: String,
+    },
+    Held(Hold),
+    CancelAsked,
+    /// The job goes no further, and undoing begins.
+    Aborted(Abort),
+    Finished {
+        state: State,
+        reason: Option<Reason>,
+        message: Option<String>,
+    },
+    Retried {
+        same_prefix: bool,
+    },
+    /// After a retry, the undoing is complete: these steps and all failed ones are to run anew.
+    Rewound {
+        undone: Vec<String>,
+    },
+    /// The job's actor or the daemon died. It is `blamed` if no other job can have been the cause.
+    Crashed {
+        message: String,
+        blamed: bool,
+    },
+}
+
+impl Record {
+    /// It reports what the outside did, and so stays true whatever else was written meanwhile.
+    pub fn is_outcome(&self) -> bool {
+        matches!(self, Self::Answered { .. } | Self::Returned { .. } | Self::Failed { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Then {
+    RetryAt(Timestamp),
+    /// The refusal is the call's answer.
+    Refused,
+    GaveUp,
+    InDoubt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ran(Arc<Value>),
+    NotRun,
+    Fail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub step: String,
+    pub reason: Reason,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Abort {
+    /// `None` for a cancellation.
+    pub reason: Option<Reason>,
+    pub message: String,
+}

@@ -1,0 +1,124 @@
+//! The outcome tables: what a reply means for its step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rand::Rng;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Job;
+use super::facts::{Phase, Tries};
+use super::record::{Record, Then};
+use crate::conversation::{Answer, Usage};
+use crate::definition::ToolSpec;
+use crate::fault::{Class, Fault};
+use crate::lane::LaneId;
+use crate::retry::Retry;
+use crate::settings::Effect;
+use crate::store::KeyOwner;
+use crate::time::Timestamp;
+use crate::world::Outcome;
+
+/// One request that has been sent.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub step: String,
+    pub lane: LaneId,
+    pub retry: Retry,
+    /// It tested a stalled lane, so the lane's trouble costs the job nothing.
+    pub probe: bool,
+}
+
+impl Attempt {
+    fn retry_or(&self, last: Then, tries: Option<&Tries>, fault: &Fault, now: Timestamp, rng: &mut impl Rng) -> Then {
+        let (spent, first) = tries.map_or((0, None), |tries| (tries.spent, tries.first_sent));
+        self.retry.next_at(fault, spent + 1, first.unwrap_or(now), now, rng).map_or(last, Then::RetryAt)
+    }
+}
+
+impl Job {
+    pub fn settle_ask(
+        &mut self,
+        attempt: &Attempt,
+        answer: Result<Answer, Fault>,
+        usage: Option<Usage>,
+        now: Timestamp,
+        rng: &mut impl Rng,
+    ) {
+        let (step, model) = (attempt.step.clone(), attempt.lane.clone());
+        let record = match answer {
+            Ok(answer) => Record::Answered { step, model, answer: Arc::new(answer), usage: usage.unwrap_or_default() },
+            Err(fault) => {
+                let is_own_fault = fault.class == Class::Invalid && !fault.lane_wide;
+                let free = fault.class == Class::DailyQuota || (attempt.probe && !is_own_fault);
+                let tries = self.facts.asks.get(&step).and_then(|ask| ask.tries.get(&model));
+                let then = match fault.class {
+                    // The lane does the waiting.
+                    _ if free => Then::RetryAt(now),
+                    class if class.is_permanent() => Then::GaveUp,
+                    _ => attempt.retry_or(Then::GaveUp, tries, &fault, now, rng),
+                };
+                Record::Failed { step, fault, free, unknown: false, usage, then }
+            }
+        };
+        self.record(record, now);
+    }
+
+    pub fn settle_call(&mut self, attempt: &Attempt, outcome: Outcome, now: Timestamp, rng: &mut impl Rng) {
+        let step = attempt.step.clone();
+        let Some(call) = self.facts.calls.get(&step) else { return };
+        let Phase::InFlight(effect) = call.phase else { return };
+        let (fault, refused, unknown) = match outcome {
+            Outcome::Done(result) => {
+                let server = call.tool.strip_suffix(".*").map(str::to_owned);
+                let result = server.map_or(result.clone(), |server| self.take_listing(&server, &result));
+                return self.record(Record::Returned { step, result: Arc::new(result) }, now);
+            }
+            Outcome::NotRun(fault) => (fault, false, false),
+            Outcome::Refused(fault) => (fault, true, false),
+            Outcome::Errored(fault) if effect == Effect::None => (fault, true, false),
+            Outcome::Errored(fault) | Outcome::Unknown(fault) => (fault, false, effect != Effect::None),
+        };
+        // A later refusal does not undo an earlier send: it may well say "already in progress".
+        let doubt = call.doubt || unknown;
+        let free = attempt.probe && !refused;
+        let then = match effect {
+            Effect::Once if doubt => Then::InDoubt,
+            _ if refused && !doubt => Then::Refused,
+            _ if free => Then::RetryAt(now),
+            _ => {
+                attempt.retry_or(if doubt { Then::InDoubt } else { Then::GaveUp }, Some(&call.tries), &fault, now, rng)
+            }
+        };
+        self.record(Record::Failed { step, fault, free, unknown, usage: None, then }, now);
+    }
+
+    /// Moves an MCP server's schemas into the definition, which is stored once for all jobs, and
+    /// returns their names for the journal.
+    fn take_listing(&mut self, server: &str, listing: &Value) -> Value {
+        let listed = BTreeMap::<String, ToolSpec>::deserialize(listing).unwrap_or_default();
+        let names = listed.keys().cloned().collect();
+        self.redefine(Arc::new((*self.definition).clone().with_listing(server, listed)));
+        names
+    }
+
+    /// Another call has this one's key. Returns whether the job must wait for that call to settle.
+    pub fn meet_key_owner(&mut self, step: &str, owner: KeyOwner, now: Timestamp) -> bool {
+        let Some(call) = self.facts.calls.get(step) else { return false };
+        // Until the owner has a result, it may yet be refused and leave the key free.
+        let Some(result) = owner.result else { return true };
+        let (step, from) = (step.to_owned(), owner.call_id);
+        let record = if owner.args_digest == crate::json::digest(&call.args) {
+            Record::Borrowed { step, from, result: Arc::new(crate::json::parse_or_text(&result)) }
+        } else {
+            let key = call.key.as_deref().unwrap_or_default();
+            Record::Rejected {
+                step,
+                why: format!("the key `{key}` was already used with other arguments, by call {from}"),
+            }
+        };
+        self.record(record, now);
+        false
+    }
+}

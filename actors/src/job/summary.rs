@@ -1,0 +1,156 @@
+//! What is known of a job without reading its journal. This is a stored format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::conversation::Usage;
+use crate::fault::{Fault, Reason};
+use crate::lane::LaneId;
+use crate::time::Timestamp;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    #[default]
+    Queued,
+    /// It has an actor.
+    Running,
+    /// It waits for a person.
+    Held,
+    Done,
+    Dead,
+    Cancelled,
+}
+
+impl State {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Dead | Self::Cancelled)
+    }
+}
+
+/// What a queued job waits for: room on any one of some lanes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Queue(pub String);
+
+impl Queue {
+    const SUSPECTS: &str = "suspects";
+
+    /// For jobs that need no lane to take their next step.
+    pub fn immediate() -> Self {
+        Self(String::new())
+    }
+
+    /// For jobs that were caught in several crashes of the daemon, and resume singly.
+    pub fn suspects() -> Self {
+        Self(Self::SUSPECTS.into())
+    }
+
+    pub fn is_suspects(&self) -> bool {
+        self.0 == Self::SUSPECTS
+    }
+
+    pub fn of(lanes: &[LaneId]) -> Self {
+        Self(lanes.iter().map(LaneId::as_str).collect::<Vec<_>>().join(" "))
+    }
+
+    /// In order of preference.
+    pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
+        self.0.split(' ').filter_map(|lane| lane.parse().ok())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub queue: Option<Queue>,
+    /// When it moves to the immediate queue: the end of its sleep, or its deadline.
+    pub wake_at: Option<Timestamp>,
+    /// Zero for a job that has not begun; else one more than its failures at this step.
+    pub progress: u32,
+    /// A call's outcome is still unknown, so retention must keep the job.
+    pub unsettled: bool,
+    pub finished_at: Option<Timestamp>,
+    pub detail: Detail,
+}
+
+/// The part of a summary that no query looks into.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub output: Value,
+    /// The model that last answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<LaneId>,
+    /// The model that a fallback stood in for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_from: Option<LaneId>,
+    pub usage: Usage,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Failure>,
+    #[serde(skip_serializing_if = "Crashes::is_clean")]
+    pub crashes: Crashes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub at: Timestamp,
+    pub step: String,
+    pub attempt: u32,
+    /// The model or tool that was asked.
+    pub target: String,
+    #[serde(flatten)]
+    pub fault: Fault,
+}
+
+/// Crashes since the job last got an answer to anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Crashes {
+    pub caught_in: u32,
+    pub blamed_for: u32,
+}
+
+impl Crashes {
+    pub fn add(&mut self, blamed: bool) {
+        self.caught_in += 1;
+        self.blamed_for += u32::from(blamed);
+    }
+
+    fn is_clean(&self) -> bool {
+        self.caught_in == 0
+    }
+
+    pub fn is_suspect(self) -> bool {
+        self.caught_in >= 3
+    }
+
+    /// The job is given up in good order, with its undos and its `on_dead`.
+    pub fn is_fatal(self) -> bool {
+        self.blamed_for >= 3
+    }
+
+    /// Even giving it up crashes, so it is marked dead without being run.
+    pub fn is_beyond_help(self) -> bool {
+        self.blamed_for >= 5
+    }
+}

@@ -1,0 +1,63 @@
+//! Every way in which a provider can stop a lane: a wait, an outage, the day's quota or a halt.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::LONGEST_WAIT;
+use crate::fault::{Class, Fault};
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    RateLimit,
+    Outage,
+    DailyQuota,
+    Halt,
+}
+
+/// Ends at `until`, or when a probe succeeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub cause: Cause,
+    pub class: Class,
+    pub message: String,
+    pub since: Timestamp,
+    pub until: Option<Timestamp>,
+    pub probe_at: Timestamp,
+    /// From the last probe to the next.
+    pub gap: Duration,
+    #[serde(skip)]
+    pub probing: bool,
+}
+
+impl Block {
+    /// Lasts for a known time. Providers do state waits that are wrong, so a long one is probed.
+    pub fn until(cause: Cause, fault: &Fault, until: Timestamp, now: Timestamp) -> Self {
+        Self { until: Some(until), ..Self::probed(cause, fault, LONGEST_WAIT, now) }
+    }
+
+    /// Lasts until a probe succeeds. The first goes after `gap`.
+    pub fn probed(cause: Cause, fault: &Fault, gap: Duration, now: Timestamp) -> Self {
+        let (class, message) = (fault.class, fault.to_string());
+        let probe_at = now + gap.max(fault.wait().unwrap_or_default()).min(LONGEST_WAIT);
+        Self { cause, class, message, since: now, until: None, probe_at, gap, probing: false }
+    }
+
+    /// The same trouble goes on, so it is probed half as often.
+    pub fn prolonged(&self, fault: &Fault, now: Timestamp) -> Self {
+        let gap = self.gap.saturating_mul(2).clamp(Duration::from_millis(100), LONGEST_WAIT);
+        Self { since: self.since, until: self.until, ..Self::probed(self.cause, fault, gap, now) }
+    }
+
+    pub fn wants_probe(&self, now: Timestamp) -> bool {
+        !self.probing && now >= self.probe_at
+    }
+
+    /// When it next changes with no request settling.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        let probe = (!self.probing && now < self.probe_at).then_some(self.probe_at);
+        self.until.into_iter().chain(probe).min()
+    }
+}

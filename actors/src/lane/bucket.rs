@@ -1,0 +1,32 @@
+//! Even pacing at a rate that may change at any moment.
+
+/// A request goes when nothing is owed, and its cost is then owed in full. The provider's own bucket
+/// is therefore full at each request, however small that bucket and however large the request.
+#[derive(Debug, Default)]
+pub struct Bucket {
+    level: f64,
+}
+
+impl Bucket {
+    /// `rate` is per second, and `typical` the cost of a usual request.
+    pub fn refill(&mut self, seconds: f64, rate: f64, typical: f64) {
+        // A little credit makes up for late timers. It is a share of what a one-second window has
+        // to spare, which at one request a second is nothing.
+        let credit = (rate - typical).max(0.0) * 0.1;
+        self.level = (self.level + seconds * rate).min(credit.max(self.level));
+    }
+
+    /// No debt outlasts a minute, by when the provider's window has moved on.
+    pub fn take(&mut self, cost: f64, rate: f64) {
+        self.level = (self.level - cost).max(-(rate * 62.0).max(1.0));
+    }
+
+    /// Gives back what a request did not use, short of allowing a burst.
+    pub fn refund(&mut self, unused: f64, rate: f64) {
+        self.level = (self.level + unused).min((rate * 0.25).max(self.level));
+    }
+
+    pub fn seconds_to_wait(&self, rate: f64) -> f64 {
+        (-self.level / rate).max(0.0)
+    }
+}

@@ -1,0 +1,314 @@
+//! One model's or tool's limits and health, as a pure state machine.
+//!
+//! The caller [`join`](Lane::join)s the line, [`poll`](Lane::poll)s until there is no verdict left,
+//! sleeps until [`wake_at`](Lane::wake_at), and [`settle`](Lane::settle)s every grant exactly once.
+//! The time comes in as an argument, and may jump either way.
+
+mod block;
+mod breaker;
+mod bucket;
+mod daily;
+mod estimate;
+mod line;
+mod meter;
+mod pace;
+mod policy;
+mod ramp;
+mod report;
+mod search;
+mod settle;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::block::{Block, Cause};
+use self::breaker::Breaker;
+use self::daily::{Allowance, Tally};
+pub use self::estimate::Size;
+pub use self::line::Request;
+use self::line::{Line, Waiter};
+pub use self::meter::{Reading, Unit};
+use self::pace::{Pace, Reservation};
+pub use self::policy::{BreakerPolicy, LaneId, LanePolicy, Limits, RampPolicy, TOOLS};
+pub use self::settle::Report;
+pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
+use crate::alert::Alert;
+use crate::conversation::Usage;
+use crate::fault::{Class, Fault};
+use crate::time::{self, Timestamp, between};
+
+/// No lane goes longer than this without a probe, whatever it was told.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// Up to this long a job waits in memory. Beyond it, it is parked in the store.
+pub const SHORT_WAIT: Duration = Duration::from_secs(2);
+/// Beyond this long a job with a fallback uses it.
+pub const DIVERTING_WAIT: Duration = Duration::from_secs(30);
+
+/// Leave to send one request.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    reserved: Reservation,
+    /// The lane's epoch when it was granted.
+    epoch: u64,
+    /// It tests a stalled lane, so its failure is not the job's.
+    pub probe: bool,
+}
+
+impl Grant {
+    pub fn estimate(&self) -> Usage {
+        self.reserved.estimate
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Denial {
+    /// Many are waiting; come back through the store's queue.
+    Busy,
+    Stalled(Stall),
+    /// The request is larger than a whole limit.
+    NeverFits(Fault),
+}
+
+pub type Verdict = Result<Grant, Denial>;
+
+/// What a lane keeps across a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    block: Option<Block>,
+    requests_today: Tally,
+    tokens_today: Tally,
+}
+
+/// `W` is whatever the caller needs to answer a waiter.
+#[derive(Debug)]
+pub struct Lane<W> {
+    id: LaneId,
+    policy: LanePolicy,
+    now: Timestamp,
+    paused: bool,
+    memory: Memory,
+    /// Grows whenever a block begins or ends. The outcome of an older grant is old news, and settles
+    /// tokens only: that is what makes one burst of 429s one slowdown.
+    epoch: u64,
+    pace: Pace,
+    breaker: Breaker,
+    in_flight: u64,
+    line: Line<W>,
+    /// Daily limits that headers told, by name.
+    told_daily: BTreeMap<&'static str, Reading>,
+    /// Since when 429s have come with no success between them.
+    refused_since: Option<Timestamp>,
+    alerts: Vec<Alert>,
+    last_alert: Option<(Cause, Timestamp)>,
+}
+
+impl<W> Lane<W> {
+    pub fn new(id: LaneId, policy: LanePolicy, memory: Memory, now: Timestamp) -> Self {
+        let mut lane = Self {
+            id,
+            policy: LanePolicy::default(),
+            now,
+            paused: false,
+            memory,
+            epoch: 0,
+            pace: Pace::new(),
+            breaker: Breaker::default(),
+            in_flight: 0,
+            line: Line::new(),
+            told_daily: BTreeMap::new(),
+            refused_since: None,
+            alerts: Vec::new(),
+            last_alert: None,
+        };
+        lane.configure(policy);
+        lane
+    }
+
+    /// Takes up a new reading of the config, which may hold the key or URL that ends a halt.
+    pub fn configure(&mut self, policy: LanePolicy) {
+        self.pace.configure(&policy);
+        self.policy = policy;
+        if let Some(block) = &mut self.memory.block
+            && matches!(block.class, Class::Auth | Class::Invalid)
+        {
+            block.probe_at = self.now;
+        }
+    }
+
+    pub fn pause(&mut self) {
+        self.paused = true;
+    }
+
+    /// Lifts a pause, and whatever else stops the lane.
+    pub fn resume(&mut self) {
+        self.paused = false;
+        self.reopen();
+    }
+
+    /// Dead jobs are coming back, so someone believes the trouble is over.
+    pub fn redrive(&mut self) {
+        self.pace.fall_to(0.0);
+        if let Some(block) = self.memory.block.as_mut().filter(|block| block.until.is_none()) {
+            block.probe_at = self.now;
+        }
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn take_alerts(&mut self) -> Vec<Alert> {
+        std::mem::take(&mut self.alerts)
+    }
+
+    /// Joins the line, or is turned away at once.
+    pub fn join(&mut self, request: Request, who: W, now: Timestamp) -> Option<(W, Denial)> {
+        self.advance(now);
+        if let Some((name, limit)) = self.pace.configured_below(request.size) {
+            return Some((who, Denial::NeverFits(self.never_fits(request.size, name, limit.get()))));
+        }
+        if !request.invited && self.stall().is_none() && self.line.len() >= self.appetite() * 2 {
+            return Some((who, Denial::Busy));
+        }
+        self.line.push(Waiter { request, since: now, who });
+        None
+    }
+
+    /// The next waiter that can be answered now.
+    pub fn poll(&mut self, now: Timestamp) -> Option<(W, Verdict)> {
+        self.advance(now);
+        if self.line.is_empty() {
+            return None;
+        }
+        let probe = self.wants_probe();
+        if !probe && let Some(stall) = self.stall() {
+            let is_short = stall.until.is_some_and(|until| between(now, until) <= SHORT_WAIT);
+            let waiter = if is_short { None } else { self.line.pop_any() };
+            return waiter.map(|waiter| (waiter.who, Err(Denial::Stalled(stall))));
+        }
+        if self.is_full() || self.pace.wait().is_some() {
+            return None;
+        }
+        let waiter = self.line.pop_best(self.is_failing(), now)?;
+        let reserved = self.pace.reserve(waiter.request.size, now);
+        self.count_daily(|unit| unit.of(reserved.estimate));
+        self.in_flight += 1;
+        if let Some(block) = &mut self.memory.block {
+            block.probing = true;
+        }
+        Some((waiter.who, Ok(Grant { reserved, epoch: self.epoch, probe })))
+    }
+
+    /// When to poll again, if nothing else happens first.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        let paced = self.pace.wait().filter(|_| !self.line.is_empty());
+        let paced = paced.map(|(seconds, _)| self.now + time::seconds(seconds));
+        let blocked = self.memory.block.as_ref().and_then(|block| block.next_change(self.now));
+        [paced, blocked, self.out_for_the_day().map(|(until, _)| until)].into_iter().flatten().min()
+    }
+
+    fn advance(&mut self, now: Timestamp) {
+        if let Some(block) = &mut self.memory.block
+            && now < self.now
+        {
+            // The clock was set back, which must not lengthen a wait.
+            let jump = between(now, self.now);
+            block.probe_at -= jump;
+            block.until = block.until.map(|until| until - jump);
+        }
+        self.pace.elapse(between(self.now, now).as_secs_f64());
+        self.now = now;
+        if self.memory.block.as_ref().is_some_and(|block| block.until.is_some_and(|until| until <= now)) {
+            self.set_block(None);
+        }
+    }
+
+    fn set_block(&mut self, block: Option<Block>) {
+        self.memory.block = block;
+        self.epoch += 1;
+    }
+
+    /// Starts afresh, from the foot of the ramp.
+    fn reopen(&mut self) {
+        self.set_block(None);
+        self.breaker = Breaker::default();
+        self.pace.fall_to(0.0);
+        self.pace.search.succeeded();
+        (self.refused_since, self.last_alert) = (None, None);
+    }
+
+    fn wants_probe(&self) -> bool {
+        let may_send = !self.paused && self.policy.disabled.is_none() && self.out_for_the_day().is_none();
+        may_send && self.memory.block.as_ref().is_some_and(|block| block.wants_probe(self.now))
+    }
+
+    fn is_failing(&self) -> bool {
+        self.breaker.is_failing() || self.memory.block.is_some() || self.pace.search.streak() > 1
+    }
+
+    /// While every request is refused, they go one at a time.
+    fn concurrency(&self) -> u64 {
+        if self.pace.search.streak() > 1 { 1 } else { self.policy.limits.concurrency.map_or(u64::MAX, u64::from) }
+    }
+
+    fn is_full(&self) -> bool {
+        self.in_flight >= self.concurrency()
+    }
+
+    /// Enough waiters to keep the lane busy while the next are fetched. A power of two, so that a
+    /// rate that creeps does not keep the supervisor busy.
+    fn appetite(&self) -> usize {
+        let jobs = (self.pace.rate() * 0.1 + 1.0).min(self.concurrency() as f64).min(256.0);
+        (jobs as usize).next_power_of_two()
+    }
+
+    /// The configured daily limits, with their names and tallies.
+    fn allowances(&self) -> impl Iterator<Item = (&'static str, Unit, Allowance<'_>, Tally)> {
+        let (limits, zone) = (self.policy.limits, self.policy.day_zone.as_ref());
+        let both = [
+            ("rpd", Unit::Requests, limits.rpd, self.memory.requests_today),
+            ("tpd", Unit::Tokens, limits.tpd, self.memory.tokens_today),
+        ];
+        both.into_iter()
+            .filter_map(move |(name, unit, limit, tally)| Some((name, unit, Allowance { limit: limit?, zone }, tally)))
+    }
+
+    /// Until when, and by which configured limit.
+    fn out_for_the_day(&self) -> Option<(Timestamp, &'static str)> {
+        let typical = self.pace.estimator.typical;
+        let full = self.allowances().filter_map(|(name, unit, allowance, tally)| {
+            Some((allowance.full_until(tally, unit.of(typical).max(1.0), self.now)?, name))
+        });
+        full.max()
+    }
+
+    fn count_daily(&mut self, amount: impl Fn(Unit) -> f64) {
+        let was_out = self.out_for_the_day().is_some();
+        let counted = self.allowances().filter(|(_, unit, ..)| amount(*unit) != 0.0);
+        let counted: Vec<_> =
+            counted.map(|(_, unit, it, tally)| (unit, it.add(tally, amount(unit), self.now))).collect();
+        for (unit, tally) in counted {
+            match unit {
+                Unit::Requests => self.memory.requests_today = tally,
+                _ => self.memory.tokens_today = tally,
+            }
+        }
+        if !was_out && self.out_for_the_day().is_some() {
+            self.raise(Cause::DailyQuota, Class::DailyQuota);
+        }
+    }
+
+    fn never_fits(&self, size: Size, name: &str, limit: u64) -> Fault {
+        let (tokens, lane) = (size.plain_tokens(), &self.id);
+        let message = format!(
+            "a request of about {tokens} tokens can never fit the {name} limit of {limit} on {lane}; \
+             shorten the input or raise the limit"
+        );
+        Fault::new(Class::Invalid, message).with_code("request_too_large")
+    }
+}

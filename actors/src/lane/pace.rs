@@ -1,0 +1,142 @@
+//! How fast a healthy lane may send: every limit, the ramp, and the rate found from 429s.
+
+use std::num::NonZeroU64;
+
+use super::estimate::{Estimator, Size};
+use super::meter::{Meter, Reading, Unit};
+use super::policy::LanePolicy;
+use super::ramp::Ramp;
+use super::search::Search;
+use super::status::{LimitStatus, Source};
+use crate::conversation::Usage;
+use crate::time::Timestamp;
+
+/// What was set aside for one request.
+#[derive(Clone, Copy, Debug)]
+pub struct Reservation {
+    pub estimate: Usage,
+    pub size: Size,
+    at: Timestamp,
+    /// Each meter's running total, this request included.
+    totals: [f64; 4],
+}
+
+#[derive(Debug)]
+pub struct Pace {
+    meters: [Meter; 4],
+    ramp: Option<Ramp>,
+    pub search: Search,
+    pub estimator: Estimator,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self {
+            meters: Unit::ALL.map(Meter::new),
+            ramp: None,
+            search: Search::default(),
+            estimator: Estimator::default(),
+        }
+    }
+
+    /// Takes up a policy, and keeps what it has learnt.
+    pub fn configure(&mut self, policy: &LanePolicy) {
+        let limits = policy.limits;
+        for (meter, limit) in self.meters.iter_mut().zip([limits.rpm, limits.tpm, limits.input_tpm, limits.output_tpm])
+        {
+            meter.configured = limit;
+        }
+        self.ramp = policy.ramp.map(|policy| {
+            let mut ramp = self.ramp.take().unwrap_or_else(|| Ramp::new(policy));
+            ramp.policy = policy;
+            ramp
+        });
+    }
+
+    pub fn elapse(&mut self, seconds: f64) {
+        self.meters.iter_mut().for_each(|meter| meter.elapse(seconds, self.estimator.typical));
+        self.ramp.iter_mut().for_each(|ramp| ramp.elapse(seconds));
+        self.search.elapse(seconds);
+    }
+
+    /// The seconds until the next request may go and the limit that says so, unless it may go now.
+    pub fn wait(&self) -> Option<(f64, &'static str)> {
+        let meters = self.meters.iter().map(|meter| (meter.seconds_to_wait(), meter.unit.per_minute()));
+        let ramp = self.ramp.iter().map(|ramp| (ramp.seconds_to_wait(), "ramp"));
+        let waits = meters.chain(ramp).chain([(self.search.seconds_to_wait(), "rpm")]);
+        waits.filter(|(seconds, _)| *seconds > 1e-6).max_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    /// Requests per second that the limits allow, with the ramp left out.
+    fn ceiling(&self) -> f64 {
+        let typical = self.estimator.typical;
+        let meters = self.meters.iter().filter_map(|meter| Some(meter.rate()? / meter.unit.of(typical).max(1.0)));
+        meters.chain(self.search.rate()).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Requests per second that the ramp allows, while it is what holds the lane back.
+    pub fn ramp_rate(&self) -> Option<f64> {
+        self.ramp.as_ref().map(Ramp::rate).filter(|rate| *rate < self.ceiling())
+    }
+
+    /// Requests per second; infinite if nothing limits them.
+    pub fn rate(&self) -> f64 {
+        self.ramp_rate().unwrap_or_else(|| self.ceiling())
+    }
+
+    pub fn reserve(&mut self, size: Size, at: Timestamp) -> Reservation {
+        let estimate = self.estimator.estimate(size);
+        self.estimator.typical = estimate;
+        self.ramp.iter_mut().for_each(|ramp| ramp.take(estimate.total() as f64));
+        self.search.sent();
+        let totals = self.meters.each_mut().map(|meter| meter.charge(meter.unit.of(estimate)));
+        Reservation { estimate, size, at, totals }
+    }
+
+    /// Replaces a reservation with what the request really counted as.
+    pub fn settle(&mut self, reserved: &Reservation, counted: impl Fn(Unit) -> f64) {
+        for meter in &mut self.meters {
+            meter.charge(counted(meter.unit) - meter.unit.of(reserved.estimate));
+        }
+    }
+
+    pub fn read(&mut self, reserved: &Reservation, reading: &Reading) {
+        for (meter, total) in self.meters.iter_mut().zip(reserved.totals) {
+            if meter.unit == reading.unit {
+                meter.read(reading, reserved.at, total, self.estimator.typical);
+            }
+        }
+    }
+
+    /// Makes the ramp climb again from `rate` requests per second.
+    pub fn fall_to(&mut self, rate: f64) {
+        self.ramp.iter_mut().for_each(|ramp| ramp.fall_to(rate));
+    }
+
+    /// A configured limit per minute that is smaller than this one request.
+    pub fn configured_below(&self, size: Size) -> Option<(&'static str, NonZeroU64)> {
+        self.below(size, |meter| meter.configured)
+    }
+
+    /// The same, of the limits that headers told.
+    pub fn told_below(&self, size: Size) -> Option<(&'static str, NonZeroU64)> {
+        self.below(size, Meter::told)
+    }
+
+    fn below(&self, size: Size, limit: fn(&Meter) -> Option<NonZeroU64>) -> Option<(&'static str, NonZeroU64)> {
+        // The lower of two guesses, and no output, since a wrong yes would kill a job that fits.
+        let input_tokens = self.estimator.estimate(size).input_tokens.min(size.plain_tokens());
+        let least = Usage { input_tokens, output_tokens: 0 };
+        self.meters.iter().find_map(|meter| {
+            let limit = limit(meter).filter(|limit| meter.unit.of(least) > limit.get() as f64)?;
+            Some((meter.unit.per_minute(), limit))
+        })
+    }
+
+    pub fn limits(&self) -> Vec<LimitStatus> {
+        let found =
+            |rate: f64| LimitStatus { name: "rpm".into(), limit: rate * 60.0, source: Source::Refusals, used: None };
+        let binds = |rate: &f64| self.meters[0].rate().is_none_or(|known| *rate < known);
+        self.meters.iter().filter_map(Meter::status).chain(self.search.rate().filter(binds).map(found)).collect()
+    }
+}

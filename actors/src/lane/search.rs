@@ -1,0 +1,102 @@
+//! Finds a limit that nobody states, from the 429s that it causes.
+
+use super::bucket::Bucket;
+
+/// Seconds without a 429 in which the found rate doubles. It grows ever faster, and is forgotten
+/// after four times as long, so recovery is bounded however deep the slowdown was.
+const RECOVERY: f64 = 40.0;
+
+/// The provider's bucket is empty at each 429. What it took between two of them, over the time
+/// between them, is therefore the rate at which it refills.
+#[derive(Debug, Default)]
+pub struct Search {
+    /// Requests per second, over about the last second.
+    pace: f64,
+    /// Requests sent and not refused since the last episode began.
+    taken: f64,
+    episode: Option<Episode>,
+    /// Episodes since the last success.
+    streak: u32,
+    bucket: Bucket,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Episode {
+    /// Requests per second to go on at, if the episode showed any.
+    rate: Option<f64>,
+    age: f64,
+    pause: f64,
+}
+
+impl Episode {
+    fn active(self) -> f64 {
+        (self.age - self.pause).max(0.0)
+    }
+}
+
+impl Search {
+    /// Requests per second.
+    pub fn rate(&self) -> Option<f64> {
+        let episode = self.episode?;
+        // Growth by request keeps rare 429s that have nothing to do with our rate from adding up.
+        let earned = 1.0 + 0.0025 * self.taken.clamp(0.0, 40.0);
+        Some(episode.rate? * earned * (episode.active() / RECOVERY).powi(2).exp2())
+    }
+
+    /// Requests per second that were sent just now.
+    pub fn pace(&self) -> f64 {
+        self.pace
+    }
+
+    pub fn streak(&self) -> u32 {
+        self.streak
+    }
+
+    pub fn elapse(&mut self, seconds: f64) {
+        if let Some(rate) = self.rate() {
+            self.bucket.refill(seconds, rate, 1.0);
+        }
+        self.pace *= (-seconds).exp();
+        let older = self.episode.map(|episode| Episode { age: episode.age + seconds, ..episode });
+        self.episode = older.filter(|episode| episode.active() < RECOVERY * 4.0);
+    }
+
+    pub fn seconds_to_wait(&self) -> f64 {
+        self.rate().map_or(0.0, |rate| self.bucket.seconds_to_wait(rate))
+    }
+
+    pub fn sent(&mut self) {
+        self.pace += 1.0;
+        self.taken += 1.0;
+        if let Some(rate) = self.rate() {
+            self.bucket.take(1.0, rate);
+        }
+    }
+
+    pub fn refused(&mut self) {
+        self.taken -= 1.0;
+    }
+
+    pub fn succeeded(&mut self) {
+        self.streak = 0;
+    }
+
+    /// Begins an episode: the first 429 of a burst, after which the lane rests for `pause` seconds.
+    pub fn slow_down(&mut self, pause: f64) {
+        let current = self.rate();
+        // A refusal after nothing was taken says nothing of our rate.
+        let rate = match self.episode {
+            _ if self.streak > 0 || self.taken < 2.0 => current,
+            Some(last) if last.age > 0.0 => {
+                let ceiling = current.unwrap_or(self.pace).min(self.pace.max(1.0));
+                // Idle spells would pass for a low limit, so one episode cuts only so deep.
+                let floor = (ceiling * 0.25 * last.active() / last.age).max(0.1 / pause.max(1.0));
+                Some((self.taken / last.age).min(ceiling).max(floor) * 0.95)
+            }
+            _ => Some((self.pace * 0.85).max(1.0)),
+        };
+        self.episode = Some(Episode { rate, age: 0.0, pause });
+        self.taken = 0.0;
+        self.streak += 1;
+    }
+}

@@ -1,0 +1,26 @@
+//! The half of Rienda that decides: ractor actors over pure state machines.
+//!
+//! Nothing here opens a socket or a file, or reads the system clock. The outside is reached through
+//! the traits in [`world`] and [`store`], so the whole actor tree also runs on a paused clock.
+//! This crate serves the `rienda` binary and is not a stable API.
+
+mod actor;
+pub mod alert;
+pub mod conversation;
+pub mod definition;
+mod engine;
+pub mod event;
+pub mod fault;
+pub mod job;
+pub mod json;
+pub mod lane;
+pub mod retry;
+pub mod schema;
+pub mod settings;
+pub mod store;
+pub mod template;
+pub mod time;
+pub mod world;
+
+pub use actor::lanes::Permit;
+pub use engine::{CommandError, Engine, Gates};

@@ -1,0 +1,88 @@
+//! The policies in force now. Unlike a [`Definition`], they apply to jobs that are already stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::definition::Definition;
+use crate::lane::{LaneId, LanePolicy, TOOLS};
+use crate::retry::Retry;
+use crate::template::Template;
+
+/// What sending a call a second time would do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effect {
+    /// Nothing: the tool only reads.
+    None,
+    /// Nothing more, as long as the call id is the same.
+    Idempotent,
+    /// It would happen again.
+    #[default]
+    Once,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ToolPolicy {
+    /// `None` leaves it to the hint of an MCP server.
+    pub effect: Option<Effect>,
+    pub timeout: Duration,
+    pub check: Option<String>,
+    pub key: Option<Template>,
+    pub approval: bool,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ProviderPolicy {
+    /// For every lane that `lanes` does not name.
+    pub lane: LanePolicy,
+    pub lanes: BTreeMap<String, LanePolicy>,
+    /// The shared lane of each model that is in a pool.
+    pub pools: BTreeMap<String, String>,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub max_running: usize,
+    /// Tools have their lanes under the provider [`TOOLS`].
+    pub providers: BTreeMap<String, ProviderPolicy>,
+    /// By full name; `server.*` covers the rest of an MCP server's tools.
+    pub tools: BTreeMap<String, ToolPolicy>,
+    pub tasks: BTreeMap<String, Arc<Definition>>,
+}
+
+impl Settings {
+    /// The lane that serves a model: its pool's, or its own.
+    pub fn pooled(&self, lane: &LaneId) -> LaneId {
+        match self.providers.get(lane.provider()).and_then(|provider| provider.pools.get(lane.model())) {
+            Some(pool) => LaneId::new(lane.provider(), pool),
+            None => lane.clone(),
+        }
+    }
+
+    pub fn lane(&self, lane: &LaneId) -> LanePolicy {
+        let known = match self.providers.get(lane.provider()) {
+            Some(tools) if lane.provider() == TOOLS => tools.lanes.get(lane.model()),
+            Some(provider) => Some(provider.lanes.get(lane.model()).unwrap_or(&provider.lane)),
+            None => None,
+        };
+        // Jobs outlive edits of the config, and wait for what they need to be put back.
+        known.cloned().unwrap_or_else(|| LanePolicy {
+            disabled: Some(format!("`{lane}` is no longer in the config")),
+            ..LanePolicy::default()
+        })
+    }
+
+    pub fn model_retry(&self, model: &LaneId) -> Retry {
+        self.providers.get(model.provider()).map(|provider| provider.retry).unwrap_or_default()
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&ToolPolicy> {
+        self.tools.get(name).or_else(|| self.tools.get(&format!("{}.*", name.split_once('.')?.0)))
+    }
+}

@@ -1,0 +1,295 @@
+//! What the actors need of a database. Each method is atomic, and durable once it returns `Ok`.
+//!
+//! An `Err` does not say whether a write was applied. Every write is therefore fenced or keyed, and
+//! safe to repeat.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::alert::Alert;
+use crate::fault::Reason;
+use crate::job::{JobId, Queue, State, Summary};
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Stores all of the jobs, or none.
+    async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>>;
+
+    /// The one way in which a stored job changes.
+    async fn write(&self, write: Write) -> Result<Written>;
+
+    /// Wakes the jobs that are due, and marks the best of each wanted queue as running.
+    async fn claim(&self, claim: Claim) -> Result<Claimed>;
+
+    async fn load(&self, id: &JobId) -> Result<Option<Stored>>;
+
+    async fn definition(&self, hash: &str) -> Result<Option<String>>;
+
+    /// Up to `limit` jobs past the cursor `after`: a batch's in the order of its rows, others oldest first.
+    async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>>;
+
+    /// The journals of the last `limit` jobs that are done in a thread, oldest first.
+    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>>;
+
+    /// How many jobs, or rows of a batch, are in each state.
+    async fn counts(&self, batch: Option<&str>) -> Result<Counts>;
+
+    /// What these unfinished jobs wait for. One that is behind another job waits for what that one does.
+    async fn waits(&self, group: &Group) -> Result<Vec<Wait>>;
+
+    /// Notes that a batch's results reached their reader, so that the same rows now make new jobs.
+    async fn close_batch(&self, batch: &str) -> Result<()>;
+
+    /// A small value that is kept by name, such as a provider's halts.
+    async fn note(&self, name: &str) -> Result<Option<String>>;
+
+    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()>;
+
+    /// The latest alert of each topic that has unsent ones.
+    async fn unsent_alerts(&self) -> Result<Vec<Unsent>>;
+
+    async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()>;
+
+    /// Removes some of what is past keeping, and says whether more is left.
+    async fn sweep(&self, sweep: Sweep) -> Result<bool>;
+}
+
+/// A definition as JSON, under the hash by which jobs share it.
+#[derive(Clone, Debug)]
+pub struct Frozen {
+    pub hash: String,
+    pub body: String,
+}
+
+pub struct Submission {
+    pub task: String,
+    pub definition: Frozen,
+    pub priority: i32,
+    pub queue: Queue,
+    pub wake_at: Option<Timestamp>,
+    pub at: Timestamp,
+    pub batch: Option<NewBatch>,
+    /// Read once, as they are stored, so that a large batch is never in memory.
+    pub jobs: Box<dyn Iterator<Item = Result<NewJob>> + Send>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewJob {
+    pub id: JobId,
+    pub key: Option<Keyed>,
+    pub thread: Option<String>,
+    pub input: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Keyed {
+    pub key: String,
+    /// The key may come again only with the same digest.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewBatch {
+    pub name: String,
+    /// Of the task and the rows.
+    pub digest: String,
+    pub attach: Attach,
+}
+
+/// Which earlier batch with the same digest a submission joins, in place of making jobs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attach {
+    /// The one of the same name.
+    ByName,
+    /// One that has unfinished jobs.
+    WhileUnfinished,
+    /// One that has not been closed.
+    UntilClosed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accepted {
+    /// For a batch, its name; else the jobs, new or found by their keys.
+    pub batch: Option<String>,
+    pub jobs: Vec<JobId>,
+    pub created: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Clash {
+    #[error("the key `{0}` was already used with another input; choose a new key for new work")]
+    Key(String),
+    #[error("the batch `{0}` exists with another task or other rows; choose a new name for new work")]
+    Batch(String),
+}
+
+/// A job without its input and journal.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub id: JobId,
+    pub task: String,
+    pub key: Option<String>,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+    pub priority: i32,
+    pub created_at: Timestamp,
+    pub definition: String,
+    /// Grows with every write and claim. A write that names another version is refused.
+    pub version: i64,
+    /// The version that the latest claim made. An actor that holds another has lost the job.
+    pub claim: i64,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub cursor: i64,
+    pub row: Row,
+    pub input: String,
+}
+
+/// A whole job. Its JSON is left as text, to be read on the job's own actor.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub row: Row,
+    pub input: String,
+    pub journal: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub job: JobId,
+    pub version: i64,
+    /// Appended to the journal.
+    pub entries: Vec<String>,
+    pub summary: Summary,
+    pub definition: Option<Frozen>,
+    pub keys: Vec<KeyChange>,
+    /// The job stays out of its queue for as long as this key is claimed and has no result.
+    pub behind: Option<EffectKey>,
+    pub alerts: Vec<Alert>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EffectKey {
+    pub tool: String,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyChange {
+    pub key: EffectKey,
+    pub call_id: String,
+    pub to: KeyState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeyState {
+    Claimed { args_digest: String },
+    Settled { result: String },
+    Free,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Written {
+    Committed,
+    /// The job has changed since it was read. Nothing was written.
+    Stale,
+    /// Another call has the key. Nothing was written.
+    KeyTaken(KeyOwner),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyOwner {
+    pub call_id: String,
+    pub args_digest: String,
+    pub result: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub now: Timestamp,
+    /// Served in order, until `limit` jobs are claimed.
+    pub wants: Vec<Want>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Want {
+    pub queue: Queue,
+    pub jobs: usize,
+    /// Within a priority, take the jobs that have made least progress, not most.
+    pub untried_first: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Claimed {
+    pub jobs: Vec<(Queue, Stored)>,
+    /// The queues that still hold jobs.
+    pub backlog: Vec<Queue>,
+    pub next_wake: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Filter {
+    pub id: Option<JobId>,
+    pub state: Option<State>,
+    pub reason: Option<Reason>,
+    pub task: Option<String>,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+}
+
+/// Jobs that are waited for together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    Job(JobId),
+    Batch(String),
+}
+
+impl Group {
+    pub fn filter(&self) -> Filter {
+        match self {
+            Self::Job(id) => Filter { id: Some(id.clone()), ..Filter::default() },
+            Self::Batch(name) => Filter { batch: Some(name.clone()), ..Filter::default() },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub state: State,
+    /// `None` for jobs that sleep, run or are held.
+    pub queue: Option<Queue>,
+    /// They are behind one another, or behind themselves, and behind nothing else.
+    pub is_circular: bool,
+    /// One of the jobs that wait so.
+    pub example: JobId,
+}
+
+pub type Counts = BTreeMap<State, u64>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unsent {
+    pub alert: Alert,
+    pub count: u64,
+    pub last_sent: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sweep {
+    /// Jobs that were done or cancelled before this go, unless a call of theirs is unsettled.
+    pub jobs_before: Timestamp,
+    /// The keys of jobs that finished before this go too.
+    pub keys_before: Timestamp,
+}

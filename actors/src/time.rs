@@ -1,0 +1,91 @@
+//! Durations as people write them, and arithmetic that cannot go negative.
+
+use std::time::Duration;
+
+pub use jiff::Timestamp;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+use serde::{Deserialize, Serialize};
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(86_400);
+
+/// Keeps every sum of a timestamp and a duration far from overflow.
+const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
+
+/// The time from `earlier` to `later`, or zero if the clock went back.
+pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
+    later.duration_since(earlier).try_into().unwrap_or_default()
+}
+
+/// Converts any float: negatives and NaN become zero, and the absurd a century.
+pub fn seconds(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds.max(0.0).min(LONGEST.as_secs_f64()))
+}
+
+/// A duration written as `"250ms"`, `"1h30m"` or `"30d"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String", expecting = "a duration in quotes, such as \"30s\"")]
+pub struct Period(pub Duration);
+
+impl Period {
+    pub const fn secs(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl std::str::FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = text.trim().to_lowercase().parse::<Span>();
+        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
+            .ok()
+            .and_then(|duration| Duration::try_from(duration).ok())
+            .filter(|duration| *duration <= LONGEST)
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a duration; write one like 250ms, 30s, 1h30m or 7d"))
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        period.to_string()
+    }
+}
+
+impl std::fmt::Display for Period {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let millis = i64::try_from(self.0.as_millis()).unwrap_or(i64::MAX);
+        write!(f, "{:#}", SignedDuration::from_millis(millis))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_read_as_typed_and_survive_a_round_trip() {
+        for (text, millis) in [("250ms", 250), ("1h30m", 5_400_000), ("2 Days", 172_800_000), ("1.5s", 1500)] {
+            let period: Period = text.parse().unwrap();
+            assert_eq!(period.0.as_millis(), millis, "{text}");
+            assert_eq!(period.to_string().parse(), Ok(period));
+        }
+    }
+
+    #[test]
+    fn negative_endless_and_unitless_periods_are_refused() {
+        for text in ["-1s", "30", "soon", "9999999d", "1 month"] {
+            assert!(text.parse::<Period>().is_err(), "{text}");
+        }
+    }
+}

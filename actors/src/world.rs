@@ -1,0 +1,97 @@
+//! The outside, as the actors need it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::conversation::{Answer, Conversation, Usage};
+use crate::fault::Fault;
+use crate::job::JobId;
+use crate::lane::{LaneId, Reading};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::time::Timestamp;
+
+#[derive(Clone)]
+pub struct World {
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Clock>,
+}
+
+/// Everything that one reading of the config gives.
+#[derive(Clone)]
+pub struct Setup {
+    pub settings: Arc<Settings>,
+    pub models: Arc<dyn Models>,
+    pub tools: Arc<dyn Tools>,
+}
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+}
+
+#[async_trait]
+pub trait Models: Send + Sync {
+    /// Sends exactly one request, and returns within the provider's timeout.
+    async fn ask(&self, model: &LaneId, conversation: Conversation) -> Reply;
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub answer: Result<Answer, Fault>,
+    /// `None` if the provider reported none.
+    pub usage: Option<Usage>,
+    /// Input tokens that the provider does not count against its limits.
+    pub exempt_tokens: u64,
+    pub readings: Vec<Reading>,
+}
+
+impl From<Result<Answer, Fault>> for Reply {
+    fn from(answer: Result<Answer, Fault>) -> Self {
+        Self { answer, usage: None, exempt_tokens: 0, readings: Vec::new() }
+    }
+}
+
+#[async_trait]
+pub trait Tools: Send + Sync {
+    /// Sends the call at most once, and returns within the tool's timeout.
+    ///
+    /// The tool `server.*` lists an MCP server's tools: its result maps their full names to
+    /// [`ToolSpec`](crate::definition::ToolSpec)s.
+    async fn call(&self, call: ToolCall) -> Outcome;
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolCall {
+    pub id: String,
+    pub tool: String,
+    pub args: Arc<Value>,
+    pub job: JobFacts,
+}
+
+/// What templates know as `job`.
+#[derive(Clone, Debug, Serialize)]
+pub struct JobFacts {
+    pub id: JobId,
+    pub task: String,
+    pub key: Option<String>,
+    pub thread: Option<String>,
+    pub input: Arc<Value>,
+}
+
+/// What became of a tool call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done(Value),
+    /// It certainly had no effect, and may work later.
+    NotRun(Fault),
+    /// The tool answered no.
+    Refused(Fault),
+    /// The command ended with a plain error status. For a tool with an effect this is `Unknown`; for
+    /// one without, it is an answer.
+    Errored(Fault),
+    /// It may have had its effect.
+    Unknown(Fault),
+}
