@@ -1,0 +1,261 @@
+//! The command line. Its doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{JobId, State};
+use rienda_actors::lane::LaneId;
+use serde_json::Value;
+use strum::VariantNames;
+
+const EXIT_STATUS: &str = "Exit status:
+  0  success
+  1  a job that was waited for is not done, or the request was refused
+  2  wrong usage, config or input file
+  3  no daemon";
+
+/// Supervises AI-agent jobs: none is lost, no side effect happens twice, and no provider is sent
+/// more than it will take.
+#[derive(Parser)]
+#[command(name = "rienda", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The config file [default: ./config.toml, then /etc/rienda/config.toml]
+    #[arg(long, global = true, env = "RIENDA_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print results as JSON, one value a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// What a daemon logs [default: info for serve, else warn]
+    #[arg(long, global = true, env = "RIENDA_LOG", value_name = "LEVEL", value_parser = PossibleValuesParser::new(["off", "error", "warn", "info", "debug", "trace"]).try_map(|it| it.parse::<tracing::level_filters::LevelFilter>()))]
+    pub log: Option<tracing::level_filters::LevelFilter>,
+    /// How it logs [default: json with --json, else text]
+    #[arg(long, global = true, env = "RIENDA_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run jobs and print their results, hosting the daemon if none is up
+    Run(Work),
+    /// Queue jobs with the daemon and print them
+    Submit {
+        #[command(flatten)]
+        work: Work,
+        /// Wait for the results
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Run the daemon in the foreground
+    Serve,
+    /// Check the config
+    Check,
+    /// Show counts of jobs, lanes and schedules
+    Status,
+    /// List jobs
+    Jobs {
+        /// Only jobs in this state
+        #[arg(long, value_parser = word::<State>())]
+        state: Option<State>,
+        #[command(flatten)]
+        among: Among,
+    },
+    /// Tell one job's story
+    Show { id: JobId },
+    /// Wait for a job and print its result
+    Wait { id: JobId },
+    /// Stop a job and undo its finished steps
+    Cancel { id: JobId },
+    /// List, retry or discard dead jobs
+    #[command(subcommand)]
+    Dead(Dead),
+    /// Settle a call that may or may not have run
+    Resolve(Resolve),
+    /// Let a call that waits for approval run
+    Approve(OneCall),
+    /// Refuse a call that waits for approval
+    Reject {
+        #[command(flatten)]
+        call: OneCall,
+        /// What the model or the journal is told
+        #[arg(long, value_name = "TEXT")]
+        why: Option<String>,
+    },
+    /// Pause or resume a provider
+    #[command(subcommand)]
+    Provider(Provider),
+    /// Print what happens to jobs, as it happens
+    Events {
+        /// Only this job's
+        #[arg(long, value_name = "ID")]
+        job: Option<String>,
+        /// Only this task's
+        #[arg(long)]
+        task: Option<String>,
+        /// Only these kinds, such as held,finished
+        #[arg(long)]
+        kind: Option<String>,
+    },
+    /// Make the daemon read its config again
+    Reload,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["input", "file"])))]
+pub struct Work {
+    /// An agent or a workflow in the config
+    pub task: String,
+    /// One job's input
+    #[arg(long, value_name = "JSON", value_parser = json, allow_hyphen_values = true)]
+    pub input: Option<Value>,
+    /// One job for each row of a JSONL, JSON, CSV or TSV file; - is stdin
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+    /// The same key on the same task is the same job
+    #[arg(long, conflicts_with = "file")]
+    pub key: Option<String>,
+    /// The field of each row that is its key
+    #[arg(long, value_name = "FIELD", conflicts_with = "input")]
+    pub key_field: Option<String>,
+    /// Name the batch; the same name always attaches to it
+    #[arg(long, value_name = "NAME", conflicts_with = "input")]
+    pub batch: Option<String>,
+    /// Jobs of one thread run one at a time, in order
+    #[arg(long)]
+    pub thread: Option<String>,
+    /// Higher goes first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// Use this model in place of the agents' own
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    pub model: Option<LaneId>,
+    /// Print the results as CSV, beside the input's columns
+    #[arg(long, conflicts_with = "input")]
+    pub csv: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Among {
+    /// Only jobs that are held or died for this reason
+    #[arg(long, value_parser = word::<Reason>())]
+    pub reason: Option<Reason>,
+    /// Only jobs of this task
+    #[arg(long)]
+    pub task: Option<String>,
+    /// Only jobs of this thread
+    #[arg(long)]
+    pub thread: Option<String>,
+    /// Only the rows of this batch, in their order
+    #[arg(long, value_name = "NAME")]
+    pub batch: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Dead {
+    /// List dead jobs, with why they died
+    List {
+        /// Only these
+        #[arg(conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+        ids: Vec<JobId>,
+        #[command(flatten)]
+        among: Among,
+        /// Every dead job, which is the default
+        #[arg(long)]
+        all: bool,
+    },
+    /// Resume dead jobs at the step that failed, under the present config
+    Retry {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Use this model from now on
+        #[arg(long, value_name = "PROVIDER/MODEL")]
+        model: Option<LaneId>,
+        /// Wait and print the results, hosting the daemon if none is up
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Give dead jobs up; they become cancelled
+    Discard(Chosen),
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "reason", "task", "thread", "batch"])))]
+pub struct Chosen {
+    /// These jobs
+    #[arg(conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+    pub ids: Vec<JobId>,
+    #[command(flatten)]
+    pub among: Among,
+    /// Every dead job
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct OneCall {
+    pub id: JobId,
+    /// Refuse if the job has moved on from the call with this id
+    #[arg(long, value_name = "CALL_ID")]
+    pub call: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("verdict").required(true).args(["ran", "not_run", "fail"])))]
+pub struct Resolve {
+    #[command(flatten)]
+    pub call: OneCall,
+    /// It ran: go on
+    #[arg(long)]
+    pub ran: bool,
+    /// What it returned; needed if a workflow's templates read it
+    #[arg(long, value_name = "JSON", value_parser = json, conflicts_with_all = ["not_run", "fail"])]
+    pub result: Option<Value>,
+    /// It did not run: send it again
+    #[arg(long)]
+    pub not_run: bool,
+    /// Fail the step without sending it
+    #[arg(long)]
+    pub fail: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Provider {
+    /// Send it nothing more; its jobs wait, or use their fallback
+    Pause {
+        /// A provider in the config, or `tools` for all tools
+        name: String,
+    },
+    /// Lift a pause, a halt or an open breaker
+    Resume {
+        /// A provider in the config, or `tools` for all tools
+        name: String,
+    },
+}
+
+fn json(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
+}
+
+fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse::<T>())
+}

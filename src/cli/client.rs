@@ -1,0 +1,86 @@
+//! Talks to the daemon over its socket.
+
+use std::path::{Path, PathBuf};
+
+use futures_util::{Stream, TryStreamExt};
+use reqwest::{Method, RequestBuilder, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::exit::{Exit, Result};
+use crate::server::view::ErrorBody;
+use crate::{daemon, http};
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    socket: PathBuf,
+}
+
+impl Client {
+    pub fn new(state_dir: &Path) -> Result<Self> {
+        let socket = daemon::socket_path(state_dir);
+        let http = http::builder().unix_socket(&*socket).tls_certs_only([]).pool_max_idle_per_host(0).build();
+        Ok(Self { http: http.map_err(|error| Exit::Refused(http::cause(error)))?, socket })
+    }
+
+    /// Each segment is escaped.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let path: String = segments
+            .iter()
+            .flat_map(|it| ["/".into(), form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>()])
+            .collect();
+        self.http.request(method, format!("http://rienda/v1{path}"))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, segments: &[&str], query: &impl Serialize) -> Result<T> {
+        self.json(self.request(Method::GET, segments).query(query)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, segments: &[&str], body: &impl Serialize) -> Result<T> {
+        self.json(self.request(Method::POST, segments).json(body)).await
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        parse(&self.send(request).await?.bytes().await.map_err(disconnected)?)
+    }
+
+    pub async fn lines(&self, request: RequestBuilder) -> Result<impl Stream<Item = Result<String>> + Unpin + use<>> {
+        let bytes = self.send(request).await?.bytes_stream().map_err(|error| std::io::Error::other(http::cause(error)));
+        Ok(FramedRead::new(StreamReader::new(bytes), LinesCodec::new())
+            .map_err(|error| Exit::Disconnected(error.to_string())))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request
+            .send()
+            .await
+            .map_err(|error| if error.is_connect() { self.no_daemon(error) } else { disconnected(error) })?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let ErrorBody { error } = parse(&response.bytes().await.map_err(disconnected)?)?;
+        Err(if error.code == "bad_request" { Exit::Usage(error.message) } else { Exit::Refused(error.message) })
+    }
+
+    fn no_daemon(&self, error: reqwest::Error) -> Exit {
+        let (socket, cause) = (self.socket.display(), http::cause(error));
+        if cause.contains("Permission denied") {
+            return Exit::Refused(format!("this user may not open {socket}; run as the daemon's user"));
+        }
+        Exit::NoDaemon(format!("no daemon answers at {socket}; start one with `rienda serve`"))
+    }
+}
+
+fn disconnected(error: reqwest::Error) -> Exit {
+    Exit::Disconnected(http::cause(error))
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let unreadable = |error| {
+        Exit::Refused(format!("the daemon's answer cannot be read ({error}); is it another version of Rienda?"))
+    };
+    serde_json::from_slice(bytes).map_err(unreadable)
+}

@@ -1,0 +1,72 @@
+//! Commands that only look.
+
+use futures_util::StreamExt;
+use reqwest::Method;
+use rienda_actors::job::JobId;
+use rienda_actors::store::{Filter, Group};
+use serde_json::Value;
+
+use super::exit::{Exit, Result};
+use super::link::Link;
+use super::render::{self, Printer, Style};
+use super::results::Results;
+use super::{Context, client, log};
+use crate::server::view::{Job, Page, Status};
+
+pub async fn status(context: &Context) -> Result {
+    let status: Status = context.client()?.get(&["status"], &()).await?;
+    context.print(&status, || render::status(&status))
+}
+
+/// Returns how many there were.
+pub async fn list(context: &Context, filter: &Filter) -> Result<usize> {
+    let (client, mut printer) = (context.client()?, Printer::new(context.style(Style::Line)));
+    let (mut next, mut listed) = (Some(0), 0);
+    while let Some(after) = next {
+        let page: Page = client
+            .json(client.request(Method::GET, &["jobs"]).query(filter).query(&[("after", after), ("limit", 1000)]))
+            .await?;
+        page.jobs.iter().try_for_each(|job| printer.print(job))?;
+        (next, listed) = (page.next, listed + page.jobs.len());
+        printer.flush()?;
+    }
+    Ok(listed)
+}
+
+pub async fn jobs(context: &Context, filter: Filter) -> Result {
+    if list(context, &filter).await? == 0 && !context.json {
+        log::note("No such jobs.");
+    }
+    Ok(())
+}
+
+pub async fn these(context: &Context, ids: &[JobId]) -> Result {
+    for id in ids {
+        let job: Job = context.client()?.get(&["jobs", id.as_str()], &()).await?;
+        Printer::new(context.style(Style::Line)).finish_with(&Job { journal: None, ..job })?;
+    }
+    Ok(())
+}
+
+pub async fn show(context: &Context, id: &JobId) -> Result {
+    let job: Job = context.client()?.get(&["jobs", id.as_str()], &()).await?;
+    context.print(&job, || render::story(&job))
+}
+
+pub async fn wait(context: &Context, id: JobId) -> Result {
+    let mut link = Link::new(context, false)?;
+    link.client.get::<Status>(&["status"], &()).await?;
+    Results::new(context, context.style(Style::Output), None).follow(&mut link, [Group::Job(id)]).await?.conclude(None)
+}
+
+pub async fn events(context: &Context, query: [(&str, Option<String>); 3]) -> Result {
+    let client = context.client()?;
+    let mut lines = client.lines(client.request(Method::GET, &["events"]).query(&query)).await?;
+    while let Some(Ok(line)) = lines.next().await {
+        if let Some(data) = line.strip_prefix("data: ") {
+            let event: Value = client::parse(data.as_bytes())?;
+            context.print(&event, || render::event(&event))?;
+        }
+    }
+    Err(Exit::NoDaemon("the daemon has stopped".into()))
+}

@@ -1,0 +1,111 @@
+//! The command line. Apart from `serve` and `check`, every command is a client of the socket.
+
+mod args;
+mod client;
+mod exit;
+mod inspect;
+mod link;
+mod log;
+mod operate;
+mod render;
+mod results;
+mod serve;
+mod work;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use rienda_actors::job::{self, State};
+use rienda_actors::store::Filter;
+use tracing::level_filters::LevelFilter;
+
+use self::args::{Among, Cli, Command, Dead};
+use self::client::Client;
+use self::exit::{Exit, Result};
+use self::render::Style;
+use self::work::Mode;
+use crate::{config, text};
+
+pub async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    log::init(&cli.global, if matches!(cli.command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::WARN });
+    match run(cli).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(exit) => {
+            if !matches!(exit, Exit::NotDone) {
+                log::note(exit.to_string());
+            }
+            exit.code()
+        }
+    }
+}
+
+async fn run(Cli { global, command }: Cli) -> Result {
+    let config_path = config::locate(global.config.as_deref())?;
+    let context = &Context { config_path, is_config_chosen: global.config.is_some(), json: global.json };
+    match command {
+        Command::Run(work) => work::submit(context, work, Mode::Run).await,
+        Command::Submit { work, wait } => {
+            work::submit(context, work, if wait { Mode::Wait } else { Mode::Queue }).await
+        }
+        Command::Serve => serve::serve(context).await,
+        Command::Check => serve::check(context),
+        Command::Status => inspect::status(context).await,
+        Command::Jobs { state, among } => inspect::jobs(context, Filter { state, ..among.into() }).await,
+        Command::Show { id } => inspect::show(context, &id).await,
+        Command::Wait { id } => inspect::wait(context, id).await,
+        Command::Events { job, task, kind } => {
+            inspect::events(context, [("job", job), ("task", task), ("kind", kind)]).await
+        }
+        Command::Cancel { id } => operate::command(context, &id, job::Command::Cancel).await,
+        Command::Resolve(resolve) => operate::resolve(context, resolve).await,
+        Command::Approve(it) => operate::command(context, &it.id, job::Command::Approve { call: it.call }).await,
+        Command::Reject { call: it, why } => {
+            operate::command(context, &it.id, job::Command::Reject { call: it.call, why }).await
+        }
+        Command::Dead(Dead::List { ids, .. }) if !ids.is_empty() => inspect::these(context, &ids).await,
+        Command::Dead(Dead::List { among, .. }) => {
+            inspect::jobs(context, Filter { state: Some(State::Dead), ..among.into() }).await
+        }
+        Command::Dead(Dead::Retry { chosen, model, wait }) => operate::retry(context, chosen, model, wait).await,
+        Command::Dead(Dead::Discard(chosen)) => operate::discard(context, chosen).await,
+        Command::Provider(action) => operate::provider(context, action).await,
+        Command::Reload => operate::reload(context).await,
+    }
+}
+
+impl From<Among> for Filter {
+    fn from(Among { reason, task, thread, batch }: Among) -> Self {
+        Self { id: None, state: None, reason, task, thread, batch }
+    }
+}
+
+/// What every command knows.
+struct Context {
+    config_path: PathBuf,
+    is_config_chosen: bool,
+    json: bool,
+}
+
+impl Context {
+    fn client(&self) -> Result<Client> {
+        Client::new(&config::state_dir(&self.config_path)?)
+    }
+
+    fn style(&self, for_people: Style) -> Style {
+        if self.json { Style::Json } else { for_people }
+    }
+
+    fn print(&self, value: &impl serde::Serialize, for_people: impl FnOnce() -> String) -> Result {
+        let shown = if self.json { render::json(value) } else { text::printable(for_people().trim_end()) };
+        Ok(writeln!(std::io::stdout(), "{shown}")?)
+    }
+
+    /// How a command that is offered for pasting begins.
+    fn command_prefix(&self) -> String {
+        let config = text::shell_word(&self.config_path.display().to_string());
+        if self.is_config_chosen { format!("rienda --config {config}") } else { "rienda".into() }
+    }
+}

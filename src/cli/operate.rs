@@ -1,0 +1,98 @@
+//! Commands that change jobs, providers or the daemon.
+
+use rienda_actors::job::{Command, JobId, State};
+use rienda_actors::lane::{LaneId, LaneStatus};
+use rienda_actors::store::Group;
+use serde_json::json;
+
+use super::args::{Chosen, Provider, Resolve};
+use super::exit::{Exit, Result};
+use super::link::Link;
+use super::render::{self, Printer, Style};
+use super::results::Results;
+use super::{Context, log};
+use crate::server::view::{Changed, ForDead, Job, Reloaded};
+use crate::text::count;
+
+pub async fn command(context: &Context, id: &JobId, command: Command) -> Result {
+    let job: Job = context.client()?.post(&["jobs", id.as_str(), "commands"], &command).await?;
+    match (command, job.state) {
+        (Command::Cancel, State::Held) => log::note("It is cancelled once its hold is settled."),
+        (Command::Cancel, State::Queued | State::Running) => {
+            log::note("It is cancelled once its calls have settled and its steps are undone.")
+        }
+        _ => {}
+    }
+    Printer::new(context.style(Style::Line)).finish_with(&job)
+}
+
+pub async fn resolve(context: &Context, resolve: Resolve) -> Result {
+    let call = resolve.call.call;
+    let verdict = match resolve {
+        Resolve { ran: true, result, .. } => Command::Ran { call, result },
+        Resolve { not_run: true, .. } => Command::NotRun { call },
+        _ => Command::Fail { call },
+    };
+    command(context, &resolve.call.id, verdict).await
+}
+
+/// Returns the jobs that were changed, and the last refusal if any was not.
+async fn for_dead(link: &mut Link, chosen: Chosen, command: Command) -> Result<(Vec<JobId>, Result)> {
+    if chosen.ids.is_empty() {
+        let request = ForDead { filter: chosen.among.into(), command };
+        return Ok((link.once(async |client| client.post::<Changed>(&["dead"], &request).await).await?.jobs, Ok(())));
+    }
+    let (mut changed, mut outcome) = (Vec::new(), Ok(()));
+    for id in chosen.ids {
+        match link.once(async |client| client.post::<Job>(&["jobs", id.as_str(), "commands"], &command).await).await {
+            Ok(job) => changed.push(job.id),
+            Err(refusal @ Exit::Refused(_)) => {
+                log::note(refusal.to_string());
+                outcome = Err(Exit::NotDone);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((changed, outcome))
+}
+
+fn report(context: &Context, verb: &str, jobs: &[JobId]) -> Result {
+    context.print(&json!({verb: jobs.len(), "jobs": jobs}), || format!("{} {verb}.", count(jobs.len() as u64, "job")))
+}
+
+pub async fn discard(context: &Context, chosen: Chosen) -> Result {
+    let (jobs, outcome) = for_dead(&mut Link::new(context, false)?, chosen, Command::Discard).await?;
+    report(context, "discarded", &jobs).and(outcome)
+}
+
+pub async fn retry(context: &Context, chosen: Chosen, model: Option<LaneId>, wait: bool) -> Result {
+    let mut link = Link::new(context, wait)?;
+    let again = chosen.among.batch.as_ref().map(|batch| format!("--batch {}", crate::text::shell_word(batch)));
+    let outcome = async {
+        let (jobs, outcome) = for_dead(&mut link, chosen, Command::Retry { model }).await?;
+        if !wait || jobs.is_empty() {
+            return report(context, "retried", &jobs).and(outcome);
+        }
+        let results = Results::new(context, context.style(Style::Result), Some(jobs.len() as u64));
+        results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
+    };
+    let outcome = outcome.await;
+    link.close().await;
+    outcome
+}
+
+pub async fn provider(context: &Context, action: Provider) -> Result {
+    let (name, action, done) = match &action {
+        Provider::Pause { name } => (name, "pause", "paused"),
+        Provider::Resume { name } => (name, "resume", "resumed"),
+    };
+    let lanes: Vec<LaneStatus> = context.client()?.post(&["providers", name, action], &()).await?;
+    let told = || format!("Provider {name} is {done}.\n{}", render::lanes(&lanes));
+    context.print(&json!({"provider": name, "paused": action == "pause", "lanes": lanes}), told)
+}
+
+pub async fn reload(context: &Context) -> Result {
+    let reloaded: Reloaded = context.client()?.post(&["reload"], &()).await?;
+    reloaded.warnings.iter().for_each(|warning| log::note(format!("note: {warning}")));
+    context.print(&reloaded, || "The daemon has taken up the config.".into())
+}

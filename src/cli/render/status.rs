@@ -1,0 +1,73 @@
+//! `status`, for a person.
+
+use comfy_table::{ContentArrangement, Table, presets};
+use rienda_actors::job::State;
+use rienda_actors::lane::{LaneState, LaneStatus, LimitStatus};
+
+use crate::intake::schedule::ScheduleStatus;
+use crate::server::view::Status;
+
+pub fn status(status: &Status) -> String {
+    let counts: Vec<_> = status.jobs.iter().map(|(state, jobs)| format!("{jobs} {state}")).collect();
+    let mut parts = vec![format!("Jobs: {}", counts.join(", "))];
+    // A tool that has nothing to report would only bury those that have.
+    let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
+    parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
+    parts.push(schedules(&status.schedules));
+    let hints = [
+        (State::Held, "Held jobs wait for you: rienda jobs --state held"),
+        (State::Dead, "To see why jobs died: rienda dead list"),
+    ];
+    parts.push(
+        hints
+            .iter()
+            .filter(|(state, _)| status.jobs.get(state) > Some(&0))
+            .map(|(_, hint)| *hint)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+pub fn lanes(lanes: &[LaneStatus]) -> String {
+    let rows = lanes.iter().map(|lane| {
+        let limits = lane.limits.iter().map(limit).chain(lane.ramp_rpm.map(|rpm| format!("ramp at {rpm} rpm")));
+        [
+            format!("{}/{}", lane.provider, lane.model),
+            lane.waits_for
+                .as_ref()
+                .map_or(lane.state.to_string(), |limit| format!("{}, waits for {limit}", lane.state)),
+            lane.rpm.to_string(),
+            lane.in_flight.to_string(),
+            limits.collect::<Vec<_>>().join("\n"),
+        ]
+    });
+    let messages = lanes.iter().filter_map(|lane| lane.message.as_ref()).map(|message| format!("\n\n{message}"));
+    table(["LANE", "STATE", "RPM", "IN FLIGHT", "LIMITS"], rows) + &messages.collect::<String>()
+}
+
+fn limit(LimitStatus { name, limit, source, used }: &LimitStatus) -> String {
+    format!("{}{limit} {name} ({source})", used.map(|used| format!("{used} of ")).unwrap_or_default())
+}
+
+fn schedules(schedules: &[ScheduleStatus]) -> String {
+    let rows = schedules.iter().map(|it| {
+        let skipped =
+            it.skips.last().map_or("0".into(), |last| format!("{}, last at {:.0}: {}", it.skipped, last.due, last.why));
+        [it.name.clone(), it.task.clone(), it.next_run.map_or("never".into(), |at| format!("{at:.0}")), skipped]
+    });
+    table(["SCHEDULE", "TASK", "NEXT RUN", "SKIPPED"], rows)
+}
+
+/// Nothing at all for no rows.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header)
+        .add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() { String::new() } else { table.trim_fmt() }
+}

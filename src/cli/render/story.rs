@@ -1,0 +1,166 @@
+//! A journal as a story.
+
+use rienda_actors::job::{Entry, Record, State, Then, Verdict};
+use rienda_actors::json::{clip, text};
+use rienda_actors::settings::Effect;
+use rienda_actors::time::{Period, Timestamp, between};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::server::view::Job;
+use crate::text::{count, one_line};
+
+/// Longer values are in `show --json`.
+const GLIMPSE: usize = 300;
+
+pub fn story(job: &Job) -> String {
+    let usage = job.usage;
+    let facts = [
+        ("job", Some(format!("{} ({})", job.id, job.task))),
+        ("state", Some(job.reason.map_or(job.state.to_string(), |reason| format!("{} ({reason})", job.state)))),
+        ("why", job.message.clone()),
+        ("created", Some(format!("{:.0}", job.created_at))),
+        ("took", job.finished_at.map(|end| Period(between(job.created_at, end)).to_string())),
+        ("key", job.key.clone()),
+        ("thread", job.thread.clone()),
+        ("batch", job.batch.clone()),
+        ("model", job.model.as_ref().map(ToString::to_string)),
+        ("fallback", job.fallback_from.as_ref().map(|model| format!("in place of {model}"))),
+        ("tokens", (usage.total() > 0).then(|| format!("{} in, {} out", usage.input_tokens, usage.output_tokens))),
+        ("input", Some(clip(&text(&job.input), 2000))),
+        ("output", (job.state == State::Done).then(|| text(&job.output).into_owned())),
+    ];
+    let facts = facts
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name:<9}{}\n", value?.replace('\n', "\n         "))));
+    let journal = job.journal.as_deref().unwrap_or_default();
+    let width = journal.iter().map(|entry| tell(entry).0.len()).max().unwrap_or(0);
+    let lines = journal.iter().map(|entry| {
+        let (step, what) = tell(entry);
+        format!("{}  {step:<width$}  {}\n", clock(entry.at), one_line(&what))
+    });
+    format!("{}\n{}\n{}", facts.collect::<String>(), lines.collect::<String>(), next_steps(job, journal))
+}
+
+/// One line of `events`.
+pub fn event(event: &Value) -> String {
+    let Ok(entry) = Entry::deserialize(event) else {
+        return format!("({} events were missed, because this reader fell behind)", event["events"]);
+    };
+    let (step, what) = tell(&entry);
+    format!(
+        "{}  {}  {}  {}",
+        clock(entry.at),
+        text(&event["job"]),
+        text(&event["task"]),
+        one_line(format!("{step} {what}").trim())
+    )
+}
+
+fn clock(at: Timestamp) -> impl std::fmt::Display {
+    at.strftime("%H:%M:%S%.3f")
+}
+
+fn glimpse(value: &Value) -> String {
+    clip(&text(value), GLIMPSE)
+}
+
+/// A record's step, and what happened there.
+fn tell(entry: &Entry) -> (&str, String) {
+    match &entry.record {
+        Record::Recalled { step, history, .. } => {
+            (step, format!("recalled {} of its thread", count(history.len() as u64, "exchange")))
+        }
+        Record::Asked { step, model, instead_of: None } => (step, format!("asked {model}")),
+        Record::Asked { step, model, instead_of: Some(first) } => {
+            (step, format!("asked {model}, as the fallback for {first}"))
+        }
+        Record::Answered { step, answer, .. } => {
+            let said =
+                Some(&answer.text).filter(|text| !text.is_empty()).map(|text| format!("said: {}", clip(text, GLIMPSE)));
+            let wants = answer.calls.iter().map(|call| format!("wants {}", call.name));
+            (
+                step,
+                said.into_iter()
+                    .chain(wants)
+                    .reduce(|all, next| format!("{all}; {next}"))
+                    .unwrap_or("said nothing".into()),
+            )
+        }
+        Record::Planned { step, tool, args, call_id, .. } => {
+            (step, format!("{tool} {} (call id {call_id})", glimpse(args)))
+        }
+        Record::Sent { step, effect: Effect::None } => (step, "sent".into()),
+        Record::Sent { step, effect } => (step, format!("sent (effect: {effect})")),
+        Record::Returned { step, result } => (step, format!("returned {}", glimpse(result))),
+        Record::Borrowed { step, from, result } => {
+            (step, format!("not sent, as call {from} had the same key and returned {}", glimpse(result)))
+        }
+        Record::Failed { step, fault, free, then, .. } => {
+            let request = fault.request_id.as_ref().map(|id| format!(" (request id {id})")).unwrap_or_default();
+            let then = match then {
+                Then::RetryAt(_) if *free => "waits for its lane, at no cost".into(),
+                Then::RetryAt(at) => format!("next try in {}", Period(between(entry.at, *at))),
+                Then::Refused => "refused".into(),
+                Then::GaveUp => "given up".into(),
+                Then::InDoubt => "in doubt".into(),
+            };
+            (step, format!("failed ({}): {}{request}; {then}", fault.class, clip(&fault.to_string(), GLIMPSE)))
+        }
+        Record::Interrupted { step } => (step, "cut off before its answer came".into()),
+        Record::Withdrawn { step } => (step, "not sent after all, because its lane stalled".into()),
+        Record::Approved { step } => (step, "approved".into()),
+        Record::Rejected { step, why } => (step, format!("not sent: {why}")),
+        Record::Resolved { step, verdict, by_check } => {
+            let found = match verdict {
+                Verdict::Ran(result) => format!("it ran, and returned {}", glimpse(result)),
+                Verdict::NotRun => "it did not run".into(),
+                Verdict::Fail => "the step fails".into(),
+            };
+            (step, format!("{} says {found}", if *by_check { "its check" } else { "an operator" }))
+        }
+        Record::Skipped { step, why, .. } => (step, format!("optional, and skipped: {why}")),
+        Record::Held(hold) => (&hold.step, format!("held ({})", hold.reason)),
+        Record::CancelAsked => ("", "asked to cancel".into()),
+        Record::Aborted(abort) => ("", format!("goes no further: {}", abort.message)),
+        Record::Finished { state, reason, .. } => {
+            ("", reason.map_or(state.to_string(), |reason| format!("{state} ({reason})")))
+        }
+        Record::Retried { .. } => ("", "retried by an operator".into()),
+        Record::Rewound { undone } if undone.is_empty() => ("", "resumes at the step that failed".into()),
+        Record::Rewound { undone } => ("", format!("runs again what was undone: {}", undone.join(", "))),
+        Record::Crashed { message, .. } => ("", format!("crash: {message}")),
+    }
+}
+
+/// The exact call that holds the job, and the commands to choose from.
+fn next_steps(job: &Job, journal: &[Entry]) -> String {
+    let id = &job.id;
+    let hold =
+        journal.iter().rev().find_map(|entry| if let Record::Held(hold) = &entry.record { Some(hold) } else { None });
+    let Some(hold) = hold.filter(|_| job.state == State::Held) else {
+        return if job.state == State::Dead {
+            format!("To resume it at the step that failed: rienda dead retry {id}")
+        } else {
+            String::new()
+        };
+    };
+    let call = journal.iter().rev().find_map(|entry| match &entry.record {
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
+            Some(format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id}\n\n"))
+        }
+        _ => None,
+    });
+    let choices: &[_] = match hold.reason {
+        rienda_actors::fault::Reason::Approval => &[("approve", "", "run it"), ("reject", "", "refuse it")],
+        _ => &[
+            ("resolve", "--ran", "it ran: go on (--result JSON gives what it returned)"),
+            ("resolve", "--not-run", "it did not: send it again"),
+            ("resolve", "--fail", "fail the step without sending it"),
+        ],
+    };
+    let choices = choices
+        .iter()
+        .map(|(command, flag, what)| format!("  {:<46} # {what}\n", format!("rienda {command} {id} {flag}")));
+    format!("{}Choose one:\n{}", call.unwrap_or_default(), choices.collect::<String>())
+}

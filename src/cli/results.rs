@@ -1,0 +1,121 @@
+//! Waits for jobs, prints them in order, and says what became of them.
+
+use futures_util::{FutureExt, StreamExt};
+use indicatif::ProgressBar;
+use reqwest::Method;
+use rienda_actors::job::State;
+use rienda_actors::store::{Counts, Group};
+
+use super::client::{self, Client};
+use super::exit::{Exit, Result};
+use super::link::Link;
+use super::render::{Printer, Style, tally};
+use super::{Context, log};
+use crate::server::view::{Follow, Frame, Job};
+
+pub struct Results<'a> {
+    context: &'a Context,
+    printer: Printer,
+    bar: Option<ProgressBar>,
+    counts: Counts,
+    /// The first job that is dead or cancelled.
+    first_failed: Option<Box<Job>>,
+    stuck: Vec<String>,
+    was_hosting: bool,
+}
+
+impl<'a> Results<'a> {
+    /// `jobs` is how many there will be, if a progress bar is wanted.
+    pub fn new(context: &'a Context, style: Style, jobs: Option<u64>) -> Self {
+        let (printer, bar) = (Printer::new(style), jobs.map(log::progress_bar));
+        Self { context, printer, bar, counts: Counts::new(), first_failed: None, stuck: Vec::new(), was_hosting: false }
+    }
+
+    pub async fn follow(mut self, link: &mut Link, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
+        for group in groups {
+            let mut follow = Follow { group, after: 0 };
+            let outcome = link.resuming(async |client| self.read(client, &mut follow).await).await;
+            self.printer.flush()?;
+            outcome?;
+        }
+        (self.bar, self.was_hosting) = (None, link.is_hosting());
+        Ok(self)
+    }
+
+    async fn read(&mut self, client: &Client, follow: &mut Follow) -> Result {
+        let mut lines = client.lines(client.request(Method::POST, &["follow"]).json(follow)).await?;
+        loop {
+            // Results are written in bulk, but never held back while the next is waited for.
+            let line = match lines.next().now_or_never() {
+                Some(line) => line,
+                None => self.printer.flush().map(|()| lines.next())?.await,
+            };
+            match client::parse(line.ok_or_else(|| Exit::Disconnected("its answer broke off".into()))??.as_bytes())? {
+                Frame::Job { cursor, job } => {
+                    follow.after = cursor;
+                    self.take(job)?;
+                }
+                Frame::Progress(counts) => self.show_progress(&counts),
+                Frame::End { stuck } => {
+                    self.stuck.extend(stuck);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, job: Box<Job>) -> Result {
+        self.printer.print(&job)?;
+        *self.counts.entry(job.state).or_default() += 1;
+        if let Some(bar) = &self.bar {
+            bar.set_position(bar.position().max(self.counts.values().sum()));
+        }
+        if matches!(job.state, State::Dead | State::Cancelled) && self.first_failed.is_none() {
+            self.first_failed = Some(job);
+        }
+        Ok(())
+    }
+
+    fn show_progress(&self, counts: &Counts) {
+        if let Some(bar) = &self.bar {
+            bar.set_position(counts.iter().filter(|(state, _)| state.is_finished()).map(|(_, jobs)| jobs).sum());
+            bar.set_message(tally(counts));
+        }
+    }
+
+    pub fn has(&self, state: State) -> bool {
+        self.counts.contains_key(&state)
+    }
+
+    pub fn all_finished(&self) -> bool {
+        self.counts.keys().all(|state| state.is_finished())
+    }
+
+    /// `retry` chooses the dead jobs, where there may be more than one.
+    pub fn conclude(self, retry: Option<String>) -> Result {
+        let (jobs, rienda) = (self.counts.values().sum::<u64>(), self.context.command_prefix());
+        if jobs > 1 {
+            log::note(format!("{jobs} jobs: {}.", tally(&self.counts)));
+        }
+        if let Some(job) = &self.first_failed {
+            let reason = job.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+            log::note(format!(
+                "Job {} is {}{reason}: {}",
+                job.id,
+                job.state,
+                job.message.as_deref().unwrap_or_default()
+            ));
+            if let Some(which) = retry.or((job.state == State::Dead).then(|| job.id.to_string())) {
+                log::note(format!("To retry only what failed: {rienda} dead retry {which} --wait"));
+            }
+        }
+        if !self.all_finished() {
+            log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
+            self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
+            if self.was_hosting {
+                log::note(format!("Those commands need a daemon; start one with `{rienda} serve`."));
+            }
+        }
+        if self.counts.keys().all(|state| *state == State::Done) { Ok(()) } else { Err(Exit::NotDone) }
+    }
+}

@@ -1,0 +1,58 @@
+//! `serve` and `check`: the commands that read the whole config.
+
+use serde_json::json;
+
+use super::exit::{Exit, Result};
+use super::{Context, log};
+use crate::daemon::{Daemon, Folder, Loaded, Role, Signal, Signals, socket_path};
+use crate::text::count;
+
+pub async fn serve(context: &Context) -> Result {
+    let mut signals = Signals::register()?;
+    let loaded = Loaded::read(&context.config_path)?;
+    let (state_dir, listen) = (loaded.config.state_dir(), loaded.config.file.daemon.listen);
+    let taken = || format!("another daemon is using {}; `rienda status` shows it", state_dir.display());
+    let folder = Folder::lock(&state_dir)?.ok_or_else(|| Exit::Refused(taken()))?;
+    loaded.disabled.iter().for_each(|note| tracing::warn!("{note}"));
+    let mut daemon = Daemon::start(loaded, folder, Role::Service).await?;
+    tracing::info!(socket = %socket_path(&state_dir).display(), listen = listen.map(tracing::field::display), "ready");
+
+    loop {
+        let signal = tokio::select! {
+            signal = signals.next() => signal,
+            error = daemon.failed() => return Err(error.into()),
+        };
+        if signal == Signal::Stop {
+            break;
+        }
+        if let Err(error) = daemon.host.reload().await {
+            tracing::error!(why = %error, "the config was not reloaded, and nothing has changed");
+        }
+    }
+    tracing::info!("stopping once the calls in flight have settled; a second signal stops at once");
+    daemon.stop().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+pub fn check(context: &Context) -> Result {
+    let Loaded { config, setup, disabled, .. } = Loaded::read(&context.config_path)?;
+    let warnings: Vec<_> = config.advice(&setup.settings).iter().map(|problem| config.render(problem)).collect();
+    warnings.iter().for_each(|warning| log::note(format!("{warning}\n")));
+    disabled.iter().for_each(|note| log::note(format!("note: {note}")));
+    let (file, tasks) = (&config.file, setup.settings.tasks.keys().collect::<Vec<_>>());
+    let parts = [
+        (tasks.len(), "task"),
+        (file.providers.len(), "provider"),
+        (file.tools.len(), "tool"),
+        (file.mcp.len(), "MCP server"),
+        (file.webhooks.len(), "webhook"),
+        (file.schedules.len(), "schedule"),
+    ];
+    let parts = parts
+        .iter()
+        .filter(|(number, noun)| *number > 0 || *noun == "task")
+        .map(|(number, noun)| count(*number as u64, noun));
+    let told = || format!("{} is valid: {}.", config.path.display(), parts.collect::<Vec<_>>().join(", "));
+    context.print(&json!({"valid": true, "tasks": tasks, "warnings": warnings, "disabled": disabled}), told)
+}

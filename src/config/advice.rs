@@ -1,0 +1,82 @@
+//! Warnings about a config that is valid and unwise.
+
+use rienda_actors::definition::Definition;
+use rienda_actors::retry::Retry;
+use rienda_actors::settings::{Effect, Settings};
+use rienda_actors::time::Period;
+
+use super::Config;
+use super::problem::{Place, Problem};
+
+const MOST_ATTEMPTS: u32 = 6;
+
+pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
+    let mut problems = attempts(config);
+    problems.extend(grace(config));
+    for (name, definition) in &settings.tasks {
+        let table = if config.file.agents.contains_key(name) { "agents" } else { "workflows" };
+        problems.extend(deadline(config, settings, definition, Place::of(table).at(name)));
+    }
+    problems.extend(max_tokens(config, settings));
+    problems
+}
+
+fn attempts(config: &Config) -> Vec<Problem> {
+    let file = &config.file;
+    let at = |table, name: &String, retry: Retry| (Place::of(table).at(name).at("retry"), retry);
+    let steps = file.workflows.iter().flat_map(|(name, workflow)| {
+        let place = Place::of("workflows").at(name).at("steps");
+        workflow.steps.iter().enumerate().map(move |(index, step)| (place.at(index).at("retry"), step.retry))
+    });
+    let policies = [(Place::of("retry"), file.retry)]
+        .into_iter()
+        .chain(file.providers.iter().map(|(name, it)| at("providers", name, it.retry)))
+        .chain(file.tools.iter().map(|(name, it)| at("tools", name, it.retry)))
+        .chain(file.mcp.iter().map(|(name, it)| at("mcp", name, it.retry)))
+        .chain(steps);
+    let message =
+        format!("more than {MOST_ATTEMPTS} attempts mostly add load; behind an open breaker, jobs wait for free");
+    let too_many = policies.filter(|(_, retry)| retry.attempts() > MOST_ATTEMPTS);
+    too_many.map(|(place, _)| Problem::warning(place.at("attempts"), &message)).collect()
+}
+
+fn grace(config: &Config) -> Option<Problem> {
+    let (grace, (name, timeout)) = (config.file.daemon.shutdown_grace?, config.slowest_effect()?);
+    let message =
+        format!("`{name}` may take {timeout}, so a stop could leave its call in doubt; raise this above that");
+    (grace <= timeout).then(|| Problem::warning(Place::of("daemon").at("shutdown_grace"), message))
+}
+
+fn deadline(config: &Config, settings: &Settings, definition: &Definition, place: Place) -> Option<Problem> {
+    let deadline = definition.task.deadline()?;
+    let models = definition.all_agents().flat_map(|agent| agent.models());
+    let models =
+        models.filter_map(|model| Some((config.file.providers.get(model.provider())?.timeout, model.to_string())));
+    let tools =
+        definition.tool_names().into_iter().filter_map(|name| Some((Period(settings.tool(&name)?.timeout), name)));
+    let (timeout, name) = models.chain(tools).max()?;
+    let message = format!("one request to `{name}` may take {timeout}, and use up the deadline; lower its `timeout`");
+    (timeout >= deadline).then(|| Problem::warning(place.at("deadline"), message))
+}
+
+fn max_tokens(config: &Config, settings: &Settings) -> impl Iterator<Item = Problem> {
+    config.file.agents.iter().filter_map(|(name, agent)| {
+        let limits = agent.models().map(|model| (settings.lane(&settings.pooled(model)).limits, model));
+        let lowest = limits
+            .filter_map(|(it, model)| Some(([it.tpm, it.output_tpm, it.tpd].into_iter().flatten().min()?, model)));
+        let (limit, model) = lowest.min()?;
+        let message =
+            format!("this is more than the whole token limit of `{model}` ({limit}), so it may refuse every request");
+        let is_over = u64::from(agent.max_tokens?.get()) > limit.get();
+        is_over.then(|| Problem::warning(Place::of("agents").at(name).at("max_tokens"), message))
+    })
+}
+
+impl Config {
+    /// The tool or MCP server with an effect that may take longest.
+    pub(super) fn slowest_effect(&self) -> Option<(&String, Period)> {
+        let tools = self.file.tools.iter().filter(|(_, tool)| tool.effect != Effect::None);
+        let servers = self.file.mcp.iter().map(|(name, server)| (name, server.timeout));
+        tools.map(|(name, tool)| (name, tool.timeout)).chain(servers).max_by_key(|(_, timeout)| *timeout)
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds, reads and checks the config file.
+
+mod advice;
+pub mod file;
+mod problem;
+pub mod secret;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rienda_actors::settings::Settings;
+use serde::Deserialize;
+
+use self::file::File;
+use self::problem::Problem;
+pub use self::settings::{Disabled, unusable};
+
+const LARGEST_CONFIG: u64 = 4 << 20;
+const USUAL_PLACES: [&str; 2] = ["config.toml", "/etc/rienda/config.toml"];
+
+/// Ready to print, with every fault at its line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+pub struct Config {
+    pub path: PathBuf,
+    source: String,
+    pub file: File,
+}
+
+/// `chosen` comes from `--config` or `$RIENDA_CONFIG`.
+pub fn locate(chosen: Option<&Path>) -> Result<PathBuf, ConfigError> {
+    let usual = || USUAL_PLACES.iter().map(Path::new).find(|path| path.exists());
+    let missing =
+        || ConfigError("error: there is no config.toml here or in /etc/rienda; name one with --config FILE".into());
+    chosen.or_else(usual).map(Path::to_owned).ok_or_else(missing)
+}
+
+/// The state folder, read without judging the rest, so that a slip in the file locks nobody out of
+/// the daemon that is running.
+pub fn state_dir(path: &Path) -> Result<PathBuf, ConfigError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Outline {
+        daemon: Daemon,
+    }
+    #[derive(Default, Deserialize)]
+    struct Daemon {
+        state_dir: Option<PathBuf>,
+    }
+    let outline: Outline = parse(path, &read(path)?)?;
+    Ok(folder(path).join(outline.daemon.state_dir.unwrap_or(file::Daemon::default().state_dir)))
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+fn read(path: &Path) -> Result<String, ConfigError> {
+    let unreadable = |error| ConfigError(format!("error: cannot read the config {}: {error}", path.display()));
+    crate::text::read_file(path, LARGEST_CONFIG).map_err(unreadable)
+}
+
+fn parse<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> Result<T, ConfigError> {
+    toml::from_str(source).map_err(|error| ConfigError(Problem::from_toml(&error).render(path, source)))
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(path, read(path)?)
+    }
+
+    pub fn parse(path: &Path, source: String) -> Result<Self, ConfigError> {
+        let config = Self { path: path.to_owned(), file: parse(path, &source)?, source };
+        let errors: Vec<_> = validate::validate(&config.file).iter().map(|problem| config.render(problem)).collect();
+        if errors.is_empty() { Ok(config) } else { Err(ConfigError(errors.join("\n\n"))) }
+    }
+
+    pub fn render(&self, problem: &Problem) -> String {
+        problem.render(&self.path, &self.source)
+    }
+
+    /// Where relative paths start.
+    pub fn folder(&self) -> PathBuf {
+        let folder = Path::new(".").join(folder(&self.path));
+        std::path::absolute(&folder).unwrap_or(folder)
+    }
+
+    /// Relative if the config's path was, since the path of a socket must be short.
+    pub fn state_dir(&self) -> PathBuf {
+        folder(&self.path).join(&self.file.daemon.state_dir)
+    }
+
+    pub fn shutdown_grace(&self) -> Duration {
+        let slowest = self.slowest_effect().map(|(_, timeout)| timeout.0).unwrap_or_default();
+        let enough = slowest.max(Duration::from_secs(30)) + Duration::from_secs(5);
+        self.file.daemon.shutdown_grace.map_or(enough, |grace| grace.0)
+    }
+
+    pub fn settings(&self, disabled: &Disabled) -> Settings {
+        settings::settings(&self.file, disabled)
+    }
+
+    pub fn advice(&self, settings: &Settings) -> Vec<Problem> {
+        advice::advise(self, settings)
+    }
+}

@@ -1,0 +1,106 @@
+//! From the file's tables to the policies that the actors follow.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rienda_actors::definition::{Definition, Task, ToolSpec};
+use rienda_actors::lane::{LaneId, LanePolicy, Limits, TOOLS};
+use rienda_actors::settings::{Effect, ProviderPolicy, Settings, ToolPolicy};
+
+use super::file::{File, Mcp, McpTool, Provider};
+
+/// Why each provider, and each lane of a tool, cannot be used.
+pub struct Disabled {
+    pub providers: BTreeMap<String, String>,
+    pub tools: BTreeMap<String, String>,
+}
+
+pub fn settings(file: &File, disabled: &Disabled) -> Settings {
+    let providers =
+        file.providers.iter().map(|(name, it)| (name.clone(), provider(file, it, disabled.providers.get(name))));
+    Settings {
+        max_running: file.daemon.max_running.get(),
+        providers: providers.chain([(TOOLS.to_owned(), tool_lanes(file, disabled))]).collect(),
+        tools: tools(file),
+        tasks: tasks(file),
+    }
+}
+
+fn provider(file: &File, provider: &Provider, disabled: Option<&String>) -> ProviderPolicy {
+    let lane = |limits: Limits| LanePolicy {
+        limits: limits.over(provider.limits),
+        ramp: provider.ramp.or_on(),
+        breaker: provider.breaker.or_on(),
+        day_zone: crate::models::day_zone(provider),
+        disabled: disabled.cloned(),
+    };
+    let models = provider.models.iter().map(|(name, model)| (name.clone(), lane(model.limits)));
+    let pools = provider.pools.iter().map(|(name, pool)| (name.clone(), lane(pool.limits)));
+    let members =
+        provider.pools.iter().flat_map(|(name, pool)| pool.models.iter().map(move |it| (it.clone(), name.clone())));
+    ProviderPolicy {
+        lane: lane(Limits::default()),
+        lanes: models.chain(pools).collect(),
+        pools: members.collect(),
+        retry: provider.retry.over(file.retry),
+    }
+}
+
+fn tool_lanes(file: &File, disabled: &Disabled) -> ProviderPolicy {
+    let tools = file.tools.iter().map(|(name, it)| (name, it.limits, it.ramp, it.breaker));
+    let servers = file.mcp.iter().map(|(name, it)| (name, it.limits, it.ramp, it.breaker));
+    let lanes = tools.chain(servers).map(|(name, limits, ramp, breaker)| {
+        let disabled = disabled.tools.get(name).cloned();
+        (name.clone(), LanePolicy { limits, ramp: ramp.or_off(), breaker: breaker.or_on(), day_zone: None, disabled })
+    });
+    ProviderPolicy { lanes: lanes.collect(), retry: file.retry, ..ProviderPolicy::default() }
+}
+
+fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
+    let mut tools = BTreeMap::new();
+    for (name, tool) in &file.tools {
+        let (check, key) = (tool.check.clone(), tool.key.clone());
+        let (effect, timeout, retry) = (Some(tool.effect), tool.timeout.0, tool.retry.over(file.retry));
+        tools.insert(name.clone(), ToolPolicy { effect, timeout, check, key, approval: tool.approval, retry });
+    }
+    let mcp_tool = |server: &Mcp, tool: &McpTool| ToolPolicy {
+        effect: tool.effect.or(server.effect).or((!server.trust_hints).then_some(Effect::Once)),
+        timeout: server.timeout.0,
+        check: tool.check.clone(),
+        key: tool.key.clone(),
+        approval: tool.approval.unwrap_or(server.approval),
+        retry: tool.retry.over(server.retry).over(file.retry),
+    };
+    for (name, server) in &file.mcp {
+        tools.insert(format!("{name}.*"), mcp_tool(server, &McpTool::default()));
+        tools.extend(server.tools.iter().map(|(own, tool)| (format!("{name}.{own}"), mcp_tool(server, tool))));
+    }
+    tools
+}
+
+fn tasks(file: &File) -> BTreeMap<String, Arc<Definition>> {
+    let specs = file.tools.iter().map(|(name, tool)| {
+        (
+            name.clone(),
+            ToolSpec { description: tool.description.clone(), parameters: tool.parameters.clone(), hint: None },
+        )
+    });
+    let specs = specs.collect();
+    let agents = file.agents.iter().map(|(name, agent)| (name, Task::Agent(Box::new(agent.clone()))));
+    let workflows = file.workflows.iter().map(|(name, workflow)| (name, Task::Workflow(Box::new(workflow.clone()))));
+    agents
+        .chain(workflows)
+        .map(|(name, task)| (name.clone(), Arc::new(Definition::new(task, &file.agents, &specs))))
+        .collect()
+}
+
+/// Why a job of this definition could not run under these settings.
+pub fn unusable(definition: &Definition, settings: &Settings) -> Option<String> {
+    let why = |lane: &LaneId| settings.lane(&settings.pooled(lane)).disabled;
+    let mut agents = definition.all_agents().filter(|agent| agent.models().all(|model| why(model).is_some()));
+    let model = agents.find_map(|agent| {
+        Some(format!("the provider `{}` is disabled: {}", agent.model.provider(), why(&agent.model)?))
+    });
+    let tool = |name: &String| Some(format!("the tool `{name}` is disabled: {}", why(&LaneId::of_tool(name))?));
+    model.or_else(|| definition.tool_names().iter().find_map(tool))
+}

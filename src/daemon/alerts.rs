@@ -1,0 +1,133 @@
+//! Delivers the alerts that the store holds: the first of a topic at once, and a flood as a count.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use rienda_actors::Engine;
+use rienda_actors::store::Unsent;
+use rienda_actors::time::{MINUTE, between};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::Host;
+use crate::config::file;
+use crate::config::secret::Secrets;
+use crate::http::{self, Broken};
+use crate::tools::process::{self, Launcher};
+
+/// The least time between two alerts of one topic.
+const QUIET: Duration = MINUTE;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+pub enum Sink {
+    Url(Url, HeaderMap),
+    Command(Launcher, Vec<String>),
+}
+
+impl Sink {
+    pub fn new(config: &file::Alerts, folder: PathBuf) -> Result<Self, String> {
+        let secrets = &mut Secrets::default();
+        Ok(match &config.url {
+            Some(url) => Self::Url(
+                http::parse_url(url.resolve(secrets)?.expose_secret())?,
+                http::headers(&config.headers, secrets)?,
+            ),
+            None => Self::Command(Launcher::new(folder, &config.env)?, config.command.clone().unwrap_or_default()),
+        })
+    }
+
+    async fn send(&self, unsent: &Unsent) -> Result<(), String> {
+        let mut body = json!(unsent.alert);
+        let more = if unsent.count > 1 { format!(" (and {} more like it)", unsent.count - 1) } else { String::new() };
+        let text = crate::text::printable(&format!("{}{more}", unsent.alert.text));
+        body["count"] = json!(unsent.count);
+        match self {
+            Self::Url(url, headers) => {
+                body["text"] = Value::String(for_chat(&text));
+                let request =
+                    http::client(url, TIMEOUT)?.post(url.clone()).headers(headers.clone()).json(&body).timeout(TIMEOUT);
+                let status = request.send().await.map_err(|error| Broken::new(error, TIMEOUT).fault.message)?.status();
+                status.is_success().then_some(()).ok_or_else(|| format!("the URL answered {status}"))
+            }
+            Self::Command(launcher, words) => {
+                body["text"] = Value::String(text);
+                let ran = process::run(launcher.command(words), format!("{body}\n").into(), TIMEOUT, 0).await;
+                let ran = ran.map_err(|error| format!("the command cannot start: {error}"))?;
+                let said = launcher.secrets.redact(&String::from_utf8_lossy(&ran.stderr));
+                ran.status
+                    .filter(|status| status.success())
+                    .map(drop)
+                    .ok_or_else(|| format!("the command failed: {}", said.trim()))
+            }
+        }
+    }
+}
+
+/// Slack reads `<!channel>` and `<url|label>` as markup, and a model may have written those. A lone
+/// `&` is harmless, and stays so that a command can be copied.
+fn for_chat(text: &str) -> String {
+    text.replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// Never returns.
+pub async fn deliver(host: &Host) {
+    let (mut stored, mut reloaded, mut retry) = (host.engine.alerts(), host.reloads(), FIRST_RETRY);
+    loop {
+        match send_due(host, QUIET).await {
+            Ok(next) => {
+                retry = FIRST_RETRY;
+                tokio::select! {
+                    _ = stored.changed() => {}
+                    _ = reloaded.changed() => {}
+                    () = tokio::time::sleep(next.unwrap_or(Duration::MAX)) => {}
+                }
+                // A flood is looked at a few times a second, and not once for each alert.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            Err(why) => {
+                tracing::warn!(why, "cannot deliver an alert; it is kept, and will be sent again");
+                tokio::time::sleep(retry).await;
+                retry = (retry * 2).min(MINUTE);
+            }
+        }
+    }
+}
+
+/// For a daemon that is about to stop, and may not be back for a day. It sends the counts too.
+pub async fn flush(host: &Host) {
+    match tokio::time::timeout(Duration::from_secs(3), send_due(host, Duration::ZERO)).await {
+        Ok(Ok(_)) => {}
+        _ => tracing::warn!("some alerts were not delivered; the next start sends them"),
+    }
+}
+
+/// Returns the time until the next is due.
+async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, String> {
+    let (engine, loaded): (&Engine, _) = (&host.engine, host.loaded());
+    // They wait for the secret that is missing.
+    let Ok(sink) = loaded.alerts.as_ref().map(Result::as_ref).transpose() else { return Ok(None) };
+    let (mut next, mut failure) = (None::<Duration>, None);
+    for unsent in engine.store().unsent_alerts().await.map_err(|error| error.to_string())? {
+        let wait = unsent.last_sent.map_or(Duration::ZERO, |last| between(engine.now(), last + quiet).min(quiet));
+        if !wait.is_zero() {
+            next = Some(next.map_or(wait, |next| next.min(wait)));
+            continue;
+        }
+        if let Some(sink) = sink
+            && let Err(why) = sink.send(&unsent).await
+        {
+            // One that the other end refuses must not hold up the rest.
+            failure = Some(why);
+            continue;
+        }
+        engine
+            .store()
+            .alerts_sent(&unsent.alert.topic(), unsent.count, engine.now())
+            .await
+            .map_err(|error| error.to_string())?;
+    }
+    failure.map_or(Ok(next), Err)
+}

@@ -1,0 +1,57 @@
+//! One reading of the config, with its secrets looked up and its adapters built.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rienda_actors::world::Setup;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::alerts::Sink;
+use crate::config::secret::Secrets;
+use crate::config::{Config, ConfigError, Disabled};
+use crate::intake::webhook::Hook;
+use crate::models::Providers;
+use crate::tools::Toolbox;
+
+pub struct Loaded {
+    pub config: Config,
+    pub setup: Setup,
+    pub token: Option<SecretString>,
+    /// `None` for one that is disabled.
+    pub hooks: BTreeMap<String, Option<Hook>>,
+    pub alerts: Option<Result<Sink, String>>,
+    /// Each entry that lacks a secret, and which.
+    pub disabled: Vec<String>,
+}
+
+impl Loaded {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        Config::load(path).map(Self::new)
+    }
+
+    pub fn new(config: Config) -> Self {
+        let (file, mut disabled) = (&config.file, Vec::new());
+        let mut note = |what: &str, why: &String| disabled.push(format!("{what} is disabled: {why}"));
+
+        let (models, tools) = (Providers::new(&file.providers), Toolbox::new(&config));
+        let lanes = Disabled { providers: models.disabled(), tools: tools.disabled() };
+        lanes.providers.iter().for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
+        lanes.tools.iter().for_each(|(name, why)| note(&format!("the tool `{name}`"), why));
+        let setup =
+            Setup { settings: Arc::new(config.settings(&lanes)), models: Arc::new(models), tools: Arc::new(tools) };
+
+        let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
+        let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
+        let token = token.filter(|token| !token.expose_secret().is_empty());
+        let hooks = file.webhooks.iter().map(|(name, hook)| {
+            (name.clone(), Hook::new(name, hook).inspect_err(|why| note(&format!("the webhook `{name}`"), why)).ok())
+        });
+        let hooks = hooks.collect();
+        let alerts = file
+            .alerts
+            .as_ref()
+            .map(|alerts| Sink::new(alerts, config.folder()).inspect_err(|why| note("[alerts]", why)));
+        Self { config, setup, token, hooks, alerts, disabled }
+    }
+}

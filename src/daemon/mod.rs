@@ -1,0 +1,157 @@
+//! Puts the daemon together, and takes it apart in good order.
+
+mod alerts;
+mod folder;
+mod loaded;
+mod retention;
+mod signals;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rienda_actors::Engine;
+use rienda_actors::time::{Period, Timestamp};
+use rienda_actors::world::{Clock, World};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use self::folder::{Folder, socket_path};
+pub use self::loaded::Loaded;
+pub use self::signals::{Signal, Signals};
+use crate::config::ConfigError;
+use crate::intake::schedule;
+use crate::server;
+use crate::store::Sqlite;
+
+struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
+
+/// What routes and background work share.
+pub struct Host {
+    pub engine: Engine,
+    loaded: watch::Sender<Arc<Loaded>>,
+    pub started_at: Timestamp,
+}
+
+impl Host {
+    pub fn loaded(&self) -> Arc<Loaded> {
+        self.loaded.borrow().clone()
+    }
+
+    fn reloads(&self) -> watch::Receiver<Arc<Loaded>> {
+        self.loaded.subscribe()
+    }
+
+    /// Reads the config again. If it is wrong, nothing changes.
+    pub async fn reload(&self) -> Result<Arc<Loaded>, ConfigError> {
+        let old = self.loaded();
+        let new = Arc::new(Loaded::read(&old.config.path)?);
+        let (was, is) = (&old.config.file.daemon, &new.config.file.daemon);
+        let fixed = [("state_dir", was.state_dir != is.state_dir), ("listen", was.listen != is.listen)];
+        if let Some((key, _)) = fixed.iter().find(|(_, has_changed)| *has_changed) {
+            return Err(ConfigError(format!("error: `{key}` has changed, which takes a restart")));
+        }
+        self.engine.reconfigure(new.setup.clone()).await;
+        self.loaded.send_replace(new.clone());
+        tracing::info!("config reloaded");
+        new.disabled.iter().for_each(|note| tracing::warn!("{note}"));
+        Ok(new)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Service,
+    /// Hosted by a command for as long as that runs. It opens no port and starts no schedule.
+    Guest,
+}
+
+pub struct Daemon {
+    pub host: Arc<Host>,
+    /// Ended first, so that nothing new begins during a stop.
+    background: JoinSet<()>,
+    servers: JoinSet<()>,
+    _folder: Folder,
+}
+
+impl Daemon {
+    pub async fn start(loaded: Loaded, folder: Folder, role: Role) -> anyhow::Result<Self> {
+        allow_many_connections();
+        let port = match loaded.config.file.daemon.listen.filter(|_| role == Role::Service) {
+            Some(address) => {
+                Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?)
+            }
+            None => None,
+        };
+        let world = World { store: Arc::new(Sqlite::open(&folder.database())?), clock: Arc::new(SystemClock) };
+        let socket = folder.bind()?;
+        let engine = Engine::start(world, loaded.setup.clone(), rand::make_rng()).await?;
+        let host = Arc::new(Host { started_at: engine.now(), engine, loaded: watch::Sender::new(Arc::new(loaded)) });
+
+        let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
+        servers.spawn(server::serve_socket(socket, host.clone()));
+        if let Some(port) = port {
+            servers.spawn(server::serve_port(port, host.clone()));
+        }
+        let shared = host.clone();
+        background.spawn(async move {
+            let schedules = async {
+                if role == Role::Service {
+                    keep_schedules(&shared).await;
+                }
+            };
+            tokio::join!(alerts::deliver(&shared), retention::enforce(&shared), schedules);
+        });
+        Ok(Self { host, background, servers, _folder: folder })
+    }
+
+    /// Returns only if a part that must always run has ended.
+    pub async fn failed(&mut self) -> anyhow::Error {
+        let part = tokio::select! {
+            () = self.host.engine.ended() => "the supervisor",
+            _ = self.background.join_next() => "its background work",
+            _ = self.servers.join_next() => "a server",
+        };
+        anyhow::anyhow!("{part} ended, which is a bug; the jobs are stored, and a restart resumes them")
+    }
+
+    /// Stops dispatch, and lets effects in flight settle. Requests are answered until the end.
+    pub async fn stop(mut self) {
+        self.background.shutdown().await;
+        let grace = self.host.loaded().config.shutdown_grace();
+        if tokio::time::timeout(grace, self.host.engine.wind_down()).await.is_err() {
+            tracing::warn!(grace = %Period(grace), "jobs were still active after `shutdown_grace`; the next start resumes them");
+        }
+        alerts::flush(&self.host).await;
+        self.servers.shutdown().await;
+        // No actor may outlive the lock.
+        self.host.engine.kill();
+        self.host.engine.ended().await;
+    }
+}
+
+async fn keep_schedules(host: &Host) {
+    let mut reloads = host.reloads();
+    loop {
+        let loaded = reloads.borrow_and_update().clone();
+        tokio::select! {
+            () = schedule::run_all(&host.engine, &loaded.config, host.started_at) => {}
+            _ = reloads.changed() => {}
+        }
+    }
+}
+
+/// Each request in flight has a socket, and the usual limit of 1,024 is less than `max_running` needs.
+fn allow_many_connections() {
+    let raise = |(soft, hard): (u64, u64)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65_536)), hard);
+    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,123 @@
+//! Outgoing HTTP, with the defaults that would break our promises turned off.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, ClientBuilder, Url};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::time::Period;
+use secrecy::ExposeSecret;
+
+use crate::config::file::Named;
+use crate::config::secret::{SecretText, Secrets};
+
+/// A server that closes an idle connection just as a request goes out leaves that request in doubt.
+/// Servers keep them for two seconds or more.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// A client that sends each request exactly once, and only to the URL that it was given.
+pub fn builder() -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("rienda/", env!("CARGO_PKG_VERSION")))
+        .retry(reqwest::retry::never())
+        // A redirect would turn a POST into a GET, or carry a key to another host.
+        .redirect(reqwest::redirect::Policy::none())
+        .pool_idle_timeout(IDLE)
+}
+
+/// A shared client for requests to `url` that may take `timeout`.
+pub fn client(url: &Url, timeout: Duration) -> Result<Client, String> {
+    type Kind = (bool, bool, Duration);
+    static CLIENTS: LazyLock<Mutex<HashMap<Kind, Client>>> = LazyLock::new(Mutex::default);
+    // Only a timeout while connecting proves that nothing was sent, so that one must come first.
+    let connect_timeout = (timeout * 4 / 5).min(Duration::from_secs(10));
+    let kind @ (is_tls, is_local, _) = (url.scheme() == "https", is_loopback(url), connect_timeout);
+    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(client) = clients.get(&kind) {
+        return Ok(client.clone());
+    }
+    let builder = builder().connect_timeout(connect_timeout);
+    // Plain HTTP must work on a host with no CA certificates.
+    let builder = if is_tls { builder } else { builder.tls_certs_only([]) };
+    let builder = if is_local { builder.no_proxy() } else { builder };
+    let client =
+        builder.build().map_err(|error| format!("cannot set up HTTPS; install ca-certificates: {}", cause(error)))?;
+    Ok(clients.entry(kind).or_insert(client).clone())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+/// The error does not repeat the URL, which may be a secret.
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err("a URL begins with http:// or https://".into()),
+        Err(error) => Err(format!("not a URL ({error}); write one like https://example.com/path")),
+    }
+}
+
+pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let invalid = || format!("the header `{name}` cannot hold a line break or a control character");
+    let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+    value.set_sensitive(true);
+    Ok((HeaderName::try_from(name).map_err(|_| invalid())?, value))
+}
+
+pub fn headers(written: &Named<SecretText>, secrets: &mut Secrets) -> Result<HeaderMap, String> {
+    written.iter().map(|(name, value)| header(name, value.resolve(secrets)?.expose_secret())).collect()
+}
+
+/// The innermost cause, which says most and holds no URL.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn Error), |error| Error::source(*error));
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// A request that got no whole answer.
+pub struct Broken {
+    pub fault: Fault,
+    /// False only if no connection was ever made.
+    pub may_have_arrived: bool,
+}
+
+impl Broken {
+    pub fn new(error: reqwest::Error, timeout: Duration) -> Self {
+        let may_have_arrived = !(error.is_connect() || error.is_builder());
+        let fault = match (may_have_arrived, error.is_timeout()) {
+            (true, true) => Fault::new(Class::Timeout, format!("no answer within {}", Period(timeout))),
+            (true, false) => Fault::new(Class::Network, format!("the connection broke: {}", cause(error))),
+            (false, _) => Fault::new(Class::Network, format!("cannot connect: {}", cause(error))),
+        };
+        Self { fault, may_have_arrived }
+    }
+}
+
+/// As much of a body as came, up to a limit.
+pub struct Body {
+    pub bytes: Vec<u8>,
+    pub is_over_limit: bool,
+    pub error: Option<reqwest::Error>,
+}
+
+pub async fn read_body(response: &mut reqwest::Response, limit: usize) -> Body {
+    let mut body = Body { bytes: Vec::new(), is_over_limit: false, error: None };
+    while !body.is_over_limit && body.error.is_none() {
+        match response.chunk().await {
+            Ok(Some(chunk)) => {
+                let room = limit - body.bytes.len();
+                body.is_over_limit = chunk.len() > room;
+                body.bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
+            }
+            Ok(None) => break,
+            Err(error) => body.error = Some(error),
+        }
+    }
+    body
+}

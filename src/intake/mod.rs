@@ -1,0 +1,107 @@
+//! The ways in which work arrives. Each stores its jobs before it says yes, and makes one job of one
+//! event however often that comes.
+
+pub mod batch;
+pub mod rows;
+pub mod schedule;
+pub mod webhook;
+
+use std::sync::Arc;
+
+use rienda_actors::definition::Definition;
+use rienda_actors::job::JobId;
+use rienda_actors::lane::{LaneId, TOOLS};
+use rienda_actors::settings::Settings;
+use rienda_actors::store::{Clash, Keyed, NewJob, StoreError};
+use rienda_actors::{Engine, json};
+use serde_json::Value;
+
+pub use self::schedule::Cron;
+pub use self::webhook::Platform;
+use crate::text::{self, did_you_mean};
+
+/// About two million tokens.
+pub const LARGEST_INPUT: usize = 8 << 20;
+/// For keys, threads and batches.
+pub const LONGEST_NAME: usize = 512;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// The sender must change something.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Clash(#[from] Clash),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What is the same for all the jobs of one submission.
+#[derive(Clone)]
+pub struct Order {
+    pub task: String,
+    pub definition: Arc<Definition>,
+    pub priority: i32,
+}
+
+impl Order {
+    /// For work that nobody can send again. It is stored even if it cannot run yet, and waits.
+    pub fn unchecked(settings: &Settings, task: &str, priority: i32) -> Result<Self, Refusal> {
+        let Some(definition) = settings.tasks.get(task).cloned() else {
+            let hint = did_you_mean(task, settings.tasks.keys().map(String::as_str));
+            return Err(Refusal::Invalid(format!(
+                "the daemon's config has no task `{}`; {hint}",
+                json::clip(task, 80)
+            )));
+        };
+        Ok(Self { task: task.to_owned(), definition, priority })
+    }
+
+    pub fn new(settings: &Settings, task: &str, priority: i32, model: Option<LaneId>) -> Result<Self, Refusal> {
+        let mut order = Self::unchecked(settings, task, priority)?;
+        if let Some(model) = model {
+            check_provider(settings, model.provider())?;
+            if order.definition.all_agents().next().is_none() {
+                return Err(Refusal::Invalid(format!("`{task}` runs no agent, so it takes no model")));
+            }
+            order.definition = Arc::new((*order.definition).clone().with_model(model));
+        }
+        crate::config::unusable(&order.definition, settings).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
+    }
+
+    /// Returns the jobs, and how many of them are new.
+    pub async fn submit(&self, engine: &Engine, jobs: Vec<NewJob>) -> Result<(Vec<JobId>, u64), Refusal> {
+        let accepted =
+            engine.submit(&self.task, &self.definition, self.priority, None, jobs.into_iter().map(Ok)).await??;
+        Ok((accepted.jobs, accepted.created))
+    }
+}
+
+pub fn check_provider(settings: &Settings, name: &str) -> Result<(), Refusal> {
+    let known = settings.providers.keys().map(String::as_str).filter(|known| *known != TOOLS);
+    if known.clone().any(|known| known == name) {
+        return Ok(());
+    }
+    Err(Refusal::Invalid(format!("there is no provider `{}`; {}", json::clip(name, 80), did_you_mean(name, known))))
+}
+
+pub fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if (1..=LONGEST_NAME).contains(&name.len()) && !name.contains(char::is_control) {
+        return Ok(());
+    }
+    Err(format!("a {what} is 1 to {LONGEST_NAME} bytes long, with no control characters"))
+}
+
+/// The same `key` may come again only with the same input.
+pub fn new_job(id: JobId, input: &Value, key: Option<String>, thread: Option<String>) -> Result<NewJob, String> {
+    key.iter().try_for_each(|key| check_name("key", key))?;
+    thread.iter().try_for_each(|thread| check_name("thread", thread))?;
+    if json::too_deep(input) {
+        return Err(format!("the input is nested more than {} deep", json::MAX_DEPTH));
+    }
+    let written = input.to_string();
+    if written.len() > LARGEST_INPUT {
+        return Err(format!("the input is larger than {}", text::size(LARGEST_INPUT as u64)));
+    }
+    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: json::digest(input) }), thread, input: written })
+}

@@ -1,0 +1,198 @@
+//! Starts the runs of `[schedules.NAME]`.
+//!
+//! A run is a batch named after its schedule and its time. Starting it again after a crash finds
+//! that batch, so it fires once.
+
+#[cfg(test)]
+mod tests;
+mod timetable;
+
+use std::io::{Cursor, Read};
+use std::time::Duration;
+
+use rienda_actors::alert::{Alert, AlertKind};
+use rienda_actors::store::{self, Attach, Clash};
+use rienda_actors::time::{MINUTE, Timestamp, between};
+use rienda_actors::{Engine, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use self::timetable::Cron;
+use self::timetable::{Timetable, Turn};
+use super::batch::{Batch, LARGEST_FILE};
+use super::{Order, Refusal};
+use crate::config::Config;
+
+/// Between looks at a last run that is waited for, and at a store that failed.
+const PATIENCE: Duration = Duration::from_secs(1);
+const REMEMBERED_SKIPS: usize = 20;
+
+/// What a schedule has done. This is a stored format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// Every run through this time has been started or skipped.
+    handled: Timestamp,
+    pub last_batch: Option<String>,
+    pub skipped: u64,
+    /// The latest.
+    pub skips: Vec<Skip>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Skip {
+    pub due: Timestamp,
+    pub runs: u64,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScheduleStatus {
+    pub name: String,
+    pub task: String,
+    pub next_run: Option<Timestamp>,
+    pub last_batch: Option<String>,
+    pub skipped: u64,
+    pub skips: Vec<Skip>,
+}
+
+async fn history(engine: &Engine, name: &str) -> store::Result<Option<History>> {
+    let note = engine.store().note(&format!("schedule/{name}")).await?;
+    let unreadable = |error| store::StoreError(format!("the history of schedule {name} cannot be read: {error}"));
+    note.map(|note| serde_json::from_str(&note).map_err(unreadable)).transpose()
+}
+
+pub async fn statuses(engine: &Engine, config: &Config) -> store::Result<Vec<ScheduleStatus>> {
+    let mut statuses = Vec::new();
+    for (name, schedule) in &config.file.schedules {
+        let fresh = || History { handled: engine.now(), ..History::default() };
+        let History { handled, last_batch, skipped, skips } = history(engine, name).await?.unwrap_or_else(fresh);
+        let next_run = Timetable { name, schedule }.next_start(handled);
+        statuses.push(ScheduleStatus {
+            name: name.clone(),
+            task: schedule.run.clone(),
+            next_run,
+            last_batch,
+            skipped,
+            skips,
+        });
+    }
+    Ok(statuses)
+}
+
+/// Never returns.
+pub async fn run_all(engine: &Engine, config: &Config, up_since: Timestamp) {
+    let keep = async |name, schedule| {
+        let keeper = Keeper { engine, config, timetable: Timetable { name, schedule }, up_since };
+        loop {
+            let pause =
+                keeper.take_turn().await.inspect_err(|error| tracing::warn!(schedule = name, %error, "schedule waits"));
+            // Timers ignore a clock that is set, so a long sleep is taken in parts.
+            tokio::time::sleep(pause.unwrap_or(PATIENCE).min(MINUTE)).await;
+        }
+    };
+    futures_util::future::join_all(config.file.schedules.iter().map(|(name, schedule)| keep(name, schedule))).await;
+    std::future::pending().await
+}
+
+struct Keeper<'a> {
+    engine: &'a Engine,
+    config: &'a Config,
+    timetable: Timetable<'a>,
+    up_since: Timestamp,
+}
+
+impl Keeper<'_> {
+    /// Returns how long to sleep.
+    async fn take_turn(&self) -> store::Result<Duration> {
+        let (name, now) = (self.timetable.name, self.engine.now());
+        let Some(mut history) = history(self.engine, name).await? else {
+            // A new schedule has missed nothing.
+            return self.save(&History { handled: now, ..History::default() }, None).await;
+        };
+        let mut turn = self.timetable.turn(history.handled, self.up_since, false, now);
+        if let (Turn::Run(_), Some(batch)) = (&turn, &history.last_batch) {
+            let counts = self.engine.store().counts(Some(batch)).await?;
+            let is_busy = counts.iter().any(|(state, jobs)| !state.is_finished() && *jobs > 0);
+            turn = self.timetable.turn(history.handled, self.up_since, is_busy, now);
+        }
+        let mut alert = None;
+        match turn {
+            Turn::Sleep(until) => return Ok(until.map_or(MINUTE, |until| between(now, until))),
+            Turn::AwaitLastRun => return Ok(PATIENCE),
+            Turn::Skip { through, runs, why } => history.skip(name, through, runs, why.to_owned()),
+            Turn::Run(due) => match self.start(due).await {
+                // The batch exists with other rows: it was started before a crash, and the file has changed.
+                Ok(()) | Err(Refusal::Clash(Clash::Batch(_))) => {
+                    (history.handled, history.last_batch) = (due, Some(self.timetable.run_name(due)));
+                }
+                Err(Refusal::Store(error)) => return Err(error),
+                Err(refusal) => {
+                    let text =
+                        format!("The run of schedule {name} that was due at {due:.0} could not start: {refusal}");
+                    let task = Some(self.timetable.schedule.run.clone());
+                    alert = Some(Alert {
+                        kind: AlertKind::ScheduleFailed,
+                        text,
+                        provider: None,
+                        model: None,
+                        job: None,
+                        task,
+                    });
+                    history.skip(name, due, 1, refusal.to_string());
+                }
+            },
+        }
+        self.save(&history, alert).await
+    }
+
+    async fn save(&self, history: &History, alert: Option<Alert>) -> store::Result<Duration> {
+        let name = format!("schedule/{}", self.timetable.name);
+        self.engine.set_note(&name, json::encode(history), alert.into_iter().collect()).await.map(|()| Duration::ZERO)
+    }
+
+    async fn start(&self, due: Timestamp) -> Result<(), Refusal> {
+        let schedule = self.timetable.schedule;
+        let (file_name, rows): (String, Box<dyn Read + Send>) = match &schedule.file {
+            Some(path) => {
+                let unreadable = |why: String| Refusal::Invalid(format!("cannot read {}: {why}", path.display()));
+                let file = std::fs::File::open(self.config.folder().join(path))
+                    .map_err(|error| unreadable(error.to_string()))?;
+                if file.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
+                    return Err(unreadable(format!("it is larger than {}", crate::text::size(LARGEST_FILE))));
+                }
+                (path.display().to_string(), Box::new(file))
+            }
+            None => (
+                "input.json".into(),
+                Box::new(Cursor::new(json!([schedule.input.clone().unwrap_or(json!({}))]).to_string())),
+            ),
+        };
+        let batch = Batch {
+            order: Order::unchecked(&self.engine.settings(), &schedule.run, schedule.priority)?,
+            file_name,
+            name: Some(self.timetable.run_name(due)),
+            attach: Attach::ByName,
+            key_field: schedule.key_field.clone(),
+            thread: None,
+            scratch: self.config.state_dir(),
+        };
+        let queued = batch.submit(self.engine, rows).await?;
+        tracing::info!(
+            schedule = self.timetable.name,
+            batch = queued.name,
+            jobs = queued.created,
+            "scheduled run started"
+        );
+        Ok(())
+    }
+}
+
+impl History {
+    fn skip(&mut self, schedule: &str, due: Timestamp, runs: u64, why: String) {
+        tracing::warn!(schedule, %due, runs, why, "scheduled run skipped");
+        (self.handled, self.skipped) = (due, self.skipped + runs);
+        self.skips.push(Skip { due, runs, why });
+        self.skips.drain(..self.skips.len().saturating_sub(REMEMBERED_SKIPS));
+    }
+}

@@ -1,0 +1,287 @@
+//! Deliveries from other platforms. A new platform is a file here and a line in [`Platform`].
+
+mod github;
+mod slack;
+mod standard;
+mod stripe;
+mod telegram;
+#[cfg(test)]
+mod tests;
+mod whatsapp;
+
+use std::collections::BTreeMap;
+
+use axum::http::HeaderMap;
+use hmac::{Hmac, KeyInit, Mac};
+use rienda_actors::json;
+use rienda_actors::store::{Keyed, NewJob};
+use rienda_actors::template::{Scope, Template};
+use rienda_actors::time::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+
+use super::{LONGEST_NAME, check_name};
+use crate::config::file;
+use crate::config::secret::{SecretText, Secrets};
+
+/// How far a signed timestamp may be from now, in seconds.
+const TOLERANCE: u64 = 300;
+/// WhatsApp sends up to 1,000.
+const MOST_EVENTS: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Platform {
+    Slack,
+    Telegram,
+    Whatsapp,
+    Github,
+    Stripe,
+    Standard,
+}
+
+impl Platform {
+    fn rules(self) -> &'static dyn Rules {
+        match self {
+            Self::Slack => &slack::Slack,
+            Self::Telegram => &telegram::Telegram,
+            Self::Whatsapp => &whatsapp::Whatsapp,
+            Self::Github => &github::Github,
+            Self::Stripe => &stripe::Stripe,
+            Self::Standard => &standard::Standard,
+        }
+    }
+}
+
+trait Rules: Sync {
+    /// Must take the same time however much of a wrong signature is right.
+    fn verify(&self, delivery: &Delivery, secret: &str) -> Result<(), Unverified>;
+
+    /// What a verified delivery holds.
+    fn open(&self, delivery: &Delivery, body: Value) -> Contents;
+
+    /// A chat has a person waiting, who should not stand behind a batch.
+    fn priority(&self) -> i32 {
+        0
+    }
+}
+
+pub struct Delivery<'a> {
+    pub headers: &'a HeaderMap,
+    pub body: &'a [u8],
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Unverified {
+    #[error("the signature is missing or wrong; check the webhook's `secret`")]
+    Signature,
+    #[error("the signed time is more than five minutes from now; check both clocks")]
+    Stale,
+    #[error("the webhook's `secret` is not base64 after `whsec_`")]
+    Secret,
+}
+
+enum Contents {
+    /// A handshake, to be echoed.
+    Challenge(String),
+    /// The bot's own messages and receipts are left out, whatever `when` says.
+    Events(Vec<Event>),
+}
+
+struct Event {
+    input: Value,
+    /// The same for every copy of this event.
+    key: String,
+    thread: Option<String>,
+    /// What `when` defaults to.
+    is_wanted: bool,
+}
+
+impl Contents {
+    fn none() -> Self {
+        Self::Events(Vec::new())
+    }
+}
+
+impl From<Event> for Contents {
+    fn from(event: Event) -> Self {
+        Self::Events(vec![event])
+    }
+}
+
+impl Delivery<'_> {
+    fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// Whether any of `signatures` is the HMAC-SHA256 of `prefix` and the body.
+    fn is_signed(
+        &self,
+        key: &[u8],
+        prefix: &str,
+        signatures: impl IntoIterator<Item = Vec<u8>>,
+    ) -> Result<(), Unverified> {
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(key).map_err(|_| Unverified::Secret)?;
+        let expected = mac.chain_update(prefix).chain_update(self.body).finalize().into_bytes();
+        signatures.into_iter().any(|given| same(&given, &expected)).then_some(()).ok_or(Unverified::Signature)
+    }
+
+    fn is_fresh(&self, unix_time: &str) -> Result<(), Unverified> {
+        let is_near = unix_time.parse::<i64>().is_ok_and(|sent| sent.abs_diff(self.now.as_second()) <= TOLERANCE);
+        is_near.then_some(()).ok_or(Unverified::Stale)
+    }
+
+    /// An id of the platform's, or else the body's own digest.
+    fn key_or_digest(&self, id: &Value) -> String {
+        joined(&[id]).unwrap_or_else(|| json::hash(self.body))
+    }
+}
+
+/// Compares in constant time.
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    a.ct_eq(b).into()
+}
+
+fn hex_after(prefix: &str, text: &str) -> Option<Vec<u8>> {
+    hex::decode(text.strip_prefix(prefix)?).ok()
+}
+
+/// The parts with colons between them, if all are there.
+fn joined(parts: &[&Value]) -> Option<String> {
+    let parts = parts.iter().map(|part| (part.is_string() || part.is_number()).then(|| json::text(part)));
+    parts.collect::<Option<Vec<_>>>().map(|parts| parts.join(":"))
+}
+
+/// One `[webhooks.NAME]`, with its secrets looked up.
+pub struct Hook {
+    name: String,
+    config: file::Webhook,
+    secrets: Vec<SecretString>,
+    verify_token: Option<SecretString>,
+}
+
+pub enum Opened {
+    Challenge(String),
+    Jobs(Vec<NewJob>),
+}
+
+impl Hook {
+    pub fn new(name: &str, config: &file::Webhook) -> Result<Self, String> {
+        let resolve = |text: &SecretText| match text.resolve(&mut Secrets::default())? {
+            secret if secret.expose_secret().is_empty() => Err("an empty secret would let anyone in".to_owned()),
+            secret => Ok(secret),
+        };
+        let secrets = [&config.secret].into_iter().chain(&config.old_secret).map(resolve).collect::<Result<_, _>>()?;
+        let verify_token = config.verify_token.as_ref().map(resolve).transpose()?;
+        Ok(Self { name: name.to_owned(), config: config.clone(), secrets, verify_token })
+    }
+
+    pub fn task(&self) -> &str {
+        &self.config.run
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.config.priority.unwrap_or_else(|| self.config.verify.rules().priority())
+    }
+
+    /// Answers WhatsApp's subscription request.
+    pub fn handshake(&self, query: &BTreeMap<String, String>) -> Option<String> {
+        whatsapp::handshake(self.verify_token.as_ref()?.expose_secret(), query)
+    }
+
+    pub fn verify(&self, delivery: &Delivery) -> Result<(), Unverified> {
+        let verdicts =
+            self.secrets.iter().map(|secret| self.config.verify.rules().verify(delivery, secret.expose_secret()));
+        verdicts.reduce(|first, second| second.or(first)).unwrap_or(Err(Unverified::Signature))
+    }
+
+    /// Only for a delivery that was verified.
+    pub fn open(
+        &self,
+        delivery: &Delivery,
+        mut new_id: impl FnMut() -> rienda_actors::job::JobId,
+    ) -> Result<Opened, String> {
+        let events = match self.config.verify.rules().open(delivery, parse(delivery)?) {
+            Contents::Challenge(challenge) => return Ok(Opened::Challenge(challenge)),
+            Contents::Events(events) if events.len() > MOST_EVENTS => {
+                return Err(format!("it holds over {MOST_EVENTS} events"));
+            }
+            Contents::Events(events) => events,
+        };
+        let headers = delivery.headers.keys().map(|name| (name.as_str(), delivery.header(name.as_str())));
+        let headers: BTreeMap<_, _> = headers.collect();
+        let mut jobs = Vec::new();
+        for event in events {
+            let scope = std::cell::LazyCell::new(|| Scope::new(&json!({"input": event.input, "headers": headers})));
+            if self.config.when.as_ref().map_or(event.is_wanted, |when| holds(when, &scope)) {
+                let key = self
+                    .config
+                    .key
+                    .as_ref()
+                    .and_then(|key| self.render("key", key, &scope))
+                    .filter(|key| !key.is_empty());
+                let thread = self.config.thread.as_ref().and_then(|thread| self.render("thread", thread, &scope));
+                let own = |name: &String| format!("{}:{name}", self.name);
+                let thread =
+                    thread.or(event.thread.as_ref().map(own)).filter(|thread| !thread.is_empty()).map(storable);
+                let job = super::new_job(new_id(), &event.input, None, thread)?;
+                // Copies of one event differ in their envelopes, so the input is not compared.
+                let key = Keyed { key: storable(key.unwrap_or_else(|| own(&event.key))), digest: String::new() };
+                jobs.push(NewJob { key: Some(key), ..job });
+            }
+        }
+        Ok(Opened::Jobs(jobs))
+    }
+
+    /// The event must not be lost to a template, so the platform's default stands in.
+    fn render(&self, what: &str, template: &Template, scope: &Scope) -> Option<String> {
+        template
+            .text(scope)
+            .inspect_err(|why| tracing::warn!(webhook = self.name, why, "using the default `{what}`"))
+            .ok()
+    }
+}
+
+/// An event that lacks what `when` asks about is not one of those that it means.
+fn holds(when: &Template, scope: &Scope) -> bool {
+    match when
+        .value(scope)
+        .inspect_err(|why| tracing::info!(why, "`when` does not apply to an event"))
+        .unwrap_or_default()
+    {
+        Value::Null => false,
+        Value::Bool(holds) => holds,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !["", "false"].contains(&text.trim().to_lowercase().as_str()),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+    }
+}
+
+fn storable(name: String) -> String {
+    match check_name("", &name) {
+        Ok(()) => name,
+        Err(_) => {
+            format!("{}#{}", json::clip(&name.replace(char::is_control, " "), LONGEST_NAME / 8), json::hash(&name))
+        }
+    }
+}
+
+/// JSON, or a form: GitHub and Slack's buttons put their JSON in a `payload` field.
+fn parse(delivery: &Delivery) -> Result<Value, String> {
+    let is_form = delivery.header("content-type").contains("x-www-form-urlencoded")
+        && !delivery.body.trim_ascii_start().starts_with(b"{");
+    let form: BTreeMap<_, _> = if is_form { form_urlencoded::parse(delivery.body).collect() } else { BTreeMap::new() };
+    let body = match form.get("payload") {
+        Some(payload) => serde_json::from_str(payload),
+        None if is_form => Ok(json!(form)),
+        None => serde_json::from_slice(delivery.body),
+    };
+    match body.map_err(|error| format!("the body is not JSON: {error}"))? {
+        body if json::too_deep(&body) => Err(format!("the body is nested more than {} deep", json::MAX_DEPTH)),
+        body => Ok(body),
+    }
+}

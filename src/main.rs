@@ -1,0 +1,17 @@
+//! Rienda: the half that touches the world. `docs/architecture.md` is the map.
+
+mod cli;
+mod config;
+mod daemon;
+mod http;
+mod intake;
+mod models;
+mod server;
+mod store;
+mod text;
+mod tools;
+
+#[tokio::main]
+async fn main() -> std::process::ExitCode {
+    cli::main().await
+}

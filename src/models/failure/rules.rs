@@ -1,0 +1,130 @@
+//! One table for each API. The first rule that fits decides.
+//!
+//! Codes come before wording, and wording is narrow: passing limits talk of quotas and billing too.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use rienda_actors::fault::Class::{self, Auth, DailyQuota, Invalid, Overloaded, Quota, RateLimit, Server};
+
+use self::When::{All, Code, CodeHas, Is, Says, Status};
+use super::evidence::Evidence;
+use crate::models::Api;
+use crate::text::pattern;
+
+/// Words are in lower case, and any one of a list will do.
+enum When {
+    Status(&'static [u16]),
+    Code(&'static [&'static str]),
+    CodeHas(&'static [&'static str]),
+    Says(&'static [&'static str]),
+    Is(fn(&Evidence) -> bool),
+    All(&'static [When]),
+}
+
+type Table = &'static [(Class, When)];
+
+/// A 429, or an error inside a 200 that names no status.
+const LIMITED: When = Status(&[429, 200]);
+
+/// OpenAI, and those that speak its API: Azure, Groq, OpenRouter, Mistral, DeepSeek and local servers.
+const OPENAI: Table = &[
+    (RateLimit, CodeHas(&["in_flight_budget"])),
+    (Quota, Code(&["insufficient_quota", "credit_balance_exhausted", "blocked_api_access", "2308"])),
+    (Quota, CodeHas(&["spend_limit", "usage_limit", "billing_", "_budget", "budget_exceeded", "insufficient_balance"])),
+    (Quota, All(&[Status(&[403]), Says(&["key limit exceeded", "budget limit", "spending limit", "credits"])])),
+    (Quota, Says(&["insufficient balance", "insufficient credits", "used all available credits"])),
+    (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged"])])),
+    (Invalid, Status(&[413])),
+    (Invalid, All(&[LIMITED, Says(&["request too large"])])),
+    (Invalid, All(&[LIMITED, Is(asks_for_more_than_the_limit)])),
+    (Invalid, Code(&["context_length_exceeded", "exceed_context_size_error"])),
+    (Invalid, All(&[Status(&[500, 200]), Says(&["context size", "context length", "context window"])])),
+    (
+        DailyQuota,
+        All(&[LIMITED, Says(&["per day", "per-day", "(rpd)", "(tpd)", "daily limit", "86400 seconds", "per 86400s"])]),
+    ),
+    (RateLimit, Code(&["rate_limit_exceeded", "slow_down", "too_many_requests", "ratelimitreached"])),
+    (Auth, Code(&["invalid_api_key"])),
+    (Auth, All(&[Status(&[400]), Says(&["incorrect api key", "invalid api key"])])),
+    (Overloaded, All(&[Status(&[500, 200]), Code(&["server_is_overloaded", "service_unavailable_error"])])),
+];
+
+const ANTHROPIC: Table = &[
+    (Quota, Code(&["enforced_spend_limit_reached", "billing_error"])),
+    (Quota, Says(&["credit balance is too low"])),
+    (Quota, All(&[Says(&["reached your"]), Says(&["api usage limits"])])),
+    (Auth, All(&[Status(&[400]), Says(&["organization has been disabled"])])),
+    (Overloaded, Code(&["overloaded_error"])),
+    (RateLimit, All(&[Status(&[200]), Code(&["rate_limit_error"])])),
+    (Auth, All(&[Status(&[200]), Code(&["authentication_error", "permission_error"])])),
+];
+
+const GEMINI: Table = &[
+    (Quota, All(&[LIMITED, Is(has_no_allowance)])),
+    (Quota, Says(&["spending cap", "prepayment credits"])),
+    (Quota, Code(&["billing_disabled"])),
+    (DailyQuota, All(&[LIMITED, CodeHas(&["perday"])])),
+    (RateLimit, All(&[LIMITED, CodeHas(&["perminute"])])),
+    (Auth, Code(&["api_key_invalid", "api_key_expired", "failed_precondition"])),
+    (Auth, All(&[Status(&[400]), Says(&["api key not valid", "api key expired", "pass a valid api key"])])),
+];
+
+/// What is left is read by its status.
+const STATUS: Table = &[
+    (Quota, Status(&[402])),
+    (Auth, Status(&[401, 403])),
+    (RateLimit, Status(&[429])),
+    (Overloaded, Status(&[498, 503, 529])),
+    (Invalid, All(&[Status(&[200]), CodeHas(&["invalid_", "not_found"])])),
+    (Server, Status(&[408, 409, 499])),
+    (Server, Is(|evidence| evidence.status >= 500 || evidence.status < 300)),
+];
+
+/// An `invalid` that every request on the lane would get.
+const UNKNOWN_MODEL: &[When] = &[
+    Code(&["model_not_found", "model_decommissioned", "deploymentnotfound", "invalid_model", "unknown_model"]),
+    All(&[Status(&[404]), Says(&["model", "deployment"])]),
+    All(&[Status(&[400]), Says(&["not a valid model", "model not exist", "invalid model", "unknown model"])]),
+];
+
+/// The class, and whether it is true of the whole lane.
+pub fn judge(api: Api, evidence: &Evidence) -> (Class, bool) {
+    // Proxies and compatible endpoints pass on other vendors' errors, so every table is asked.
+    let tables = match api {
+        Api::Anthropic => [ANTHROPIC, GEMINI, OPENAI, STATUS],
+        _ => [GEMINI, OPENAI, ANTHROPIC, STATUS],
+    };
+    let class = tables.into_iter().flatten().find(|(_, when)| when.fits(evidence)).map_or(Invalid, |(class, _)| *class);
+    (class, class == Invalid && UNKNOWN_MODEL.iter().any(|when| when.fits(evidence)))
+}
+
+impl When {
+    fn fits(&self, evidence: &Evidence) -> bool {
+        let mut codes = evidence.codes.iter().map(|code| code.to_lowercase());
+        match self {
+            Status(statuses) => statuses.contains(&evidence.status),
+            Code(words) => codes.any(|code| words.contains(&&*code)),
+            CodeHas(words) => codes.any(|code| words.iter().any(|word| code.contains(word))),
+            Says(phrases) => phrases.iter().any(|phrase| evidence.lower_message.contains(phrase)),
+            Is(test) => test(evidence),
+            All(conditions) => conditions.iter().all(|when| when.fits(evidence)),
+        }
+    }
+}
+
+/// "Limit 7000, Used 0, Requested ~12903": no wait will make room for it.
+fn asks_for_more_than_the_limit(evidence: &Evidence) -> bool {
+    static FIGURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"limit:? (\d+),.{0,40}requested:? ~?(\d+)"));
+    let figures = FIGURES.captures(&evidence.lower_message);
+    figures.is_some_and(|found| {
+        found[1].parse::<u64>().ok().zip(found[2].parse().ok()).is_some_and(|(limit, asked)| limit < asked)
+    })
+}
+
+/// The account's tier has a quota of zero for this model.
+fn has_no_allowance(evidence: &Evidence) -> bool {
+    static ZERO: LazyLock<Regex> = LazyLock::new(|| pattern(r"limit: 0($|[^.\d]|\.($|\D))"));
+    let is_zero = |detail: &serde_json::Value| detail["metadata"]["quota_limit_value"] == "0";
+    ZERO.is_match(&evidence.lower_message) || evidence.details().any(is_zero)
+}

@@ -1,0 +1,172 @@
+//! Requests to model providers: one attempt each, in the provider's own format.
+
+pub mod failure;
+mod limits;
+mod simulated;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::tz::TimeZone;
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use rienda_actors::conversation::Conversation;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::lane::LaneId;
+use rienda_actors::time::Timestamp;
+use rienda_actors::world::{Models, Reply};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use self::simulated::Simulated;
+pub use self::wire::Api;
+use self::wire::{Options, Request};
+use crate::config::file::{self, Named};
+use crate::config::secret::{SecretText, Secrets};
+use crate::http::{self, Broken};
+
+/// Far more than a model can write in one turn.
+const LARGEST_ANSWER: usize = 16 << 20;
+
+/// A whole HTTP response.
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+/// Every provider in the config, or why it cannot be used.
+pub struct Providers(BTreeMap<String, Result<Provider, String>>);
+
+struct Provider {
+    api: Api,
+    base_url: Url,
+    /// The key among them.
+    headers: HeaderMap,
+    options: Options,
+    timeout: Duration,
+    secrets: Secrets,
+    simulated: Option<Simulated>,
+    /// It has answered before, so its host exists whatever a resolver says now.
+    was_reached: AtomicBool,
+}
+
+impl Providers {
+    pub fn new(config: &Named<file::Provider>) -> Self {
+        Self(config.iter().map(|(name, provider)| (name.clone(), Provider::new(provider))).collect())
+    }
+
+    pub fn disabled(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().err()?.clone()))).collect()
+    }
+
+    fn get(&self, name: &str) -> Option<&Provider> {
+        self.0.get(name)?.as_ref().ok()
+    }
+}
+
+#[async_trait]
+impl Models for Providers {
+    async fn ask(&self, model: &LaneId, mut conversation: Conversation) -> Reply {
+        let Some(provider) = self.get(model.provider()) else {
+            // Its lane is disabled too, so only a reload between permit and send leads here.
+            return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
+        };
+        if self.get(&conversation.params_for).is_some_and(|first_choice| first_choice.api != provider.api) {
+            conversation.params.clear();
+        }
+        let mut reply = match provider.send(model, conversation).await {
+            Ok(response) => read(provider.api, &response, Timestamp::now()),
+            Err(fault) => Err(fault).into(),
+        };
+        if let Err(fault) = &mut reply.answer {
+            fault.message = json::clip(&provider.secrets.redact(&fault.message), failure::LONGEST_MESSAGE);
+        }
+        reply
+    }
+}
+
+impl Provider {
+    fn new(config: &file::Provider) -> Result<Self, String> {
+        let (wire, mut secrets) = (config.api.wire(), Secrets::default());
+        let written = config.base_url.as_ref().map(|url| url.resolve(&mut secrets)).transpose()?;
+        let base_url = http::parse_url(written.as_ref().map_or(wire.default_base_url(), |url| url.expose_secret()))?;
+        let options =
+            Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() };
+        let key = config.api_key.as_ref().map(|key| key.resolve(&mut secrets)).transpose()?;
+        key.iter().for_each(|key| secrets.add(key));
+        let own = wire.headers(key.as_ref().map(|key| key.expose_secret()), &options);
+        let mut headers: HeaderMap =
+            own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
+        headers.extend(http::headers(&config.headers, &mut secrets)?);
+        let simulated = (config.api == Api::Simulated).then(|| Simulated::new(config.simulate.unwrap_or_default()));
+        let (api, timeout) = (config.api, config.timeout.0);
+        Ok(Self { api, base_url, headers, options, timeout, secrets, simulated, was_reached: AtomicBool::new(false) })
+    }
+
+    async fn send(&self, model: &LaneId, conversation: Conversation) -> Result<Response, Fault> {
+        if let Some(simulated) = &self.simulated {
+            let answering = tokio::time::timeout(self.timeout, simulated.answer(&conversation));
+            return answering.await.map_err(|_| Fault::new(Class::Timeout, "the simulated provider took too long"));
+        }
+        let request = {
+            let request =
+                Request { model, base_url: &self.base_url, options: &self.options, conversation: &conversation };
+            let (url, body) = (self.api.wire().url(&request), request.with_params(self.api.wire().body(&request)));
+            let client = http::client(&url, self.timeout).map_err(|why| Fault::new(Class::Network, why))?;
+            client.post(url).json(&body).headers(self.headers.clone()).timeout(self.timeout)
+        };
+        drop(conversation);
+        let mut response = request.send().await.map_err(|error| self.unreached(error))?;
+        self.was_reached.store(true, Ordering::Relaxed);
+        let body = http::read_body(&mut response, LARGEST_ANSWER).await;
+        let status = response.status();
+        match body.error {
+            // The status of an error says enough without the rest of its body.
+            Some(error) if status.is_success() => Err(Broken::new(error, self.timeout).fault),
+            _ if body.is_over_limit && status.is_success() => {
+                let message = format!("the answer is larger than {}", crate::text::size(LARGEST_ANSWER as u64));
+                Err(Fault { status: Some(status.as_u16()), ..Fault::new(Class::Server, message) })
+            }
+            _ => Ok(Response {
+                status: status.as_u16(),
+                headers: std::mem::take(response.headers_mut()),
+                body: body.bytes,
+            }),
+        }
+    }
+
+    fn unreached(&self, error: reqwest::Error) -> Fault {
+        let fault = Broken::new(error, self.timeout).fault;
+        if failure::is_unknown_host(&fault.message) && !self.was_reached.load(Ordering::Relaxed) {
+            let message = "the host in `base_url` does not exist; check its spelling";
+            return Fault { lane_wide: true, ..Fault::new(Class::Invalid, message).with_code("unknown_host") };
+        }
+        fault
+    }
+}
+
+/// Makes sense of a response, whether it holds an answer or a failure.
+pub fn read(api: Api, response: &Response, now: Timestamp) -> Reply {
+    let body: Value =
+        serde_json::from_slice(&response.body).ok().filter(|body| !json::too_deep(body)).unwrap_or_default();
+    let answer = if (200..300).contains(&response.status) && !failure::is_in(&body) {
+        api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))
+    } else {
+        Err(failure::classify(api, response, &body, now))
+    };
+    let (usage, exempt_tokens) = api.wire().usage(&body).filter(|(usage, _)| usage.total() > 0).unzip();
+    Reply { answer, usage, exempt_tokens: exempt_tokens.unwrap_or(0), readings: limits::read(&response.headers, now) }
+}
+
+/// Where the provider's day begins, if it has one. Google's does, on either of its APIs.
+pub fn day_zone(config: &file::Provider) -> Option<TimeZone> {
+    let url = config.base_url.as_ref().and_then(SecretText::literal).unwrap_or_default();
+    let is_google = config.api == Api::Gemini || url.contains(".googleapis.com");
+    let pacific = || TimeZone::get("America/Los_Angeles").ok().filter(|_| is_google);
+    config.day_timezone.as_ref().map(|zone| zone.0.clone()).or_else(pacific)
+}

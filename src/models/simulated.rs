@@ -1,0 +1,115 @@
+//! A provider that runs in this process, for trying Rienda with no key.
+//!
+//! It speaks Chat Completions, limits its rate, and fails now and then. Its "model" calls the first
+//! tool that it is offered, and then reports the result.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rienda_actors::conversation::{Conversation, Message};
+use rienda_actors::json::{clip, text};
+use serde_json::{Map, Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::Response;
+use crate::config::file::Simulate;
+
+pub struct Simulated {
+    config: Simulate,
+    state: Mutex<State>,
+}
+
+struct State {
+    rng: StdRng,
+    /// Requests that it would take now. It holds one second's worth.
+    allowance: f64,
+    at: Instant,
+}
+
+impl Simulated {
+    pub fn new(config: Simulate) -> Self {
+        let state = State { rng: StdRng::seed_from_u64(config.seed), allowance: f64::MAX, at: Instant::now() };
+        Self { config, state: Mutex::new(state) }
+    }
+
+    pub async fn answer(&self, conversation: &Conversation) -> Response {
+        let (status, body, latency) = match self.admit().await {
+            Ok(latency) => (200, completion(conversation), latency),
+            Err((status, message)) => (status, json!({"error": {"message": message}}), Duration::ZERO),
+        };
+        tokio::time::sleep(latency).await;
+        let limit = ("x-ratelimit-limit-requests", self.config.rpm.to_string());
+        let headers = [limit].into_iter().chain((status == 429).then(|| ("retry-after", "1".into())));
+        let headers = headers.filter_map(|(name, value)| crate::http::header(name, &value).ok()).collect();
+        Response { status, headers, body: body.to_string().into() }
+    }
+
+    async fn admit(&self) -> Result<Duration, (u16, &'static str)> {
+        let mut state = self.state.lock().await;
+        let (now, per_second) = (Instant::now(), f64::from(self.config.rpm.get()) / 60.0);
+        state.allowance = (state.allowance + (now - state.at).as_secs_f64() * per_second).min(per_second.max(1.0));
+        state.at = now;
+        if state.allowance < 1.0 {
+            return Err((429, "simulated rate limit"));
+        }
+        state.allowance -= 1.0;
+        if state.rng.random_bool(self.config.failure_rate) {
+            return Err(if state.rng.random() { (529, "simulated overload") } else { (500, "simulated server error") });
+        }
+        Ok(self.config.latency.0.mul_f64(state.rng.random_range(0.5..1.5)))
+    }
+}
+
+fn completion(conversation: &Conversation) -> Value {
+    let asked =
+        conversation.messages.iter().rev().find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
+    let prompt = asked.map_or("", String::as_str);
+    let called = conversation.messages.iter().rev().find_map(|message| match message {
+        Message::Turn(turn) => turn.answer.calls.first().zip(turn.results.first()),
+        _ => None,
+    });
+    let message = match (called, conversation.tools.first(), &conversation.output_schema) {
+        (None, Some((name, tool)), _) => {
+            let function =
+                json!({"name": name, "arguments": example(tool.parameters.as_json(), "", prompt).to_string()});
+            json!({"role": "assistant", "content": null, "tool_calls": [{"id": "simulated", "type": "function", "function": function}]})
+        }
+        (_, _, Some(schema)) => {
+            json!({"role": "assistant", "content": example(schema.as_json(), "", "[simulated]").to_string()})
+        }
+        (Some((call, result)), ..) => {
+            json!({"role": "assistant", "content": format!("[simulated] I called {}: {}", call.name, clip(&text(&result.value), 200))})
+        }
+        (None, None, _) => {
+            json!({"role": "assistant", "content": format!("[simulated] You said: {}", clip(prompt, 200))})
+        }
+    };
+    let usage = json!({"prompt_tokens": conversation.size() / 4, "completion_tokens": message.to_string().len() / 4});
+    json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+}
+
+/// A value for a schema. A field called `name` takes what follows `name:` on a line of the prompt.
+fn example(schema: &Value, name: &str, prompt: &str) -> Value {
+    let labelled = prompt
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|(label, _)| label.trim().eq_ignore_ascii_case(name));
+    let given = labelled.map_or(prompt, |(_, value)| value.trim());
+    if let Some(fixed) = schema.get("const").or(schema["enum"].get(0)) {
+        return fixed.clone();
+    }
+    match schema["type"].as_str().or(schema["type"][0].as_str()) {
+        Some("string") => clip(given, 200).into(),
+        Some("integer" | "number") => {
+            given.parse::<serde_json::Number>().map_or(schema.get("minimum").cloned().unwrap_or(1.into()), Value::from)
+        }
+        Some("boolean") => true.into(),
+        Some("array") => json!([example(&schema["items"], name, prompt)]),
+        _ => {
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            properties.map(|(name, schema)| (name.clone(), example(schema, name, prompt))).collect::<Map<_, _>>().into()
+        }
+    }
+}

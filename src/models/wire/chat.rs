@@ -1,0 +1,133 @@
+//! OpenAI Chat Completions, which llama.cpp, vLLM, Ollama, OpenRouter and Azure also speak.
+
+use reqwest::Url;
+use rienda_actors::conversation::{Answer, AskedCall, Message, Turn, Usage};
+use rienda_actors::fault::Fault;
+use serde_json::{Value, json};
+
+use super::{
+    Options, Request, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty, number,
+    result_text, unless_empty,
+};
+
+const API: &str = "openai";
+
+pub struct Chat;
+
+impl Wire for Chat {
+    fn default_base_url(&self) -> &'static str {
+        "https://api.openai.com/v1"
+    }
+
+    fn headers(&self, key: Option<&str>, _: &Options) -> Vec<(&'static str, String)> {
+        key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
+    }
+
+    fn url(&self, request: &Request) -> Url {
+        openai_url(request, &["chat", "completions"])
+    }
+
+    fn body(&self, request: &Request) -> Value {
+        let conversation = request.conversation;
+        let mut messages: Vec<_> =
+            conversation.system.iter().map(|text| json!({"role": "system", "content": text})).collect();
+        for (index, message) in conversation.messages.iter().enumerate() {
+            match message {
+                Message::User(text) => messages.push(json!({"role": "user", "content": text})),
+                Message::Assistant(text) => messages.push(json!({"role": "assistant", "content": text})),
+                Message::Turn(turn) => {
+                    let ids = request.call_ids(turn, API, index);
+                    messages.push(assistant(request.raw(turn, API), turn, &ids));
+                    let results = ids.iter().zip(&turn.results);
+                    messages.extend(
+                        results.map(|(id, it)| json!({"role": "tool", "tool_call_id": id, "content": result_text(it)})),
+                    );
+                }
+            }
+        }
+        let tools = conversation.tools.iter().map(|(name, tool)| {
+            json!({"type": "function", "function": {"name": name, "description": tool.description, "parameters": tool.parameters.as_json()}})
+        });
+        let mut body = json!({"model": request.model.model()});
+        body["messages"] = messages.into();
+        body["tools"] = unless_empty(tools.collect());
+        body[max_tokens_field(request)] = json!(conversation.max_tokens);
+        body
+    }
+
+    fn answer(&self, body: &Value) -> Result<Answer, Fault> {
+        let (choice, message) = (&body["choices"][0], &body["choices"][0]["message"]);
+        match choice["finish_reason"].as_str() {
+            Some("length" | "model_length") => return Err(cut_short()),
+            Some("content_filter") => return Err(declined("its content filter stopped the answer")),
+            Some(reason @ ("error" | "insufficient_system_resource" | "abort")) => return Err(no_answer(reason)),
+            _ if !message.is_object() => {
+                return Err(no_answer("it is not a chat completion; check `base_url` and `api`"));
+            }
+            _ => {}
+        }
+        if let Some(refusal) = non_empty(&message["refusal"]) {
+            return Err(declined(&refusal));
+        }
+        let parts = || {
+            items(&message["content"])
+                .filter(|part| part["type"] == "text")
+                .filter_map(|part| part["text"].as_str())
+                .collect()
+        };
+        let call = |call: &Value| {
+            let name = non_empty(&call["function"]["name"]).ok_or_else(|| no_answer("a tool call has no name"))?;
+            Ok(AskedCall { id: non_empty(&call["id"]), name, args: arguments(&call["function"]["arguments"]) })
+        };
+        let calls: Vec<_> = items(&message["tool_calls"]).map(call).collect::<Result<_, Fault>>()?;
+        if calls.is_empty() && (message["content"].is_null() || choice["finish_reason"] == "tool_calls") {
+            return Err(no_answer("its text or its tool calls are missing"));
+        }
+        let text = non_empty(&message["content"]).unwrap_or_else(parts);
+        Ok(Answer { text, calls, unfinished: false, api: API.into(), raw: message.clone() })
+    }
+
+    fn usage(&self, body: &Value) -> Option<(Usage, u64)> {
+        let usage = body.get("usage")?;
+        let input_tokens = number(usage.get("prompt_tokens")?);
+        // Some servers count reasoning only in the total.
+        let output_tokens =
+            number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(input_tokens));
+        Some((Usage { input_tokens, output_tokens }, 0))
+    }
+}
+
+/// Azure takes its version in the query.
+pub fn openai_url(request: &Request, segments: &[&str]) -> Url {
+    let mut url = request.url(segments);
+    if let Some(version) = &request.options.version {
+        url.query_pairs_mut().append_pair("api-version", version);
+    }
+    url
+}
+
+/// OpenAI's reasoning models refuse the old name, and most other servers do not know the new one.
+fn max_tokens_field<'a>(request: &Request<'a>) -> &'a str {
+    let host = request.base_url.host_str().unwrap_or_default();
+    let is_openai = host.ends_with("api.openai.com") || host.ends_with(".openai.azure.com");
+    request.options.max_tokens_field.as_deref().unwrap_or(if is_openai {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    })
+}
+
+fn assistant(raw: Option<&Value>, turn: &Turn, ids: &[String]) -> Value {
+    let mut message = raw.cloned().unwrap_or_else(|| {
+        let calls = turn.answer.calls.iter().map(|call| {
+            json!({"type": "function", "function": {"name": call.name, "arguments": as_object(&call.args).to_string()}})
+        });
+        json!({"role": "assistant", "content": turn.answer.text, "tool_calls": calls.collect::<Vec<_>>()})
+    });
+    // Two things that servers send and then refuse: a call with no id, and an empty list of calls.
+    match message.get_mut("tool_calls").and_then(Value::as_array_mut).filter(|calls| !calls.is_empty()) {
+        Some(calls) => calls.iter_mut().zip(ids).for_each(|(call, id)| call["id"] = json!(id)),
+        None => drop(message.as_object_mut().map(|fields| fields.shift_remove("tool_calls"))),
+    }
+    message
+}

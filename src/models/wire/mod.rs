@@ -1,0 +1,164 @@
+//! The formats that providers speak. A new one is a file here and a line in [`Api`].
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod responses;
+#[cfg(test)]
+mod tests;
+
+use reqwest::Url;
+use rienda_actors::conversation::{Answer, Conversation, ToolResult, Turn, Usage};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::lane::LaneId;
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Openai,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+    Simulated,
+}
+
+impl Api {
+    pub(super) fn wire(self) -> &'static dyn Wire {
+        match self {
+            Self::Openai | Self::Simulated => &chat::Chat,
+            Self::OpenaiResponses => &responses::Responses,
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Gemini => &gemini::Gemini,
+        }
+    }
+}
+
+pub trait Wire: Sync {
+    fn default_base_url(&self) -> &'static str;
+    fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)>;
+    fn url(&self, request: &Request) -> Url;
+    /// Nulls at the top level are dropped.
+    fn body(&self, request: &Request) -> Value;
+    /// Reads a 2xx. One that holds no whole answer is a failure.
+    fn answer(&self, body: &Value) -> Result<Answer, Fault>;
+    /// Also how many of the input tokens count against no limit.
+    fn usage(&self, body: &Value) -> Option<(Usage, u64)>;
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub version: Option<String>,
+    pub max_tokens_field: Option<String>,
+}
+
+pub struct Request<'a> {
+    pub model: &'a LaneId,
+    pub base_url: &'a Url,
+    pub options: &'a Options,
+    pub conversation: &'a Conversation,
+}
+
+impl Request<'_> {
+    /// Each segment is escaped, so none can reach above the base.
+    fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base_url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+
+    /// The same below a version, unless the base already ends in one.
+    fn versioned_url(&self, version: &str, segments: &[&str]) -> Url {
+        let last = self.base_url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        if last.starts_with("v1") { self.url(segments) } else { self.url(&[&[version], segments].concat()) }
+    }
+
+    /// The turn as it came, if this model gave it in this format and its signatures still hold.
+    fn raw<'t>(&self, turn: &'t Turn, api: &str) -> Option<&'t Value> {
+        (turn.signed_for.as_ref() == Some(self.model) && turn.answer.api == api).then_some(&turn.answer.raw)
+    }
+
+    /// The ids that tie a turn's calls to their results. `index` is the turn's place among the messages.
+    fn call_ids(&self, turn: &Turn, api: &str, index: usize) -> Vec<String> {
+        let is_raw = self.raw(turn, api).is_some();
+        // Nine letters and digits, which is the only form that every provider takes.
+        let made_up = |call: usize| format!("c{index:04}{call:04}");
+        let calls = turn.answer.calls.iter().enumerate();
+        calls.map(|(at, call)| call.id.clone().filter(|_| is_raw).unwrap_or_else(|| made_up(at))).collect()
+    }
+
+    pub fn with_params(&self, mut body: Value) -> Value {
+        fn merge(into: &mut Value, from: &Value) {
+            match (into, from) {
+                (into @ Value::Object(_), Value::Object(from)) => {
+                    from.iter().for_each(|(key, it)| merge(&mut into[key], it))
+                }
+                // A provider's built-in tools go beside ours.
+                (Value::Array(into), Value::Array(from)) => into.extend(from.iter().cloned()),
+                (into, from) => *into = from.clone(),
+            }
+        }
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        self.conversation.params.iter().for_each(|(key, value)| merge(&mut body[key], value));
+        body
+    }
+}
+
+/// Providers refuse an empty list where they would take none.
+fn unless_empty(items: Vec<Value>) -> Value {
+    if items.is_empty() { Value::Null } else { items.into() }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn non_empty(text: &Value) -> Option<String> {
+    text.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0).min(u32::MAX.into())
+}
+
+/// Arguments come as an object or as its text, and as nothing at all for a tool that takes none.
+fn arguments(given: &Value) -> Value {
+    match given {
+        Value::String(text) if !text.trim().is_empty() => json::parse_or_text(text),
+        Value::String(_) | Value::Null => Value::Object(Default::default()),
+        other => other.clone(),
+    }
+}
+
+/// For history in another format, where arguments that were not an object have no place.
+fn as_object(args: &Value) -> Value {
+    if args.is_object() { args.clone() } else { Value::Object(Default::default()) }
+}
+
+fn result_text(result: &ToolResult) -> String {
+    match (result.is_error, json::text(&result.value)) {
+        (true, text) => format!("Error: {text}"),
+        (false, text) if text.trim().is_empty() => "(done, with no output)".into(),
+        (false, text) => text.into_owned(),
+    }
+}
+
+fn cut_short() -> Fault {
+    let message = "the answer was cut short at the token limit; raise the agent's `max_tokens`, or shorten the input";
+    Fault::new(Class::Invalid, message).with_code("max_tokens")
+}
+
+fn declined(why: &str) -> Fault {
+    Fault::new(Class::Invalid, format!("the provider declined to answer: {why}")).with_code("content_filter")
+}
+
+/// Another sample may well be whole.
+fn no_answer(why: &str) -> Fault {
+    Fault::new(Class::Server, format!("the response holds no answer: {why}"))
+}

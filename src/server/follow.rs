@@ -1,0 +1,149 @@
+//! Streams the results of a job or a batch in input order, and ends when waiting longer is no use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body as ResponseBody;
+use axum::extract::State;
+use rienda_actors::Engine;
+use rienda_actors::event::Event;
+use rienda_actors::job::{self, JobId, Record};
+use rienda_actors::store::{Group, Listed};
+use tokio::sync::broadcast::Receiver;
+use tokio::time::{Instant, timeout_at};
+
+use super::extract::Body;
+use super::jobs::{find, viewer};
+use super::view::{Follow, Frame};
+use super::{ApiError, Shared};
+
+/// Between counts of a batch, and between looks at a job that has gone quiet.
+const TICK: Duration = Duration::from_millis(250);
+const LARGEST_PAGE: usize = 1000;
+
+/// Returns when the job may have finished or been held, and at the latest after a second or at `deadline`.
+pub async fn until_rest(events: &mut Receiver<Arc<Event>>, id: &JobId, deadline: Instant) {
+    let deadline = deadline.min(Instant::now() + Duration::from_secs(1));
+    while let Ok(Ok(event)) = timeout_at(deadline, events.recv()).await {
+        if event.job == *id && matches!(event.entry.record, Record::Finished { .. } | Record::Held(_)) {
+            break;
+        }
+    }
+    *events = events.resubscribe();
+}
+
+pub async fn stream(State(host): Shared, Body(follow): Body<Follow>) -> Result<ResponseBody, ApiError> {
+    if let Group::Job(id) = &follow.group {
+        find(&host.engine, id).await?;
+    }
+    let follower = Follower {
+        events: host.engine.events(),
+        engine: host.engine.clone(),
+        follow,
+        page: 1,
+        next_look: Instant::now(),
+        stuck: None,
+    };
+    // An error breaks the stream off before its last line, and the client asks again.
+    let lines = futures_util::stream::try_unfold(Some(follower), async |follower| {
+        let Some(mut follower) = follower else { return Ok(None) };
+        let frames = follower.next().await.map_err(|error| std::io::Error::other(error.1.message))?;
+        let goes_on = !matches!(frames.last(), Some(Frame::End { .. }));
+        let lines: String = frames.iter().map(|frame| rienda_actors::json::encode(frame) + "\n").collect();
+        std::io::Result::Ok(Some((lines, goes_on.then_some(follower))))
+    });
+    Ok(ResponseBody::from_stream(lines))
+}
+
+struct Follower {
+    engine: Engine,
+    events: Receiver<Arc<Event>>,
+    follow: Follow,
+    /// Follows how many jobs finish between two reads, so that few are read in vain.
+    page: usize,
+    next_look: Instant,
+    /// Once set, the remaining jobs are sent as they are.
+    stuck: Option<Vec<String>>,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Vec<Frame>, ApiError> {
+        loop {
+            let mut jobs = self.engine.store().list(&self.follow.group.filter(), self.follow.after, self.page).await?;
+            if jobs.is_empty() {
+                return Ok(vec![Frame::End { stuck: self.stuck.take().unwrap_or_default() }]);
+            }
+            let is_ready = |job: &&Listed| self.stuck.is_some() || job.row.summary.state.is_finished();
+            let waiting = jobs.split_off(jobs.iter().take_while(is_ready).count());
+            self.page = (jobs.len() * 2).clamp(1, LARGEST_PAGE);
+            self.follow.after = jobs.last().map_or(self.follow.after, |job| job.cursor);
+
+            let mut frames = Vec::new();
+            if !jobs.is_empty() {
+                let viewer = viewer(&self.engine).await;
+                frames.extend(
+                    jobs.into_iter()
+                        .map(|job| Frame::Job { cursor: job.cursor, job: Box::new(viewer.job(job.row, &job.input)) }),
+                );
+            }
+            if !waiting.is_empty() && Instant::now() >= self.next_look {
+                frames.extend(self.look().await?);
+            }
+            match waiting.first() {
+                Some(first) if frames.is_empty() && self.stuck.is_none() => {
+                    until_rest(&mut self.events, &first.row.id, self.next_look).await
+                }
+                _ if frames.is_empty() => {}
+                _ => return Ok(frames),
+            }
+        }
+    }
+
+    async fn look(&mut self) -> Result<Option<Frame>, ApiError> {
+        let began = Instant::now();
+        let counts = match &self.follow.group {
+            Group::Batch(name) => Some(self.engine.store().counts(Some(name)).await?),
+            Group::Job(_) => None,
+        };
+        if counts.as_ref().is_none_or(|counts| counts[&job::State::Running] == 0) {
+            self.stuck = self.why_stuck().await?;
+        }
+        // Counting a large batch takes a while, and must stay a small part of the daemon's work.
+        self.next_look = Instant::now() + TICK.max(began.elapsed() * 30);
+        Ok(counts.map(Frame::Progress))
+    }
+
+    /// What the unfinished jobs wait for, if all of it needs a person or a long time.
+    async fn why_stuck(&self) -> Result<Option<Vec<String>>, ApiError> {
+        let waits = self.engine.store().waits(&self.follow.group).await?;
+        let (viewer, now, mut reasons) = (viewer(&self.engine).await, self.engine.now(), Vec::new());
+        for wait in waits {
+            let id = &wait.example;
+            match (wait.state, &wait.queue) {
+                _ if wait.is_circular => {
+                    reasons.push(format!("job {id} waits for a key whose call is in doubt; see `rienda show {id}`"))
+                }
+                (job::State::Queued, Some(queue)) => {
+                    let stalls = viewer.gates.stalls(queue, &viewer.settings);
+                    if stalls.is_empty() || stalls.iter().any(|stall| stall.hopeless_from.is_none_or(|from| now < from))
+                    {
+                        return Ok(None);
+                    }
+                    reasons.extend(stalls.into_iter().map(|stall| stall.message));
+                }
+                (job::State::Queued | job::State::Running, _) => return Ok(None),
+                (job::State::Held, _) => {
+                    reasons.push(format!(
+                        "job {id} is held: {}",
+                        find(&self.engine, id).await?.message.unwrap_or_default()
+                    ));
+                }
+                _ => reasons.push(format!(
+                    "job {id} has a key that is needed, and its call is in doubt; see `rienda show {id}`"
+                )),
+            }
+        }
+        reasons.dedup();
+        Ok(Some(reasons).filter(|reasons| !reasons.is_empty()))
+    }
+}

@@ -1,0 +1,154 @@
+//! Submitting, reading, waiting for and cancelling jobs.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{self, Command, JobId};
+use rienda_actors::store::Filter;
+use rienda_actors::{CommandError, Engine};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::extract::{Body, Path, Query};
+use super::view::{ErrorBody, Job, Page, Submit, Viewer, one_of};
+use super::{ApiError, Shared, follow};
+use crate::intake::{Order, new_job};
+
+const LARGEST_PAGE: usize = 1000;
+const LONGEST_WAIT: u64 = 300;
+
+pub async fn viewer(engine: &Engine) -> Viewer {
+    Viewer { gates: engine.gates().await.unwrap_or_default(), settings: engine.settings() }
+}
+
+pub async fn find(engine: &Engine, id: &JobId) -> Result<Job, ApiError> {
+    let found = engine.store().list(&Filter { id: Some(id.clone()), ..Filter::default() }, 0, 1).await?.pop();
+    let found = found.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
+    Ok(viewer(engine).await.job(found.row, &found.input))
+}
+
+/// Submit a job
+///
+/// The job is durable before this answers.
+#[utoipa::path(post, path = "/v1/jobs", request_body = Submit,
+    params(("Idempotency-Key" = Option<String>, Header, description = "The job's key. It lasts `keep` and 30 days more.")),
+    responses(
+        (status = 201, description = "A new job.", body = Job),
+        (status = 200, description = "The job that already has this key.", body = Job),
+        (status = 422, description = "The key was used with another input.", body = ErrorBody),
+        (status = "default", description = "The request was refused, and nothing was stored.", body = ErrorBody),
+    ))]
+pub async fn submit(
+    State(host): Shared,
+    headers: HeaderMap,
+    Body(submit): Body<Submit>,
+) -> Result<(StatusCode, Json<Job>), ApiError> {
+    let engine = &host.engine;
+    let header =
+        headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).trim_matches('"').to_owned());
+    if header.is_some() && submit.key.is_some() && header != submit.key {
+        return Err(ApiError::bad_request("`key` and `Idempotency-Key` differ; send one of them"));
+    }
+    let order = Order::new(&engine.settings(), &submit.task, submit.priority.unwrap_or(0), submit.model)?;
+    let job =
+        new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
+    let lacking = |why| ApiError::bad_request(format!("{why}, and `{}` needs it", order.task));
+    order.definition.input_check().check(&submit.input).map_err(lacking)?;
+    let (ids, created) = order.submit(engine, vec![job]).await?;
+    let id = ids.first().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;
+    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(find(engine, id).await?)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Listing {
+    #[param(schema_with = one_of::<job::State>, required = false)]
+    state: Option<job::State>,
+    #[param(schema_with = one_of::<Reason>, required = false)]
+    reason: Option<Reason>,
+    task: Option<String>,
+    thread: Option<String>,
+    batch: Option<String>,
+    /// The `next` of the page before.
+    after: Option<i64>,
+    /// At most 1000. The default is 100.
+    limit: Option<u32>,
+}
+
+/// List jobs
+///
+/// A batch's come in the order of its rows, and others oldest first.
+#[utoipa::path(get, path = "/v1/jobs", params(Listing), responses(
+    (status = 200, description = "One page.", body = Page),
+    (status = "default", description = "The request was refused.", body = ErrorBody),
+))]
+pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result<Json<Page>, ApiError> {
+    let Listing { state, reason, task, thread, batch, after, limit } = listing;
+    let (filter, limit) = (Filter { id: None, state, reason, task, thread, batch }, limit.unwrap_or(100) as usize);
+    let found = host.engine.store().list(&filter, after.unwrap_or(0), limit.clamp(1, LARGEST_PAGE)).await?;
+    let (next, viewer) = (found.last().map(|job| job.cursor), viewer(&host.engine).await);
+    Ok(Json(Page { jobs: found.into_iter().map(|job| viewer.job(job.row, &job.input)).collect(), next }))
+}
+
+/// Read a job, with its journal
+#[utoipa::path(get, path = "/v1/jobs/{id}", params(("id" = String, Path)), responses(
+    (status = 200, description = "The job.", body = Job),
+    (status = "default", description = "The request was refused.", body = ErrorBody),
+))]
+pub async fn read(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
+    let stored = host.engine.store().load(&id).await?.ok_or(CommandError::NoSuchJob(id))?;
+    let mut job = viewer(&host.engine).await.job(stored.row, &stored.input);
+    // A damaged journal is when a person most needs to see the rest.
+    let entries = stored.journal.iter().map(|entry| serde_json::from_str(entry));
+    let readable = entries.filter_map(|entry| {
+        entry.inspect_err(|error| tracing::error!(job = %job.id, %error, "a record cannot be read")).ok()
+    });
+    job.journal = Some(readable.collect());
+    Ok(Json(job))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Patience {
+    /// In seconds, at most 300. The default is 30.
+    timeout: Option<u32>,
+}
+
+/// Wait for a job
+///
+/// Answers when the job has finished or is held, or when the time is up. Look at its `state`.
+#[utoipa::path(get, path = "/v1/jobs/{id}/wait", params(("id" = String, Path), Patience), responses(
+    (status = 200, description = "The job as it is now.", body = Job),
+    (status = "default", description = "The request was refused.", body = ErrorBody),
+))]
+pub async fn wait(
+    State(host): Shared,
+    Path(id): Path<JobId>,
+    Query(patience): Query<Patience>,
+) -> Result<Json<Job>, ApiError> {
+    let timeout = Duration::from_secs(patience.timeout.map_or(30, u64::from).min(LONGEST_WAIT));
+    let (deadline, mut events) = (tokio::time::Instant::now() + timeout, host.engine.events());
+    loop {
+        let job = find(&host.engine, &id).await?;
+        if job.state.is_finished() || job.state == job::State::Held || tokio::time::Instant::now() >= deadline {
+            return Ok(Json(job));
+        }
+        follow::until_rest(&mut events, &id, deadline).await;
+    }
+}
+
+/// Cancel a job
+///
+/// It starts no new call, lets one in flight settle, and undoes its finished steps.
+#[utoipa::path(post, path = "/v1/jobs/{id}/cancel", params(("id" = String, Path)), responses(
+    (status = 200, description = "The job, which may still be settling or undoing.", body = Job),
+    (status = 409, description = "It is already done or dead.", body = ErrorBody),
+    (status = "default", description = "The request was refused.", body = ErrorBody),
+))]
+pub async fn cancel(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
+    host.engine.command(&id, &Command::Cancel).await?;
+    find(&host.engine, &id).await.map(Json)
+}

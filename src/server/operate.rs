@@ -1,0 +1,115 @@
+//! What an operator asks of the daemon.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use futures_util::future::join_all;
+use rienda_actors::CommandError;
+use rienda_actors::job::{self, Command, JobId};
+use rienda_actors::lane::{LaneStatus, TOOLS};
+use rienda_actors::store::Filter;
+use serde::Deserialize;
+
+use super::extract::{Body, Path};
+use super::view::{Changed, ForDead, Job, Reloaded, Status};
+use super::{ApiError, Shared, jobs};
+use crate::daemon::Host;
+use crate::intake::{check_provider, schedule};
+
+/// How many jobs' commands share a commit.
+const PAGE: usize = 256;
+const HEALTH_TIME: Duration = Duration::from_secs(3);
+
+pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
+    let (tools, lanes) = host.engine.lanes().await.into_iter().partition(LaneStatus::is_tool);
+    Ok(Json(Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        pid: std::process::id(),
+        started_at: host.started_at,
+        jobs: host.engine.store().counts(None).await?,
+        lanes,
+        tools,
+        schedules: schedule::statuses(&host.engine, &host.loaded().config).await?,
+    }))
+}
+
+pub async fn health(State(host): Shared) -> Result<&'static str, ApiError> {
+    let checks = async {
+        host.engine.gates().await.ok_or_else(|| ApiError::unavailable("the supervisor has ended"))?;
+        // It changes nothing after the first time, and still needs the writer and its lock.
+        Ok(host.engine.set_note("health", String::new(), Vec::new()).await.map(|()| "ok\n")?)
+    };
+    tokio::time::timeout(HEALTH_TIME, checks)
+        .await
+        .map_err(|_| ApiError::unavailable("the supervisor or the store does not answer"))?
+}
+
+pub async fn reload(State(host): Shared) -> Result<Json<Reloaded>, ApiError> {
+    let loaded = host.reload().await.map_err(|error| ApiError::bad_request(format!("nothing was changed\n{error}")))?;
+    Ok(Json(Reloaded { warnings: loaded.disabled.clone() }))
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Pause,
+    Resume,
+}
+
+pub async fn provider(
+    State(host): Shared,
+    Path((name, action)): Path<(String, Action)>,
+) -> Result<Json<Vec<LaneStatus>>, ApiError> {
+    if name != TOOLS {
+        check_provider(&host.engine.settings(), &name).map_err(ApiError::not_found)?;
+    }
+    let setting = tokio::time::timeout(Duration::from_secs(10), host.engine.set_paused(&name, action == Action::Pause));
+    setting.await.map_err(|_| {
+        ApiError::unavailable("it is in force, but the store has not taken it yet; see the daemon's log")
+    })?;
+    Ok(Json(host.engine.lanes().await.into_iter().filter(|lane| lane.provider == name).collect()))
+}
+
+fn check(host: &Host, command: &Command) -> Result<(), ApiError> {
+    if let Command::Retry { model: Some(model) } = command {
+        check_provider(&host.engine.settings(), model.provider())?;
+    }
+    Ok(())
+}
+
+pub async fn command(
+    State(host): Shared,
+    Path(id): Path<JobId>,
+    Body(command): Body<Command>,
+) -> Result<Json<Job>, ApiError> {
+    check(&host, &command)?;
+    host.engine.command(&id, &command).await?;
+    jobs::find(&host.engine, &id).await.map(Json)
+}
+
+pub async fn dead(
+    State(host): Shared,
+    Body(ForDead { filter, command }): Body<ForDead>,
+) -> Result<Json<Changed>, ApiError> {
+    check(&host, &command)?;
+    let filter = Filter { state: Some(job::State::Dead), ..filter };
+    let (mut jobs, mut after, began) = (Vec::new(), 0, host.engine.now());
+    loop {
+        let page = host.engine.store().list(&filter, after, PAGE).await?;
+        let Some(last) = page.last() else { return Ok(Json(Changed { jobs })) };
+        after = last.cursor;
+        // A job that several rows share must not be retried again if it dies meanwhile.
+        let ids: Vec<_> =
+            page.into_iter().filter(|job| job.row.summary.finished_at <= Some(began)).map(|job| job.row.id).collect();
+        for (outcome, id) in
+            join_all(ids.iter().map(|id| host.engine.command(id, &command))).await.into_iter().zip(&ids)
+        {
+            match outcome {
+                Ok(()) => jobs.push(id.clone()),
+                Err(CommandError::Store(error)) => return Err(error.into()),
+                Err(error) => tracing::warn!(job = %id, %error, "a dead job was passed over"),
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The JSON that the daemon and its clients exchange. Fields may be added, and none changed.
+
+use rienda_actors::Gates;
+use rienda_actors::conversation::Usage;
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{self, Command, Entry, JobId, State};
+use rienda_actors::lane::{LaneId, LaneStatus};
+use rienda_actors::settings::Settings;
+use rienda_actors::store::{Counts, Filter, Group, Row};
+use rienda_actors::time::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::VariantNames;
+use utoipa::ToSchema;
+use utoipa::openapi::{Object, ObjectBuilder, Type};
+
+use crate::intake::schedule::ScheduleStatus;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Problem,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// One of `bad_request`, `unauthorized`, `not_found`, `refused`, `key_reused` and `unavailable`.
+    pub code: String,
+    pub message: String,
+}
+
+pub fn one_of<T: VariantNames>() -> Object {
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(T::VARIANTS.iter().copied())).build()
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    #[schema(value_type = String)]
+    pub id: JobId,
+    pub task: String,
+    pub key: Option<String>,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+    pub priority: i32,
+    #[schema(schema_with = one_of::<State>)]
+    pub state: State,
+    /// Why it waits, is held or died.
+    #[schema(value_type = Option<String>)]
+    pub reason: Option<Reason>,
+    /// The same in words, with what to do about it.
+    pub message: Option<String>,
+    pub input: Value,
+    /// Null until it is done.
+    pub output: Value,
+    /// The model that last answered.
+    #[schema(value_type = Option<String>)]
+    pub model: Option<LaneId>,
+    /// The model that a fallback stood in for.
+    #[schema(value_type = Option<String>)]
+    pub fallback_from: Option<LaneId>,
+    /// `input_tokens` and `output_tokens`.
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub usage: Usage,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+    pub failures: Vec<Failure>,
+    /// Only where it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub journal: Option<Vec<Entry>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub step: String,
+    pub attempt: u32,
+    /// The model or tool that was asked.
+    pub target: String,
+    pub class: String,
+    pub status: Option<u16>,
+    pub code: Option<String>,
+    pub message: String,
+    pub request_id: Option<String>,
+    /// The wait that the response asked for, in seconds.
+    pub wait_s: Option<f64>,
+}
+
+impl From<job::Failure> for Failure {
+    fn from(job::Failure { at, step, attempt, target, fault }: job::Failure) -> Self {
+        let rienda_actors::fault::Fault { class, status, code, message, request_id, wait_s, .. } = fault;
+        Self { at, step, attempt, target, class: class.to_string(), status, code, message, request_id, wait_s }
+    }
+}
+
+/// Turns stored jobs into [`Job`]s.
+pub struct Viewer {
+    pub gates: Gates,
+    pub settings: std::sync::Arc<Settings>,
+}
+
+impl Viewer {
+    pub fn job(&self, row: Row, input: &str) -> Job {
+        let Row { id, task, key, thread, batch, priority, created_at, summary, .. } = row;
+        let (detail, mut reason) = (summary.detail, summary.reason);
+        let mut message = detail.message;
+        // Nobody writes to each job of a backlog when its lane stalls or recovers.
+        if let Some(queue) = &summary.queue {
+            let stall = self.gates.stalls(queue, &self.settings).into_iter().next();
+            (reason, message) = stall.map(|stall| (stall.reason, stall.message)).unzip();
+        }
+        Job {
+            id,
+            task,
+            key,
+            thread,
+            batch,
+            priority,
+            state: summary.state,
+            reason,
+            message,
+            input: rienda_actors::json::parse_or_text(input),
+            output: detail.output,
+            model: detail.model,
+            fallback_from: detail.fallback_from,
+            usage: detail.usage,
+            created_at,
+            finished_at: summary.finished_at,
+            failures: detail.failures.into_iter().map(Failure::from).collect(),
+            journal: None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page {
+    pub jobs: Vec<Job>,
+    /// Pass it as `after` for the next page. Null once a page is empty.
+    pub next: Option<i64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    /// An agent or a workflow in the config.
+    pub task: String,
+    /// Any JSON.
+    pub input: Value,
+    /// The same key on the same task is the same job. The `Idempotency-Key` header does the same.
+    pub key: Option<String>,
+    /// Jobs of one thread run one at a time, in order.
+    pub thread: Option<String>,
+    /// Higher goes first. The default is 0.
+    pub priority: Option<i32>,
+    /// `PROVIDER/MODEL`, in place of the agents' own.
+    #[schema(value_type = Option<String>)]
+    pub model: Option<LaneId>,
+}
+
+/// The query of a batch, whose body is the file.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SubmitBatch {
+    pub task: String,
+    pub file_name: Option<String>,
+    pub name: Option<String>,
+    pub key_field: Option<String>,
+    pub thread: Option<String>,
+    pub priority: Option<i32>,
+    pub model: Option<LaneId>,
+    /// The caller will read the results, and then close the batch.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub batch: String,
+    pub rows: u64,
+    pub created: u64,
+    pub columns: Vec<String>,
+    /// The properties of the task's `output_schema`.
+    pub output_columns: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BatchName {
+    pub batch: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Follow {
+    #[serde(flatten)]
+    pub group: Group,
+    /// The cursor of the last job that the caller already has.
+    #[serde(default)]
+    pub after: i64,
+}
+
+/// One line of the answer to a [`Follow`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Job {
+        cursor: i64,
+        job: Box<Job>,
+    },
+    Progress(Counts),
+    /// The last line. Where jobs are unfinished, `stuck` says what they wait for.
+    End {
+        stuck: Vec<String>,
+    },
+}
+
+/// A command for every dead job that fits.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ForDead {
+    pub filter: Filter,
+    pub command: Command,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    pub jobs: Vec<JobId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub started_at: Timestamp,
+    pub jobs: Counts,
+    pub lanes: Vec<LaneStatus>,
+    /// The lanes of tools. `model` is the tool's name.
+    pub tools: Vec<LaneStatus>,
+    pub schedules: Vec<ScheduleStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,159 @@
+//! The store on SQLite: one writer that commits in groups, and a few readers beside it.
+
+mod claim;
+mod read;
+mod rows;
+mod schema;
+mod submit;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod write;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use rienda_actors::alert::Alert;
+use rienda_actors::job::JobId;
+use rienda_actors::store::{
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Result, Store, StoreError, Stored, Submission,
+    Sweep, Unsent, Wait, Write, Written,
+};
+use rienda_actors::time::Timestamp;
+use rusqlite::{Connection, ErrorCode, params};
+use tokio::sync::{Mutex, Semaphore};
+
+use self::rows::Cached;
+use self::writer::Writer;
+
+const READERS: usize = 4;
+
+pub struct Sqlite {
+    path: PathBuf,
+    /// Dropped before the writer, so that the writer's is the last connection to close.
+    idle_readers: Arc<Mutex<Vec<Connection>>>,
+    readers: Arc<Semaphore>,
+    writer: Writer,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let db = schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let (idle_readers, readers) = (Arc::default(), Arc::new(Semaphore::new(READERS)));
+        Ok(Self { path: path.to_owned(), idle_readers, readers, writer: Writer::start(db)? })
+    }
+
+    /// Runs `query` on one snapshot of the database.
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let ended = |error: &dyn std::error::Error| StoreError(format!("a database read was cut short: {error}"));
+        let turn = self.readers.clone().acquire_owned().await.map_err(|error| ended(&error))?;
+        let (idle, path) = (self.idle_readers.clone(), self.path.clone());
+        let reading = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            let reused = idle.blocking_lock().pop();
+            let mut db = reused.map_or_else(|| schema::open_reader(&path), Ok)?;
+            let found = query(&*db.transaction()?)?;
+            idle.blocking_lock().push(db);
+            Ok(found)
+        });
+        reading.await.map_err(|error| ended(&error))?.map_err(|error| explain(&error))
+    }
+}
+
+fn explain(error: &rusqlite::Error) -> StoreError {
+    StoreError(match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            "another process has locked the database; end its transaction, and work goes on by itself".into()
+        }
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            format!("the database's disk is full or failing ({error}); make room, and work goes on by itself")
+        }
+        _ => format!("the database failed: {error}"),
+    })
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>> {
+        self.writer.commit(|db| submit::submit(db, submission)).await?
+    }
+
+    async fn write(&self, write: Write) -> Result<Written> {
+        let detail = rienda_actors::json::encode(&write.summary.detail);
+        self.writer.commit(move |db| write::write(db, &write, &detail)).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.writer.commit(move |db| claim::claim(db, &claim)).await
+    }
+
+    async fn load(&self, id: &JobId) -> Result<Option<Stored>> {
+        let id = id.clone();
+        self.read(move |db| rows::stored(db, "id", id.as_str())).await
+    }
+
+    async fn definition(&self, hash: &str) -> Result<Option<String>> {
+        let hash = hash.to_owned();
+        self.read(|db| db.one("SELECT body FROM definitions WHERE hash = ?", [hash], |row| row.get(0))).await
+    }
+
+    async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+        let filter = filter.clone();
+        self.read(move |db| read::list(db, &filter, after, limit)).await
+    }
+
+    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
+        let thread = thread.to_owned();
+        self.read(move |db| read::recall(db, &thread, limit)).await
+    }
+
+    async fn counts(&self, batch: Option<&str>) -> Result<Counts> {
+        let batch = batch.map(str::to_owned);
+        self.read(move |db| read::counts(db, batch.as_deref())).await
+    }
+
+    async fn waits(&self, group: &Group) -> Result<Vec<Wait>> {
+        let group = group.clone();
+        self.read(move |db| read::waits(db, &group)).await
+    }
+
+    async fn close_batch(&self, batch: &str) -> Result<()> {
+        let batch = batch.to_owned();
+        self.writer.commit(|db| db.run("UPDATE batches SET closed = 1 WHERE name = ?", [batch]).map(drop)).await
+    }
+
+    async fn note(&self, name: &str) -> Result<Option<String>> {
+        let name = name.to_owned();
+        self.read(|db| db.one("SELECT value FROM notes WHERE name = ?", [name], |row| row.get(0))).await
+    }
+
+    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()> {
+        let name = name.to_owned();
+        let set = move |db: &Connection| {
+            let sql = "INSERT INTO notes (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE value <> ?2";
+            db.run(sql, [name, value])?;
+            write::raise(db, &alerts)
+        };
+        self.writer.commit(set).await
+    }
+
+    async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {
+        self.read(read::unsent_alerts).await
+    }
+
+    async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()> {
+        let topic = topic.to_owned();
+        let sql = "UPDATE alerts SET unsent = max(unsent - ?, 0), last_sent = ? WHERE topic = ?";
+        self.writer.commit(move |db| db.run(sql, params![count as i64, at.as_microsecond(), topic]).map(drop)).await
+    }
+
+    async fn sweep(&self, sweep: Sweep) -> Result<bool> {
+        self.writer.commit(move |db| sweep::sweep(db, sweep)).await
+    }
+}

@@ -1,0 +1,53 @@
+//! Retention, a little at a time so that it never holds up other writes for long.
+
+use rienda_actors::store::Sweep;
+use rusqlite::{Connection, Result, params};
+
+use super::rows::Cached;
+
+const PORTION: usize = 500;
+
+pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
+    let (jobs_before, keys_before) = (sweep.jobs_before.as_microsecond(), sweep.keys_before.as_microsecond());
+    let expired = db.all(
+        "SELECT n FROM jobs INDEXED BY jobs_expiring
+         WHERE state IN ('done', 'cancelled') AND unsettled = 0 AND finished_at < ? LIMIT ?",
+        params![jobs_before, PORTION as i64],
+        |row| row.get::<_, i64>(0),
+    )?;
+    for n in &expired {
+        for sql in [
+            "UPDATE job_keys SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
+             FROM jobs j WHERE j.n = ? AND job_keys.task = j.task AND job_keys.key = j.key",
+            "UPDATE effect_keys SET finished_at = (SELECT finished_at FROM jobs WHERE n = ?1) WHERE job = ?1",
+            "DELETE FROM journal WHERE job = ?",
+            "DELETE FROM inputs WHERE job = ?",
+            "DELETE FROM jobs WHERE n = ?",
+        ] {
+            db.run(sql, [n])?;
+        }
+    }
+    if expired.len() == PORTION {
+        return Ok(true);
+    }
+
+    let mut removed = 0;
+    for sql in [
+        "DELETE FROM job_keys WHERE (task, key) IN (SELECT task, key FROM job_keys WHERE finished_at < ? LIMIT ?)",
+        "DELETE FROM effect_keys WHERE rowid IN (SELECT rowid FROM effect_keys WHERE finished_at < ? LIMIT ?)",
+    ] {
+        removed = removed.max(db.run(sql, params![keys_before, PORTION as i64])?);
+    }
+    let empty = db.all(
+        "SELECT n FROM batches b WHERE created_at < ?
+             AND NOT EXISTS (SELECT 1 FROM batch_rows r JOIN jobs j ON j.n = r.job WHERE r.batch = b.n)
+         LIMIT ?",
+        params![jobs_before, PORTION as i64],
+        |row| row.get::<_, i64>(0),
+    )?;
+    for n in &empty {
+        db.run("DELETE FROM batch_rows WHERE batch = ?", [n])?;
+        db.run("DELETE FROM batches WHERE n = ?", [n])?;
+    }
+    Ok(removed.max(empty.len()) == PORTION)
+}

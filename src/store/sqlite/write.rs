@@ -1,0 +1,125 @@
+//! The job write: journal, summary, keys and alerts, behind one fence.
+
+use rienda_actors::alert::Alert;
+use rienda_actors::job::State;
+use rienda_actors::json::encode;
+use rienda_actors::store::{KeyChange, KeyOwner, KeyState, Write, Written};
+use rienda_actors::time::Timestamp;
+use rusqlite::{Connection, Result, params};
+
+use super::rows::{Cached, word};
+
+/// Both refusals come before the first change, since nothing here can be rolled back on its own.
+pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
+    let sql =
+        "SELECT n, state, thread, (SELECT max(seq) FROM journal WHERE job = n) FROM jobs WHERE id = ? AND version = ?";
+    let found = db.one(sql, params![write.job.as_str(), write.version], |row| {
+        let was: State = word(row.get_ref(1)?.as_str()?)?;
+        Ok((row.get::<_, i64>(0)?, was, row.get::<_, Option<String>>(2)?, row.get::<_, Option<i64>>(3)?))
+    })?;
+    let Some((n, was, thread, last_seq)) = found else { return Ok(Written::Stale) };
+    for change in &write.keys {
+        if let Some(owner) = other_owner(db, change)? {
+            return Ok(Written::KeyTaken(owner));
+        }
+    }
+
+    for (seq, entry) in (last_seq.unwrap_or(0) + 1..).zip(&write.entries) {
+        db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
+    }
+    if let Some(definition) = &write.definition {
+        super::submit::define(db, definition)?;
+        db.run("UPDATE jobs SET definition = ? WHERE n = ?", params![definition.hash, n])?;
+    }
+    write.keys.iter().try_for_each(|change| change_key(db, n, change))?;
+    raise(db, &write.alerts)?;
+
+    let is = write.summary.state;
+    if let Some(thread) = thread.as_ref().filter(|_| was.is_finished() && !is.is_finished()) {
+        db.run("UPDATE jobs SET blocked = ? WHERE n = ?", params![thread_is_busy(db, thread)?, n])?;
+    }
+    if (was, is) == (State::Running, State::Running) {
+        // Most writes are of this kind, and it touches no index.
+        let sql = "UPDATE jobs SET version = version + 1, detail = ? WHERE n = ?";
+        db.run(sql, params![detail, n])?;
+        let sql = "UPDATE jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
+        db.run(sql, params![write.summary.unsettled, write.summary.progress, n])?;
+    } else {
+        move_job(db, n, write, detail)?;
+    }
+    if let Some(thread) = thread.as_ref().filter(|_| is.is_finished()) {
+        pass_thread_on(db, thread)?;
+    }
+    Ok(Written::Committed)
+}
+
+fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usize> {
+    let summary = &write.summary;
+    db.run(
+        "UPDATE jobs SET version = version + 1, state = ?, reason = ?, queue = ?, wake_at = ?, progress = ?,
+             unsettled = ?, finished_at = ?, detail = ?,
+             behind = (SELECT job FROM effect_keys WHERE tool = ? AND key = ? AND result IS NULL)
+         WHERE n = ?",
+        params![
+            <&str>::from(summary.state),
+            summary.reason.map(<&str>::from),
+            summary.queue.as_ref().map(|queue| &queue.0),
+            summary.wake_at.map(Timestamp::as_microsecond),
+            summary.progress,
+            summary.unsettled,
+            summary.finished_at.map(Timestamp::as_microsecond),
+            detail,
+            write.behind.as_ref().map(|key| &key.tool),
+            write.behind.as_ref().map(|key| &key.key),
+            n,
+        ],
+    )
+}
+
+pub fn thread_is_busy(db: &Connection, thread: &str) -> Result<bool> {
+    Ok(db.one("SELECT 1 FROM jobs WHERE thread = ? AND finished_at IS NULL", [thread], |_| Ok(()))?.is_some())
+}
+
+/// Unblocks the thread's oldest unfinished job, unless one already has the thread.
+fn pass_thread_on(db: &Connection, thread: &str) -> Result<usize> {
+    db.run(
+        "UPDATE jobs SET blocked = 0 WHERE blocked AND n =
+             (SELECT n FROM jobs WHERE thread = ? AND finished_at IS NULL ORDER BY blocked, n LIMIT 1)",
+        [thread],
+    )
+}
+
+fn other_owner(db: &Connection, change: &KeyChange) -> Result<Option<KeyOwner>> {
+    if !matches!(change.to, KeyState::Claimed { .. }) {
+        return Ok(None);
+    }
+    db.one(
+        "SELECT call_id, args_digest, result FROM effect_keys WHERE tool = ? AND key = ? AND call_id <> ?",
+        [&change.key.tool, &change.key.key, &change.call_id],
+        |row| Ok(KeyOwner { call_id: row.get(0)?, args_digest: row.get(1)?, result: row.get(2)? }),
+    )
+}
+
+fn change_key(db: &Connection, job: i64, change: &KeyChange) -> Result<()> {
+    let (tool, key, call_id) = (&change.key.tool, &change.key.key, &change.call_id);
+    match &change.to {
+        KeyState::Claimed { args_digest } => {
+            let sql = "INSERT OR IGNORE INTO effect_keys (tool, key, call_id, job, args_digest) VALUES (?, ?, ?, ?, ?)";
+            return db.run(sql, params![tool, key, call_id, job, args_digest]).map(drop);
+        }
+        KeyState::Settled { result } => db.run(
+            "UPDATE effect_keys SET result = ? WHERE tool = ? AND key = ? AND call_id = ?",
+            [result, tool, key, call_id],
+        )?,
+        KeyState::Free => {
+            db.run("DELETE FROM effect_keys WHERE tool = ? AND key = ? AND call_id = ?", [tool, key, call_id])?
+        }
+    };
+    db.run("UPDATE jobs SET behind = NULL WHERE behind = ?", [job]).map(drop)
+}
+
+pub fn raise(db: &Connection, alerts: &[Alert]) -> Result<()> {
+    let sql = "INSERT INTO alerts (topic, latest, unsent) VALUES (?, ?, 1)
+               ON CONFLICT (topic) DO UPDATE SET latest = excluded.latest, unsent = unsent + 1";
+    alerts.iter().try_for_each(|alert| db.run(sql, [alert.topic(), encode(alert)]).map(drop))
+}

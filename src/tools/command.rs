@@ -1,0 +1,97 @@
+//! A tool that is a command. No shell is involved unless the config names one.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::template::Template;
+use rienda_actors::time::Period;
+use rienda_actors::world::{Outcome, ToolCall};
+
+use super::process::{Launcher, Ran};
+use super::{Adapter, LARGEST_RESULT, Verdict, result, scope, unmade};
+use crate::config::file::{self, Outcomes};
+
+/// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
+const REFUSED: u16 = 65;
+const NOT_RUN: u16 = 75;
+
+pub struct CommandTool {
+    words: Vec<Template>,
+    launcher: Launcher,
+    timeout: Duration,
+    outcomes: Outcomes,
+}
+
+impl CommandTool {
+    pub fn new(config: &file::Tool, folder: PathBuf) -> Result<Self, String> {
+        let (words, launcher) = (config.command.clone().unwrap_or_default(), Launcher::new(folder, &config.env)?);
+        Ok(Self { words, launcher, timeout: config.timeout.0, outcomes: config.outcomes.clone() })
+    }
+
+    fn read(&self, ran: &Ran) -> Outcome {
+        let redacted = |bytes: &[u8]| self.launcher.secrets.redact(&String::from_utf8_lossy(bytes));
+        let fault = |class, what: String| {
+            let said = redacted(if ran.stderr.trim_ascii().is_empty() { &ran.stdout } else { &ran.stderr });
+            Fault::new(class, if said.trim().is_empty() { what } else { format!("{what}: {}", said.trim()) })
+        };
+        let (verdict, fault) = match ran.status.map(|status| (status.code(), status.signal().unwrap_or(0))) {
+            None => (
+                Verdict::Unknown,
+                fault(Class::Timeout, format!("still running after {}, and was ended", Period(self.timeout))),
+            ),
+            Some((None, signal)) => (Verdict::Unknown, fault(Class::Server, format!("ended by signal {signal}"))),
+            Some((Some(code), _)) => {
+                let usual = match code as u16 {
+                    0 => Verdict::Done,
+                    REFUSED => Verdict::Refused,
+                    NOT_RUN => Verdict::NotRun,
+                    _ => Verdict::Errored,
+                };
+                let fault = fault(Class::Server, format!("exit status {code}")).with_code(format!("exit_{code}"));
+                (usual.moved(code as u16, &self.outcomes), fault)
+            }
+        };
+        verdict.outcome(|| result(redacted(&ran.stdout).trim_end_matches(['\r', '\n']), ran.is_whole), || fault)
+    }
+}
+
+#[async_trait]
+impl Adapter for CommandTool {
+    async fn call(&self, call: &ToolCall) -> Outcome {
+        let scope = scope(call);
+        let words = match self.words.iter().map(|word| word.text(&scope)).collect::<Result<Vec<_>, _>>() {
+            Ok(words) => words,
+            Err(why) => return unmade(&why),
+        };
+        let mut command = self.launcher.command(&words);
+        command.env("RIENDA_CALL_ID", &call.id).env("RIENDA_JOB_ID", call.job.id.as_str());
+        match super::process::run(command, format!("{}\n", call.args).into(), self.timeout, LARGEST_RESULT).await {
+            Ok(ran) => self.read(&ran),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    std::io::ErrorKind::InvalidInput | std::io::ErrorKind::ArgumentListTooLong
+                ) =>
+            {
+                unmade(&error.to_string())
+            }
+            Err(error) => {
+                let program = words.first().map_or("", String::as_str);
+                Outcome::NotRun(Fault::new(Class::Network, format!("cannot start {program}: {error}")))
+            }
+        }
+    }
+}
+
+/// Whether the word that follows these is the script of a shell or another interpreter.
+pub fn is_script(before: &[&str]) -> bool {
+    let program = crate::text::pattern(r"(^|/)((ba|da|z|k|a|fi)?sh|python[\d.]*|node|perl|ruby|php)$");
+    let flag = crate::text::pattern(r"^(-[a-z]*[cer]|--eval)$");
+    let Some((last, earlier)) = before.split_last() else { return false };
+    // After the name of a script file, such flags are the script's own.
+    let interpreter = earlier.iter().rev().find(|word| !word.starts_with('-') && **word != "pipefail");
+    flag.is_match(last) && interpreter.is_some_and(|word| program.is_match(word))
+}

@@ -1,0 +1,107 @@
+//! A tool that is an HTTP endpoint.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, Url};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::template::{JsonTemplate, Template};
+use rienda_actors::time::Timestamp;
+use rienda_actors::world::{Outcome, ToolCall};
+
+use super::{Adapter, LARGEST_RESULT, Verdict, result, scope, unmade};
+use crate::config::file::{self, Outcomes};
+use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
+use crate::http::{self, Broken};
+use crate::models::failure::wait;
+
+pub struct HttpTool {
+    method: Method,
+    url: FilledTemplate,
+    /// A GET has no body, so arguments that its URL does not place go in the query.
+    args_in_query: bool,
+    headers: Vec<(String, FilledTemplate)>,
+    body: Option<JsonTemplate>,
+    timeout: Duration,
+    outcomes: Outcomes,
+    /// Those in headers. A result may rightly repeat its own URL, as links do.
+    credentials: Secrets,
+    secrets: Secrets,
+}
+
+impl HttpTool {
+    pub fn new(config: &file::Tool, url: &SecretTemplate) -> Result<Self, String> {
+        let mut credentials = Secrets::default();
+        let headers = config.headers.iter().map(|(name, value)| Ok((name.clone(), value.resolve(&mut credentials)?)));
+        let headers = headers.collect::<Result<_, String>>()?;
+        let (method, mut secrets) =
+            (config.method.as_ref().map_or(Method::POST, |it| it.0.clone()), credentials.clone());
+        Ok(Self {
+            args_in_query: method == Method::GET && url.templates().all(Template::is_literal),
+            url: url.resolve(&mut secrets)?,
+            method,
+            headers,
+            body: config.body.clone(),
+            timeout: config.timeout.0,
+            outcomes: config.outcomes.clone(),
+            credentials,
+            secrets,
+        })
+    }
+
+    fn request(&self, call: &ToolCall) -> Result<RequestBuilder, String> {
+        let scope = scope(call);
+        let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
+        for (name, value) in call.args.as_object().into_iter().flatten().filter(|_| self.args_in_query) {
+            url.query_pairs_mut().append_pair(name, &json::text(value));
+        }
+        let mut headers = HeaderMap::from_iter([http::header("idempotency-key", &call.id)?]);
+        for (name, value) in &self.headers {
+            let (name, value) = http::header(name, &value.render(&scope, Template::text)?)?;
+            headers.insert(name, value);
+        }
+        let request =
+            http::client(&url, self.timeout)?.request(self.method.clone(), url).headers(headers).timeout(self.timeout);
+        Ok(match &self.body {
+            Some(body) => request.json(&body.render(&scope)?),
+            None if self.method == Method::GET => request,
+            None => request.json(&call.args),
+        })
+    }
+}
+
+#[async_trait]
+impl Adapter for HttpTool {
+    async fn call(&self, call: &ToolCall) -> Outcome {
+        let sent = match self.request(call) {
+            Ok(request) => request.send().await,
+            Err(why) => return unmade(&why),
+        };
+        let mut response = match sent.map_err(|error| Broken::new(error, self.timeout)) {
+            Ok(response) => response,
+            Err(Broken { fault, may_have_arrived: true }) => return Outcome::Unknown(fault),
+            Err(Broken { fault, .. }) => return Outcome::NotRun(fault),
+        };
+        // The status has settled the call, whatever becomes of the body.
+        let (status, body) = (response.status(), http::read_body(&mut response, LARGEST_RESULT).await);
+        let (verdict, class) = match status.as_u16() {
+            200..300 => (Verdict::Done, Class::Server),
+            429 => (Verdict::NotRun, Class::RateLimit),
+            408 => (Verdict::NotRun, Class::Server),
+            400..500 => (Verdict::Refused, Class::Server),
+            503 | 529 => (Verdict::Unknown, Class::Overloaded),
+            _ => (Verdict::Unknown, Class::Server),
+        };
+        let text = String::from_utf8_lossy(&body.bytes);
+        let done = || result(&self.credentials.redact(&text), !body.is_over_limit && body.error.is_none());
+        let failed = || {
+            let said = if text.trim().is_empty() { status.canonical_reason().unwrap_or("no message") } else { &text };
+            let wait = wait::stated(response.headers(), &json::parse_or_text(&text), "", Timestamp::now());
+            let (status, wait_s) = (Some(status.as_u16()), wait.map(|wait| wait.as_secs_f64()));
+            Fault { status, wait_s, ..Fault::new(class, self.secrets.redact(said)) }
+        };
+        verdict.moved(status.as_u16(), &self.outcomes).outcome(done, failed)
+    }
+}

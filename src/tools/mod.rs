@@ -1,0 +1,116 @@
+//! Calls to tools: one send each, read into an outcome by the table in `docs/effects.md`.
+
+mod command;
+mod http;
+mod mcp;
+pub mod process;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::template::Scope;
+use rienda_actors::world::{Outcome, ToolCall, Tools};
+use serde_json::{Value, json};
+
+use self::command::CommandTool;
+pub use self::command::is_script;
+use self::http::HttpTool;
+use self::mcp::McpServer;
+use crate::config::Config;
+use crate::config::file::Outcomes;
+
+/// A longer result is cut, and the call still counts as done.
+const LARGEST_RESULT: usize = 4 << 20;
+const LONGEST_MESSAGE: usize = 2000;
+
+/// One kind of tool. A new kind is a file here and a line in [`Toolbox::new`].
+#[async_trait]
+trait Adapter: Send + Sync {
+    async fn call(&self, call: &ToolCall) -> Outcome;
+}
+
+/// Every tool and MCP server in the config, or why it cannot be used.
+pub struct Toolbox(BTreeMap<String, Result<Box<dyn Adapter>, String>>);
+
+impl Toolbox {
+    pub fn new(config: &Config) -> Self {
+        fn boxed(adapter: impl Adapter + 'static) -> Box<dyn Adapter> {
+            Box::new(adapter)
+        }
+        let tools = config.file.tools.iter().map(|(name, tool)| match &tool.url {
+            Some(url) => (name.clone(), HttpTool::new(tool, url).map(boxed)),
+            None => (name.clone(), CommandTool::new(tool, config.folder()).map(boxed)),
+        });
+        let servers = config
+            .file
+            .mcp
+            .iter()
+            .map(|(name, it)| (name.clone(), McpServer::new(name, it, config.folder()).map(boxed)));
+        Self(tools.chain(servers).collect())
+    }
+
+    pub fn disabled(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().err()?.clone()))).collect()
+    }
+}
+
+#[async_trait]
+impl Tools for Toolbox {
+    async fn call(&self, call: ToolCall) -> Outcome {
+        let name = call.tool.split_once('.').map_or(&*call.tool, |(server, _)| server);
+        match self.0.get(name) {
+            Some(Ok(adapter)) => adapter.call(&call).await,
+            // Its lane is disabled too, so only a reload between permit and send leads here.
+            _ => Outcome::NotRun(Fault::new(Class::Network, "the tool has just been disabled")),
+        }
+    }
+}
+
+/// What a tool's templates can read.
+fn scope(call: &ToolCall) -> Scope {
+    Scope::new(&json!({"args": call.args, "job": call.job}))
+}
+
+/// The call could not even be put together, so nothing was sent.
+fn unmade(why: &str) -> Outcome {
+    Outcome::Refused(Fault::new(Class::Invalid, format!("the call cannot be made: {why}")))
+}
+
+fn result(text: &str, is_whole: bool) -> Value {
+    if is_whole { json::parse_or_text(text) } else { format!("{text}\n[the rest of the result was cut off]").into() }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Done,
+    NotRun,
+    Refused,
+    Errored,
+    Unknown,
+}
+
+impl Verdict {
+    /// The tool's own `outcomes` go before the usual reading of a status or an exit code.
+    fn moved(self, code: u16, outcomes: &Outcomes) -> Self {
+        let Outcomes { done, not_run, refused, unknown } = outcomes;
+        let lists = [(done, Self::Done), (not_run, Self::NotRun), (refused, Self::Refused), (unknown, Self::Unknown)];
+        lists.into_iter().find(|(codes, _)| codes.contains(&code)).map_or(self, |(_, verdict)| verdict)
+    }
+
+    fn outcome(self, result: impl FnOnce() -> Value, fault: impl FnOnce() -> Fault) -> Outcome {
+        let with = |outcome: fn(Fault) -> Outcome| {
+            let fault = fault();
+            let class = if self == Self::Refused { Class::Invalid } else { fault.class };
+            outcome(Fault { class, message: json::clip(fault.message.trim(), LONGEST_MESSAGE), ..fault })
+        };
+        match self {
+            Self::Done => Outcome::Done(result()),
+            Self::NotRun => with(Outcome::NotRun),
+            Self::Refused => with(Outcome::Refused),
+            Self::Errored => with(Outcome::Errored),
+            Self::Unknown => with(Outcome::Unknown),
+        }
+    }
+}
