@@ -80,6 +80,10 @@ pub fn cause(error: reqwest::Error) -> String {
     chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
+pub fn timed_out(timeout: Duration) -> Fault {
+    Fault::new(Class::Timeout, format!("no answer within {}", Period(timeout)))
+}
+
 /// A request that got no whole answer.
 pub struct Broken {
     pub fault: Fault,
@@ -91,7 +95,7 @@ impl Broken {
     pub fn new(error: reqwest::Error, timeout: Duration) -> Self {
         let may_have_arrived = !(error.is_connect() || error.is_builder());
         let fault = match (may_have_arrived, error.is_timeout()) {
-            (true, true) => Fault::new(Class::Timeout, format!("no answer within {}", Period(timeout))),
+            (true, true) => timed_out(timeout),
             (true, false) => Fault::new(Class::Network, format!("the connection broke: {}", cause(error))),
             (false, _) => Fault::new(Class::Network, format!("cannot connect: {}", cause(error))),
         };

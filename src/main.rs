@@ -3,9 +3,11 @@
 mod cli;
 mod config;
 mod daemon;
+mod drill;
 mod http;
 mod intake;
 mod models;
+mod observe;
 mod server;
 mod store;
 mod text;

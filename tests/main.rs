@@ -1,1 +1,20 @@
+//! The real binary, driven as a user drives it: on loopback, in an emptied environment.
+//!
+//! This is one test binary, since each further one would be linked anew.
 
+#![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
+
+mod agents;
+mod daemon;
+mod drill;
+mod effects;
+mod examples;
+mod gateway;
+mod intake;
+mod lanes;
+mod lifecycle;
+mod mcp;
+mod observe;
+mod programs;
+mod support;
+mod top;

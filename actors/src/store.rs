@@ -59,6 +59,12 @@ pub trait Store: Send + Sync {
 
     async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()>;
 
+    /// Adds to counters that outlive the jobs they count. It is the one write that is not safe to repeat.
+    async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()>;
+
+    /// Those of the periods that begin at or after `since`, oldest first.
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>>;
+
     /// Removes some of what is past keeping, and says whether more is left.
     async fn sweep(&self, sweep: Sweep) -> Result<bool>;
 }
@@ -292,4 +298,14 @@ pub struct Sweep {
     pub jobs_before: Timestamp,
     /// The keys of jobs that finished before this go too.
     pub keys_before: Timestamp,
+    pub tallies_before: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tally {
+    /// The start of the period that it counts.
+    pub period: Timestamp,
+    /// What it counts. The store does not look inside.
+    pub series: String,
+    pub amount: i64,
 }

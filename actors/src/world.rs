@@ -1,6 +1,7 @@
 //! The outside, as the actors need it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -11,13 +12,14 @@ use crate::fault::Fault;
 use crate::job::JobId;
 use crate::lane::{LaneId, Reading};
 use crate::settings::Settings;
-use crate::store::Store;
+use crate::store::{Row, Store};
 use crate::time::Timestamp;
 
 #[derive(Clone)]
 pub struct World {
     pub store: Arc<dyn Store>,
     pub clock: Arc<dyn Clock>,
+    pub observer: Arc<dyn Observer>,
 }
 
 /// Everything that one reading of the config gives.
@@ -30,6 +32,35 @@ pub struct Setup {
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+}
+
+/// Hears of everything that is worth counting. It is called on the actors' tasks, and must not block.
+pub trait Observer: Send + Sync {
+    fn request(&self, _request: &Observed) {}
+
+    /// The job has become done, dead or cancelled. A dead one that is retried finishes again.
+    fn finished(&self, _job: &Row) {}
+}
+
+/// Hears nothing.
+impl Observer for () {}
+
+/// One request to a model or a tool, once its outcome is known.
+#[derive(Clone, Debug)]
+pub struct Observed<'a> {
+    /// With its step. `None` for a call through the gateway that belongs to no job.
+    pub job: Option<(&'a Row, &'a str)>,
+    /// For a tool, its provider is [`TOOLS`](crate::lane::TOOLS).
+    pub lane: &'a LaneId,
+    /// From 1. A probe repeats the number before it.
+    pub attempt: u32,
+    pub is_fallback: bool,
+    /// From when the job was ready to send it, or from the attempt before, until it was sent.
+    pub waited: Duration,
+    pub sent_at: Timestamp,
+    pub took: Duration,
+    pub fault: Option<&'a Fault>,
+    pub usage: Option<Usage>,
 }
 
 #[async_trait]

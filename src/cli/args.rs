@@ -68,6 +68,12 @@ pub enum Command {
     Check,
     /// Show counts of jobs, lanes and schedules
     Status,
+    /// Watch lanes and jobs live, and act on them
+    Top(super::top::Args),
+    /// Sum up past requests and failures
+    Report(super::report::Args),
+    /// Try the config against simulated failures
+    Drill(super::drill::Args),
     /// List jobs
     Jobs {
         /// Only jobs in this state

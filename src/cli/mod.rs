@@ -2,14 +2,17 @@
 
 mod args;
 mod client;
+mod drill;
 mod exit;
 mod inspect;
 mod link;
 mod log;
 mod operate;
 mod render;
+mod report;
 mod results;
 mod serve;
+mod top;
 mod work;
 
 use std::io::Write;
@@ -54,6 +57,9 @@ async fn run(Cli { global, command }: Cli) -> Result {
         Command::Check => serve::check(context),
         Command::Status => inspect::status(context).await,
         Command::Jobs { state, among } => inspect::jobs(context, Filter { state, ..among.into() }).await,
+        Command::Top(args) => top::run(context, args).await,
+        Command::Report(args) => report::run(context, args).await,
+        Command::Drill(args) => drill::run(context, args).await,
         Command::Show { id } => inspect::show(context, &id).await,
         Command::Wait { id } => inspect::wait(context, id).await,
         Command::Events { job, task, kind } => {

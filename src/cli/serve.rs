@@ -10,12 +10,12 @@ use crate::text::count;
 pub async fn serve(context: &Context) -> Result {
     let mut signals = Signals::register()?;
     let loaded = Loaded::read(&context.config_path)?;
-    let (state_dir, listen) = (loaded.config.state_dir(), loaded.config.file.daemon.listen);
+    let state_dir = loaded.config.state_dir();
     let taken = || format!("another daemon is using {}; `rienda status` shows it", state_dir.display());
     let folder = Folder::lock(&state_dir)?.ok_or_else(|| Exit::Refused(taken()))?;
     loaded.disabled.iter().for_each(|note| tracing::warn!("{note}"));
     let mut daemon = Daemon::start(loaded, folder, Role::Service).await?;
-    tracing::info!(socket = %socket_path(&state_dir).display(), listen = listen.map(tracing::field::display), "ready");
+    tracing::info!(socket = %socket_path(&state_dir).display(), listen = daemon.host.listen.map(tracing::field::display), "ready");
 
     loop {
         let signal = tokio::select! {

@@ -38,6 +38,7 @@ pub struct File {
     pub webhooks: Named<Webhook>,
     pub schedules: Named<Schedule>,
     pub alerts: Option<Alerts>,
+    pub traces: Option<crate::observe::Traces>,
 }
 
 #[derive(Debug, Deserialize)]

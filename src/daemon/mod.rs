@@ -6,6 +6,7 @@ mod loaded;
 mod retention;
 mod signals;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -22,6 +23,7 @@ pub use self::loaded::Loaded;
 pub use self::signals::{Signal, Signals};
 use crate::config::ConfigError;
 use crate::intake::schedule;
+use crate::observe::{self, Observatory};
 use crate::server;
 use crate::store::Sqlite;
 
@@ -36,8 +38,10 @@ impl Clock for SystemClock {
 /// What routes and background work share.
 pub struct Host {
     pub engine: Engine,
+    pub observatory: Arc<Observatory>,
     loaded: watch::Sender<Arc<Loaded>>,
     pub started_at: Timestamp,
+    pub listen: Option<SocketAddr>,
 }
 
 impl Host {
@@ -45,7 +49,7 @@ impl Host {
         self.loaded.borrow().clone()
     }
 
-    fn reloads(&self) -> watch::Receiver<Arc<Loaded>> {
+    pub fn reloads(&self) -> watch::Receiver<Arc<Loaded>> {
         self.loaded.subscribe()
     }
 
@@ -90,10 +94,22 @@ impl Daemon {
             }
             None => None,
         };
-        let world = World { store: Arc::new(Sqlite::open(&folder.database())?), clock: Arc::new(SystemClock) };
+        let listen = port.as_ref().map(TcpListener::local_addr).transpose()?;
+        let observatory = Arc::new(Observatory::new(&loaded.config));
+        let world = World {
+            observer: observatory.clone(),
+            store: Arc::new(Sqlite::open(&folder.database())?),
+            clock: Arc::new(SystemClock),
+        };
         let socket = folder.bind()?;
         let engine = Engine::start(world, loaded.setup.clone(), rand::make_rng()).await?;
-        let host = Arc::new(Host { started_at: engine.now(), engine, loaded: watch::Sender::new(Arc::new(loaded)) });
+        let host = Arc::new(Host {
+            started_at: engine.now(),
+            engine,
+            observatory,
+            listen,
+            loaded: watch::Sender::new(Arc::new(loaded)),
+        });
 
         let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
         servers.spawn(server::serve_socket(socket, host.clone()));
@@ -107,7 +123,7 @@ impl Daemon {
                     keep_schedules(&shared).await;
                 }
             };
-            tokio::join!(alerts::deliver(&shared), retention::enforce(&shared), schedules);
+            tokio::join!(alerts::deliver(&shared), retention::enforce(&shared), observe::keep(&shared), schedules);
         });
         Ok(Self { host, background, servers, _folder: folder })
     }
@@ -129,7 +145,7 @@ impl Daemon {
         if tokio::time::timeout(grace, self.host.engine.wind_down()).await.is_err() {
             tracing::warn!(grace = %Period(grace), "jobs were still active after `shutdown_grace`; the next start resumes them");
         }
-        alerts::flush(&self.host).await;
+        tokio::join!(alerts::flush(&self.host), observe::flush(&self.host));
         self.servers.shutdown().await;
         // No actor may outlive the lock.
         self.host.engine.kill();

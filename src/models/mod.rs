@@ -2,10 +2,11 @@
 
 pub mod failure;
 mod limits;
-mod simulated;
+pub mod simulated;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -39,6 +40,19 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+/// Answers in this process, in place of a provider.
+#[async_trait]
+pub trait StandIn: Send + Sync {
+    /// `body` is what would have been posted. The response is read as `api`'s.
+    async fn answer(
+        &self,
+        api: Api,
+        model: &LaneId,
+        conversation: &Conversation,
+        body: &Value,
+    ) -> Result<Response, Fault>;
+}
+
 /// Every provider in the config, or why it cannot be used.
 pub struct Providers(BTreeMap<String, Result<Provider, String>>);
 
@@ -50,7 +64,7 @@ struct Provider {
     options: Options,
     timeout: Duration,
     secrets: Secrets,
-    simulated: Option<Simulated>,
+    stand_in: Option<Arc<dyn StandIn>>,
     /// It has answered before, so its host exists whatever a resolver says now.
     was_reached: AtomicBool,
 }
@@ -58,6 +72,12 @@ struct Provider {
 impl Providers {
     pub fn new(config: &Named<file::Provider>) -> Self {
         Self(config.iter().map(|(name, provider)| (name.clone(), Provider::new(provider))).collect())
+    }
+
+    /// Providers that read no secret and reach nothing but `stand_in`.
+    pub fn standing_in(config: &Named<file::Provider>, stand_in: &Arc<dyn StandIn>) -> Self {
+        let provider = |config| Ok(Provider { stand_in: Some(stand_in.clone()), ..Provider::keyless(config)? });
+        Self(config.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
     }
 
     pub fn disabled(&self) -> BTreeMap<String, String> {
@@ -91,32 +111,44 @@ impl Models for Providers {
 }
 
 impl Provider {
+    fn keyless(config: &file::Provider) -> Result<Self, String> {
+        let simulated = || Arc::new(Simulated::new(config.simulate.unwrap_or_default())) as Arc<dyn StandIn>;
+        Ok(Self {
+            api: config.api,
+            base_url: http::parse_url(config.api.wire().default_base_url())?,
+            headers: HeaderMap::new(),
+            options: Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() },
+            timeout: config.timeout.0,
+            secrets: Secrets::default(),
+            stand_in: (config.api == Api::Simulated).then(simulated),
+            was_reached: AtomicBool::new(false),
+        })
+    }
+
     fn new(config: &file::Provider) -> Result<Self, String> {
-        let (wire, mut secrets) = (config.api.wire(), Secrets::default());
-        let written = config.base_url.as_ref().map(|url| url.resolve(&mut secrets)).transpose()?;
-        let base_url = http::parse_url(written.as_ref().map_or(wire.default_base_url(), |url| url.expose_secret()))?;
-        let options =
-            Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() };
-        let key = config.api_key.as_ref().map(|key| key.resolve(&mut secrets)).transpose()?;
+        let mut provider = Self::keyless(config)?;
+        let secrets = &mut provider.secrets;
+        if let Some(url) = &config.base_url {
+            provider.base_url = http::parse_url(url.resolve(secrets)?.expose_secret())?;
+        }
+        let key = config.api_key.as_ref().map(|key| key.resolve(secrets)).transpose()?;
         key.iter().for_each(|key| secrets.add(key));
-        let own = wire.headers(key.as_ref().map(|key| key.expose_secret()), &options);
-        let mut headers: HeaderMap =
-            own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
-        headers.extend(http::headers(&config.headers, &mut secrets)?);
-        let simulated = (config.api == Api::Simulated).then(|| Simulated::new(config.simulate.unwrap_or_default()));
-        let (api, timeout) = (config.api, config.timeout.0);
-        Ok(Self { api, base_url, headers, options, timeout, secrets, simulated, was_reached: AtomicBool::new(false) })
+        let own = config.api.wire().headers(key.as_ref().map(|key| key.expose_secret()), &provider.options);
+        provider.headers = own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
+        provider.headers.extend(http::headers(&config.headers, secrets)?);
+        Ok(provider)
     }
 
     async fn send(&self, model: &LaneId, conversation: Conversation) -> Result<Response, Fault> {
-        if let Some(simulated) = &self.simulated {
-            let answering = tokio::time::timeout(self.timeout, simulated.answer(&conversation));
-            return answering.await.map_err(|_| Fault::new(Class::Timeout, "the simulated provider took too long"));
-        }
         let request = {
             let request =
                 Request { model, base_url: &self.base_url, options: &self.options, conversation: &conversation };
             let (url, body) = (self.api.wire().url(&request), request.with_params(self.api.wire().body(&request)));
+            if let Some(stand_in) = &self.stand_in {
+                let answering =
+                    tokio::time::timeout(self.timeout, stand_in.answer(self.api, model, &conversation, &body));
+                return answering.await.map_err(|_| http::timed_out(self.timeout))?;
+            }
             let client = http::client(&url, self.timeout).map_err(|why| Fault::new(Class::Network, why))?;
             client.post(url).json(&body).headers(self.headers.clone()).timeout(self.timeout)
         };

@@ -5,15 +5,18 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rienda_actors::conversation::{Conversation, Message};
+use rienda_actors::fault::Fault;
 use rienda_actors::json::{clip, text};
+use rienda_actors::lane::LaneId;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::Response;
+use super::{Api, Response, StandIn};
 use crate::config::file::Simulate;
 
 pub struct Simulated {
@@ -33,8 +36,11 @@ impl Simulated {
         let state = State { rng: StdRng::seed_from_u64(config.seed), allowance: f64::MAX, at: Instant::now() };
         Self { config, state: Mutex::new(state) }
     }
+}
 
-    pub async fn answer(&self, conversation: &Conversation) -> Response {
+#[async_trait]
+impl StandIn for Simulated {
+    async fn answer(&self, _: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Response, Fault> {
         let (status, body, latency) = match self.admit().await {
             Ok(latency) => (200, completion(conversation), latency),
             Err((status, message)) => (status, json!({"error": {"message": message}}), Duration::ZERO),
@@ -43,9 +49,11 @@ impl Simulated {
         let limit = ("x-ratelimit-limit-requests", self.config.rpm.to_string());
         let headers = [limit].into_iter().chain((status == 429).then(|| ("retry-after", "1".into())));
         let headers = headers.filter_map(|(name, value)| crate::http::header(name, &value).ok()).collect();
-        Response { status, headers, body: body.to_string().into() }
+        Ok(Response { status, headers, body: body.to_string().into() })
     }
+}
 
+impl Simulated {
     async fn admit(&self) -> Result<Duration, (u16, &'static str)> {
         let mut state = self.state.lock().await;
         let (now, per_second) = (Instant::now(), f64::from(self.config.rpm.get()) / 60.0);
@@ -91,7 +99,7 @@ fn completion(conversation: &Conversation) -> Value {
 }
 
 /// A value for a schema. A field called `name` takes what follows `name:` on a line of the prompt.
-fn example(schema: &Value, name: &str, prompt: &str) -> Value {
+pub fn example(schema: &Value, name: &str, prompt: &str) -> Value {
     let labelled = prompt
         .lines()
         .filter_map(|line| line.split_once(':'))

@@ -8,6 +8,7 @@ mod follow;
 mod hooks;
 mod jobs;
 mod listen;
+mod observe;
 mod operate;
 pub mod view;
 
@@ -48,7 +49,7 @@ fn api() -> Router<Arc<Host>> {
         .components
         .get_or_insert_default()
         .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    router.route("/openapi.json", get(async move || Json(document)))
+    router.route("/openapi.json", get(async move || Json(document))).route("/metrics", get(observe::metrics))
 }
 
 /// The routes that need no token.
@@ -62,6 +63,7 @@ fn open() -> Router<Arc<Host>> {
 fn operator() -> Router<Arc<Host>> {
     Router::new()
         .route("/v1/status", get(operate::status))
+        .route("/v1/report", get(observe::report))
         .route("/v1/reload", post(operate::reload))
         .route("/v1/providers/{name}/{action}", post(operate::provider))
         .route("/v1/jobs/{id}/commands", post(operate::command))

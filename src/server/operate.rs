@@ -27,6 +27,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         version: env!("CARGO_PKG_VERSION").into(),
         pid: std::process::id(),
         started_at: host.started_at,
+        listen: host.listen,
         jobs: host.engine.store().counts(None).await?,
         lanes,
         tools,

@@ -231,6 +231,7 @@ pub struct Status {
     pub version: String,
     pub pid: u32,
     pub started_at: Timestamp,
+    pub listen: Option<std::net::SocketAddr>,
     pub jobs: Counts,
     pub lanes: Vec<LaneStatus>,
     /// The lanes of tools. `model` is the tool's name.

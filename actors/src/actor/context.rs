@@ -11,15 +11,18 @@ use tokio::sync::{broadcast, watch};
 use crate::alert::Alert;
 use crate::definition::Definition;
 use crate::event::Event;
+use crate::fault::Fault;
 use crate::job::{Entry, Record, State};
+use crate::lane::TOOLS;
 use crate::settings::Settings;
 use crate::store::{self, Row, Store, StoreError};
 use crate::time::Timestamp;
-use crate::world::{Clock, Setup, World};
+use crate::world::{Clock, Observed, Observer, Setup, World};
 
 pub struct Context {
     pub store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
+    pub observer: Arc<dyn Observer>,
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
@@ -39,6 +42,7 @@ impl Context {
         Self {
             store: world.store,
             clock: world.clock,
+            observer: world.observer,
             setup: watch::Sender::new(setup),
             rng: Mutex::new(rng),
             definitions: Mutex::default(),
@@ -77,6 +81,23 @@ impl Context {
         Ok(())
     }
 
+    /// Tells the log and the observer of one attempt.
+    pub fn observe(&self, request: &Observed) {
+        let (job, step) = request.job.map(|(row, step)| (row.id.as_str(), step)).unzip();
+        let (lane, attempt, ms) = (request.lane, request.attempt, request.took.as_millis() as u64);
+        let (model, tool) =
+            if lane.provider() == TOOLS { (None, Some(lane.model())) } else { (Some(lane.as_str()), None) };
+        let fallback = request.is_fallback.then_some(true);
+        match request.fault {
+            None => tracing::info!(job, step, attempt, model, tool, fallback, ms, "request answered"),
+            Some(Fault { class, status, code, message, request_id, .. }) => {
+                let detail = message;
+                tracing::warn!(job, step, attempt, model, tool, fallback, ms, %class, status, code, request_id, detail, "request failed");
+            }
+        }
+        self.observer.request(request);
+    }
+
     /// Tells the log and any listeners of entries that are now durable.
     pub fn publish(&self, row: &Row, entries: Vec<Entry>) {
         let (job, task) = (row.id.as_str(), row.task.as_str());
@@ -90,6 +111,9 @@ impl Context {
                 }
                 Record::Finished { state, .. } => tracing::info!(job, task, "job {state}"),
                 _ => {}
+            }
+            if matches!(entry.record, Record::Finished { .. }) {
+                self.observer.finished(row);
             }
             if crate::job::alert(row, &entry.record).is_some() {
                 self.alerted.send_replace(());

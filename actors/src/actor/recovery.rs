@@ -56,7 +56,7 @@ pub async fn requeue(context: &Context, (id, claim): Claim, loss: Loss) {
         let Some(row) = row.filter(|row| row.claim == claim && row.summary.state == State::Running) else { return };
         let (write, entries) = put_back(context, &row, &loss);
         if persist(|| context.store.write(write.clone())).await == Written::Committed {
-            return context.publish(&row, entries);
+            return context.publish(&Row { summary: write.summary, ..row }, entries);
         }
     }
 }

@@ -137,11 +137,18 @@ pub struct Facts {
     pub failures: Vec<Failure>,
     /// Failures since the last success.
     pub setbacks: u32,
+    /// When a request last ended, or a person last acted.
+    pub last_news: Option<Timestamp>,
 }
 
 impl Facts {
     pub fn apply(&mut self, Entry { at, record }: &Entry) {
         let at = *at;
+        if record.is_outcome()
+            || matches!(record, Record::Approved { .. } | Record::Resolved { .. } | Record::Retried { .. })
+        {
+            self.last_news = Some(at);
+        }
         if record.is_outcome() {
             self.crashes = Crashes::default();
             self.setbacks = if matches!(record, Record::Failed { .. }) { self.setbacks + 1 } else { 0 };

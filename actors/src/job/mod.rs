@@ -61,6 +61,7 @@ pub(crate) struct Work {
     pub lanes: Vec<LaneId>,
     pub retry: Retry,
     pub action: Action,
+    pub ready_since: Timestamp,
 }
 
 #[derive(Debug)]
@@ -191,6 +192,11 @@ impl Job {
     pub fn deadline(&self) -> Option<Timestamp> {
         let allowed = self.definition.task.deadline().filter(|_| self.facts.abort.is_none())?;
         Some(self.facts.retried_at.unwrap_or(self.row.created_at) + allowed.0)
+    }
+
+    /// When the job last had news, from when on it has only waited.
+    fn ready_since(&self) -> Timestamp {
+        self.facts.last_news.unwrap_or(self.row.created_at)
     }
 
     fn about(&self) -> JobFacts {

@@ -28,6 +28,9 @@ pub struct Attempt {
     pub retry: Retry,
     /// It tested a stalled lane, so the lane's trouble costs the job nothing.
     pub probe: bool,
+    pub is_fallback: bool,
+    pub waited: std::time::Duration,
+    pub sent_at: Timestamp,
 }
 
 impl Attempt {

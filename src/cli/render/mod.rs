@@ -7,7 +7,7 @@ mod story;
 use rienda_actors::store::Counts;
 
 pub use self::jobs::{Printer, Style};
-pub use self::status::{lanes, status};
+pub use self::status::{lanes, status, table};
 pub use self::story::{event, story};
 
 /// JSON on one line. Escaping covers the controls that JSON allows raw and terminals obey.

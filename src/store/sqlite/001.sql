@@ -124,3 +124,10 @@ CREATE TABLE alerts (
     unsent    INTEGER NOT NULL,
     last_sent INTEGER
 ) STRICT;
+
+CREATE TABLE tallies (
+    period INTEGER NOT NULL,
+    series TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    PRIMARY KEY (period, series)
+) STRICT, WITHOUT ROWID;

@@ -2,6 +2,7 @@
 
 mod claim;
 mod read;
+mod readers;
 mod rows;
 mod schema;
 mod submit;
@@ -11,8 +12,7 @@ mod tests;
 mod write;
 mod writer;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -20,51 +20,60 @@ use rienda_actors::alert::Alert;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
     Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Result, Store, StoreError, Stored, Submission,
-    Sweep, Unsent, Wait, Write, Written,
+    Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
-use rusqlite::{Connection, ErrorCode, params};
-use tokio::sync::{Mutex, Semaphore};
+use rusqlite::{Connection, ErrorCode, Transaction, params};
+use tokio::sync::Mutex;
 
+use self::readers::Readers;
 use self::rows::Cached;
 use self::writer::Writer;
 
-const READERS: usize = 4;
+pub struct Sqlite(Access);
 
-pub struct Sqlite {
-    path: PathBuf,
-    /// Dropped before the writer, so that the writer's is the last connection to close.
-    idle_readers: Arc<Mutex<Vec<Connection>>>,
-    readers: Arc<Semaphore>,
-    writer: Writer,
+enum Access {
+    /// The readers come first, so that the writer's is the last connection to close.
+    File(Readers, Writer),
+    /// No thread is involved, so a paused clock stands still during a query.
+    Memory(Mutex<Connection>),
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let db = schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))?;
-        let (idle_readers, readers) = (Arc::default(), Arc::new(Semaphore::new(READERS)));
-        Ok(Self { path: path.to_owned(), idle_readers, readers, writer: Writer::start(db)? })
+        Ok(Self(Access::File(Readers::new(path), Writer::start(db)?)))
+    }
+
+    /// For drills and simulations.
+    pub fn in_memory() -> anyhow::Result<Self> {
+        Ok(Self(Access::Memory(Mutex::new(schema::prepare(Connection::open_in_memory()?)?))))
     }
 
     /// Runs `query` on one snapshot of the database.
-    async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let ended = |error: &dyn std::error::Error| StoreError(format!("a database read was cut short: {error}"));
-        let turn = self.readers.clone().acquire_owned().await.map_err(|error| ended(&error))?;
-        let (idle, path) = (self.idle_readers.clone(), self.path.clone());
-        let reading = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            let reused = idle.blocking_lock().pop();
-            let mut db = reused.map_or_else(|| schema::open_reader(&path), Ok)?;
-            let found = query(&*db.transaction()?)?;
-            idle.blocking_lock().push(db);
-            Ok(found)
-        });
-        reading.await.map_err(|error| ended(&error))?.map_err(|error| explain(&error))
+    async fn read<T: Send + 'static>(&self, query: impl Query<T>) -> Result<T> {
+        match &self.0 {
+            Access::File(readers, _) => readers.read(query).await,
+            Access::Memory(_) => self.commit(query).await,
+        }
+    }
+
+    async fn commit<T: Send + 'static>(&self, change: impl Query<T>) -> Result<T> {
+        match &self.0 {
+            Access::File(_, writer) => writer.commit(change).await,
+            Access::Memory(db) => {
+                let mut db = db.lock().await;
+                let commit =
+                    |transaction: Transaction| change(&transaction).and_then(|it| transaction.commit().map(|()| it));
+                db.transaction().and_then(commit).map_err(|error| explain(&error))
+            }
+        }
     }
 }
+
+trait Query<T>: FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static {}
+
+impl<T, F: FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static> Query<T> for F {}
 
 fn explain(error: &rusqlite::Error) -> StoreError {
     StoreError(match error.sqlite_error_code() {
@@ -81,16 +90,16 @@ fn explain(error: &rusqlite::Error) -> StoreError {
 #[async_trait]
 impl Store for Sqlite {
     async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>> {
-        self.writer.commit(|db| submit::submit(db, submission)).await?
+        self.commit(|db| submit::submit(db, submission)).await?
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
         let detail = rienda_actors::json::encode(&write.summary.detail);
-        self.writer.commit(move |db| write::write(db, &write, &detail)).await
+        self.commit(move |db| write::write(db, &write, &detail)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
-        self.writer.commit(move |db| claim::claim(db, &claim)).await
+        self.commit(move |db| claim::claim(db, &claim)).await
     }
 
     async fn load(&self, id: &JobId) -> Result<Option<Stored>> {
@@ -125,7 +134,7 @@ impl Store for Sqlite {
 
     async fn close_batch(&self, batch: &str) -> Result<()> {
         let batch = batch.to_owned();
-        self.writer.commit(|db| db.run("UPDATE batches SET closed = 1 WHERE name = ?", [batch]).map(drop)).await
+        self.commit(|db| db.run("UPDATE batches SET closed = 1 WHERE name = ?", [batch]).map(drop)).await
     }
 
     async fn note(&self, name: &str) -> Result<Option<String>> {
@@ -140,7 +149,7 @@ impl Store for Sqlite {
             db.run(sql, [name, value])?;
             write::raise(db, &alerts)
         };
-        self.writer.commit(set).await
+        self.commit(set).await
     }
 
     async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {
@@ -150,10 +159,23 @@ impl Store for Sqlite {
     async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()> {
         let topic = topic.to_owned();
         let sql = "UPDATE alerts SET unsent = max(unsent - ?, 0), last_sent = ? WHERE topic = ?";
-        self.writer.commit(move |db| db.run(sql, params![count as i64, at.as_microsecond(), topic]).map(drop)).await
+        self.commit(move |db| db.run(sql, params![count as i64, at.as_microsecond(), topic]).map(drop)).await
+    }
+
+    async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {
+        let sql = "INSERT INTO tallies (period, series, amount) VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET amount = amount + ?3";
+        let add = move |db: &Connection, it: &Tally| {
+            db.run(sql, params![it.period.as_microsecond(), it.series, it.amount]).map(drop)
+        };
+        self.commit(move |db| tallies.iter().try_for_each(|tally| add(db, tally))).await
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        self.read(move |db| read::tallies(db, since)).await
     }
 
     async fn sweep(&self, sweep: Sweep) -> Result<bool> {
-        self.writer.commit(move |db| sweep::sweep(db, sweep)).await
+        self.commit(move |db| sweep::sweep(db, sweep)).await
     }
 }

@@ -1,7 +1,8 @@
 //! Queries, which run on connections of their own and never hold up the writer.
 
 use rienda_actors::job::{Queue, State};
-use rienda_actors::store::{Counts, Filter, Group, Listed, Unsent, Wait};
+use rienda_actors::store::{Counts, Filter, Group, Listed, Tally, Unsent, Wait};
+use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
 use strum::VariantArray;
 
@@ -86,4 +87,12 @@ pub fn unsent_alerts(db: &Connection) -> Result<Vec<Unsent>> {
         let alert = serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(rows::unreadable)?;
         Ok(Unsent { alert, count: row.get::<_, i64>(1)?.unsigned_abs(), last_sent: rows::maybe_time(row.get(2)?)? })
     })
+}
+
+pub fn tallies(db: &Connection, since: Timestamp) -> Result<Vec<Tally>> {
+    db.all(
+        "SELECT period, series, amount FROM tallies WHERE period >= ? ORDER BY period",
+        [since.as_microsecond()],
+        |row| Ok(Tally { period: rows::time(row.get(0)?)?, series: row.get(1)?, amount: row.get(2)? }),
+    )
 }

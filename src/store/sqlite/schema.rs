@@ -15,7 +15,10 @@ pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
     // SQLite gives its side files the mode of this one. Closing a file drops the process's locks on
     // it, so this must come before any connection.
     OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-    let mut db = Connection::open(path)?;
+    prepare(Connection::open(path)?)
+}
+
+pub fn prepare(mut db: Connection) -> anyhow::Result<Connection> {
     let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let known = MIGRATIONS.len();
     ensure!(

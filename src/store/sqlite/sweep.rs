@@ -31,6 +31,7 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         return Ok(true);
     }
 
+    db.run("DELETE FROM tallies WHERE period < ?", [sweep.tallies_before.as_microsecond()])?;
     let mut removed = 0;
     for sql in [
         "DELETE FROM job_keys WHERE (task, key) IN (SELECT task, key FROM job_keys WHERE finished_at < ? LIMIT ?)",

@@ -18,6 +18,7 @@ use crate::lane::{Denial, LaneId, Request, SHORT_WAIT, Size};
 use crate::settings::Effect;
 use crate::store::{KeyOwner, Stored, Written};
 use crate::time::between;
+use crate::world::Observed;
 
 /// How long an outcome waits for the next permit, to share a commit with the next intent.
 const COMMIT_LINGER: Duration = Duration::from_millis(2);
@@ -57,7 +58,6 @@ enum Activity {
     Sending {
         attempt: Attempt,
         droppable: bool,
-        since: Instant,
     },
 }
 
@@ -169,7 +169,7 @@ impl Driver {
             (Progress::Verdict(_, Err(_)), Activity::Renewing(work)) => {
                 self.job.record(Record::Withdrawn { step: work.step }, self.env.context.now());
             }
-            (Progress::Sent(sent), Activity::Sending { attempt, since, .. }) => self.settle(&attempt, sent, since),
+            (Progress::Sent(sent), Activity::Sending { attempt, .. }) => self.settle(&attempt, sent),
             _ => {}
         }
         self.advance().await
@@ -209,7 +209,7 @@ impl Driver {
             Denial::NeverFits(fault) => {
                 self.job.record(work.intent(&lane), self.env.context.now());
                 let attempt = self.attempt(work, lane, false);
-                self.settle(&attempt, Sent::Asked(Err(fault), None), Instant::now());
+                self.settle(&attempt, Sent::Asked(Err(fault), None));
                 return Ok(());
             }
         };
@@ -248,13 +248,23 @@ impl Driver {
 
     fn attempt(&self, work: &Work, lane: LaneId, probe: bool) -> Attempt {
         let retry = work.retry.over(self.env.context.settings().model_retry(&lane));
-        Attempt { step: work.step.clone(), lane, retry, probe }
+        let is_fallback = matches!(&work.action, Action::Ask { first_choice, .. } if *first_choice != lane);
+        let sent_at = self.env.context.now();
+        Attempt {
+            step: work.step.clone(),
+            lane,
+            retry,
+            probe,
+            is_fallback,
+            waited: between(work.ready_since, sent_at),
+            sent_at,
+        }
     }
 
     fn send(&mut self, work: Work, lane: LaneId, permit: Permit) {
         let droppable = matches!(work.action, Action::Ask { .. } | Action::Call { effect: Effect::None, .. });
         let attempt = self.attempt(&work, lane.clone(), permit.grant.probe);
-        self.begin(Activity::Sending { attempt, droppable, since: Instant::now() });
+        self.begin(Activity::Sending { attempt, droppable });
         let setup = self.env.context.setup.borrow().clone();
         self.spawn(send(setup, lane, work.action, permit).map(Progress::Sent));
         if droppable {
@@ -262,9 +272,19 @@ impl Driver {
         }
     }
 
-    fn settle(&mut self, attempt: &Attempt, sent: Sent, since: Instant) {
-        let (context, number) = (&self.env.context, self.job.attempt_number(attempt));
-        sent.log(self.job.row.id.as_str(), &attempt.step, number, &attempt.lane, since.elapsed());
+    fn settle(&mut self, attempt: &Attempt, sent: Sent) {
+        let context = &self.env.context;
+        context.observe(&Observed {
+            job: Some((&self.job.row, &attempt.step)),
+            lane: &attempt.lane,
+            attempt: self.job.attempt_number(attempt),
+            is_fallback: attempt.is_fallback,
+            waited: attempt.waited,
+            sent_at: attempt.sent_at,
+            took: between(attempt.sent_at, context.now()),
+            fault: sent.fault(),
+            usage: sent.usage(),
+        });
         match sent {
             Sent::Asked(answer, usage) => {
                 self.job.settle_ask(attempt, answer, usage, context.now(), &mut *context.rng())
@@ -299,7 +319,8 @@ impl Driver {
         let write = self.job.write(&place, context.now());
         match persist(|| context.store.write(write.clone())).await {
             Written::Committed => {
-                context.publish(&self.job.row.clone(), self.job.saved(write.summary));
+                let entries = self.job.saved(write.summary);
+                context.publish(&self.job.row, entries);
                 if !write.keys.is_empty() {
                     tell(&self.env.supervisor, supervisor::Message::Stir);
                 }

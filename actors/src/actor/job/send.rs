@@ -1,7 +1,5 @@
 //! Sends one request, and tells its lane what came of it.
 
-use std::time::Duration;
-
 use crate::actor::lanes::Permit;
 use crate::conversation::{Answer, Usage};
 use crate::fault::{Class, Fault};
@@ -51,24 +49,17 @@ pub async fn send(setup: Setup, lane: LaneId, action: Action, mut permit: Permit
 }
 
 impl Sent {
-    pub fn log(&self, job: &str, step: &str, attempt: u32, lane: &LaneId, took: Duration) {
-        let fault = match self {
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
             Self::Asked(answer, _) => answer.as_ref().err(),
             Self::Called(Outcome::Done(_)) => None,
             Self::Called(Outcome::NotRun(it) | Outcome::Refused(it) | Outcome::Errored(it) | Outcome::Unknown(it)) => {
                 Some(it)
             }
-        };
-        let (model, tool) = match self {
-            Self::Asked(..) => (Some(lane.as_str()), None),
-            Self::Called(_) => (None, Some(lane.model())),
-        };
-        let ms = took.as_millis() as u64;
-        match fault {
-            None => tracing::info!(job, step, attempt, model, tool, ms, "request answered"),
-            Some(Fault { class, status, code, message, request_id, .. }) => {
-                tracing::warn!(job, step, attempt, model, tool, ms, %class, status, code, request_id, detail = message, "request failed");
-            }
         }
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        if let Self::Asked(_, usage) = self { *usage } else { None }
     }
 }

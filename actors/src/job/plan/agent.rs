@@ -106,7 +106,13 @@ impl Planner<'_> {
         let lanes = self.route(run.agent, &step, last_model)?;
         let conversation = self.conversation(run, turns)?;
         let action = Action::Ask { conversation, first_choice: run.agent.model.clone() };
-        stop(Stop::Next(Next::Perform(Box::new(Work { step, lanes, retry: run.retry, action }))))
+        stop(Stop::Next(Next::Perform(Box::new(Work {
+            step,
+            lanes,
+            retry: run.retry,
+            action,
+            ready_since: self.job.ready_since(),
+        }))))
     }
 
     /// The models that may be asked now, best first.

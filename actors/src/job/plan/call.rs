@@ -149,6 +149,7 @@ impl Planner<'_> {
             step,
             lanes: vec![LaneId::of_tool(&call.tool)],
             retry: used.retry.over(policy.retry),
+            ready_since: self.job.ready_since(),
             action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about() }, effect },
         }))))
     }

@@ -1,0 +1,30 @@
+//! A scratch folder with a config, the binary, and servers that stand in for the outside.
+
+mod mock;
+mod rig;
+
+use std::time::{Duration, Instant};
+
+pub use mock::{Mock, Reply, Request};
+pub use rig::{Ran, Rig};
+
+/// Long, since only a test that fails waits it out.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn until_true(what: &str, mut holds: impl FnMut() -> bool) {
+    until(what, || holds().then_some(()));
+}
