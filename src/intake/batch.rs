@@ -119,8 +119,10 @@ fn has_fields(input: &Value) -> String {
 
 fn key_of(input: &Value, field: &str) -> Result<String, String> {
     match input.get(field) {
-        Some(key @ (Value::String(_) | Value::Number(_))) if key != "" => Ok(json::text(key).into_owned()),
-        Some(_) => Err(format!("the key field `{field}` must hold text or a number")),
+        Some(Value::String(key)) if !key.trim().is_empty() => Ok(key.clone()),
+        // A float may have been rounded, so that two keys became one.
+        Some(Value::Number(key)) if !key.is_f64() => Ok(key.to_string()),
+        Some(_) => Err(format!("the key field `{field}` must hold text, or a whole number of up to 19 digits")),
         None => Err(format!("there is no key field `{field}`; {}", did_you_mean(field, field_names(input)))),
     }
 }

@@ -1,6 +1,7 @@
 //! Reads the rows of a file as people and spreadsheets save them.
 
 mod json;
+mod lines;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -45,7 +46,7 @@ pub fn read(file: impl Read, format: Format, needed: &BTreeSet<String>, sink: Si
     let text = Cursor::new(&head).chain(text);
     match (format, head.trim_ascii_start().first()) {
         (Format::Json, _) | (Format::Unknown, Some(b'{' | b'[')) => json::read(text, &head, sink),
-        _ => table::read(text, &head, needed, sink),
+        _ => table::read(text, &head, format, needed, sink),
     }
 }
 
