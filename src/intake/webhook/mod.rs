@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use axum::http::HeaderMap;
 use hmac::{Hmac, KeyInit, Mac};
+use rienda_actors::job::JobId;
 use rienda_actors::json;
 use rienda_actors::store::{Keyed, NewJob};
 use rienda_actors::template::{Scope, Template};
@@ -199,11 +200,7 @@ impl Hook {
     }
 
     /// Only for a delivery that was verified.
-    pub fn open(
-        &self,
-        delivery: &Delivery,
-        mut new_id: impl FnMut() -> rienda_actors::job::JobId,
-    ) -> Result<Opened, String> {
+    pub fn open(&self, delivery: &Delivery, mut new_id: impl FnMut() -> JobId) -> Result<Opened, String> {
         let events = match self.config.verify.rules().open(delivery, parse(delivery)?) {
             Contents::Challenge(challenge) => return Ok(Opened::Challenge(challenge)),
             Contents::Events(events) if events.len() > MOST_EVENTS => {
@@ -215,33 +212,33 @@ impl Hook {
         let headers: BTreeMap<_, _> = headers.collect();
         let mut jobs = Vec::new();
         for event in events {
-            let scope = std::cell::LazyCell::new(|| Scope::new(&json!({"input": event.input, "headers": headers})));
+            let scope = Scope::new(&json!({"input": event.input, "headers": headers}));
             if self.config.when.as_ref().map_or(event.is_wanted, |when| holds(when, &scope)) {
-                let key = self
-                    .config
-                    .key
-                    .as_ref()
-                    .and_then(|key| self.render("key", key, &scope))
-                    .filter(|key| !key.is_empty());
-                let thread = self.config.thread.as_ref().and_then(|thread| self.render("thread", thread, &scope));
-                let own = |name: &String| format!("{}:{name}", self.name);
-                let thread =
-                    thread.or(event.thread.as_ref().map(own)).filter(|thread| !thread.is_empty()).map(storable);
-                let job = super::new_job(new_id(), &event.input, None, thread)?;
-                // Copies of one event differ in their envelopes, so the input is not compared.
-                let key = Keyed { key: storable(key.unwrap_or_else(|| own(&event.key))), digest: String::new() };
-                jobs.push(NewJob { key: Some(key), ..job });
+                jobs.push(self.job(new_id(), &event, &scope)?);
             }
         }
         Ok(Opened::Jobs(jobs))
     }
 
+    fn job(&self, id: JobId, event: &Event, scope: &Scope) -> Result<NewJob, String> {
+        let own = |name: &String| format!("{}:{name}", self.name);
+        let key = self.config.key.as_ref().and_then(|key| self.render("key", key, scope));
+        let key = key.filter(|key| !key.is_empty()).unwrap_or_else(|| own(&event.key));
+        let thread = self.config.thread.as_ref().and_then(|thread| self.render("thread", thread, scope));
+        let thread = thread.or(event.thread.as_ref().map(own)).filter(|thread| !thread.is_empty());
+        let job = super::new_job(id, &event.input, None, thread.map(storable))?;
+        // Copies of one event differ in their envelopes, so the input is not compared.
+        Ok(NewJob { key: Some(Keyed { key: storable(key), digest: String::new() }), ..job })
+    }
+
     /// The event must not be lost to a template, so the platform's default stands in.
     fn render(&self, what: &str, template: &Template, scope: &Scope) -> Option<String> {
-        template
-            .text(scope)
-            .inspect_err(|why| tracing::warn!(webhook = self.name, why, "using the default `{what}`"))
-            .ok()
+        let rendered = template.value(scope).and_then(|value| match value {
+            // As the text "null", it would make all such events one.
+            Value::Null => Err("it is null".to_owned()),
+            value => Ok(json::text(&value).into_owned()),
+        });
+        rendered.inspect_err(|why| tracing::warn!(webhook = self.name, why, "using the default `{what}`")).ok()
     }
 }
 
