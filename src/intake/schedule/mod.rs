@@ -33,6 +33,8 @@ const REMEMBERED_SKIPS: usize = 20;
 pub struct History {
     /// Every run through this time has been started or skipped.
     handled: Timestamp,
+    /// The pattern and zone under which they were.
+    times: String,
     pub last_batch: Option<String>,
     pub skipped: u64,
     /// The latest.
@@ -56,18 +58,19 @@ pub struct ScheduleStatus {
     pub skips: Vec<Skip>,
 }
 
-async fn history(engine: &Engine, name: &str) -> store::Result<Option<History>> {
+async fn history(engine: &Engine, name: &str) -> store::Result<History> {
     let note = engine.store().note(&format!("schedule/{name}")).await?;
     let unreadable = |error| store::StoreError(format!("the history of schedule {name} cannot be read: {error}"));
-    note.map(|note| serde_json::from_str(&note).map_err(unreadable)).transpose()
+    note.map_or_else(|| Ok(History::default()), |note| serde_json::from_str(&note).map_err(unreadable))
 }
 
 pub async fn statuses(engine: &Engine, config: &Config) -> store::Result<Vec<ScheduleStatus>> {
     let mut statuses = Vec::new();
     for (name, schedule) in &config.file.schedules {
-        let fresh = || History { handled: engine.now(), ..History::default() };
-        let History { handled, last_batch, skipped, skips } = history(engine, name).await?.unwrap_or_else(fresh);
-        let next_run = Timetable { name, schedule }.next_start(handled);
+        let (timetable, mut history) = (Timetable { name, schedule }, history(engine, name).await?);
+        history.adopt(&timetable, engine.now());
+        let History { handled, last_batch, skipped, skips, .. } = history;
+        let next_run = timetable.next_start(handled);
         statuses.push(ScheduleStatus {
             name: name.clone(),
             task: schedule.run.clone(),
@@ -106,10 +109,10 @@ impl Keeper<'_> {
     /// Returns how long to sleep.
     async fn take_turn(&self) -> store::Result<Duration> {
         let (name, now) = (self.timetable.name, self.engine.now());
-        let Some(mut history) = history(self.engine, name).await? else {
-            // A new schedule has missed nothing.
-            return self.save(&History { handled: now, ..History::default() }, None).await;
-        };
+        let mut history = history(self.engine, name).await?;
+        if history.adopt(&self.timetable, now) {
+            return self.save(&history, None).await;
+        }
         let mut turn = self.timetable.turn(history.handled, self.up_since, false, now);
         if let (Turn::Run(_), Some(batch)) = (&turn, &history.last_batch) {
             let counts = self.engine.store().counts(Some(batch)).await?;
@@ -189,6 +192,15 @@ impl Keeper<'_> {
 }
 
 impl History {
+    /// A schedule that is new, or was moved to other times, has missed nothing. Says whether it is such a one.
+    fn adopt(&mut self, timetable: &Timetable, now: Timestamp) -> bool {
+        let is_new = self.times != timetable.times();
+        if is_new {
+            (self.times, self.handled) = (timetable.times(), self.handled.max(now));
+        }
+        is_new
+    }
+
     fn skip(&mut self, schedule: &str, due: Timestamp, runs: u64, why: String) {
         tracing::warn!(schedule, %due, runs, why, "scheduled run skipped");
         (self.handled, self.skipped) = (due, self.skipped + runs);

@@ -61,11 +61,18 @@ impl Timetable<'_> {
         self.schedule.cron.0.find_next_occurrence(&whole, false).ok().map(|next| next.timestamp())
     }
 
-    /// Jitter comes from the run's own name, so that a restart does not draw it again.
+    /// Jitter comes from the run's own name, so that a restart does not draw it again. It ends before
+    /// the next run is due, or the two would start together and one would be passed over.
     fn start_of(&self, run: Timestamp) -> Timestamp {
         let Some(jitter) = self.schedule.jitter else { return run };
+        let room = self.after(run).map_or(jitter.0, |next| jitter.0.min(between(run, next)));
         let draw = u32::from_str_radix(&rienda_actors::json::hash(self.run_name(run))[..8], 16).unwrap_or(0);
-        run + jitter.0.mul_f64(f64::from(draw) / f64::from(u32::MAX))
+        run.checked_add(room.mul_f64(f64::from(draw) / f64::from(u32::MAX))).unwrap_or(run)
+    }
+
+    /// Differs for a schedule that runs at other times.
+    pub fn times(&self) -> String {
+        format!("{} {}", self.schedule.cron.0, self.zone().iana_name().unwrap_or_default())
     }
 
     pub fn run_name(&self, run: Timestamp) -> String {
@@ -94,7 +101,9 @@ impl Timetable<'_> {
         let is_catching_up = self.schedule.missed == Missed::All && (due.len() > 1 || was_missed(&&first));
         match self.schedule.overlap {
             _ if passed_over > 0 => {
-                Turn::Skip { through: due[passed_over - 1], runs: passed_over as u64, why: "missed" }
+                let through = due[passed_over - 1];
+                let has_queued = self.schedule.overlap == Overlap::Queue && !was_missed(&&through);
+                Turn::Skip { through, runs: passed_over as u64, why: if has_queued { "overlap" } else { "missed" } }
             }
             Overlap::Skip if is_busy && !is_catching_up => Turn::Skip { through: first, runs: 1, why: "overlap" },
             Overlap::Skip | Overlap::Queue if is_busy => Turn::AwaitLastRun,
