@@ -1,1 +1,67 @@
+//! The ways in which work arrives.
 
+mod api;
+mod batches;
+mod order;
+mod schedules;
+mod telegram;
+mod webhooks;
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use crate::support::{Mock, Reply, Request, Rig};
+
+/// The agent `a`, whose prompt is `input.text`. `more` goes on in the agent's table.
+fn config(model: &Mock, more: &str) -> String {
+    format!(
+        r#"
+        daemon = {{ listen = "127.0.0.1:0", token = "${{TOKEN}}" }}
+        providers.p = {{ api = "openai", base_url = "{}", ramp = false }}
+        [agents.a]
+        model = "p/m"
+        prompt = "{{{{ input.text }}}}"
+        {more}"#,
+        model.url
+    )
+}
+
+fn model() -> Mock {
+    Mock::new(Reply::chat)
+}
+
+/// A model that answers nothing until the latch is set.
+fn latched_model() -> (Mock, Arc<OnceLock<()>>) {
+    let latch = Arc::new(OnceLock::new());
+    let waited_for = latch.clone();
+    let model = Mock::new(move |request| {
+        waited_for.wait();
+        Reply::chat(request)
+    });
+    (model, latch)
+}
+
+/// One field of each value, as text.
+fn column(values: &[Value], field: &str) -> Vec<String> {
+    values.iter().map(|value| value[field].as_str().unwrap_or_default().to_owned()).collect()
+}
+
+/// What a request to the model says, oldest first.
+fn said(request: &Request) -> Vec<String> {
+    column(request.json()["messages"].as_array().unwrap(), "content")
+}
+
+/// The last message of each request.
+fn prompts(model: &Mock) -> Vec<String> {
+    model.requests().iter().filter_map(|request| said(request).pop()).collect()
+}
+
+fn jobs(rig: &Rig) -> Vec<Value> {
+    rig.ask(&["jobs"])
+}
+
+/// The body of what [`Rig::http`] returns.
+fn body(response: &str) -> &str {
+    response.split_once("\r\n\r\n").unwrap().1
+}

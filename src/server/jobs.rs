@@ -1,5 +1,6 @@
 //! Submitting, reading, waiting for and cancelling jobs.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use axum::Json;
@@ -17,8 +18,10 @@ use super::view::{ErrorBody, Job, Page, Submit, Viewer, one_of};
 use super::{ApiError, Shared, follow};
 use crate::intake::{Order, new_job};
 
-const LARGEST_PAGE: usize = 1000;
-const LONGEST_WAIT: u64 = 300;
+fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
+    let outside = || ApiError::bad_request(format!("`{name}` must be from {} to {}", range.start(), range.end()));
+    range.contains(&value).then_some(value).ok_or_else(outside)
+}
 
 pub async fn viewer(engine: &Engine) -> Viewer {
     Viewer { gates: engine.gates().await.unwrap_or_default(), settings: engine.settings() }
@@ -74,7 +77,8 @@ pub struct Listing {
     batch: Option<String>,
     /// The `next` of the page before.
     after: Option<i64>,
-    /// At most 1000. The default is 100.
+    /// The default is 100.
+    #[param(minimum = 1, maximum = 1000)]
     limit: Option<u32>,
 }
 
@@ -87,8 +91,9 @@ pub struct Listing {
 ))]
 pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result<Json<Page>, ApiError> {
     let Listing { state, reason, task, thread, batch, after, limit } = listing;
-    let (filter, limit) = (Filter { id: None, state, reason, task, thread, batch }, limit.unwrap_or(100) as usize);
-    let found = host.engine.store().list(&filter, after.unwrap_or(0), limit.clamp(1, LARGEST_PAGE)).await?;
+    let filter = Filter { id: None, state, reason, task, thread, batch };
+    let limit = within("limit", limit.unwrap_or(100), 1..=1000)?;
+    let found = host.engine.store().list(&filter, after.unwrap_or(0), limit as usize).await?;
     let (next, viewer) = (found.last().map(|job| job.cursor), viewer(&host.engine).await);
     Ok(Json(Page { jobs: found.into_iter().map(|job| viewer.job(job.row, &job.input)).collect(), next }))
 }
@@ -113,7 +118,8 @@ pub async fn read(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Patience {
-    /// In seconds, at most 300. The default is 30.
+    /// In seconds. The default is 30.
+    #[param(maximum = 300)]
     timeout: Option<u32>,
 }
 
@@ -129,7 +135,7 @@ pub async fn wait(
     Path(id): Path<JobId>,
     Query(patience): Query<Patience>,
 ) -> Result<Json<Job>, ApiError> {
-    let timeout = Duration::from_secs(patience.timeout.map_or(30, u64::from).min(LONGEST_WAIT));
+    let timeout = Duration::from_secs(within("timeout", patience.timeout.unwrap_or(30), 0..=300)?.into());
     let (deadline, mut events) = (tokio::time::Instant::now() + timeout, host.engine.events());
     loop {
         let job = find(&host.engine, &id).await?;
