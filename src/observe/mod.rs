@@ -1,27 +1,101 @@
-//! Metrics, the report's figures and traces.
+//! Metrics, the report's figures and traces, all made from what the actors tell their [`Observer`].
+//!
+//! The actors' side only adds to numbers in memory and to a bounded queue. [`keep`] does the I/O.
 
+mod labels;
+mod metrics;
+pub mod report;
+mod spans;
+mod tallies;
+#[cfg(test)]
+mod tests;
+mod traces;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rienda_actors::Engine;
+use rienda_actors::store::{Row, StoreError};
+use rienda_actors::world::{Observed, Observer};
+
+use self::labels::Labels;
+use self::metrics::Metrics;
+use self::report::Report;
+use self::tallies::Ledger;
+use self::traces::Tracer;
+pub use self::traces::Traces;
 use crate::config::Config;
 use crate::daemon::Host;
 
-/// The `[traces]` table.
-#[derive(Debug, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Traces {}
+/// How long figures and spans gather before they are written together.
+const GATHERING: Duration = Duration::from_secs(1);
+/// How long a stop waits for the store and the collector.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 
-pub struct Observatory;
+pub struct Observatory {
+    labels: Mutex<Labels>,
+    metrics: Metrics,
+    ledger: Arc<Ledger>,
+    tracer: Tracer,
+}
 
 impl Observatory {
-    pub fn new(_: &Config) -> Self {
-        Self
+    pub fn new(config: &Config) -> Self {
+        let metrics = Metrics::default();
+        let tracer = Tracer::new(config, metrics.dropped_spans.clone());
+        Self { labels: Mutex::default(), metrics, ledger: Arc::default(), tracer }
+    }
+
+    /// In Prometheus's text format.
+    pub async fn metrics(&self, host: &Host) -> Result<String, StoreError> {
+        let (jobs, lanes) = (host.engine.store().counts(None).await?, host.engine.lanes().await);
+        let lanes: Vec<_> =
+            lanes.iter().map(|it| (lock(&self.labels).lane(&it.provider, &it.model, false), it)).collect();
+        Ok(self.metrics.render(host.started_at, &jobs, &lanes))
+    }
+
+    pub async fn report(&self, engine: &Engine, last: Duration) -> Result<Report, StoreError> {
+        self.ledger.flush(engine).await;
+        let now = engine.now();
+        let since = tallies::floor(now - last, tallies::PERIOD);
+        let tallies = engine.store().tallies(since).await?;
+        let adding = tokio::task::spawn_blocking(move || Report::new(since, now, &tallies));
+        adding.await.map_err(|error| StoreError(format!("the report was not made: {error}")))
     }
 }
 
-impl rienda_actors::world::Observer for Observatory {}
+impl Observer for Observatory {
+    fn request(&self, request: &Observed) {
+        let labelled = lock(&self.labels).request(request);
+        self.metrics.request(request, &labelled);
+        self.ledger.request(request, &labelled);
+        self.tracer.record(|spans| spans.request(request, &labelled));
+    }
 
-/// Never returns.
-pub async fn keep(_: &Host) {
-    std::future::pending().await
+    fn finished(&self, job: &Row) {
+        let task = lock(&self.labels).task(&job.task);
+        self.metrics.finished(job, &task);
+        self.ledger.finished(job, task);
+        self.tracer.record(|spans| spans.job(job));
+    }
+}
+
+/// Never returns, and sleeps for as long as nothing happens.
+pub async fn keep(host: &Host) {
+    let Observatory { ledger, tracer, .. } = &*host.observatory;
+    tokio::join!(ledger.keep(&host.engine), tracer.keep(host.reloads()));
 }
 
 /// For a daemon that is about to stop.
-pub async fn flush(_: &Host) {}
+pub async fn flush(host: &Host) {
+    let Observatory { ledger, tracer, .. } = &*host.observatory;
+    let both = async { tokio::join!(ledger.flush(&host.engine), tracer.flush()) };
+    if tokio::time::timeout(LAST_CHANCE, both).await.is_err() {
+        tracing::warn!("the last spans or the report's last figures were not written in time, and are lost");
+    }
+}
+
+/// Counts stay usable whatever panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

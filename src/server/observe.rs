@@ -1,11 +1,25 @@
 //! `/metrics` and the report.
 
-use super::ApiError;
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use rienda_actors::time::Period;
+use serde::Deserialize;
 
-pub async fn metrics() -> ApiError {
-    ApiError::not_found("this route is not built yet")
+use super::extract::Query;
+use super::{ApiError, Shared};
+use crate::observe::report::Report;
+
+pub async fn metrics(State(host): Shared) -> Result<impl IntoResponse, ApiError> {
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], host.observatory.metrics(&host).await?))
 }
 
-pub async fn report() -> ApiError {
-    ApiError::not_found("this route is not built yet")
+#[derive(Deserialize)]
+pub struct Window {
+    since: Period,
+}
+
+pub async fn report(State(host): Shared, Query(window): Query<Window>) -> Result<Json<Report>, ApiError> {
+    Ok(Json(host.observatory.report(&host.engine, window.since.0).await?))
 }
