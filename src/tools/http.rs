@@ -86,14 +86,7 @@ impl Adapter for HttpTool {
         };
         // The status has settled the call, whatever becomes of the body.
         let (status, body) = (response.status(), http::read_body(&mut response, LARGEST_RESULT).await);
-        let (verdict, class) = match status.as_u16() {
-            200..300 => (Verdict::Done, Class::Server),
-            429 => (Verdict::NotRun, Class::RateLimit),
-            408 => (Verdict::NotRun, Class::Server),
-            400..500 => (Verdict::Refused, Class::Server),
-            503 | 529 => (Verdict::Unknown, Class::Overloaded),
-            _ => (Verdict::Unknown, Class::Server),
-        };
+        let (verdict, class) = read_status(status.as_u16());
         let text = String::from_utf8_lossy(&body.bytes);
         let done = || result(&self.credentials.redact(&text), !body.is_over_limit && body.error.is_none());
         let failed = || {
@@ -103,5 +96,17 @@ impl Adapter for HttpTool {
             Fault { status, wait_s, ..Fault::new(class, self.secrets.redact(said)) }
         };
         verdict.moved(status.as_u16(), &self.outcomes).outcome(done, failed)
+    }
+}
+
+/// What a status usually says of a call, and the class of its fault if it failed.
+pub(super) fn read_status(status: u16) -> (Verdict, Class) {
+    match status {
+        200..300 => (Verdict::Done, Class::Server),
+        429 => (Verdict::NotRun, Class::RateLimit),
+        408 => (Verdict::NotRun, Class::Server),
+        400..500 => (Verdict::Refused, Class::Server),
+        503 | 529 => (Verdict::Unknown, Class::Overloaded),
+        _ => (Verdict::Unknown, Class::Server),
     }
 }

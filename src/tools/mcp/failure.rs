@@ -1,0 +1,101 @@
+//! What an error from rmcp says about the call, and about the session.
+
+use std::error::Error;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::time::Timestamp;
+use rmcp::ServiceError;
+use rmcp::model::ErrorCode;
+use rmcp::transport::DynamicTransportError;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use serde_json::Value;
+
+use crate::models::failure::wait;
+use crate::tools::Verdict;
+use crate::tools::http::read_status;
+
+type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// A server gives these before it runs a tool.
+const NEVER_BEGAN: [ErrorCode; 3] =
+    [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_REQUEST];
+
+pub(super) struct Failure {
+    pub verdict: Verdict,
+    /// Its message goes on from "the MCP server NAME", and may hold secrets.
+    pub fault: Fault,
+    pub ends_session: bool,
+}
+
+impl Failure {
+    /// Nobody knows what became of the call, or what state the server is in.
+    pub fn lost(class: Class, what: String) -> Self {
+        Self { verdict: Verdict::Unknown, fault: Fault::new(class, what), ends_session: true }
+    }
+
+    fn unreached(what: String) -> Self {
+        Self { verdict: Verdict::NotRun, ..Self::lost(Class::Network, what) }
+    }
+
+    fn status(status: u16, said: &str) -> Self {
+        let (verdict, class) = read_status(status);
+        let fault = Fault { status: Some(status), ..Fault::new(class, format!("answered {said}")) };
+        // Many servers answer 400, and not 404, in a session that they have forgotten.
+        Self { verdict, fault, ends_session: status == 400 }
+    }
+}
+
+impl From<ServiceError> for Failure {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::McpError(error) => Self {
+                verdict: if NEVER_BEGAN.contains(&error.code) { Verdict::Refused } else { Verdict::Errored },
+                fault: Fault::new(Class::Server, format!("said: {}", error.message))
+                    .with_code(error.code.0.to_string()),
+                ends_session: false,
+            },
+            ServiceError::TransportSend(error) => error.into(),
+            ServiceError::TransportClosed => Self::lost(Class::Network, "went away".into()),
+            error => Self::lost(Class::Server, format!("gave an answer that cannot be read ({error})")),
+        }
+    }
+}
+
+impl From<DynamicTransportError> for Failure {
+    fn from(DynamicTransportError { error, .. }: DynamicTransportError) -> Self {
+        let broke = |error| Self::lost(Class::Network, format!("broke off ({})", root_cause(error)));
+        match error.downcast_ref::<HttpError>() {
+            Some(HttpError::Client(error)) if error.is_connect() => {
+                Self::unreached(format!("cannot be reached ({})", root_cause(error)))
+            }
+            Some(HttpError::Client(error)) => broke(error),
+            Some(HttpError::SessionExpired) => Self::unreached("has forgotten the session".into()),
+            Some(HttpError::AuthRequired(_)) => Self::status(401, "401; check the token in its `headers`"),
+            Some(HttpError::InsufficientScope(_)) => Self::status(403, "403; check the token in its `headers`"),
+            Some(HttpError::HttpStatus(error)) => {
+                let mut failure = Self::status(error.status, &error.to_string());
+                failure.fault.wait_s = error.retry_after.as_deref().and_then(seconds_to_wait);
+                failure
+            }
+            // rmcp gives any other status only as text, in the form "HTTP 400 Bad Request: BODY".
+            Some(HttpError::UnexpectedServerResponse(said))
+                if let Some(Ok(status @ 300..)) =
+                    said.strip_prefix("HTTP ").and_then(|it| it.get(..3)).map(str::parse) =>
+            {
+                Self::status(status, said)
+            }
+            _ => broke(&*error),
+        }
+    }
+}
+
+fn seconds_to_wait(retry_after: &str) -> Option<f64> {
+    let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().ok()?)]);
+    wait::stated(&headers, &Value::Null, "", Timestamp::now()).map(|wait| wait.as_secs_f64())
+}
+
+/// The outer errors repeat the URL, which may be a secret.
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| Error::source(*error)).last().unwrap_or(error).to_string()
+}
