@@ -2,11 +2,13 @@
 
 mod mock;
 mod rig;
+mod scene;
 
 use std::time::{Duration, Instant};
 
 pub use mock::{Mock, Reply, Request};
 pub use rig::{Ran, Rig};
+pub use scene::{Latch, QUICK, assert_mentions, fate, one_step, provider, until_ended};
 
 /// Long, since only a test that fails waits it out.
 const PATIENCE: Duration = Duration::from_secs(60);
