@@ -24,7 +24,9 @@ impl Request {
 }
 
 /// Writes the response. The connection is closed afterwards.
-pub struct Reply(Box<dyn FnOnce(&mut TcpStream) -> std::io::Result<()>>);
+pub struct Reply(Box<Writer>);
+
+type Writer = dyn FnOnce(&mut TcpStream) -> std::io::Result<()>;
 
 impl Reply {
     pub fn json(status: u16, body: Value) -> Self {

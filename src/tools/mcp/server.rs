@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
 use rienda_actors::time::Period;
-use rmcp::model::{ClientCapabilities, ClientInfo, Implementation};
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation};
 use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -69,7 +69,7 @@ impl Link {
 
 /// Dropping it ends the server's process group.
 pub struct Session {
-    pub client: RunningService<RoleClient, ClientInfo>,
+    pub client: RunningService<RoleClient, ClientConfig>,
     stderr: Stderr,
     _process: Option<Group>,
 }
@@ -135,7 +135,7 @@ impl Server {
     async fn start(&self, tail: watch::Sender<Vec<u8>>) -> Result<Session, Fault> {
         let failed = |why: String| Fault::new(Class::Network, format!("cannot be run ({why})"));
         let rienda =
-            ClientInfo::new(ClientCapabilities::default(), Implementation::new("rienda", env!("CARGO_PKG_VERSION")));
+            ClientConfig::new(ClientCapabilities::default(), Implementation::new("rienda", env!("CARGO_PKG_VERSION")));
         let stderr = Stderr(tail.subscribe());
         let (client, process) = match &self.address {
             Address::Stdio(launcher, words) => {
