@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: a probe does not restart the breaker's clock
+    interval: 1m
     input_series:
       - series: rienda_lane_state{provider="acme", model="large", state="open"}
         values: 1x4 0 1x10
@@ -18,6 +19,7 @@ tests:
             exp_annotations: { summary: acme/large has been failing for 10 minutes., action: rienda status }
 
   - name: a queue is stuck only if nothing is answered
+    interval: 1m
     input_series:
       - { series: 'rienda_jobs{instance="busy", state="queued"}', values: 9x70 }
       - { series: 'rienda_requests_total{instance="busy", outcome="ok"}', values: 0+1x70 }
@@ -32,6 +34,7 @@ tests:
               action: rienda status
 
   - name: failures are judged by their share
+    interval: 1m
     input_series:
       - { series: 'rienda_requests_total{provider="acme", model="bad", outcome="ok"}', values: 0+2x40 }
       - { series: 'rienda_requests_total{provider="acme", model="bad", outcome="server"}', values: 0+1x40 }
