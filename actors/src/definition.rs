@@ -50,8 +50,7 @@ impl Agent {
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        let covers = |name: &String| name.strip_suffix('*').map_or(name == tool, |server| tool.starts_with(server));
-        self.tools.iter().any(covers)
+        covers(&self.tools, tool)
     }
 }
 
@@ -62,6 +61,20 @@ pub struct Workflow {
     pub deadline: Option<Period>,
     pub on_dead: Option<ToolUse>,
     pub on_held: Option<ToolUse>,
+}
+
+/// Its command and its limits are current, like a tool's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub tools: Vec<String>,
+    pub on_dead: Option<ToolUse>,
+    pub on_held: Option<ToolUse>,
+}
+
+/// Whether `tool` is among `names`, in which `server.*` stands for all of an MCP server's.
+fn covers(names: &[String], tool: &str) -> bool {
+    names.iter().any(|name| name.strip_suffix('*').map_or(name == tool, |server| tool.starts_with(server)))
 }
 
 /// Has `tool` and `args`, or `agent` and `input`.
@@ -109,12 +122,13 @@ pub struct ToolSpec {
 pub enum Task {
     Agent(Box<Agent>),
     Workflow(Box<Workflow>),
+    Program(Box<Program>),
 }
 
 impl Task {
     pub fn steps(&self) -> &[Step] {
         match self {
-            Self::Agent(_) => &[],
+            Self::Agent(_) | Self::Program(_) => &[],
             Self::Workflow(workflow) => &workflow.steps,
         }
     }
@@ -123,6 +137,7 @@ impl Task {
         match self {
             Self::Agent(agent) => agent.deadline,
             Self::Workflow(workflow) => workflow.deadline,
+            Self::Program(_) => None,
         }
     }
 
@@ -130,6 +145,7 @@ impl Task {
         match self {
             Self::Agent(agent) => agent.on_dead.as_ref(),
             Self::Workflow(workflow) => workflow.on_dead.as_ref(),
+            Self::Program(program) => program.on_dead.as_ref(),
         }
     }
 
@@ -137,6 +153,7 @@ impl Task {
         match self {
             Self::Agent(agent) => agent.on_held.as_ref(),
             Self::Workflow(workflow) => workflow.on_held.as_ref(),
+            Self::Program(program) => program.on_held.as_ref(),
         }
     }
 
@@ -179,7 +196,7 @@ impl Definition {
     pub fn with_model(mut self, model: LaneId) -> Self {
         let own = match &mut self.task {
             Task::Agent(agent) => Some(&mut **agent),
-            Task::Workflow(_) => None,
+            Task::Workflow(_) | Task::Program(_) => None,
         };
         for agent in own.into_iter().chain(self.agents.values_mut()) {
             agent.fallback.retain(|fallback| *fallback != model);
@@ -200,16 +217,21 @@ impl Definition {
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         let own = match &self.task {
             Task::Agent(agent) => Some(&**agent),
-            Task::Workflow(_) => None,
+            Task::Workflow(_) | Task::Program(_) => None,
         };
         own.into_iter().chain(self.agents.values())
     }
 
     /// Every tool that it names. `server.*` stands for all of an MCP server's.
     pub fn tool_names(&self) -> BTreeSet<String> {
-        let offered = self.all_agents().flat_map(|agent| &agent.tools);
+        let own = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
+        let offered = self.all_agents().flat_map(|agent| &agent.tools).chain(own);
         let steps = self.task.steps().iter().filter_map(|step| step.tool.as_ref());
         offered.chain(steps).chain(self.task.side_calls().map(|call| &call.tool)).cloned().collect()
+    }
+
+    pub fn program_may_call(&self, tool: &str) -> bool {
+        matches!(&self.task, Task::Program(program) if covers(&program.tools, tool))
     }
 
     /// The lanes that a new job needs first, any one of which will do.
@@ -217,6 +239,7 @@ impl Definition {
         let first = self.task.steps().first();
         let agent = match &self.task {
             Task::Agent(agent) => Some(&**agent),
+            Task::Program(program) => return vec![LaneId::of_tool(&crate::program::tool_name(&program.name))],
             Task::Workflow(_) => first.and_then(|step| self.agents.get(step.agent.as_ref()?)),
         };
         match agent {
@@ -230,6 +253,7 @@ impl Definition {
         let prompts = |agent: &Agent| agent.system.iter().chain(&agent.prompt).cloned().collect::<Vec<_>>();
         InputCheck(match &self.task {
             Task::Agent(agent) => prompts(agent),
+            Task::Program(_) => Vec::new(),
             Task::Workflow(workflow) => {
                 let required = workflow.steps.iter().filter(|step| !step.optional);
                 // An agent that is given no input of its own gets the job's.

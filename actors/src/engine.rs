@@ -6,31 +6,22 @@ use ractor::{Actor, ActorRef};
 use rand::rngs::StdRng;
 use tokio::sync::{broadcast, oneshot, watch};
 
+use crate::actor::commands::{self, CommandError};
 use crate::actor::context::Context;
-use crate::actor::lanes::Lanes;
+use crate::actor::lanes::{Lanes, Permit};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
 use crate::actor::{provider, tell};
 use crate::alert::Alert;
 use crate::definition::Definition;
 use crate::event::Event;
-use crate::job::{Command, Job, JobId, Place, Queue, State};
+use crate::job::{Command, JobId, Queue};
 use crate::json;
-use crate::lane::LaneStatus;
+use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::settings::Settings;
-use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Store, StoreError, Submission, Written};
+use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Store, Submission};
 use crate::time::Timestamp;
-use crate::world::{Setup, World};
-
-#[derive(Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error("there is no job {0}; `rienda jobs` lists them")]
-    NoSuchJob(JobId),
-    #[error("{0}")]
-    Refused(String),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+use crate::world::{Observed, Setup, World};
 
 #[derive(Clone)]
 pub struct Engine {
@@ -103,7 +94,7 @@ impl Engine {
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
         let (id, command) = (id.clone(), command.clone());
         self.to_the_end(|engine| async move {
-            let outcome = engine.write_command(&id, &command).await;
+            let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
             tell(&engine.supervisor, supervisor::Message::Changed(id));
             outcome
         })
@@ -129,33 +120,19 @@ impl Engine {
         }
     }
 
-    async fn write_command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
-        let unreadable = |why: String| CommandError::Refused(format!("job {id} is damaged: {why}"));
-        loop {
-            let stored = self.store().load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
-            let definition = self.context.definition(&stored.row.definition).await?.map_err(unreadable)?;
-            let mut job = Job::load(stored, definition).map_err(|error| unreadable(error.to_string()))?;
-            let (settings, now) = (self.settings(), self.now());
-            job.obey(command, &settings, now).map_err(CommandError::Refused)?;
-            if job.unsaved().is_empty() {
-                return Ok(());
-            }
-            // A running job's actor decides what follows, since it may have a request in flight.
-            let is_running = job.row.summary.state == State::Running;
-            let place = if is_running { Place::Running } else { Place::from(&job.advance(&settings, now)) };
-            if let (Command::Retry { .. }, Place::Queued(queue, _)) = (command, &place) {
-                for lane in queue.lanes() {
-                    self.lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
-                }
-            }
-            let write = job.write(&place, now);
-            let summary = write.summary.clone();
-            if self.store().write(write).await? == Written::Committed {
-                let entries = job.saved(summary);
-                self.context.publish(&job.row, entries);
-                return Ok(());
-            }
-        }
+    /// A place in a lane's line, for a request that belongs to no job. The caller bounds the wait.
+    pub async fn permit(&self, lane: &LaneId, request: Request) -> Result<Permit, Denial> {
+        self.lanes.permit(std::slice::from_ref(lane), request).await.1
+    }
+
+    /// Logs and counts such a request.
+    pub fn observe(&self, request: &Observed) {
+        self.context.observe(request);
+    }
+
+    /// Starts no more jobs, and returns once none is active. `false` goes back to starting them.
+    pub async fn drain(&self, draining: bool) {
+        self.ask(|reply| supervisor::Message::Drain(draining, reply)).await;
     }
 
     /// Resuming also lifts a halt, and closes the breaker.

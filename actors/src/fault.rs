@@ -97,6 +97,8 @@ pub enum Reason {
     Budget,
     Crash,
     UndoFailed,
+    Restored,
+    Diverged,
 }
 
 impl From<Class> for Reason {

@@ -14,6 +14,7 @@ pub mod fault;
 pub mod job;
 pub mod json;
 pub mod lane;
+pub mod program;
 pub mod retry;
 pub mod schema;
 pub mod settings;
@@ -22,5 +23,6 @@ pub mod template;
 pub mod time;
 pub mod world;
 
+pub use actor::commands::CommandError;
 pub use actor::lanes::Permit;
-pub use engine::{CommandError, Engine, Gates};
+pub use engine::{Engine, Gates};

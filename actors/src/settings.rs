@@ -53,6 +53,8 @@ pub struct Settings {
     pub providers: BTreeMap<String, ProviderPolicy>,
     /// By full name; `server.*` covers the rest of an MCP server's tools.
     pub tools: BTreeMap<String, ToolPolicy>,
+    /// The providers that each program may use, by the lane on which it is started.
+    pub programs: BTreeMap<LaneId, Vec<String>>,
     pub tasks: BTreeMap<String, Arc<Definition>>,
 }
 

@@ -1,7 +1,7 @@
 //! What the actors need of a database. Each method is atomic, and durable once it returns `Ok`.
 //!
-//! An `Err` does not say whether a write was applied. Every write is therefore fenced or keyed, and
-//! safe to repeat.
+//! An `Err` does not say whether a write was applied. Every write of a job is therefore fenced or
+//! keyed, and safe to repeat. Repeating another may count an alert or a tally twice.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,9 @@ use crate::alert::Alert;
 use crate::fault::Reason;
 use crate::job::{JobId, Queue, State, Summary};
 use crate::time::Timestamp;
+
+/// The note in which a backup carries the time that it was taken.
+pub const RESTORED: &str = "restored";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -59,7 +62,7 @@ pub trait Store: Send + Sync {
 
     async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()>;
 
-    /// Adds to counters that outlive the jobs they count. It is the one write that is not safe to repeat.
+    /// Adds to counters that outlive the jobs they count.
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()>;
 
     /// Those of the periods that begin at or after `since`, oldest first.

@@ -100,6 +100,8 @@ pub struct ToolCall {
     pub tool: String,
     pub args: Arc<Value>,
     pub job: JobFacts,
+    /// For the call that starts a program.
+    pub link: Option<crate::program::Link>,
 }
 
 /// What templates know as `job`.

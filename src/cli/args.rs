@@ -103,6 +103,8 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         why: Option<String>,
     },
+    /// Let restored or diverged jobs go on
+    Release(Chosen),
     /// Pause or resume a provider
     #[command(subcommand)]
     Provider(Provider),
@@ -120,12 +122,40 @@ pub enum Command {
     },
     /// Make the daemon read its config again
     Reload,
+    /// Start no more jobs, and wait until none is running
+    Drain {
+        /// Start jobs again
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Copy the database while the daemon runs
+    Backup { file: PathBuf },
+    /// Inside a program: call a tool, or get its recorded result
+    Call {
+        /// One of the program's `tools`
+        tool: String,
+        /// Its arguments
+        #[arg(long, value_name = "JSON", value_parser = json, default_value = "{}")]
+        args: Value,
+    },
+    /// Inside a program: run a command at most once in this job, or get its recorded output
+    Once {
+        /// Names the effect within the job
+        key: String,
+        /// The command and its arguments, after --
+        #[arg(last = true, required = true, value_name = "COMMAND")]
+        words: Vec<String>,
+    },
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").required(true).args(["input", "file"])))]
 pub struct Work {
-    /// An agent or a workflow in the config
+    /// An agent, a workflow or a program in the config
     pub task: String,
     /// One job's input
     #[arg(long, value_name = "JSON", value_parser = json, allow_hyphen_values = true)]
@@ -208,7 +238,7 @@ pub struct Chosen {
     pub ids: Vec<JobId>,
     #[command(flatten)]
     pub among: Among,
-    /// Every dead job
+    /// Every job that the command applies to
     #[arg(long)]
     pub all: bool,
 }

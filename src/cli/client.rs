@@ -1,6 +1,6 @@
 //! Talks to the daemon over its socket.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures_util::{Stream, TryStreamExt};
 use reqwest::{Method, RequestBuilder, Response};
@@ -16,14 +16,25 @@ use crate::{daemon, http};
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    socket: PathBuf,
+    origin: String,
+    /// For messages.
+    place: String,
 }
 
 impl Client {
     pub fn new(state_dir: &Path) -> Result<Self> {
         let socket = daemon::socket_path(state_dir);
-        let http = http::builder().unix_socket(&*socket).tls_certs_only([]).pool_max_idle_per_host(0).build();
-        Ok(Self { http: http.map_err(|error| Exit::Refused(http::cause(error)))?, socket })
+        Self::build(http::builder().unix_socket(&*socket), "http://rienda".into(), socket.display().to_string())
+    }
+
+    pub fn for_program(url: String, key: &str) -> Result<Self> {
+        let key = http::header("authorization", &format!("Bearer {key}")).map_err(Exit::Usage)?;
+        Self::build(http::builder().no_proxy().default_headers([key].into_iter().collect()), url.clone(), url)
+    }
+
+    fn build(builder: reqwest::ClientBuilder, origin: String, place: String) -> Result<Self> {
+        let http = builder.tls_certs_only([]).pool_max_idle_per_host(0).build();
+        Ok(Self { http: http.map_err(|error| Exit::Refused(http::cause(error)))?, origin, place })
     }
 
     /// Each segment is escaped.
@@ -32,7 +43,7 @@ impl Client {
             .iter()
             .flat_map(|it| ["/".into(), form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>()])
             .collect();
-        self.http.request(method, format!("http://rienda/v1{path}"))
+        self.http.request(method, format!("{}/v1{path}", self.origin))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, segments: &[&str], query: &impl Serialize) -> Result<T> {
@@ -53,7 +64,7 @@ impl Client {
             .map_err(|error| Exit::Disconnected(error.to_string())))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let response = request
             .send()
             .await
@@ -66,15 +77,17 @@ impl Client {
     }
 
     fn no_daemon(&self, error: reqwest::Error) -> Exit {
-        let (socket, cause) = (self.socket.display(), http::cause(error));
+        let (socket, cause) = (&self.place, http::cause(error));
         if cause.contains("Permission denied") {
-            return Exit::Refused(format!("this user may not open {socket}; run as the daemon's user"));
+            return Exit::Refused(format!(
+                "this user may not open {socket}; run as the daemon's user, or join its `socket_group`"
+            ));
         }
         Exit::NoDaemon(format!("no daemon answers at {socket}; start one with `rienda serve`"))
     }
 }
 
-fn disconnected(error: reqwest::Error) -> Exit {
+pub fn disconnected(error: reqwest::Error) -> Exit {
     Exit::Disconnected(http::cause(error))
 }
 

@@ -2,7 +2,7 @@
 
 use futures_util::StreamExt;
 use reqwest::Method;
-use rienda_actors::job::JobId;
+use rienda_actors::job::{JobId, State};
 use rienda_actors::store::{Filter, Group};
 use serde_json::Value;
 
@@ -34,8 +34,13 @@ pub async fn list(context: &Context, filter: &Filter) -> Result<usize> {
 }
 
 pub async fn jobs(context: &Context, filter: Filter) -> Result {
-    if list(context, &filter).await? == 0 && !context.json {
-        log::note("No such jobs.");
+    match list(context, &filter).await? {
+        _ if context.json => {}
+        0 => log::note("No such jobs."),
+        _ if filter.state == Some(State::Dead) => {
+            log::note("Once the cause is mended: rienda dead retry with ids, --reason, --batch or --all")
+        }
+        _ => {}
     }
     Ok(())
 }

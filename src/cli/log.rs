@@ -48,6 +48,11 @@ pub fn note(text: impl AsRef<str>) {
     drop(Stderr.write_all(format!("{}\n", crate::text::printable(text.as_ref())).as_bytes()));
 }
 
+/// A program that reads the text gets it as it is, and a terminal gets it escaped.
+pub fn for_stdout(text: &str) -> String {
+    if io::stdout().is_terminal() { crate::text::printable(text) } else { text.to_owned() }
+}
+
 /// It hides itself when stderr is not a terminal.
 pub fn progress_bar(jobs: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}").expect("a constant template");

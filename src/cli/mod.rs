@@ -3,10 +3,13 @@
 mod args;
 mod client;
 mod drill;
+mod effects;
 mod exit;
 mod inspect;
+mod lifecycle;
 mod link;
 mod log;
+mod manuals;
 mod operate;
 mod render;
 mod report;
@@ -46,8 +49,14 @@ pub async fn main() -> ExitCode {
 }
 
 async fn run(Cli { global, command }: Cli) -> Result {
-    let config_path = config::locate(global.config.as_deref())?;
-    let context = &Context { config_path, is_config_chosen: global.config.is_some(), json: global.json };
+    let context = &match config::locate(global.config.as_deref()) {
+        Err(missing) if command.needs_config() => return Err(missing.into()),
+        found => Context {
+            config_path: found.unwrap_or_default(),
+            is_config_chosen: global.config.is_some(),
+            json: global.json,
+        },
+    };
     match command {
         Command::Run(work) => work::submit(context, work, Mode::Run).await,
         Command::Submit { work, wait } => {
@@ -78,7 +87,20 @@ async fn run(Cli { global, command }: Cli) -> Result {
         Command::Dead(Dead::Retry { chosen, model, wait }) => operate::retry(context, chosen, model, wait).await,
         Command::Dead(Dead::Discard(chosen)) => operate::discard(context, chosen).await,
         Command::Provider(action) => operate::provider(context, action).await,
-        Command::Reload => operate::reload(context).await,
+        Command::Release(chosen) => operate::release(context, chosen).await,
+        Command::Reload => lifecycle::reload(context).await,
+        Command::Drain { undo } => lifecycle::drain(context, undo).await,
+        Command::Backup { file } => lifecycle::backup(context, &file).await,
+        Command::Call { tool, args } => effects::call(tool, args, context.json).await,
+        Command::Once { key, words } => effects::once(key, words).await,
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Man { folder } => manuals::man(&folder),
+    }
+}
+
+impl Command {
+    fn needs_config(&self) -> bool {
+        !matches!(self, Self::Call { .. } | Self::Once { .. } | Self::Completions { .. } | Self::Man { .. })
     }
 }
 

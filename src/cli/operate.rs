@@ -11,7 +11,7 @@ use super::link::Link;
 use super::render::{self, Printer, Style};
 use super::results::Results;
 use super::{Context, log};
-use crate::server::view::{Changed, ForDead, Job, Reloaded};
+use crate::server::view::{Changed, ForMany, Job};
 use crate::text::count;
 
 pub async fn command(context: &Context, id: &JobId, command: Command) -> Result {
@@ -37,10 +37,13 @@ pub async fn resolve(context: &Context, resolve: Resolve) -> Result {
 }
 
 /// Returns the jobs that were changed, and the last refusal if any was not.
-async fn for_dead(link: &mut Link, chosen: Chosen, command: Command) -> Result<(Vec<JobId>, Result)> {
+async fn for_many(link: &mut Link, chosen: Chosen, command: Command) -> Result<(Vec<JobId>, Result)> {
     if chosen.ids.is_empty() {
-        let request = ForDead { filter: chosen.among.into(), command };
-        return Ok((link.once(async |client| client.post::<Changed>(&["dead"], &request).await).await?.jobs, Ok(())));
+        let request = ForMany { filter: chosen.among.into(), command };
+        return Ok((
+            link.once(async |client| client.post::<Changed>(&["commands"], &request).await).await?.jobs,
+            Ok(()),
+        ));
     }
     let (mut changed, mut outcome) = (Vec::new(), Ok(()));
     for id in chosen.ids {
@@ -61,15 +64,20 @@ fn report(context: &Context, verb: &str, jobs: &[JobId]) -> Result {
 }
 
 pub async fn discard(context: &Context, chosen: Chosen) -> Result {
-    let (jobs, outcome) = for_dead(&mut Link::new(context, false)?, chosen, Command::Discard).await?;
+    let (jobs, outcome) = for_many(&mut Link::new(context, false)?, chosen, Command::Discard).await?;
     report(context, "discarded", &jobs).and(outcome)
+}
+
+pub async fn release(context: &Context, chosen: Chosen) -> Result {
+    let (jobs, outcome) = for_many(&mut Link::new(context, false)?, chosen, Command::Release).await?;
+    report(context, "released", &jobs).and(outcome)
 }
 
 pub async fn retry(context: &Context, chosen: Chosen, model: Option<LaneId>, wait: bool) -> Result {
     let mut link = Link::new(context, wait)?;
     let again = chosen.among.batch.as_ref().map(|batch| format!("--batch {}", crate::text::shell_word(batch)));
     let outcome = async {
-        let (jobs, outcome) = for_dead(&mut link, chosen, Command::Retry { model }).await?;
+        let (jobs, outcome) = for_many(&mut link, chosen, Command::Retry { model }).await?;
         if !wait || jobs.is_empty() {
             return report(context, "retried", &jobs).and(outcome);
         }
@@ -84,15 +92,11 @@ pub async fn retry(context: &Context, chosen: Chosen, model: Option<LaneId>, wai
 pub async fn provider(context: &Context, action: Provider) -> Result {
     let (name, action, done) = match &action {
         Provider::Pause { name } => (name, "pause", "paused"),
-        Provider::Resume { name } => (name, "resume", "resumed"),
+        Provider::Resume { name } => {
+            (name, "resume", "resumed. It stops again if the cause remains, so look at `rienda status` in a moment")
+        }
     };
     let lanes: Vec<LaneStatus> = context.client()?.post(&["providers", name, action], &()).await?;
     let told = || format!("Provider {name} is {done}.\n{}", render::lanes(&lanes));
     context.print(&json!({"provider": name, "paused": action == "pause", "lanes": lanes}), told)
-}
-
-pub async fn reload(context: &Context) -> Result {
-    let reloaded: Reloaded = context.client()?.post(&["reload"], &()).await?;
-    reloaded.warnings.iter().for_each(|warning| log::note(format!("note: {warning}")));
-    context.print(&reloaded, || "The daemon has taken up the config.".into())
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::exit::{Exit, Result};
 use super::{Context, log};
-use crate::daemon::{Daemon, Folder, Loaded, Role, Signal, Signals, socket_path};
+use crate::daemon::{Daemon, Folder, Loaded, Role, Signal, Signals, socket_path, systemd};
 use crate::text::count;
 
 pub async fn serve(context: &Context) -> Result {
@@ -18,6 +18,7 @@ pub async fn serve(context: &Context) -> Result {
     tracing::info!(socket = %socket_path(&state_dir).display(), listen = daemon.host.listen.map(tracing::field::display), "ready");
 
     loop {
+        systemd::ready();
         let signal = tokio::select! {
             signal = signals.next() => signal,
             error = daemon.failed() => return Err(error.into()),
@@ -25,10 +26,12 @@ pub async fn serve(context: &Context) -> Result {
         if signal == Signal::Stop {
             break;
         }
+        systemd::reloading();
         if let Err(error) = daemon.host.reload().await {
             tracing::error!(why = %error, "the config was not reloaded, and nothing has changed");
         }
     }
+    systemd::stopping();
     tracing::info!("stopping once the calls in flight have settled; a second signal stops at once");
     daemon.stop().await;
     tracing::info!("stopped");

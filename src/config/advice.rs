@@ -33,6 +33,7 @@ fn attempts(config: &Config) -> Vec<Problem> {
         .chain(file.providers.iter().map(|(name, it)| at("providers", name, it.retry)))
         .chain(file.tools.iter().map(|(name, it)| at("tools", name, it.retry)))
         .chain(file.mcp.iter().map(|(name, it)| at("mcp", name, it.retry)))
+        .chain(file.programs.iter().map(|(name, it)| at("programs", name, it.retry)))
         .chain(steps);
     let message =
         format!("more than {MOST_ATTEMPTS} attempts mostly add load; behind an open breaker, jobs wait for free");

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::net::SocketAddr;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
-use rienda_actors::definition::{Agent, Workflow};
+use rienda_actors::definition::{Agent, ToolUse, Workflow};
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
 use rienda_actors::retry::Retry;
 use rienda_actors::schema::Schema;
@@ -35,6 +35,7 @@ pub struct File {
     pub mcp: Named<Mcp>,
     pub agents: Named<Agent>,
     pub workflows: Named<Workflow>,
+    pub programs: Named<Program>,
     pub webhooks: Named<Webhook>,
     pub schedules: Named<Schedule>,
     pub alerts: Option<Alerts>,
@@ -45,6 +46,7 @@ pub struct File {
 #[serde(default, deny_unknown_fields)]
 pub struct Daemon {
     pub state_dir: PathBuf,
+    pub socket_group: Option<String>,
     pub max_running: NonZeroUsize,
     pub shutdown_grace: Option<Period>,
     pub keep: Period,
@@ -56,6 +58,7 @@ impl Default for Daemon {
     fn default() -> Self {
         Self {
             state_dir: "state".into(),
+            socket_group: None,
             max_running: const { NonZeroUsize::new(1000).unwrap() },
             shutdown_grace: None,
             keep: Period::secs(30 * 86_400),
@@ -76,6 +79,8 @@ pub struct Provider {
     pub headers: Named<SecretText>,
     #[serde(default = "seconds::<60>")]
     pub timeout: Period,
+    #[serde(default = "seconds::<120>")]
+    pub max_wait: Period,
     pub max_tokens_field: Option<String>,
     #[serde(default)]
     pub limits: Limits,
@@ -204,6 +209,26 @@ pub struct McpTool {
     pub key: Option<Template>,
     pub approval: Option<bool>,
     pub retry: Retry,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: Named<SecretText>,
+    #[serde(default)]
+    pub effect: Effect,
+    pub concurrency: Option<NonZeroU64>,
+    #[serde(default = "seconds::<3600>")]
+    pub timeout: Period,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    pub providers: Option<Vec<String>>,
+    #[serde(default)]
+    pub retry: Retry,
+    pub on_dead: Option<ToolUse>,
+    pub on_held: Option<ToolUse>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -9,6 +9,7 @@ mod settings;
 mod tests;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -103,7 +104,27 @@ impl Config {
     }
 
     pub fn settings(&self, disabled: &Disabled) -> Settings {
-        settings::settings(&self.file, disabled)
+        settings::settings(self, disabled)
+    }
+
+    /// Those that it names, or else all that the gateway can serve, in the order of the file.
+    pub fn providers_of(&self, program: &file::Program, disabled: &Disabled) -> Vec<String> {
+        #[derive(Default, Deserialize)]
+        struct Outline {
+            providers: BTreeMap<toml::Spanned<String>, serde::de::IgnoredAny>,
+        }
+        program.providers.clone().unwrap_or_else(|| {
+            let mut names: Vec<_> =
+                toml::from_str::<Outline>(&self.source).unwrap_or_default().providers.into_keys().collect();
+            names.sort_by_key(|name| name.span().start);
+            let is_real =
+                |name: &String| self.file.providers.get(name).is_some_and(|it| it.api != crate::models::Api::Simulated);
+            names
+                .into_iter()
+                .map(toml::Spanned::into_inner)
+                .filter(|it| is_real(it) && !disabled.providers.contains_key(it))
+                .collect()
+        })
     }
 
     pub fn advice(&self, settings: &Settings) -> Vec<Problem> {

@@ -1,12 +1,16 @@
 //! From the file's tables to the policies that the actors follow.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use rienda_actors::definition::{Definition, Task, ToolSpec};
+use rienda_actors::definition::{Definition, Program, Task, ToolSpec};
 use rienda_actors::lane::{LaneId, LanePolicy, Limits, TOOLS};
 use rienda_actors::settings::{Effect, ProviderPolicy, Settings, ToolPolicy};
 
+use rienda_actors::program;
+
+use super::Config;
 use super::file::{File, Mcp, McpTool, Provider};
 
 /// Why each provider, and each lane of a tool, cannot be used.
@@ -15,13 +19,19 @@ pub struct Disabled {
     pub tools: BTreeMap<String, String>,
 }
 
-pub fn settings(file: &File, disabled: &Disabled) -> Settings {
+pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
+    let file = &config.file;
+    let programs = file
+        .programs
+        .iter()
+        .map(|(name, it)| (LaneId::of_tool(&program::tool_name(name)), config.providers_of(it, disabled)));
     let providers =
         file.providers.iter().map(|(name, it)| (name.clone(), provider(file, it, disabled.providers.get(name))));
     Settings {
         max_running: file.daemon.max_running.get(),
         providers: providers.chain([(TOOLS.to_owned(), tool_lanes(file, disabled))]).collect(),
         tools: tools(file),
+        programs: programs.filter(|(_, providers)| !providers.is_empty()).collect(),
         tasks: tasks(file),
     }
 }
@@ -53,6 +63,13 @@ fn tool_lanes(file: &File, disabled: &Disabled) -> ProviderPolicy {
         let disabled = disabled.tools.get(name).cloned();
         (name.clone(), LanePolicy { limits, ramp: ramp.or_off(), breaker: breaker.or_on(), day_zone: None, disabled })
     });
+    // One job's program that keeps failing says nothing of the next, so these have no breaker.
+    let programs = file.programs.iter().map(|(name, it)| {
+        let limits = Limits { concurrency: it.concurrency.or(NonZeroU64::new(8)), ..Limits::default() };
+        let name = program::tool_name(name);
+        (name.clone(), LanePolicy { limits, disabled: disabled.tools.get(&name).cloned(), ..LanePolicy::default() })
+    });
+    let lanes = lanes.chain(programs).chain([(program::ONCE.to_owned(), LanePolicy::default())]);
     ProviderPolicy { lanes: lanes.collect(), retry: file.retry, ..ProviderPolicy::default() }
 }
 
@@ -62,6 +79,14 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
         let (check, key) = (tool.check.clone(), tool.key.clone());
         let (effect, timeout, retry) = (Some(tool.effect), tool.timeout.0, tool.retry.over(file.retry));
         tools.insert(name.clone(), ToolPolicy { effect, timeout, check, key, approval: tool.approval, retry });
+    }
+    for (name, it) in &file.programs {
+        // Whatever an idempotent program does goes through the journal, so starting it has no effect itself.
+        let effect = Some(if it.effect == Effect::Once { Effect::Once } else { Effect::None });
+        let start =
+            ToolPolicy { effect, timeout: it.timeout.0, retry: it.retry.over(file.retry), ..ToolPolicy::default() };
+        let once = ToolPolicy { effect: Some(Effect::Once), retry: file.retry, ..ToolPolicy::default() };
+        tools.extend([(program::tool_name(name), start), (program::ONCE.to_owned(), once)]);
     }
     let mcp_tool = |server: &Mcp, tool: &McpTool| ToolPolicy {
         effect: tool.effect.or(server.effect).or((!server.trust_hints).then_some(Effect::Once)),
@@ -88,8 +113,13 @@ fn tasks(file: &File) -> BTreeMap<String, Arc<Definition>> {
     let specs = specs.collect();
     let agents = file.agents.iter().map(|(name, agent)| (name, Task::Agent(Box::new(agent.clone()))));
     let workflows = file.workflows.iter().map(|(name, workflow)| (name, Task::Workflow(Box::new(workflow.clone()))));
+    let programs = file.programs.iter().map(|(name, it)| {
+        let (tools, on_dead, on_held) = (it.tools.clone(), it.on_dead.clone(), it.on_held.clone());
+        (name, Task::Program(Box::new(Program { name: name.clone(), tools, on_dead, on_held })))
+    });
     agents
         .chain(workflows)
+        .chain(programs)
         .map(|(name, task)| (name.clone(), Arc::new(Definition::new(task, &file.agents, &specs))))
         .collect()
 }
@@ -102,5 +132,11 @@ pub fn unusable(definition: &Definition, settings: &Settings) -> Option<String> 
         Some(format!("the provider `{}` is disabled: {}", agent.model.provider(), why(&agent.model)?))
     });
     let tool = |name: &String| Some(format!("the tool `{name}` is disabled: {}", why(&LaneId::of_tool(name))?));
-    model.or_else(|| definition.tool_names().iter().find_map(tool))
+    let own = || match &definition.task {
+        Task::Program(it) => {
+            Some(format!("the program is disabled: {}", why(&LaneId::of_tool(&program::tool_name(&it.name)))?))
+        }
+        _ => None,
+    };
+    model.or_else(own).or_else(|| definition.tool_names().iter().find_map(tool))
 }

@@ -8,7 +8,7 @@ use rienda_actors::settings::Effect;
 use rienda_actors::template::{JsonTemplate, Template};
 use rienda_actors::time::Period;
 
-use super::file::{File, Mcp, Named, Provider, Switch, Tool};
+use super::file::{File, Mcp, Named, Program, Provider, Switch, Tool};
 use super::problem::{Place, Problem};
 use super::secret::{SecretTemplate, SecretText};
 use crate::intake::Platform;
@@ -26,6 +26,7 @@ pub fn validate(file: &File) -> Vec<Problem> {
     check.each("mcp", &file.mcp, Check::mcp);
     check.each("agents", &file.agents, Check::agent);
     check.each("workflows", &file.workflows, Check::workflow);
+    check.each("programs", &file.programs, Check::program);
     check.ways_in();
     check.alerts();
     check.problems
@@ -334,8 +335,27 @@ impl Check<'_> {
         self.reads(place, reads, &["input", "steps", "job"]);
     }
 
+    fn program(&mut self, place: &Place, name: &str, program: &Program) {
+        let is_free = !self.file.agents.contains_key(name) && !self.file.workflows.contains_key(name);
+        self.require(is_free, place.clone(), "an agent or a workflow has this name too; rename one");
+        self.require(!program.command.is_empty(), place.at("command"), "a command begins with the program to run");
+        self.positive(place.at("timeout"), program.timeout);
+        for (index, tool) in program.tools.iter().enumerate() {
+            self.tool_name(place.at("tools").at(index), tool, true);
+        }
+        for (index, provider) in program.providers.iter().flatten().enumerate() {
+            self.known(place.at("providers").at(index), "provider", provider, self.file.providers.keys());
+        }
+        self.hooks(place, [&program.on_dead, &program.on_held], &[]);
+    }
+
     fn task(&mut self, place: &Place, name: &str) {
-        self.known(place.at("run"), "task", name, self.file.agents.keys().chain(self.file.workflows.keys()));
+        self.known(
+            place.at("run"),
+            "task",
+            name,
+            self.file.agents.keys().chain(self.file.workflows.keys()).chain(self.file.programs.keys()),
+        );
     }
 
     fn ways_in(&mut self) {

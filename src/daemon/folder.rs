@@ -12,6 +12,10 @@ pub fn socket_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.sock")
 }
 
+pub fn database_path(state_dir: &Path) -> PathBuf {
+    state_dir.join("rienda.db")
+}
+
 /// The kernel releases the lock however the process ends.
 pub struct Folder {
     path: PathBuf,
@@ -36,12 +40,8 @@ impl Folder {
         }
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.path.join("rienda.db")
-    }
-
-    /// Replaces the socket of a daemon that died.
-    pub fn bind(&self) -> anyhow::Result<UnixListener> {
+    /// Replaces the socket of a daemon that died. `group` may use the socket, and see nothing else here.
+    pub fn bind(&self, group: Option<&str>) -> anyhow::Result<UnixListener> {
         // It gets its mode under another name, so that there is no moment at which anyone may connect.
         let (socket, unready) = (socket_path(&self.path), self.path.join("rienda.next"));
         let failed = || {
@@ -53,6 +53,15 @@ impl Folder {
         remove(&unready)?;
         let listener = UnixListener::bind(&unready).with_context(failed)?;
         std::fs::set_permissions(&unready, Permissions::from_mode(0o600))?;
+        if let Some(name) = group {
+            let unusable =
+                || format!("cannot give the socket to the group `{name}`; it must exist, and this user must be in it");
+            let group = nix::unistd::Group::from_name(name)?.with_context(unusable)?;
+            for (path, mode) in [(&unready, 0o660), (&self.path, 0o710)] {
+                std::os::unix::fs::chown(path, None, Some(group.gid.as_raw())).with_context(unusable)?;
+                std::fs::set_permissions(path, Permissions::from_mode(mode))?;
+            }
+        }
         std::fs::rename(&unready, &socket)?;
         Ok(listener)
     }
@@ -66,6 +75,6 @@ impl Drop for Folder {
     }
 }
 
-fn remove(path: &Path) -> std::io::Result<()> {
+pub fn remove(path: &Path) -> std::io::Result<()> {
     std::fs::remove_file(path).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -10,13 +10,16 @@ use secrecy::{ExposeSecret, SecretString};
 use super::alerts::Sink;
 use crate::config::secret::Secrets;
 use crate::config::{Config, ConfigError, Disabled};
-use crate::intake::webhook::Hook;
+use crate::intake::webhook::{Hook, same};
 use crate::models::Providers;
+use crate::programs::Sessions;
 use crate::tools::Toolbox;
 
 pub struct Loaded {
     pub config: Config,
     pub setup: Setup,
+    pub providers: Arc<Providers>,
+    pub sessions: Arc<Sessions>,
     pub token: Option<SecretString>,
     /// `None` for one that is disabled.
     pub hooks: BTreeMap<String, Option<Hook>>,
@@ -27,19 +30,30 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Config::load(path).map(Self::new)
+        Ok(Self::new(Config::load(path)?, Arc::default()))
     }
 
-    pub fn new(config: Config) -> Self {
+    /// Programs that are running keep their keys.
+    pub fn read_again(&self) -> Result<Self, ConfigError> {
+        Ok(Self::new(Config::load(&self.config.path)?, self.sessions.clone()))
+    }
+
+    pub fn is_token(&self, given: &str) -> bool {
+        self.token.as_ref().is_some_and(|token| same(given.as_bytes(), token.expose_secret().as_bytes()))
+    }
+
+    fn new(config: Config, sessions: Arc<Sessions>) -> Self {
         let (file, mut disabled) = (&config.file, Vec::new());
         let mut note = |what: &str, why: &String| disabled.push(format!("{what} is disabled: {why}"));
 
-        let (models, tools) = (Providers::new(&file.providers), Toolbox::new(&config));
-        let lanes = Disabled { providers: models.disabled(), tools: tools.disabled() };
+        let providers = Arc::new(Providers::new(&file.providers));
+        let mut lanes = Disabled { providers: providers.disabled(), tools: BTreeMap::new() };
+        let tools = Toolbox::new(&config, &lanes, &sessions);
+        lanes.tools = tools.disabled();
         lanes.providers.iter().for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
         lanes.tools.iter().for_each(|(name, why)| note(&format!("the tool `{name}`"), why));
         let setup =
-            Setup { settings: Arc::new(config.settings(&lanes)), models: Arc::new(models), tools: Arc::new(tools) };
+            Setup { settings: Arc::new(config.settings(&lanes)), models: providers.clone(), tools: Arc::new(tools) };
 
         let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
         let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
@@ -52,6 +66,6 @@ impl Loaded {
             .alerts
             .as_ref()
             .map(|alerts| Sink::new(alerts, config.folder()).inspect_err(|why| note("[alerts]", why)));
-        Self { config, setup, token, hooks, alerts, disabled }
+        Self { config, setup, providers, sessions, token, hooks, alerts, disabled }
     }
 }

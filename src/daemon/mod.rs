@@ -1,10 +1,12 @@
 //! Puts the daemon together, and takes it apart in good order.
 
 mod alerts;
+mod doorway;
 mod folder;
 mod loaded;
 mod retention;
 mod signals;
+pub mod systemd;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -53,12 +55,27 @@ impl Host {
         self.loaded.subscribe()
     }
 
+    /// A copy of the database, in a file that is gone once it is closed.
+    pub async fn back_up(&self) -> anyhow::Result<std::fs::File> {
+        let state_dir = self.loaded().config.state_dir();
+        let copying = tokio::task::spawn_blocking(move || {
+            let copy = tempfile::NamedTempFile::with_prefix_in("backup-", &state_dir)?;
+            crate::store::back_up(&folder::database_path(&state_dir), copy.path())?;
+            anyhow::Ok(copy.reopen()?)
+        });
+        copying.await?.context("cannot copy the database; the state folder needs room for one copy of it")
+    }
+
     /// Reads the config again. If it is wrong, nothing changes.
     pub async fn reload(&self) -> Result<Arc<Loaded>, ConfigError> {
         let old = self.loaded();
-        let new = Arc::new(Loaded::read(&old.config.path)?);
+        let new = Arc::new(old.read_again()?);
         let (was, is) = (&old.config.file.daemon, &new.config.file.daemon);
-        let fixed = [("state_dir", was.state_dir != is.state_dir), ("listen", was.listen != is.listen)];
+        let fixed = [
+            ("state_dir", was.state_dir != is.state_dir),
+            ("socket_group", was.socket_group != is.socket_group),
+            ("listen", was.listen != is.listen),
+        ];
         if let Some((key, _)) = fixed.iter().find(|(_, has_changed)| *has_changed) {
             return Err(ConfigError(format!("error: `{key}` has changed, which takes a restart")));
         }
@@ -98,10 +115,10 @@ impl Daemon {
         let observatory = Arc::new(Observatory::new(&loaded.config));
         let world = World {
             observer: observatory.clone(),
-            store: Arc::new(Sqlite::open(&folder.database())?),
+            store: Arc::new(Sqlite::open(&folder::database_path(&loaded.config.state_dir()))?),
             clock: Arc::new(SystemClock),
         };
-        let socket = folder.bind()?;
+        let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
         let engine = Engine::start(world, loaded.setup.clone(), rand::make_rng()).await?;
         let host = Arc::new(Host {
             started_at: engine.now(),
@@ -116,6 +133,7 @@ impl Daemon {
         if let Some(port) = port {
             servers.spawn(server::serve_port(port, host.clone()));
         }
+        servers.spawn(doorway::serve(host.clone()));
         let shared = host.clone();
         background.spawn(async move {
             let schedules = async {
@@ -123,7 +141,13 @@ impl Daemon {
                     keep_schedules(&shared).await;
                 }
             };
-            tokio::join!(alerts::deliver(&shared), retention::enforce(&shared), observe::keep(&shared), schedules);
+            tokio::join!(
+                alerts::deliver(&shared),
+                retention::enforce(&shared),
+                observe::keep(&shared),
+                systemd::feed_watchdog(&shared),
+                schedules
+            );
         });
         Ok(Self { host, background, servers, _folder: folder })
     }

@@ -1,7 +1,7 @@
 //! Requests to model providers: one attempt each, in the provider's own format.
 
 pub mod failure;
-mod limits;
+pub mod limits;
 pub mod simulated;
 mod wire;
 
@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
-use rienda_actors::conversation::Conversation;
+use rienda_actors::conversation::{Conversation, Usage};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
 use rienda_actors::lane::LaneId;
@@ -31,7 +31,7 @@ use crate::config::secret::{SecretText, Secrets};
 use crate::http::{self, Broken};
 
 /// Far more than a model can write in one turn.
-const LARGEST_ANSWER: usize = 16 << 20;
+pub const LARGEST_ANSWER: usize = 16 << 20;
 
 /// A whole HTTP response.
 pub struct Response {
@@ -56,14 +56,16 @@ pub trait StandIn: Send + Sync {
 /// Every provider in the config, or why it cannot be used.
 pub struct Providers(BTreeMap<String, Result<Provider, String>>);
 
-struct Provider {
-    api: Api,
-    base_url: Url,
+pub struct Provider {
+    pub api: Api,
+    pub base_url: Url,
     /// The key among them.
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     options: Options,
-    timeout: Duration,
-    secrets: Secrets,
+    pub timeout: Duration,
+    /// How long a call through the gateway may wait for its lane and its retries.
+    pub max_wait: Duration,
+    pub secrets: Secrets,
     stand_in: Option<Arc<dyn StandIn>>,
     /// It has answered before, so its host exists whatever a resolver says now.
     was_reached: AtomicBool,
@@ -84,8 +86,12 @@ impl Providers {
         self.0.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().err()?.clone()))).collect()
     }
 
+    pub fn find(&self, name: &str) -> Option<&Result<Provider, String>> {
+        self.0.get(name)
+    }
+
     fn get(&self, name: &str) -> Option<&Provider> {
-        self.0.get(name)?.as_ref().ok()
+        self.find(name)?.as_ref().ok()
     }
 }
 
@@ -119,6 +125,7 @@ impl Provider {
             headers: HeaderMap::new(),
             options: Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() },
             timeout: config.timeout.0,
+            max_wait: config.max_wait.0,
             secrets: Secrets::default(),
             stand_in: (config.api == Api::Simulated).then(simulated),
             was_reached: AtomicBool::new(false),
@@ -137,6 +144,10 @@ impl Provider {
         provider.headers = own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
         provider.headers.extend(http::headers(&config.headers, secrets)?);
         Ok(provider)
+    }
+
+    pub fn azure_version(&self) -> Option<&str> {
+        self.options.version.as_deref().filter(|_| matches!(self.api, Api::Openai | Api::OpenaiResponses))
     }
 
     async fn send(&self, model: &LaneId, conversation: Conversation) -> Result<Response, Fault> {
@@ -191,8 +202,17 @@ pub fn read(api: Api, response: &Response, now: Timestamp) -> Reply {
     } else {
         Err(failure::classify(api, response, &body, now))
     };
-    let (usage, exempt_tokens) = api.wire().usage(&body).filter(|(usage, _)| usage.total() > 0).unzip();
+    let (usage, exempt_tokens) = usage_in(api, &body).unzip();
     Reply { answer, usage, exempt_tokens: exempt_tokens.unwrap_or(0), readings: limits::read(&response.headers, now) }
+}
+
+/// Also how many of the input tokens count against no limit. Through the gateway, one OpenAI
+/// provider is asked in both of OpenAI's formats.
+pub fn usage_in(api: Api, body: &Value) -> Option<(Usage, u64)> {
+    [api, Api::Openai, Api::OpenaiResponses]
+        .iter()
+        .find_map(|api| api.wire().usage(body))
+        .filter(|(usage, _)| usage.total() > 0)
 }
 
 /// Where the provider's day begins, if it has one. Google's does, on either of its APIs.

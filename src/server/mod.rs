@@ -10,17 +10,17 @@ mod jobs;
 mod listen;
 mod observe;
 mod operate;
+mod programs;
 pub mod view;
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::{Json, Router};
-use secrecy::ExposeSecret;
 use tokio::net::{TcpListener, UnixListener};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -52,9 +52,17 @@ fn api() -> Router<Arc<Host>> {
     router.route("/openapi.json", get(async move || Json(document))).route("/metrics", get(observe::metrics))
 }
 
-/// The routes that need no token.
-fn open() -> Router<Arc<Host>> {
+/// The routes that a program's key opens. The gateway takes the token too.
+fn own_agents() -> Router<Arc<Host>> {
     Router::new()
+        .route("/gateway/{*path}", any(crate::gateway::handle))
+        .route("/v1/call", post(programs::call))
+        .route("/v1/once", post(programs::once))
+}
+
+/// The routes that need no token, or ask for it in their own way.
+fn open() -> Router<Arc<Host>> {
+    own_agents()
         .route("/healthz", get(operate::health))
         .route("/hooks/{name}", post(hooks::receive).get(hooks::handshake))
 }
@@ -67,7 +75,9 @@ fn operator() -> Router<Arc<Host>> {
         .route("/v1/reload", post(operate::reload))
         .route("/v1/providers/{name}/{action}", post(operate::provider))
         .route("/v1/jobs/{id}/commands", post(operate::command))
-        .route("/v1/dead", post(operate::dead))
+        .route("/v1/commands", post(operate::commands))
+        .route("/v1/drain", post(operate::drain))
+        .route("/v1/backup", get(operate::backup))
         .route("/v1/batches", post(batches::submit))
         .route("/v1/batches/close", post(batches::close))
         .route("/v1/follow", post(follow::stream))
@@ -88,22 +98,35 @@ pub async fn serve_socket(socket: UnixListener, host: Arc<Host>) {
 }
 
 pub async fn serve_port(port: TcpListener, host: Arc<Host>) {
-    let port = axum::serve::ListenerExt::tap_io(port, |stream| stream.set_nodelay(true).unwrap_or_default());
-    listen::serve(port, finish(api().route_layer(from_fn_with_state(host.clone(), require_token)).merge(open()), host))
-        .await;
+    listen::serve(
+        without_delay(port),
+        finish(api().route_layer(from_fn_with_state(host.clone(), require_token)).merge(open()), host),
+    )
+    .await;
+}
+
+pub async fn serve_programs(port: TcpListener, host: Arc<Host>) {
+    listen::serve(without_delay(port), finish(own_agents(), host)).await;
+}
+
+/// Streams are relayed in small pieces, which must not wait for each other.
+fn without_delay(port: TcpListener) -> impl axum::serve::Listener {
+    axum::serve::ListenerExt::tap_io(port, |stream| stream.set_nodelay(true).unwrap_or_default())
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
 }
 
 async fn require_token(State(host): Shared, request: Request, next: Next) -> Result<Response, ApiError> {
-    let refuse = |why| Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why));
-    let authorization = request.headers().get("authorization").and_then(|value| value.to_str().ok());
-    let given = authorization
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    match (&host.loaded().token, given) {
-        (None, _) => return refuse("this route is closed until `token` is set under [daemon]"),
-        (Some(token), Some((_, given)))
-            if crate::intake::webhook::same(given.as_bytes(), token.expose_secret().as_bytes()) => {}
-        _ => return refuse("send the daemon's token as `Authorization: Bearer TOKEN`"),
+    let why = match host.loaded() {
+        loaded if bearer(request.headers()).is_some_and(|given| loaded.is_token(given)) => None,
+        loaded if loaded.token.is_none() => Some("this route is closed until `token` is set under [daemon]"),
+        _ => Some("send the daemon's token as `Authorization: Bearer TOKEN`"),
+    };
+    match why {
+        Some(why) => Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why)),
+        None => Ok(next.run(request).await),
     }
-    Ok(next.run(request).await)
 }

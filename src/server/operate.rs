@@ -12,7 +12,7 @@ use rienda_actors::store::Filter;
 use serde::Deserialize;
 
 use super::extract::{Body, Path};
-use super::view::{Changed, ForDead, Job, Reloaded, Status};
+use super::view::{Changed, Drain, ForMany, Job, Reloaded, Status};
 use super::{ApiError, Shared, jobs};
 use crate::daemon::Host;
 use crate::intake::{check_provider, schedule};
@@ -28,6 +28,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         pid: std::process::id(),
         started_at: host.started_at,
         listen: host.listen,
+        draining: host.engine.gates().await.is_some_and(|gates| gates.draining),
         jobs: host.engine.store().counts(None).await?,
         lanes,
         tools,
@@ -49,6 +50,19 @@ pub async fn health(State(host): Shared) -> Result<&'static str, ApiError> {
 pub async fn reload(State(host): Shared) -> Result<Json<Reloaded>, ApiError> {
     let loaded = host.reload().await.map_err(|error| ApiError::bad_request(format!("nothing was changed\n{error}")))?;
     Ok(Json(Reloaded { warnings: loaded.disabled.clone() }))
+}
+
+pub async fn drain(State(host): Shared, Body(Drain { draining }): Body<Drain>) -> Result<Json<Status>, ApiError> {
+    host.engine.drain(draining).await;
+    status(State(host)).await
+}
+
+pub async fn backup(State(host): Shared) -> Result<axum::body::Body, ApiError> {
+    let copy = host.back_up().await.map_err(|error| ApiError::unavailable(format!("{error:#}")))?;
+    Ok(axum::body::Body::from_stream(tokio_util::io::ReaderStream::with_capacity(
+        tokio::fs::File::from_std(copy),
+        256 << 10,
+    )))
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -89,12 +103,13 @@ pub async fn command(
     jobs::find(&host.engine, &id).await.map(Json)
 }
 
-pub async fn dead(
+pub async fn commands(
     State(host): Shared,
-    Body(ForDead { filter, command }): Body<ForDead>,
+    Body(ForMany { filter, command }): Body<ForMany>,
 ) -> Result<Json<Changed>, ApiError> {
     check(&host, &command)?;
-    let filter = Filter { state: Some(job::State::Dead), ..filter };
+    let state = if matches!(command, Command::Release) { job::State::Held } else { job::State::Dead };
+    let filter = Filter { state: Some(state), ..filter };
     let (mut jobs, mut after, began) = (Vec::new(), 0, host.engine.now());
     loop {
         let page = host.engine.store().list(&filter, after, PAGE).await?;
@@ -109,7 +124,7 @@ pub async fn dead(
             match outcome {
                 Ok(()) => jobs.push(id.clone()),
                 Err(CommandError::Store(error)) => return Err(error.into()),
-                Err(error) => tracing::warn!(job = %id, %error, "a dead job was passed over"),
+                Err(error) => tracing::info!(job = %id, %error, "a job was passed over"),
             }
         }
     }

@@ -144,7 +144,7 @@ pub struct Page {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submit {
-    /// An agent or a workflow in the config.
+    /// A task in the config.
     pub task: String,
     /// Any JSON.
     pub input: Value,
@@ -214,9 +214,9 @@ pub enum Frame {
     },
 }
 
-/// A command for every dead job that fits.
+/// A command for every job that fits: held ones for a release, and otherwise dead ones.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ForDead {
+pub struct ForMany {
     pub filter: Filter,
     pub command: Command,
 }
@@ -232,6 +232,7 @@ pub struct Status {
     pub pid: u32,
     pub started_at: Timestamp,
     pub listen: Option<std::net::SocketAddr>,
+    pub draining: bool,
     pub jobs: Counts,
     pub lanes: Vec<LaneStatus>,
     /// The lanes of tools. `model` is the tool's name.
@@ -242,4 +243,45 @@ pub struct Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reloaded {
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Drain {
+    pub draining: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallTool {
+    pub tool: String,
+    pub args: Value,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Called {
+    pub result: Value,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Once {
+    pub key: String,
+    /// How the command ended, after the caller was told to run it.
+    pub ran: Option<OnceRan>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OnceRan {
+    pub call_id: String,
+    /// Null if a signal ended it.
+    pub exit_status: Option<u16>,
+    pub stdout: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum OnceTurn {
+    Run { call_id: String },
+    Done { stdout: String },
 }

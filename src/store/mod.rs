@@ -4,4 +4,4 @@
 mod contract;
 mod sqlite;
 
-pub use sqlite::Sqlite;
+pub use sqlite::{Sqlite, back_up};

@@ -6,28 +6,33 @@ mod mcp;
 pub mod process;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::json;
 use rienda_actors::template::Scope;
 use rienda_actors::world::{Outcome, ToolCall, Tools};
+use rienda_actors::{json, program};
 use serde_json::{Value, json};
 
 use self::command::CommandTool;
 pub use self::command::is_script;
 use self::http::HttpTool;
 use self::mcp::McpServer;
-use crate::config::Config;
 use crate::config::file::Outcomes;
+use crate::config::{Config, Disabled};
+use crate::programs::{OnceTool, ProgramTool, Sessions};
 
 /// A longer result is cut, and the call still counts as done.
-const LARGEST_RESULT: usize = 4 << 20;
+pub const LARGEST_RESULT: usize = 4 << 20;
 const LONGEST_MESSAGE: usize = 2000;
+/// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
+pub const REFUSED: u16 = 65;
+pub const NOT_RUN: u16 = 75;
 
 /// One kind of tool. A new kind is a file here and a line in [`Toolbox::new`].
 #[async_trait]
-trait Adapter: Send + Sync {
+pub trait Adapter: Send + Sync {
     async fn call(&self, call: &ToolCall) -> Outcome;
 }
 
@@ -35,7 +40,7 @@ trait Adapter: Send + Sync {
 pub struct Toolbox(BTreeMap<String, Result<Box<dyn Adapter>, String>>);
 
 impl Toolbox {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, disabled: &Disabled, sessions: &Arc<Sessions>) -> Self {
         fn boxed(adapter: impl Adapter + 'static) -> Box<dyn Adapter> {
             Box::new(adapter)
         }
@@ -48,7 +53,14 @@ impl Toolbox {
             .mcp
             .iter()
             .map(|(name, it)| (name.clone(), McpServer::new(name, it, config.folder()).map(boxed)));
-        Self(tools.chain(servers).collect())
+        let programs = config.file.programs.iter().map(|(name, it)| {
+            (
+                program::tool_name(name),
+                ProgramTool::new(config, it, &config.providers_of(it, disabled), sessions.clone()).map(boxed),
+            )
+        });
+        let once = (program::ONCE.to_owned(), Ok(boxed(OnceTool(sessions.clone()))));
+        Self(tools.chain(servers).chain(programs).chain([once]).collect())
     }
 
     pub fn disabled(&self) -> BTreeMap<String, String> {
@@ -78,7 +90,7 @@ fn unmade(why: &str) -> Outcome {
     Outcome::Refused(Fault::new(Class::Invalid, format!("the call cannot be made: {why}")))
 }
 
-fn result(text: &str, is_whole: bool) -> Value {
+pub fn result(text: &str, is_whole: bool) -> Value {
     if is_whole { json::parse_or_text(text) } else { format!("{text}\n[the rest of the result was cut off]").into() }
 }
 

@@ -89,6 +89,17 @@ pub struct Ran {
 
 /// An error means that no process was started.
 pub async fn run(command: Command, input: Vec<u8>, time_limit: Duration, stdout_limit: usize) -> io::Result<Ran> {
+    run_keeping(command, input, time_limit, stdout_limit, STDERR_TAIL).await
+}
+
+/// The same, keeping this much of the end of stderr.
+pub async fn run_keeping(
+    command: Command,
+    input: Vec<u8>,
+    time_limit: Duration,
+    stdout_limit: usize,
+    stderr_limit: usize,
+) -> io::Result<Ran> {
     let mut group = Group::spawn(command)?;
     let (stdin, out, err) = (group.child.stdin().take(), group.child.stdout().take(), group.child.stderr().take());
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -102,8 +113,9 @@ pub async fn run(command: Command, input: Vec<u8>, time_limit: Duration, stdout_
             }
         };
         let keep_head = |chunk: &[u8]| stdout.extend(chunk.iter().take(stdout_limit + 1 - stdout.len()));
-        let streams =
-            async { tokio::join!(feed, drain(out, keep_head), drain(err, |chunk| keep_tail(&mut stderr, chunk))) };
+        let streams = async {
+            tokio::join!(feed, drain(out, keep_head), drain(err, |chunk| keep_last(&mut stderr, chunk, stderr_limit)))
+        };
         let mut streams = std::pin::pin!(futures_util::FutureExt::fuse(streams));
         let exit = async {
             loop {
@@ -140,6 +152,10 @@ pub async fn drain(stream: Option<impl AsyncRead + Unpin>, mut keep: impl FnMut(
 }
 
 pub fn keep_tail(kept: &mut Vec<u8>, chunk: &[u8]) {
+    keep_last(kept, chunk, STDERR_TAIL);
+}
+
+fn keep_last(kept: &mut Vec<u8>, chunk: &[u8], limit: usize) {
     kept.extend_from_slice(chunk);
-    kept.drain(..kept.len().saturating_sub(STDERR_TAIL));
+    kept.drain(..kept.len().saturating_sub(limit));
 }

@@ -1,9 +1,10 @@
 //! Decides how many jobs to take from each queue. The backlog itself stays in the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::fault::Reason;
 use crate::job::Queue;
-use crate::lane::{Gate, LaneId, Stall};
+use crate::lane::{Gate, LaneId, LaneState, Stall};
 use crate::settings::Settings;
 use crate::store::Want;
 
@@ -14,11 +15,47 @@ const REMEMBERED: usize = 16;
 
 /// The latest word from each lane.
 #[derive(Clone, Debug, Default)]
-pub struct Gates(BTreeMap<LaneId, Gate>);
+pub struct Gates {
+    lanes: BTreeMap<LaneId, Gate>,
+    /// The models that each program has asked for since the daemon started.
+    uses: BTreeMap<LaneId, BTreeSet<LaneId>>,
+    pub draining: bool,
+}
 
 impl Gates {
     fn of(&self, queue: &Queue, settings: &Settings) -> Vec<Gate> {
-        queue.lanes().map(|lane| self.0.get(&settings.pooled(&lane)).cloned().unwrap_or_default()).collect()
+        if self.draining {
+            let message = "the daemon is draining. To go on: rienda drain --undo".into();
+            return vec![Gate {
+                room: 0,
+                failing: false,
+                stall: Some(Stall::indefinite(LaneState::Paused, Reason::Paused, message)),
+            }];
+        }
+        queue
+            .lanes()
+            .map(|lane| self.in_the_way(&lane, settings).unwrap_or_else(|| self.get(&lane, settings)))
+            .collect()
+    }
+
+    fn get(&self, lane: &LaneId, settings: &Settings) -> Gate {
+        self.lanes.get(&settings.pooled(lane)).cloned().unwrap_or_default()
+    }
+
+    /// For a program, the gate of a stalled model that it would ask. Before it has asked any, that is
+    /// certain only if all of its providers are stalled.
+    fn in_the_way(&self, program: &LaneId, settings: &Settings) -> Option<Gate> {
+        let providers = settings.programs.get(program)?;
+        let stalled = |lane: &LaneId| {
+            Some(self.get(lane, settings)).filter(|it| it.stall.as_ref().is_some_and(|stall| stall.diverts))
+        };
+        match self.uses.get(program) {
+            Some(models) => models.iter().filter_map(stalled).min_by_key(|gate| gate.room),
+            None => {
+                let all: Option<Vec<_>> = providers.iter().map(|name| stalled(&LaneId::whole(name))).collect();
+                all?.into_iter().max_by_key(|gate| gate.room)
+            }
+        }
     }
 
     /// The gate of the lane that a job from this queue would end up asking.
@@ -52,11 +89,18 @@ pub struct Dispatch {
 
 impl Dispatch {
     pub fn set_gate(&mut self, lane: LaneId, gate: Gate) {
-        self.gates.0.insert(lane, gate);
+        self.gates.lanes.insert(lane, gate);
+    }
+
+    pub fn note_use(&mut self, program: LaneId, model: LaneId) {
+        let models = self.gates.uses.entry(program).or_default();
+        if models.len() < REMEMBERED {
+            models.insert(model);
+        }
     }
 
     pub fn forget_provider(&mut self, provider: &str) {
-        self.gates.0.retain(|lane, _| lane.provider() != provider);
+        self.gates.lanes.retain(|lane, _| lane.provider() != provider);
     }
 
     pub fn set_backlog(&mut self, backlog: Vec<Queue>) {

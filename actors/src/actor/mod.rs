@@ -1,8 +1,9 @@
 //! The actor tree: a supervisor over one actor per provider and one per active job.
 
+pub mod commands;
 pub mod context;
 mod dispatch;
-mod job;
+pub mod job;
 pub mod lanes;
 pub mod provider;
 mod recovery;

@@ -12,8 +12,11 @@ use super::context::{Context, persist};
 use super::lanes::Permit;
 use super::{Alarm, Owned, answer, supervisor, tell};
 use crate::alert::Alert;
-use crate::fault::Fault;
-use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Memory, Report, Request, TOOLS};
+use crate::fault::{Class, Fault};
+use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Memory, Report, Request, Stall, TOOLS};
+
+/// Callers of the gateway choose the names of models.
+const MOST_LANES: usize = 1000;
 
 type Waiter = oneshot::Sender<Result<Permit, Denial>>;
 
@@ -64,6 +67,8 @@ pub struct Provider {
 
 pub struct State {
     lanes: BTreeMap<LaneId, (Lane<Waiter>, Option<Gate>)>,
+    /// The gate last announced for the provider as a whole.
+    whole: Gate,
     saved: Saved,
     alarm: Alarm,
     saves: mpsc::UnboundedSender<Save>,
@@ -78,7 +83,14 @@ impl Actor for Provider {
     async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         let (saves, queue) = mpsc::unbounded_channel();
         let _saver = Owned::spawn(save_in_order(self.context.clone(), self.note_name(), queue));
-        Ok(State { lanes: BTreeMap::new(), saved: Saved::default(), alarm: Alarm::default(), saves, _saver })
+        Ok(State {
+            lanes: BTreeMap::new(),
+            whole: Gate::default(),
+            saved: Saved::default(),
+            alarm: Alarm::default(),
+            saves,
+            _saver,
+        })
     }
 
     async fn post_start(&self, myself: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
@@ -104,6 +116,11 @@ impl Actor for Provider {
         match message {
             Message::Join { lane, request, reply } => {
                 let id = self.context.settings().pooled(&lane);
+                if state.lanes.len() >= MOST_LANES && !state.lanes.contains_key(&id) && self.name != TOOLS {
+                    let message = format!("a provider serves at most {MOST_LANES} models between restarts");
+                    answer(reply, Err(Denial::NeverFits(Fault::new(Class::Invalid, message))));
+                    return Ok(());
+                }
                 if let Some((reply, denial)) = self.lane(state, &id).join(request, reply, now) {
                     answer(reply, Err(denial));
                 }
@@ -112,6 +129,7 @@ impl Actor for Provider {
             Message::Settle { lane, grant, report, reply } => {
                 let reread = self.lane(state, &lane).settle(&grant, report, now);
                 self.serve(&myself, state, &lane);
+                self.announce_whole(state);
                 reply.into_iter().for_each(|reply| answer(reply, reread.clone()));
             }
             Message::Pause(paused, reply) => {
@@ -176,8 +194,23 @@ impl Provider {
         for id in state.lanes.keys().cloned().collect::<Vec<_>>() {
             self.serve(myself, state, &id);
         }
+        self.announce_whole(state);
         if let Some(reply) = when_saved {
             state.save(Vec::new(), vec![Box::new(|| answer(reply, ()))]);
+        }
+    }
+
+    /// Stalled if it is paused, or if every lane that it has is.
+    fn announce_whole(&self, state: &mut State) {
+        let gates = state.lanes.values().map(|(_, gate)| gate.as_ref().filter(|gate| gate.stall.is_some()));
+        let stalled = gates.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|gate| gate.room));
+        let whole = match state.saved.paused {
+            true => Gate { room: 0, failing: false, stall: Some(Stall::paused(&self.name, &self.name)) },
+            false => stalled.cloned().unwrap_or_default(),
+        };
+        if whole != state.whole {
+            state.whole = whole.clone();
+            tell(&self.supervisor, supervisor::Message::Gate(LaneId::whole(&self.name), whole));
         }
     }
 

@@ -44,6 +44,13 @@ pub enum Message {
     Gates(oneshot::Sender<Gates>),
     /// The claims that have an actor.
     Claims(oneshot::Sender<HashSet<recovery::Claim>>),
+    /// A program has asked for this model.
+    Uses {
+        program: LaneId,
+        model: LaneId,
+    },
+    /// `true` is answered once no job is active.
+    Drain(bool, oneshot::Sender<()>),
     /// Answered once no job is active.
     WindDown(oneshot::Sender<()>),
 }
@@ -81,8 +88,10 @@ impl Actor for Supervisor {
 
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
+        let for_recovery = lanes.clone();
         let recovery = Owned::spawn(async move {
             recovery::requeue_orphans(&context, &Default::default(), true).await;
+            super::commands::hold_restored(&context, &for_recovery).await;
             tell(&myself, Message::Claimed(None));
         });
         Ok(State {
@@ -130,6 +139,14 @@ impl Actor for Supervisor {
             Message::Providers(reply) => answer(reply, state.providers.values().cloned().collect()),
             Message::Gates(reply) => answer(reply, state.dispatch.gates.clone()),
             Message::Claims(reply) => answer(reply, state.active.values().map(|active| active.claim.clone()).collect()),
+            Message::Uses { program, model } => state.dispatch.note_use(program, model),
+            Message::Drain(draining, reply) => {
+                (state.dispatch.gates.draining, state.stirred) = (draining, true);
+                state.when_idle.push(reply);
+                if !draining && !state.winding_down {
+                    state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
+                }
+            }
             Message::WindDown(reply) => {
                 state.winding_down = true;
                 state.when_idle.push(reply);
@@ -196,10 +213,10 @@ impl Supervisor {
         if state.claiming.is_some() {
             return;
         }
+        if state.active.is_empty() {
+            state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
+        }
         if state.winding_down {
-            if state.active.is_empty() {
-                state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
-            }
             return;
         }
         let settings = self.context.settings();

@@ -20,13 +20,30 @@ use crate::time::Timestamp;
 #[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Command {
     Cancel,
-    Approve { call: Option<String> },
-    Reject { call: Option<String>, why: Option<String> },
-    Ran { call: Option<String>, result: Option<Value> },
-    NotRun { call: Option<String> },
-    Fail { call: Option<String> },
-    Retry { model: Option<LaneId> },
+    Approve {
+        call: Option<String>,
+    },
+    Reject {
+        call: Option<String>,
+        why: Option<String>,
+    },
+    Ran {
+        call: Option<String>,
+        result: Option<Value>,
+    },
+    NotRun {
+        call: Option<String>,
+    },
+    Fail {
+        call: Option<String>,
+    },
+    Retry {
+        model: Option<LaneId>,
+    },
     Discard,
+    Release,
+    #[serde(skip)]
+    HoldAsRestored,
 }
 
 impl Job {
@@ -74,8 +91,16 @@ impl Job {
             Command::Fail { call } => {
                 Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::Fail, by_check: false }
             }
+            Command::Release if self.facts.end.is_none() && (self.facts.restored || self.facts.diverged.is_some()) => {
+                Record::Released
+            }
+            Command::Release => {
+                return Err(format!("job {id} is not held as restored or diverged; see `rienda show {id}`"));
+            }
+            Command::HoldAsRestored if self.facts.restored || state.is_finished() => return Ok(()),
+            Command::HoldAsRestored => Record::Restored,
             Command::Retry { .. } | Command::Discard if state != State::Dead => {
-                return Err(format!("job {id} is {state}, not dead"));
+                return Err(format!("job {id} is {state}, not dead; see `rienda show {id}`"));
             }
             Command::Retry { model } => {
                 let definition = self.present_definition(settings, model.as_ref());
@@ -122,7 +147,8 @@ impl Job {
             let tools = present.tool_names();
             let has_tool = |tool: &str| {
                 let server = tool.split_once('.').map(|(server, _)| server);
-                tools.contains(tool) || server.is_some_and(|server| present.unlisted.contains(server))
+                let is_ours = tool == crate::program::ONCE || crate::program::is_start(tool);
+                is_ours || tools.contains(tool) || server.is_some_and(|server| present.unlisted.contains(server))
             };
             let ran = self.facts.calls.iter().filter(|(step, call)| {
                 let is_aside = step.starts_with("on_") || step.contains(".check-") || step.ends_with(".undo");

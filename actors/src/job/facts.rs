@@ -10,8 +10,14 @@ use super::summary::{Crashes, Failure, State};
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
+use crate::program::Recording;
 use crate::settings::Effect;
 use crate::time::Timestamp;
+
+/// The step that starts a program.
+pub const RUN: &str = "run";
+/// How the steps of a program's own calls begin.
+pub const CALL_PREFIX: &str = "call-";
 
 /// The summary lists the latest failures. The journal keeps them all.
 const LISTED_FAILURES: usize = 300;
@@ -73,6 +79,8 @@ pub struct Call {
     pub tries: Tries,
     /// Some send may have had the effect. Only a success or a verdict clears this.
     pub doubt: bool,
+    /// By when its last send had certainly begun.
+    pub doubted_at: Option<Timestamp>,
     pub phase: Phase,
 }
 
@@ -120,6 +128,13 @@ pub struct Facts {
     /// Each agent's prompt and history.
     pub recalled: BTreeMap<String, (String, Vec<Exchange>)>,
     pub skipped: BTreeSet<String>,
+    /// A program's answers, by the digest of their request.
+    pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
+    /// Why, until the job is released.
+    pub diverged: Option<String>,
+    /// A program's calls that it need not repeat, since a person knows that it will not.
+    pub forgiven: BTreeSet<String>,
+    pub restored: bool,
     pub hold: Option<Hold>,
     pub holds: u32,
     pub cancel_asked: bool,
@@ -172,7 +187,18 @@ impl Facts {
             Record::Planned { step, tool, args, call_id, key, by_model } => {
                 let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
                 let (by_model, tries, phase) = (*by_model, Tries::default(), Phase::Ready);
-                let call = Call { id, tool, args, key, by_model, approved: false, tries, doubt: false, phase };
+                let call = Call {
+                    id,
+                    tool,
+                    args,
+                    key,
+                    by_model,
+                    approved: false,
+                    tries,
+                    doubt: false,
+                    doubted_at: None,
+                    phase,
+                };
                 self.calls.insert(step.clone(), call);
             }
             Record::Sent { step, effect } => self.on_call(step, |call| {
@@ -187,8 +213,8 @@ impl Facts {
                 self.usage += usage.unwrap_or_default();
                 self.fail(step, fault, *free, *unknown, *then, at);
             }
-            Record::Interrupted { step } => self.close_intent(step, true),
-            Record::Withdrawn { step } => self.close_intent(step, false),
+            Record::Interrupted { step } => self.close_intent(step, Some(at)),
+            Record::Withdrawn { step } => self.close_intent(step, None),
             Record::Approved { step } => self.on_call(step, |call| call.approved = true),
             Record::Rejected { step, why } => self.on_call(step, |call| call.settle(Phase::Refused(why.clone()))),
             Record::Resolved { step, verdict, by_check } => {
@@ -196,7 +222,28 @@ impl Facts {
             }
             Record::Skipped { step, .. } => drop(self.skipped.insert(step.clone())),
             Record::Held(hold) => (self.hold, self.holds) = (Some(hold.clone()), self.holds + 1),
-            Record::CancelAsked => self.cancel_asked = true,
+            Record::Relayed { digest, model, recording, usage } => {
+                self.recordings.entry(digest.clone()).or_default().push(recording.clone());
+                self.model = model.clone().or(self.model.take());
+                self.usage += *usage;
+            }
+            Record::RelayFailed { model, attempt, fault } => {
+                self.list(Failure {
+                    at,
+                    step: RUN.into(),
+                    attempt: *attempt,
+                    target: model.to_string(),
+                    fault: fault.clone(),
+                });
+            }
+            Record::Printed { .. } => {}
+            Record::Diverged { message, missing } => {
+                self.diverged = Some(message.clone());
+                self.forgiven.extend(missing.iter().cloned());
+            }
+            Record::Restored => self.restored = true,
+            Record::Released => self.release(),
+            Record::CancelAsked => (self.cancel_asked, self.restored) = (true, false),
             Record::Aborted(abort) => (self.abort, self.hold) = (Some(abort.clone()), None),
             Record::Finished { state, reason, message } => {
                 self.end = Some(End { at, state: *state, reason: *reason, message: message.clone() });
@@ -219,6 +266,7 @@ impl Facts {
     fn fail(&mut self, step: &str, fault: &Fault, free: bool, unknown: bool, then: Then, at: Timestamp) {
         let (target, tries) = if let Some(call) = self.calls.get_mut(step) {
             call.doubt |= unknown;
+            call.doubted_at = Some(at);
             call.phase = match then {
                 Then::RetryAt(_) => Phase::Ready,
                 Then::Refused => Phase::Refused(fault.to_string()),
@@ -235,22 +283,38 @@ impl Facts {
         };
         let attempt = tries.spent + 1;
         tries.fail(fault, free, then);
+        self.list(Failure { at, step: step.to_owned(), attempt, target, fault: fault.clone() });
+    }
+
+    fn list(&mut self, failure: Failure) {
         if self.failures.len() == LISTED_FAILURES {
             self.failures.remove(0);
         }
-        self.failures.push(Failure { at, step: step.to_owned(), attempt, target, fault: fault.clone() });
+        self.failures.push(failure);
     }
 
-    fn close_intent(&mut self, step: &str, may_have_run: bool) {
+    /// `cut_off_at` is `None` if it was never sent.
+    fn close_intent(&mut self, step: &str, cut_off_at: Option<Timestamp>) {
         if let Some(ask) = self.asks.get_mut(step) {
             ask.in_flight = None;
         }
         self.on_call(step, |call| {
             let Phase::InFlight(effect) = call.phase else { return };
-            call.doubt |= may_have_run && effect != Effect::None;
+            call.doubt |= cut_off_at.is_some() && effect != Effect::None;
+            call.doubted_at = cut_off_at.or(call.doubted_at);
             call.tries.last_fault = None;
             call.phase = if call.doubt && effect == Effect::Once { Phase::InDoubt } else { Phase::Ready };
         });
+    }
+
+    fn release(&mut self) {
+        self.hold = None;
+        if std::mem::take(&mut self.restored) {
+            return;
+        }
+        self.diverged = None;
+        // Releasing a program is asking for it to be started again, whatever its effect.
+        self.on_call(RUN, |run| resolve(run, &Verdict::NotRun, false));
     }
 
     fn retry(&mut self, same_prefix: bool, at: Timestamp) {
@@ -266,6 +330,10 @@ impl Facts {
         undone.iter().for_each(|step| self.forget(step));
         self.forget_failed_calls(|_| true);
         self.asks.retain(|_, ask| ask.answered.is_some());
+        // An agent's prompt may be made from results that are about to change.
+        for answered in self.asks.values_mut().filter_map(|ask| ask.answered.as_mut()) {
+            answered.signed &= undone.is_empty();
+        }
         self.skipped.clear();
         (self.abort, self.rewinding) = (None, false);
     }
@@ -294,6 +362,11 @@ impl Facts {
         let asks = self.asks.iter().filter(|(_, ask)| ask.in_flight.is_some()).map(|(step, _)| step);
         let calls = self.calls.iter().filter(|(_, call)| matches!(call.phase, Phase::InFlight(_)));
         asks.chain(calls.map(|(step, _)| step)).next()
+    }
+
+    /// Without their checks.
+    pub fn program_calls(&self) -> impl Iterator<Item = (&String, &Call)> {
+        self.calls.iter().filter(|(step, _)| step.starts_with(CALL_PREFIX) && !step.contains('.'))
     }
 
     pub fn is_undone(&self, step: &str) -> bool {

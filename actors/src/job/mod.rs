@@ -8,6 +8,7 @@ mod facts;
 mod id;
 mod plan;
 mod record;
+mod replay;
 mod save;
 mod settle;
 mod summary;
@@ -18,9 +19,12 @@ use serde_json::Value;
 
 pub use self::command::Command;
 use self::facts::Facts;
+pub(crate) use self::facts::RUN;
 pub use self::id::JobId;
+pub(crate) use self::plan::Served;
 use self::plan::{Decision, Planner};
 pub use self::record::{Abort, Entry, Hold, Record, Then, Verdict};
+pub(crate) use self::replay::{Replay, Wish};
 pub(crate) use self::save::{Place, alert};
 pub(crate) use self::settle::Attempt;
 pub use self::summary::{Crashes, Detail, Failure, Queue, State, Summary};
@@ -71,6 +75,10 @@ pub(crate) enum Action {
 }
 
 impl Work {
+    pub fn starts_program(&self) -> bool {
+        matches!(&self.action, Action::Call { call, .. } if crate::program::is_start(&call.tool))
+    }
+
     /// The record that must be durable before it is sent on `lane`.
     pub fn intent(&self, lane: &LaneId) -> Record {
         let step = self.step.clone();
@@ -156,6 +164,30 @@ impl Job {
         }
     }
 
+    /// The same for one call of a running program, whose other calls may be in flight.
+    pub fn serve(&mut self, wish: &Wish, settings: &Settings, now: Timestamp) -> Served {
+        loop {
+            match (Planner { job: self, settings, now }).serve(wish) {
+                Ok(served) => return served,
+                Err(record) => self.record(*record, now),
+            }
+        }
+    }
+
+    fn effect_of(&self, tool: &str, settings: &Settings) -> Effect {
+        let hint = self.definition.tools.get(tool).and_then(|spec| spec.hint);
+        settings.tool(tool).and_then(|policy| policy.effect).or(hint).unwrap_or_default()
+    }
+
+    pub fn records(&self) -> usize {
+        self.saved + self.unsaved.len()
+    }
+
+    /// It is undoing, or telling whoever asked.
+    pub fn is_winding_up(&self) -> bool {
+        self.facts.abort.is_some()
+    }
+
     fn redefine(&mut self, definition: Arc<Definition>) {
         (self.definition, self.redefined) = (definition, true);
     }
@@ -166,10 +198,6 @@ impl Job {
 
     pub fn has_key(&self, step: &str) -> bool {
         self.facts.calls.get(step).is_some_and(|call| call.key.is_some())
-    }
-
-    pub fn has_open_intent(&self) -> bool {
-        self.facts.in_flight().is_some()
     }
 
     pub fn is_cancel_asked(&self) -> bool {

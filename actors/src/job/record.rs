@@ -12,6 +12,7 @@ use super::State;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
+use crate::program::Recording;
 use crate::settings::Effect;
 use crate::time::Timestamp;
 
@@ -83,7 +84,7 @@ pub enum Record {
     Interrupted {
         step: String,
     },
-    /// The intent was recorded, and then the lane stalled before it was sent.
+    /// The intent was recorded, too late for its permit, and nothing was sent.
     Withdrawn {
         step: String,
     },
@@ -122,6 +123,31 @@ pub enum Record {
     Rewound {
         undone: Vec<String>,
     },
+    /// A provider's answer to a program's request with this digest.
+    Relayed {
+        digest: String,
+        model: Option<LaneId>,
+        recording: Arc<Recording>,
+        usage: Usage,
+    },
+    RelayFailed {
+        model: LaneId,
+        attempt: u32,
+        fault: Fault,
+    },
+    /// The end of what one start of a program wrote to stderr.
+    Printed {
+        stderr: String,
+    },
+    /// A program asked for a new effect while these steps had not come up again.
+    Diverged {
+        message: String,
+        missing: Vec<String>,
+    },
+    /// The job was unfinished in a backup that was put back.
+    Restored,
+    /// A restored or diverged job may go on.
+    Released,
     /// The job's actor or the daemon died. It is `blamed` if no other job can have been the cause.
     Crashed {
         message: String,
@@ -133,6 +159,7 @@ impl Record {
     /// It reports what the outside did, and so stays true whatever else was written meanwhile.
     pub fn is_outcome(&self) -> bool {
         matches!(self, Self::Answered { .. } | Self::Returned { .. } | Self::Failed { .. })
+            || matches!(self, Self::Relayed { .. } | Self::RelayFailed { .. } | Self::Printed { .. })
     }
 }
 

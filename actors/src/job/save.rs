@@ -83,7 +83,8 @@ impl Job {
             summary.detail.message = end.message.clone();
             return Summary { state: end.state, reason: end.reason, finished_at: Some(end.at), ..summary };
         }
-        let deadline = self.deadline().filter(|deadline| *deadline > now);
+        // A call in doubt goes on past the deadline, and must not be woken by it again and again.
+        let deadline = self.deadline().filter(|deadline| *deadline > now || !summary.unsettled);
         match place {
             Place::Running => Summary { state: State::Running, ..summary },
             Place::Queued(queue, reason) => {

@@ -97,6 +97,7 @@ pub struct Lane<W> {
     epoch: u64,
     pace: Pace,
     breaker: Breaker,
+    last_failure: Option<String>,
     in_flight: u64,
     line: Line<W>,
     /// Daily limits that headers told, by name.
@@ -118,6 +119,7 @@ impl<W> Lane<W> {
             epoch: 0,
             pace: Pace::new(),
             breaker: Breaker::default(),
+            last_failure: None,
             in_flight: 0,
             line: Line::new(),
             told_daily: BTreeMap::new(),

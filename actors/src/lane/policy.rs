@@ -27,6 +27,11 @@ impl LaneId {
         Self::new(TOOLS, tool.split_once('.').map_or(tool, |(server, _)| server))
     }
 
+    /// Stands for all the lanes of a provider.
+    pub fn whole(provider: &str) -> Self {
+        Self::new(provider, "")
+    }
+
     pub fn provider(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(provider, _)| provider)
     }

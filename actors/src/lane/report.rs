@@ -20,15 +20,11 @@ impl<W> Lane<W> {
 
     pub(super) fn stall(&self) -> Option<Stall> {
         let (lane, provider) = (&self.id, self.id.provider());
-        let indefinite = |state, reason, message| {
-            Some(Stall { state, reason, message, until: None, diverts: true, hopeless_from: Some(Timestamp::MIN) })
-        };
         if let Some(why) = &self.policy.disabled {
-            return indefinite(LaneState::Disabled, Reason::Auth, format!("{lane} is disabled: {why}"));
+            return Some(Stall::indefinite(LaneState::Disabled, Reason::Auth, format!("{lane} is disabled: {why}")));
         }
         if self.paused {
-            let message = format!("{lane} is paused. To go on: rienda provider resume {provider}");
-            return indefinite(LaneState::Paused, Reason::Paused, message);
+            return Some(Stall::paused(lane, provider));
         }
         if let Some((until, limit)) = self.out_for_the_day() {
             // Rounded, since a stall that differs at every look would be announced at every look.
@@ -67,12 +63,12 @@ impl<W> Lane<W> {
             (Cause::Halt, Class::Auth) => (
                 LaneState::Halted,
                 "refuses the key",
-                "Fix `api_key` and restart, then: rienda dead retry --reason auth".into(),
+                "Fix `api_key` and run `rienda reload` (a new variable takes a restart), then: rienda dead retry --reason auth".into(),
             ),
             (Cause::Halt, _) => (
                 LaneState::Halted,
                 "names a model or host that does not exist",
-                "Fix the config and restart, then: rienda dead retry --reason invalid".into(),
+                "Fix the config, then: rienda reload && rienda dead retry --reason invalid".into(),
             ),
         };
         let (reason, message) = (block.class.into(), format!("{lane} {trouble} ({}). {advice}", block.message));
@@ -128,6 +124,10 @@ impl<W> Lane<W> {
             until: stall.as_ref().and_then(|stall| stall.until),
             message: stall.map(|stall| stall.message),
             probe_at: self.memory.block.as_ref().map(|block| block.probe_at),
+            last_failure: self
+                .last_failure
+                .clone()
+                .filter(|_| self.breaker.is_failing() && self.memory.block.is_none()),
             waits_for: waits_for.filter(|_| !self.line.is_empty()).map(str::to_owned),
             in_flight: self.in_flight,
             waiting: self.line.len(),

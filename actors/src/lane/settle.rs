@@ -138,6 +138,7 @@ impl<W> Lane<W> {
             },
             (None, Cause::Outage) => {
                 self.breaker.record(true);
+                self.last_failure = Some(fault.to_string());
                 match self.policy.breaker.filter(|policy| self.breaker.trips(policy)) {
                     Some(policy) => Block::probed(cause, fault, policy.cooldown.0, now),
                     None => return,

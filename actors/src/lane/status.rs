@@ -39,6 +39,21 @@ pub struct Stall {
     pub hopeless_from: Option<Timestamp>,
 }
 
+impl Stall {
+    /// One that only a person ends.
+    pub fn indefinite(state: LaneState, reason: Reason, message: String) -> Self {
+        Self { state, reason, message, until: None, diverts: true, hopeless_from: Some(Timestamp::MIN) }
+    }
+
+    pub fn paused(what: impl std::fmt::Display, provider: &str) -> Self {
+        Self::indefinite(
+            LaneState::Paused,
+            Reason::Paused,
+            format!("{what} is paused. To go on: rienda provider resume {provider}"),
+        )
+    }
+}
+
 /// What the supervisor needs to know to dispatch for a lane.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gate {
@@ -85,6 +100,8 @@ pub struct LaneStatus {
     pub message: Option<String>,
     pub until: Option<Timestamp>,
     pub probe_at: Option<Timestamp>,
+    /// The last request failed, though the lane goes on.
+    pub last_failure: Option<String>,
     /// The limit that the next request waits for: its name, or `ramp`.
     pub waits_for: Option<String>,
     pub in_flight: u64,

@@ -4,12 +4,17 @@ use comfy_table::{ContentArrangement, Table, presets};
 use rienda_actors::job::State;
 use rienda_actors::lane::{LaneState, LaneStatus, LimitStatus};
 
+use rienda_actors::time::{Period, Timestamp, between};
+
 use crate::intake::schedule::ScheduleStatus;
 use crate::server::view::Status;
 
 pub fn status(status: &Status) -> String {
     let counts: Vec<_> = status.jobs.iter().map(|(state, jobs)| format!("{jobs} {state}")).collect();
     let mut parts = vec![format!("Jobs: {}", counts.join(", "))];
+    parts.extend(
+        status.draining.then(|| "The daemon is draining, and starts no job. To go on: rienda drain --undo".into()),
+    );
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
@@ -43,7 +48,19 @@ pub fn lanes(lanes: &[LaneStatus]) -> String {
             limits.collect::<Vec<_>>().join("\n"),
         ]
     });
-    let messages = lanes.iter().filter_map(|lane| lane.message.as_ref()).map(|message| format!("\n\n{message}"));
+    let messages = lanes.iter().filter_map(|lane| {
+        let probe = lane.probe_at.filter(|at| lane.until.is_none_or(|until| *at < until)).map(|at| {
+            match between(Timestamp::now(), at).as_secs() {
+                0 => "\nThe next job probes it, and it reopens if that works.".into(),
+                wait => format!("\nIt is probed in {}, and reopens if that works.", Period::secs(wait)),
+            }
+        });
+        let failing = lane
+            .last_failure
+            .as_ref()
+            .map(|why| format!("The last request to {}/{} failed: {why}", lane.provider, lane.model));
+        Some(format!("\n\n{}{}", lane.message.clone().or(failing)?, probe.unwrap_or_default()))
+    });
     table(["LANE", "STATE", "RPM", "IN FLIGHT", "LIMITS"], rows) + &messages.collect::<String>()
 }
 

@@ -1,5 +1,6 @@
 //! A journal as a story.
 
+use rienda_actors::fault::Reason;
 use rienda_actors::job::{Entry, Record, State, Then, Verdict};
 use rienda_actors::json::{clip, text};
 use rienda_actors::settings::Effect;
@@ -39,7 +40,14 @@ pub fn story(job: &Job) -> String {
         let (step, what) = tell(entry);
         format!("{}  {step:<width$}  {}\n", clock(entry.at), one_line(&what))
     });
-    format!("{}\n{}\n{}", facts.collect::<String>(), lines.collect::<String>(), next_steps(job, journal))
+    let printed = journal.iter().rev().find_map(|entry| match &entry.record {
+        Record::Printed { stderr } => {
+            Some(format!("Its last stderr:\n  {}\n\n", stderr.trim_end().replace('\n', "\n  ")))
+        }
+        _ => None,
+    });
+    let (facts, lines) = (facts.collect::<String>(), lines.collect::<String>());
+    format!("{facts}\nJournal (UTC):\n{lines}\n{}{}", printed.unwrap_or_default(), next_steps(job, journal))
 }
 
 /// One line of `events`.
@@ -108,12 +116,12 @@ fn tell(entry: &Entry) -> (&str, String) {
             (step, format!("failed ({}): {}{request}; {then}", fault.class, clip(&fault.to_string(), GLIMPSE)))
         }
         Record::Interrupted { step } => (step, "cut off before its answer came".into()),
-        Record::Withdrawn { step } => (step, "not sent after all, because its lane stalled".into()),
+        Record::Withdrawn { step } => (step, "not sent after all, because the store was slow".into()),
         Record::Approved { step } => (step, "approved".into()),
         Record::Rejected { step, why } => (step, format!("not sent: {why}")),
         Record::Resolved { step, verdict, by_check } => {
             let found = match verdict {
-                Verdict::Ran(result) => format!("it ran, and returned {}", glimpse(result)),
+                Verdict::Ran(result) => format!("it ran; the job goes on with {}", glimpse(result)),
                 Verdict::NotRun => "it did not run".into(),
                 Verdict::Fail => "the step fails".into(),
             };
@@ -129,6 +137,17 @@ fn tell(entry: &Entry) -> (&str, String) {
         Record::Retried { .. } => ("", "retried by an operator".into()),
         Record::Rewound { undone } if undone.is_empty() => ("", "resumes at the step that failed".into()),
         Record::Rewound { undone } => ("", format!("runs again what was undone: {}", undone.join(", "))),
+        Record::Relayed { model: Some(model), usage, .. } => {
+            ("", format!("{model} answered the program ({} tokens)", usage.total()))
+        }
+        Record::Relayed { .. } => ("", "a provider answered the program".into()),
+        Record::RelayFailed { model, fault, .. } => {
+            ("", format!("{model} failed ({}): {}", fault.class, clip(&fault.to_string(), GLIMPSE)))
+        }
+        Record::Printed { stderr } => ("", format!("wrote {} to stderr", count(stderr.lines().count() as u64, "line"))),
+        Record::Diverged { missing, .. } => ("", format!("diverged: it did not repeat {}", missing.join(", "))),
+        Record::Restored => ("", "put back from a backup".into()),
+        Record::Released => ("", "released by an operator".into()),
         Record::Crashed { message, .. } => ("", format!("crash: {message}")),
     }
 }
@@ -146,13 +165,14 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
         };
     };
     let call = journal.iter().rev().find_map(|entry| match &entry.record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
-            Some(format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id}\n\n"))
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step && !rienda_actors::program::is_start(tool) => {
+            Some(format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (a tool gets it as Idempotency-Key or $RIENDA_CALL_ID)\n\n"))
         }
         _ => None,
     });
     let choices: &[_] = match hold.reason {
-        rienda_actors::fault::Reason::Approval => &[("approve", "", "run it"), ("reject", "", "refuse it")],
+        Reason::Restored | Reason::Diverged => &[("release", "", "let it go on"), ("cancel", "", "end it")],
+        Reason::Approval => &[("approve", "", "run it"), ("reject", "", "refuse it")],
         _ => &[
             ("resolve", "--ran", "it ran: go on (--result JSON gives what it returned)"),
             ("resolve", "--not-run", "it did not: send it again"),

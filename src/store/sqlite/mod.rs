@@ -1,5 +1,6 @@
 //! The store on SQLite: one writer that commits in groups, and a few readers beside it.
 
+mod backup;
 mod claim;
 mod read;
 mod readers;
@@ -26,6 +27,7 @@ use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
 use tokio::sync::Mutex;
 
+pub use self::backup::back_up;
 use self::readers::Readers;
 use self::rows::Cached;
 use self::writer::Writer;

@@ -15,6 +15,7 @@ pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
     // SQLite gives its side files the mode of this one. Closing a file drops the process's locks on
     // it, so this must come before any connection.
     OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    super::backup::set_stale_log_aside(path)?;
     prepare(Connection::open(path)?)
 }
 

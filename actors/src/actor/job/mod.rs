@@ -1,23 +1,26 @@
-//! The job actor. It exists only while its job is active, and drives the one effect protocol:
-//! permit, intent, send, outcome.
+//! The job actor. It exists only while its job is active.
 //!
 //! Waiting for a permit and sending run in a task of their own, so the actor can hear a cancel.
 
 mod driver;
+mod program;
+mod protocol;
 mod send;
+mod strand;
 
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use self::driver::{Driver, Flow, Progress};
+use self::driver::{Driver, Flow};
+use self::strand::Progress;
 use super::context::Context;
 use super::lanes::Lanes;
 use super::supervisor;
 use crate::job::Queue;
 use crate::store::Stored;
 
-pub enum Message {
+pub(crate) enum Message {
     Start {
         stored: Box<Stored>,
         queue: Queue,
@@ -27,12 +30,14 @@ pub enum Message {
     Changed,
     /// Start nothing more, let an effect in flight settle, and park.
     WindDown,
-    /// From the task of this number. One that was abandoned may still have spoken.
+    /// From a task of the strand with this number.
     Progress(u64, Box<Progress>),
+    /// From the start of a program with this number.
+    Program(u64, Box<crate::program::Request>),
 }
 
 #[derive(Clone)]
-pub struct JobActor {
+pub(crate) struct JobActor {
     pub context: Arc<Context>,
     pub lanes: Lanes,
     pub supervisor: ActorRef<supervisor::Message>,
@@ -58,14 +63,16 @@ impl Actor for JobActor {
         let step = Box::pin(async {
             match (message, &mut *state) {
                 (Message::Start { stored, queue, wind_down }, state) => {
-                    let driver = Driver::load(self.clone(), myself.clone(), *stored, queue, wind_down).await?;
-                    state.insert(Box::new(driver)).advance().await
+                    *state =
+                        Some(Box::new(Driver::load(self.clone(), myself.clone(), *stored, queue, wind_down).await?));
                 }
-                (Message::Changed, Some(driver)) => driver.on_changed().await,
-                (Message::WindDown, Some(driver)) => driver.on_wind_down().await,
-                (Message::Progress(task, progress), Some(driver)) => driver.on_progress(task, *progress).await,
-                (_, None) => Ok(()),
+                (Message::Changed, Some(driver)) => driver.on_changed().await?,
+                (Message::WindDown, Some(driver)) => driver.on_wind_down(),
+                (Message::Progress(number, progress), Some(driver)) => driver.on_progress(number, *progress).await?,
+                (Message::Program(start, request), Some(driver)) => driver.on_program(start, *request).await?,
+                (_, None) => {}
             }
+            state.as_mut().ok_or(Flow::Leave)?.drive().await
         });
         match step.await {
             Ok(()) => Ok(()),

@@ -44,14 +44,16 @@ impl Planner<'_> {
             let answer = &answered.answer;
             (last_model, tokens) = (Some(&answered.model), answered.usage.total().saturating_add(tokens));
 
+            let is_past =
+                self.job.facts.asks.get(&turn_step(name, turn + 1)).is_some_and(|next| next.answered.is_some());
             let mut results = Vec::new();
             for (index, call) in answer.calls.iter().enumerate() {
                 let step = format!("{step}.call-{}", index + 1);
-                if index == 0 && !self.job.facts.calls.contains_key(&step) {
+                if index == 0 && !is_past && !self.job.facts.calls.contains_key(&step) {
                     // No effect is started whose result the model could never be shown.
                     self.check_budget(agent, turn + 1 - repairs, tokens)?;
                 }
-                results.push(self.run_tool(&run, &step, call)?);
+                results.push(self.run_tool(&run, &step, call, is_past)?);
             }
             let signed_for = answered.signed.then(|| answered.model.clone());
             messages.push(Message::Turn(Turn { answer: answer.clone(), signed_for, results }));
@@ -91,10 +93,12 @@ impl Planner<'_> {
         ))
     }
 
-    fn run_tool(&self, run: &Run, step: &str, asked: &AskedCall) -> Planned<ToolResult> {
+    /// `is_past` if the model has read the result and gone on. A tool that it was told does not exist
+    /// must not run then, even if a `dead retry` has since added it.
+    fn run_tool(&self, run: &Run, step: &str, asked: &AskedCall, is_past: bool) -> Planned<ToolResult> {
         let error = |why: String| ToolResult { value: Arc::new(why.into()), is_error: true };
         let journalled = self.job.facts.calls.get(step).map(|call| &call.tool);
-        let mut offered = self.job.definition.tools.keys().filter(|tool| run.agent.offers(tool));
+        let mut offered = self.job.definition.tools.keys().filter(|tool| !is_past && run.agent.offers(tool));
         let Some(tool) = journalled.or_else(|| offered.find(|tool| shown_name(tool) == asked.name)) else {
             return Ok(error(format!("there is no tool named {}", asked.name)));
         };

@@ -10,12 +10,12 @@ use crate::fault::Reason;
 use crate::job::facts::{Call, Phase};
 use crate::job::record::{Hold, Record, Verdict};
 use crate::job::{Action, Next, Work};
-use crate::json;
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::settings::{Effect, ToolPolicy};
 use crate::template::Scope;
 use crate::world::ToolCall;
+use crate::{json, program};
 
 const LONGEST_KEY: usize = 512;
 
@@ -100,7 +100,8 @@ impl Planner<'_> {
 
     /// Why a call must not be sent at all.
     fn vet(&self, call: &Call, purpose: Purpose) -> Result<(), String> {
-        if call.tool.ends_with(".*") && purpose == Purpose::Step {
+        let is_ours = call.tool.ends_with(".*") || program::is_start(&call.tool);
+        if (is_ours && purpose == Purpose::Step) || call.tool == program::ONCE {
             return Ok(());
         }
         match self.job.definition.tools.get(&call.tool) {
@@ -137,9 +138,8 @@ impl Planner<'_> {
         if let Some(until) = call.tries.not_before.filter(|until| *until > self.now) {
             return self.sleep_until(until, call.tries.last_fault.as_ref().map(|fault| fault.class.into()));
         }
-        let hint = self.job.definition.tools.get(&call.tool).and_then(|spec| spec.hint);
         let only_reads = is_listing || used.purpose == Purpose::Check;
-        let effect = if only_reads { Effect::None } else { policy.effect.or(hint).unwrap_or_default() };
+        let effect = if only_reads { Effect::None } else { self.job.effect_of(&call.tool, self.settings) };
         // The config now says that a second send is not safe, and the first is still in doubt.
         if call.doubt && effect == Effect::Once {
             return self.settle_doubt(used, call, policy);
@@ -150,7 +150,7 @@ impl Planner<'_> {
             lanes: vec![LaneId::of_tool(&call.tool)],
             retry: used.retry.over(policy.retry),
             ready_since: self.job.ready_since(),
-            action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about() }, effect },
+            action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about(), link: None }, effect },
         }))))
     }
 
@@ -175,6 +175,13 @@ impl Planner<'_> {
             }
         }
         let (call_id, id) = (&call.id, &self.job.row.id);
+        if program::is_start(&call.tool) {
+            let message = format!(
+                "the program did not finish ({why}), and may have had effects of its own. Run `rienda resolve {id}` \
+                 with --not-run to start it again with replay, or with --ran or --fail"
+            );
+            return stop(Stop::Hold(Hold { step: used.step.to_owned(), reason: Reason::InDoubt, message }));
+        }
         let message = format!(
             "{} may or may not have run ({why}). Look for call id {call_id} at the other end, then run \
              `rienda resolve {id}` with --ran, --not-run or --fail",
@@ -191,7 +198,12 @@ impl Planner<'_> {
             result: Value,
         }
         // Asked any sooner, it might say no while the call is still on its way to having its effect.
-        let settled_at = call.tries.last_sent.map(|sent| sent + policy.timeout * 2);
+        // The intent's time is not enough to go by, since its commit may have taken long.
+        let settled_at = call
+            .tries
+            .last_sent
+            .map(|sent| sent + policy.timeout * 2)
+            .max(call.doubted_at.map(|at| at + policy.timeout));
         if let Some(until) = settled_at.filter(|until| *until > self.now) {
             return self.sleep_until(until, Some(Reason::InDoubt));
         }

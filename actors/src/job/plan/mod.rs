@@ -6,11 +6,14 @@
 
 mod agent;
 mod call;
+mod program;
 mod workflow;
 
 use serde_json::{Value, json};
 
+pub use self::call::describe;
 use self::call::{Purpose, Use};
+pub use self::program::Served;
 use super::record::{Abort, Hold, Record};
 use super::summary::State;
 use super::{Job, Next};
@@ -84,6 +87,14 @@ impl Planner<'_> {
         if let Some(step) = facts.in_flight() {
             return stop(Stop::Record(Record::Interrupted { step: step.clone() }));
         }
+        if facts.restored {
+            let id = &self.job.row.id;
+            let message = format!(
+                "it was unfinished in a backup that was put back, and may have gone on since. Check its effects, then \
+                 run `rienda release {id}` or `rienda cancel {id}`"
+            );
+            return stop(Stop::Hold(Hold { step: String::new(), reason: Reason::Restored, message }));
+        }
         if let Some(abort) = &facts.abort {
             return self.wind_up(abort);
         }
@@ -91,6 +102,7 @@ impl Planner<'_> {
         let output = match &self.job.definition.task {
             Task::Agent(agent) => self.agent("", agent, &self.job.input, Default::default())?,
             Task::Workflow(workflow) => self.workflow(workflow)?,
+            Task::Program(_) => self.program()?,
         };
         self.check_not_cancelled()?;
         stop(Stop::Done(output))
@@ -124,7 +136,9 @@ impl Planner<'_> {
             return stop(Stop::Record(Record::Held(hold)));
         }
         let step = format!("on_held-{}", facts.holds);
-        self.hook(&step, self.job.definition.task.on_held(), hold.reason, &hold.message)?;
+        // Whoever asked may long have had their answer.
+        let hook = self.job.definition.task.on_held().filter(|_| !facts.restored);
+        self.hook(&step, hook, hold.reason, &hold.message)?;
         stop(Stop::Next(Next::Rest))
     }
 

@@ -1,0 +1,74 @@
+//! An operator's command is one more fenced write, which settles its race with the job's actor.
+
+use futures_util::future::join_all;
+
+use super::context::{Context, persist};
+use super::lanes::Lanes;
+use super::provider;
+use crate::job::{Command, Job, JobId, Place, State};
+use crate::store::{Filter, RESTORED, StoreError, Written};
+use crate::time::Timestamp;
+
+const PAGE: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error("there is no job {0}; `rienda jobs` lists them")]
+    NoSuchJob(JobId),
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Command) -> Result<(), CommandError> {
+    let unreadable = |why: String| CommandError::Refused(format!("job {id} is damaged: {why}"));
+    loop {
+        let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
+        let definition = context.definition(&stored.row.definition).await?.map_err(unreadable)?;
+        let mut job = Job::load(stored, definition).map_err(|error| unreadable(error.to_string()))?;
+        let (settings, now) = (context.settings(), context.now());
+        job.obey(command, &settings, now).map_err(CommandError::Refused)?;
+        if job.unsaved().is_empty() {
+            return Ok(());
+        }
+        // A running job's actor decides what follows, since it may have a request in flight.
+        let is_running = job.row.summary.state == State::Running;
+        let place = if is_running { Place::Running } else { Place::from(&job.advance(&settings, now)) };
+        if let (Command::Retry { .. }, Place::Queued(queue, _)) = (command, &place) {
+            for lane in queue.lanes() {
+                lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
+            }
+        }
+        let write = job.write(&place, now);
+        let summary = write.summary.clone();
+        if context.store.write(write).await? == Written::Committed {
+            let entries = job.saved(summary);
+            context.publish(&job.row, entries);
+            return Ok(());
+        }
+    }
+}
+
+/// If the store is a backup that was put back, holds the jobs that were unfinished in it: they may
+/// have run since. Nothing is dispatched until this returns.
+pub async fn hold_restored(context: &Context, lanes: &Lanes) {
+    let note = persist(|| context.store.note(RESTORED)).await;
+    let Some(taken_at) = note.and_then(|note| note.parse::<Timestamp>().ok()) else { return };
+    tracing::warn!(%taken_at, "this database is a backup; its unfinished jobs are held until `rienda release`");
+    let hold = async |id: &JobId| match write(context, lanes, id, &Command::HoldAsRestored).await {
+        Err(CommandError::Store(error)) => Err(error),
+        outcome => {
+            Ok(outcome.unwrap_or_else(|error| tracing::error!(job = %id, %error, "a restored job cannot be held")))
+        }
+    };
+    for state in [State::Held, State::Queued] {
+        let (filter, mut after) = (Filter { state: Some(state), ..Filter::default() }, 0);
+        while let page @ [.., last] = &*persist(|| context.store.list(&filter, after, PAGE)).await {
+            after = last.cursor;
+            let old = page.iter().filter(|job| job.row.created_at <= taken_at);
+            join_all(old.map(|job| persist(|| hold(&job.row.id)))).await;
+        }
+    }
+    persist(|| context.store.set_note(RESTORED, String::new(), Vec::new())).await;
+}

@@ -1,0 +1,111 @@
+//! The user's own process as a job.
+//!
+//! Starting it is a tool call like any other, and that call carries a [`Link`] back to the job. What
+//! the process asks through the link is journalled, so that a later start gets the same answers.
+
+use std::sync::Arc;
+
+use ractor::ActorRef;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use crate::actor::job::Message;
+use crate::conversation::Usage;
+use crate::fault::Fault;
+use crate::lane::LaneId;
+
+/// The tool behind `rienda once`. The program runs the command itself, when it is told to.
+pub const ONCE: &str = ":once";
+
+/// The tool that starts a program. No tool in a config can have such a name.
+pub fn tool_name(program: &str) -> String {
+    format!("program:{program}")
+}
+
+pub fn is_start(tool: &str) -> bool {
+    tool.starts_with("program:")
+}
+
+/// A provider's response, as it is played back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    pub status: u16,
+    pub content_type: Option<String>,
+    pub body: String,
+    /// `body` is hexadecimal, because the response was not text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_binary: bool,
+}
+
+/// A tool's result, or why there is none.
+pub type CallResult = Result<Arc<Value>, String>;
+
+pub(crate) enum Request {
+    Call { tool: String, args: Value, name: Option<String>, reply: oneshot::Sender<CallResult> },
+    Replay { digest: String, model: Option<LaneId>, reply: oneshot::Sender<Option<Arc<Recording>>> },
+    Keep { digest: String, model: Option<LaneId>, recording: Arc<Recording>, usage: Usage, reply: oneshot::Sender<()> },
+    Failed { model: LaneId, attempt: u32, fault: Fault },
+    Stalled,
+    Stderr(String),
+}
+
+/// This start of the program is over, and the job no longer listens to it.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("this start of the program has ended")]
+pub struct Ended;
+
+/// Good for one start of one job.
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub(crate) actor: ActorRef<Message>,
+    pub(crate) start: u64,
+}
+
+impl Link {
+    /// Calls a tool under the effect protocol. The call is known again by its `name`, or with none by
+    /// its arguments and by how many equal calls came before it.
+    pub async fn call(&self, tool: String, args: Value, name: Option<String>) -> Result<CallResult, Ended> {
+        self.ask(|reply| Request::Call { tool, args, name, reply }).await
+    }
+
+    /// The next recorded answer to a request with this digest that this start has not had.
+    pub async fn replay(&self, digest: String, model: Option<LaneId>) -> Result<Option<Arc<Recording>>, Ended> {
+        self.ask(|reply| Request::Replay { digest, model, reply }).await
+    }
+
+    /// Returns once the answer is durable.
+    pub async fn keep(
+        &self,
+        digest: String,
+        model: Option<LaneId>,
+        recording: Arc<Recording>,
+        usage: Usage,
+    ) -> Result<(), Ended> {
+        self.ask(|reply| Request::Keep { digest, model, recording, usage, reply }).await
+    }
+
+    /// A model request failed, and is listed with the job's failures.
+    pub fn failed(&self, model: LaneId, attempt: u32, fault: Fault) {
+        self.tell(Request::Failed { model, attempt, fault });
+    }
+
+    /// A lane turned the program away, so if it now fails that costs it no attempt.
+    pub fn stalled(&self) {
+        self.tell(Request::Stalled);
+    }
+
+    pub fn stderr(&self, text: String) {
+        self.tell(Request::Stderr(text));
+    }
+
+    fn tell(&self, request: Request) {
+        crate::actor::tell(&self.actor, Message::Program(self.start, Box::new(request)));
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, Ended> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(request(reply));
+        answer.await.map_err(|_| Ended)
+    }
+}

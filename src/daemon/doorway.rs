@@ -1,0 +1,35 @@
+//! The loopback port and the `rienda` command that programs are given.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use super::Host;
+use crate::programs::Doorway;
+
+/// Opens it once the config has a program, and then never returns.
+pub async fn serve(host: Arc<Host>) {
+    let mut reloads = host.reloads();
+    while reloads.borrow_and_update().config.file.programs.is_empty() && reloads.changed().await.is_ok() {}
+    match open(&host).await {
+        Ok(port) => crate::server::serve_programs(port, host).await,
+        Err(error) => tracing::error!("no program can start: {error:#}"),
+    }
+    std::future::pending().await
+}
+
+async fn open(host: &Host) -> anyhow::Result<TcpListener> {
+    let (loaded, port) =
+        (host.loaded(), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open a loopback port")?);
+    // A folder of its own, since the binary's may hold other commands, or know it by another name.
+    let bin = std::path::absolute(loaded.config.state_dir().join("bin"))?;
+    let link = bin.join("rienda");
+    std::fs::create_dir_all(&bin)?;
+    super::folder::remove(&link)?;
+    std::os::unix::fs::symlink(std::env::current_exe()?, &link)
+        .with_context(|| format!("cannot make {}", link.display()))?;
+    loaded.sessions.doorway.set(Doorway { address: port.local_addr()?, bin })?;
+    Ok(port)
+}

@@ -1,0 +1,191 @@
+//! A client's request, made ready for its provider.
+
+use axum::body::Bytes;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use rienda_actors::json;
+use rienda_actors::lane::{LaneId, Size};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Refusal;
+use crate::models::{Api, Provider};
+
+/// Where the SDKs put their key. Gemini also takes it in the query.
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
+/// Headers that belong to one connection, or to the client's dealings with this host.
+const NOT_FORWARDED: [&str; 15] = [
+    "host",
+    "connection",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "expect",
+    "content-length",
+    // Usage and errors must be readable on the way back.
+    "accept-encoding",
+    "cookie",
+    "set-cookie",
+    "forwarded",
+    // An SDK would follow it, and take the token along.
+    "location",
+    "alt-svc",
+];
+
+/// The provider's name, and the rest as it was written.
+pub fn split_path(path: &str) -> (&str, &str) {
+    let path = path.strip_prefix("/gateway/").unwrap_or_default();
+    path.split_once('/').unwrap_or((path, ""))
+}
+
+pub fn keys(head: &Parts) -> Vec<String> {
+    let headers = KEY_HEADERS.iter().filter_map(|name| head.headers.get(*name)?.to_str().ok());
+    let headers = headers.map(|value| {
+        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or(value, |it| it.1)
+    });
+    let query =
+        form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).filter(|(name, _)| name == "key");
+    headers.map(str::to_owned).chain(query.map(|(_, key)| key.into_owned())).collect()
+}
+
+/// The headers that may pass through, in either direction.
+pub fn passable(headers: &HeaderMap) -> HeaderMap {
+    let passes = |name: &str| {
+        !KEY_HEADERS.contains(&name)
+            && !NOT_FORWARDED.contains(&name)
+            && !name.starts_with("proxy-")
+            && !name.starts_with("x-forwarded-")
+    };
+    headers
+        .iter()
+        .filter(|(name, _)| passes(name.as_str()))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+pub struct Call {
+    pub provider: String,
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// `None` for a request that no model's limits count, such as a list of models.
+    pub lane: Option<LaneId>,
+    pub size: Size,
+    /// The provider, path and query as the client wrote them, without its key.
+    address: String,
+}
+
+/// All that is read of a body. The rest is skipped, and not built in memory.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    model: Option<String>,
+    #[serde(alias = "max_completion_tokens", alias = "max_output_tokens")]
+    max_tokens: Value,
+}
+
+impl Call {
+    pub fn new(name: &str, provider: &Provider, head: &Parts, body: Bytes) -> Result<Self, Refusal> {
+        let (_, path) = split_path(head.uri.path());
+        let pairs = head.uri.query().unwrap_or_default().split('&');
+        let is_key = |pair: &&str| form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name == "key");
+        let query = pairs.filter(|pair| !pair.is_empty() && !is_key(pair)).collect::<Vec<_>>().join("&");
+        let outside = || {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "a path cannot hold `..`, or otherwise leave the provider's `base_url`",
+            )
+        };
+        let url = below(provider, path, &query).ok_or_else(outside)?;
+
+        let mut headers = passable(&head.headers);
+        // The client knows which version of the API it speaks.
+        let own = provider
+            .headers
+            .iter()
+            .filter(|(name, _)| *name != "anthropic-version" || !head.headers.contains_key(*name));
+        own.for_each(|(name, value)| drop(headers.insert(name, value.clone())));
+
+        let outline: Outline = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Outline { model: only_model(&body), ..Outline::default() });
+        let in_path =
+            path.split_once("models/").and_then(|(_, rest)| rest.split_once(':')).map(|(model, _)| model.to_owned());
+        let only_counts =
+            path.ends_with("count_tokens") || path.ends_with(":countTokens") || path.ends_with("/input_tokens");
+        // A deployment's URL can stand for its model, and is limited all the same.
+        let unnamed = ["completions", "responses", "embeddings"]
+            .iter()
+            .any(|end| path.ends_with(end))
+            .then(|| "default".to_owned());
+        let model = in_path.or(outline.model).or(unnamed).filter(|_| head.method == Method::POST && !only_counts);
+        let lane = model.map(|model| format!("{name}/{model}").parse()).transpose();
+        Ok(Self {
+            provider: name.to_owned(),
+            method: head.method.clone(),
+            url,
+            headers,
+            lane: lane.map_err(|why: String| Refusal::new(StatusCode::BAD_REQUEST, why))?,
+            size: Size {
+                bytes: text_bytes(&body),
+                max_tokens: outline.max_tokens.as_u64().and_then(|it| it.try_into().ok()),
+            },
+            address: format!("{} {name}/{path}?{query}", head.method),
+            body,
+        })
+    }
+
+    /// The same for a request that a program repeats, even with its keys in another order.
+    pub fn digest(&self) -> String {
+        let body =
+            serde_json::from_slice(&self.body).map_or_else(|_| json::hash(&self.body), |body| json::digest(&body));
+        json::hash(format!("{} {body}", self.address))
+    }
+}
+
+/// For a body that names its output cap twice.
+fn only_model(body: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Named {
+        model: String,
+    }
+    serde_json::from_slice::<Named>(body).ok().map(|named| named.model)
+}
+
+/// An inline image is a long run of base64, and costs about as much as a page of text whatever its size.
+fn text_bytes(body: &[u8]) -> u64 {
+    const PAGE: usize = 4096;
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=-_\\".contains(byte);
+    body.split(|byte| !is_base64(byte)).map(|run| run.len().min(PAGE) as u64 + 1).sum()
+}
+
+/// `None` for a path that a server might read as leading out of `base_url`.
+fn below(provider: &Provider, path: &str, query: &str) -> Option<Url> {
+    // Twice, since some servers decode twice.
+    let decoded = percent_decode_str(&percent_decode_str(path).decode_utf8_lossy()).decode_utf8_lossy().into_owned();
+    if decoded.contains(char::is_control)
+        || decoded.split(['/', '\\', ';']).any(|segment| matches!(segment.trim(), "." | ".."))
+    {
+        return None;
+    }
+    let (mut url, base) = (provider.base_url.clone(), provider.base_url.path().trim_end_matches('/'));
+    // These SDKs add the version themselves, and a `base_url` may end in it too.
+    let version = base
+        .rsplit('/')
+        .next()
+        .filter(|last| last.starts_with("v1") && matches!(provider.api, Api::Anthropic | Api::Gemini));
+    let path = version.and_then(|version| path.strip_prefix(version)?.strip_prefix('/')).unwrap_or(path);
+    url.set_path(&format!("{base}/{path}"));
+    let azure = provider
+        .azure_version()
+        .filter(|_| !query.contains("api-version="))
+        .map(|version| format!("api-version={version}"));
+    let parts = [provider.base_url.query(), Some(query), azure.as_deref()];
+    let query = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("&");
+    url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+    url.path().starts_with(&format!("{base}/")).then_some(url)
+}

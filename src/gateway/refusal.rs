@@ -1,0 +1,73 @@
+//! The gateway's own errors, in the shape that each API's SDK expects.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use rienda_actors::fault::{Class, Fault, Reason};
+use rienda_actors::lane::Stall;
+use rienda_actors::time::{Timestamp, between};
+use serde_json::json;
+
+use crate::models::Api;
+
+pub struct Refusal {
+    status: StatusCode,
+    message: String,
+    /// A failure class, or another of a job's reasons.
+    reason: Option<Reason>,
+    wait: Option<Duration>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), reason: None, wait: None }
+    }
+
+    pub fn because(reason: Reason, message: String) -> Self {
+        let status = match reason {
+            Reason::RateLimit | Reason::DailyQuota | Reason::Quota => StatusCode::TOO_MANY_REQUESTS,
+            Reason::Auth => StatusCode::UNAUTHORIZED,
+            Reason::Invalid => StatusCode::BAD_REQUEST,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self { reason: Some(reason), ..Self::new(status, message) }
+    }
+
+    pub fn stalled(stall: Stall, now: Timestamp) -> Self {
+        Self { wait: stall.until.map(|until| between(now, until)), ..Self::because(stall.reason, stall.message) }
+    }
+
+    pub fn in_shape_of(self, api: Api) -> Response {
+        let (status, message) = (self.status, format!("Rienda: {}", self.message));
+        let (kind, name) = match status.as_u16() {
+            401 => ("authentication_error", "UNAUTHENTICATED"),
+            403 => ("permission_error", "PERMISSION_DENIED"),
+            404 => ("not_found_error", "NOT_FOUND"),
+            429 => ("rate_limit_error", "RESOURCE_EXHAUSTED"),
+            504 => ("timeout_error", "DEADLINE_EXCEEDED"),
+            500.. => ("api_error", "UNAVAILABLE"),
+            _ => ("invalid_request_error", "INVALID_ARGUMENT"),
+        };
+        let code = self.reason.map(|reason| if reason == Reason::Quota { "insufficient_quota" } else { reason.into() });
+        let body = match api {
+            Api::Anthropic => json!({"type": "error", "error": {"type": kind, "message": message}}),
+            Api::Gemini => json!({"error": {"code": status.as_u16(), "message": message, "status": name}}),
+            _ => json!({"error": {"message": message, "type": kind, "param": null, "code": code}}),
+        };
+        let wait = self.wait.map(|wait| [("retry-after", wait.as_secs_f64().ceil().to_string())]);
+        (status, [("x-should-retry", "false")], wait, Json(body)).into_response()
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        let refusal = Self::because(fault.class.into(), fault.message);
+        match fault.class {
+            Class::Timeout => Self { status: StatusCode::GATEWAY_TIMEOUT, ..refusal },
+            Class::Network | Class::Server => Self { status: StatusCode::BAD_GATEWAY, ..refusal },
+            _ => refusal,
+        }
+    }
+}

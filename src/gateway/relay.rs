@@ -1,0 +1,142 @@
+//! Waits for a lane, sends, and tries again for as long as the client has seen nothing.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use rienda_actors::conversation::Usage;
+use rienda_actors::fault::{Class, Fault, Reason};
+use rienda_actors::lane::{Denial, LaneId, LaneState, Request};
+use rienda_actors::time::{Period, Timestamp, between};
+use rienda_actors::{Engine, Permit};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::call::{Call, passable};
+use super::exchange::{Exchange, Seen};
+use super::refusal::Refusal;
+use crate::models::{self, Provider};
+use crate::programs::Session;
+
+/// Someone is holding a connection open, which a job in a batch is not.
+const PRIORITY: i32 = 10;
+
+pub enum Answer {
+    /// It has a usage if it is a success.
+    Whole { response: models::Response, usage: Option<Usage> },
+    /// Its beginning, and the exchange that has the rest.
+    Streaming(Vec<u8>, Box<Exchange>),
+}
+
+pub struct Relay<'a> {
+    pub engine: &'a Engine,
+    pub provider: &'a Provider,
+    pub call: &'a Call,
+    pub program: Option<&'a Session>,
+}
+
+impl Relay<'_> {
+    pub async fn run(&self) -> Result<Answer, Refusal> {
+        let (first_sent, deadline) = (self.engine.now(), Instant::now() + self.provider.max_wait);
+        // Other requests create things, such as files and batches, and must not be made twice.
+        let may_repeat = self.call.lane.is_some() || self.call.method.is_safe();
+        let (mut attempt, mut waiting_since, mut last_failure) = (0, first_sent, None);
+        loop {
+            let permit = match &self.call.lane {
+                Some(lane) => match self.permit(lane, attempt, deadline).await {
+                    Ok(permit) => Some(permit),
+                    Err(refusal) => return last_failure.unwrap_or(Err(refusal)),
+                },
+                None => None,
+            };
+            attempt += 1;
+            let seen = Seen::new(self, permit, attempt, between(waiting_since, self.engine.now()));
+            // A program's stream is journalled whole before the program sees any of it.
+            let (fault, answer) = match Exchange::run(self.provider, self.call, seen, self.program.is_none()).await {
+                Ok(answer) => return Ok(answer),
+                Err(failed) => *failed,
+            };
+            if let Some((program, lane)) = self.program.zip(self.call.lane.clone()) {
+                program.link.failed(lane, attempt, fault.clone());
+            }
+            waiting_since = self.engine.now();
+            let pause = self
+                .pause(&fault, attempt, first_sent)
+                .filter(|pause| may_repeat && Instant::now() + *pause < deadline);
+            let failure = answer.map(|response| Answer::Whole { response, usage: None }).ok_or_else(|| fault.into());
+            match pause {
+                Some(pause) => sleep(pause).await,
+                None => return failure,
+            }
+            last_failure = Some(failure);
+        }
+    }
+
+    fn pause(&self, fault: &Fault, attempt: u32, first_sent: Timestamp) -> Option<Duration> {
+        if fault.halts() || fault.class == Class::DailyQuota {
+            self.program.inspect(|program| program.link.stalled());
+        }
+        if fault.class.is_permanent() || fault.class == Class::DailyQuota {
+            return None;
+        }
+        let now = self.engine.now();
+        let retry = self.engine.settings().model_retry(&LaneId::whole(&self.call.provider));
+        retry.next_at(fault, attempt, first_sent, now, &mut rand::rng()).map(|at| between(now, at))
+    }
+
+    /// Sits out a rate limit, and fails at once on anything that only a probe or a person ends.
+    async fn permit(&self, lane: &LaneId, failures: u32, deadline: Instant) -> Result<Permit, Refusal> {
+        let request = Request { size: self.call.size, priority: PRIORITY, progress: failures + 1, invited: true };
+        let waited_out = || {
+            let message = format!("{lane} had no room within `max_wait` ({})", Period(self.provider.max_wait));
+            Refusal::because(Reason::RateLimit, message)
+        };
+        loop {
+            let stall = match timeout_at(deadline, self.engine.permit(lane, request)).await.map_err(|_| waited_out())? {
+                Ok(permit) => return Ok(permit),
+                Err(Denial::NeverFits(fault)) => return Err(fault.into()),
+                Err(Denial::Busy) => {
+                    return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"));
+                }
+                Err(Denial::Stalled(stall)) => stall,
+            };
+            let wait = stall
+                .until
+                .filter(|_| stall.state == LaneState::Limited)
+                .map(|until| between(self.engine.now(), until));
+            match wait.filter(|wait| Instant::now() + *wait < deadline) {
+                Some(wait) => sleep(wait).await,
+                None => {
+                    self.program.inspect(|program| program.link.stalled());
+                    return Err(Refusal::stalled(stall, self.engine.now()));
+                }
+            }
+        }
+    }
+}
+
+impl IntoResponse for Answer {
+    fn into_response(self) -> Response {
+        let respond = |status: u16, headers: HeaderMap, body: Body| {
+            let mut response = Response::new(body);
+            (*response.status_mut(), *response.headers_mut()) =
+                (StatusCode::from_u16(status).unwrap_or_default(), headers);
+            response
+        };
+        match self {
+            Self::Whole { response, usage } => {
+                let mut headers = passable(&response.headers);
+                if usage.is_none() {
+                    headers.insert("x-should-retry", HeaderValue::from_static("false"));
+                }
+                respond(response.status, headers, response.body.into())
+            }
+            Self::Streaming(beginning, exchange) => {
+                let (status, headers) = (exchange.head.status, passable(&exchange.head.headers));
+                let beginning = futures_util::stream::iter([Ok(Bytes::from(beginning))]);
+                respond(status, headers, Body::from_stream(beginning.chain(exchange.rest())))
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs the user's own process as a job. `docs/own-agents.md` says what it can and cannot replay.
+
+mod once;
+mod sessions;
+
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::time::Period;
+use rienda_actors::world::{Outcome, ToolCall};
+use tokio::process::Command;
+
+pub use self::once::{OnceTool, Turn};
+pub use self::sessions::{Doorway, Session, Sessions};
+use crate::config::{Config, file};
+use crate::models::Api;
+use crate::tools::process::{self, Launcher, Ran};
+use crate::tools::{Adapter, LARGEST_RESULT, NOT_RUN, REFUSED};
+
+const STDERR_TAIL: usize = 16 << 10;
+
+/// What each official SDK reads its base URL and its key from.
+fn sdk_variables(api: Api) -> Option<(&'static str, &'static [&'static str])> {
+    match api {
+        Api::Openai | Api::OpenaiResponses => Some(("OPENAI_BASE_URL", &["OPENAI_API_KEY"])),
+        Api::Anthropic => Some(("ANTHROPIC_BASE_URL", &["ANTHROPIC_API_KEY"])),
+        Api::Gemini => Some(("GOOGLE_GEMINI_BASE_URL", &["GEMINI_API_KEY"])),
+        Api::Simulated => None,
+    }
+}
+
+pub struct ProgramTool {
+    words: Vec<String>,
+    launcher: Launcher,
+    timeout: Duration,
+    /// Those that it may use, the first of each kind first.
+    providers: Vec<(String, Api)>,
+    sessions: Arc<Sessions>,
+}
+
+impl ProgramTool {
+    pub fn new(
+        config: &Config,
+        program: &file::Program,
+        providers: &[String],
+        sessions: Arc<Sessions>,
+    ) -> Result<Self, String> {
+        let with_api = |name: &String| Some((name.clone(), config.file.providers.get(name)?.api));
+        Ok(Self {
+            words: program.command.clone(),
+            launcher: Launcher::new(config.folder(), &program.env)?,
+            timeout: program.timeout.0,
+            providers: providers.iter().filter_map(with_api).collect(),
+            sessions,
+        })
+    }
+
+    fn command(&self, call: &ToolCall, doorway: &Doorway, key: &str) -> Command {
+        let (mut command, url) = (self.launcher.command(&self.words), format!("http://{}", doorway.address));
+        let env = |command: &Command, name: &str| {
+            command.as_std().get_envs().find(|(set, _)| *set == name)?.1.map(ToOwned::to_owned)
+        };
+        let mut path = doorway.bin.clone().into_os_string();
+        path.extend(env(&command, "PATH").iter().flat_map(|rest| [":".as_ref(), rest.as_os_str()]));
+        command
+            .env("PATH", path)
+            .env("RIENDA_URL", &url)
+            .env("RIENDA_KEY", key)
+            .env("RIENDA_JOB_ID", call.job.id.as_str());
+        for (name, api) in &self.providers {
+            // An earlier provider of the kind comes first, and so does the program's own `env`.
+            if let Some((base_url, keys)) =
+                sdk_variables(*api).filter(|(base_url, _)| env(&command, base_url).is_none())
+            {
+                command.env(base_url, format!("{url}/gateway/{name}")).envs(keys.iter().map(|name| (name, key)));
+            }
+        }
+        command
+    }
+
+    fn read(&self, ran: &Ran, stdout: &str, stderr: &str) -> Outcome {
+        let last_words = stderr
+            .lines()
+            .rfind(|line| !line.trim().is_empty())
+            .map(|line| format!(": {}", json::clip(line.trim(), 300)));
+        let fault = |class, what: String| Fault::new(class, what + last_words.as_deref().unwrap_or_default());
+        let exited = |class, code| fault(class, format!("exit status {code}")).with_code(format!("exit_{code}"));
+        match ran.status.map(|status| (status.code().map(|code| code as u16), status.signal().unwrap_or(0))) {
+            Some((Some(0), _)) => {
+                Outcome::Done(crate::tools::result(stdout.trim_end_matches(['\r', '\n']), ran.is_whole))
+            }
+            Some((Some(REFUSED), _)) => Outcome::Refused(exited(Class::Invalid, REFUSED)),
+            Some((Some(NOT_RUN), _)) => Outcome::NotRun(exited(Class::Server, NOT_RUN)),
+            Some((Some(code), _)) => Outcome::Unknown(exited(Class::Server, code)),
+            Some((None, signal)) => Outcome::Unknown(fault(Class::Server, format!("ended by signal {signal}"))),
+            None => Outcome::Unknown(fault(
+                Class::Timeout,
+                format!("still running after {}, and was ended", Period(self.timeout)),
+            )),
+        }
+    }
+}
+
+#[async_trait]
+impl Adapter for ProgramTool {
+    async fn call(&self, call: &ToolCall) -> Outcome {
+        let not_started = |why: String| Outcome::NotRun(Fault::new(Class::Network, why));
+        let (Some(link), Some(doorway)) = (&call.link, self.sessions.doorway().await) else {
+            return not_started("the gateway for programs is not open; see the daemon's log".into());
+        };
+        let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
+        let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
+        let (command, input) = (self.command(call, &doorway, &open.key), format!("{}\n", call.job.input));
+        let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
+            Ok(ran) => ran,
+            Err(error) => {
+                return not_started(format!("cannot start {}: {error}", self.words.first().map_or("", String::as_str)));
+            }
+        };
+        let redacted =
+            |bytes| self.launcher.secrets.redact(&String::from_utf8_lossy(bytes)).replace(&open.key, "[secret]");
+        let stderr = redacted(&ran.stderr);
+        let outcome = self.read(&ran, &redacted(&ran.stdout), &stderr);
+        if !stderr.trim().is_empty() {
+            link.stderr(stderr);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,96 @@
+//! `rienda once`: a tool whose sending is done by the program that asked for it.
+//!
+//! The program waits for its turn, runs the command when it is told that the intent is durable, and
+//! reports how that ended.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::program::{CallResult, Ended, ONCE};
+use rienda_actors::world::{Outcome, ToolCall};
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::sessions::{Session, Sessions, lock};
+use crate::tools::{Adapter, NOT_RUN, REFUSED};
+
+#[derive(Default)]
+pub(super) struct Runners {
+    /// By key: those that would run the command, each waiting for its call id.
+    waiting: Mutex<Vec<(String, oneshot::Sender<String>)>>,
+    /// By call id: where the outcome goes.
+    running: Mutex<HashMap<String, oneshot::Sender<Outcome>>>,
+}
+
+impl Runners {
+    /// Whatever was running is now in doubt.
+    pub fn close(&self) {
+        lock(&self.waiting).clear();
+        lock(&self.running).clear();
+    }
+}
+
+pub enum Turn {
+    /// Run the command now, and report under this call id.
+    Run(String),
+    Settled(CallResult),
+}
+
+impl Session {
+    /// `report` tells how the last [`Turn::Run`] ended: its call id, exit status and output.
+    pub async fn once(&self, key: String, report: Option<(String, Option<u16>, String)>) -> Result<Turn, Ended> {
+        let (go, told_to_run) = oneshot::channel();
+        lock(&self.runners.waiting).retain(|(_, runner)| !runner.is_closed());
+        lock(&self.runners.waiting).push((key.clone(), go));
+        if let Some((call_id, status, stdout)) = report
+            && let Some(tool) = lock(&self.runners.running).remove(&call_id)
+        {
+            tool.send(outcome(status, stdout)).map_err(|_| Ended)?;
+        }
+        tokio::select! {
+            Ok(call_id) = told_to_run => Ok(Turn::Run(call_id)),
+            result = self.link.call(ONCE.into(), json!({"key": key}), Some(key)) => result.map(Turn::Settled),
+        }
+    }
+}
+
+fn outcome(status: Option<u16>, stdout: String) -> Outcome {
+    let fault = |class, code| Fault::new(class, format!("exit status {code}")).with_code(format!("exit_{code}"));
+    match status {
+        Some(0) => Outcome::Done(stdout.into()),
+        Some(REFUSED) => Outcome::Refused(fault(Class::Invalid, REFUSED)),
+        Some(NOT_RUN) => Outcome::NotRun(fault(Class::Server, NOT_RUN)),
+        Some(code) => Outcome::Errored(fault(Class::Server, code)),
+        None => Outcome::Unknown(Fault::new(Class::Server, "ended by a signal")),
+    }
+}
+
+pub struct OnceTool(pub Arc<Sessions>);
+
+impl OnceTool {
+    /// Tells one of those who wait to run the command.
+    fn hand_over(&self, call: &ToolCall) -> Option<oneshot::Receiver<Outcome>> {
+        let session = self.0.of_job(&call.job.id)?;
+        let (report, reported) = oneshot::channel();
+        lock(&session.runners.running).insert(call.id.clone(), report);
+        let mut waiting = lock(&session.runners.waiting);
+        let mut runners = waiting.extract_if(.., |(key, _)| call.args["key"] == *key);
+        runners.any(|(_, runner)| runner.send(call.id.clone()).is_ok()).then_some(reported)
+    }
+}
+
+#[async_trait]
+impl Adapter for OnceTool {
+    async fn call(&self, call: &ToolCall) -> Outcome {
+        match self.hand_over(call) {
+            None => Outcome::NotRun(Fault::new(Class::Network, "whoever asked for it has gone")),
+            Some(reported) => {
+                let unreported =
+                    |_| Outcome::Unknown(Fault::new(Class::Network, "the program ended before its command had"));
+                reported.await.unwrap_or_else(unreported)
+            }
+        }
+    }
+}

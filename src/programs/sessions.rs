@@ -1,0 +1,77 @@
+//! The programs that are running now, each behind a key that dies with that start of it.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rienda_actors::job::JobId;
+use rienda_actors::json;
+use rienda_actors::program::Link;
+use tokio::sync::SetOnce;
+
+use super::once::Runners;
+
+/// How a program reaches the daemon.
+#[derive(Clone, Debug)]
+pub struct Doorway {
+    pub address: SocketAddr,
+    /// A folder that holds `rienda` and nothing else.
+    pub bin: PathBuf,
+}
+
+pub struct Session {
+    pub job: JobId,
+    pub link: Link,
+    pub providers: Vec<String>,
+    pub(super) runners: Runners,
+}
+
+/// It outlives reloads of the config.
+#[derive(Default)]
+pub struct Sessions {
+    pub doorway: SetOnce<Doorway>,
+    /// By the hash of their keys, so that the time a look-up takes says nothing of a key.
+    open: Mutex<HashMap<String, Arc<Session>>>,
+}
+
+/// Dropping it ends the session.
+pub struct Open<'a> {
+    pub key: String,
+    sessions: &'a Sessions,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Sessions {
+    /// It opens beside the daemon's start, or after the reload that adds the first program.
+    pub(super) async fn doorway(&self) -> Option<Doorway> {
+        tokio::time::timeout(Duration::from_secs(5), self.doorway.wait()).await.ok().cloned()
+    }
+
+    pub(super) fn open(&self, job: JobId, link: Link, providers: Vec<String>) -> Open<'_> {
+        let key = format!("rienda-{}", hex::encode(rand::random::<[u8; 24]>()));
+        lock(&self.open)
+            .insert(json::hash(&key), Arc::new(Session { job, link, providers, runners: Runners::default() }));
+        Open { key, sessions: self }
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<Arc<Session>> {
+        lock(&self.open).get(&json::hash(key)).cloned()
+    }
+
+    pub(super) fn of_job(&self, job: &JobId) -> Option<Arc<Session>> {
+        lock(&self.open).values().find(|session| session.job == *job).cloned()
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if let Some(session) = lock(&self.sessions.open).remove(&json::hash(&self.key)) {
+            session.runners.close();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! `call` and `once`, for a running program and with its key.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use rienda_actors::json;
+use rienda_actors::program::{CallResult, Ended};
+use serde_json::Value;
+
+use super::extract::Body;
+use super::view::{CallTool, Called, Once, OnceTurn};
+use super::{ApiError, bearer};
+use crate::daemon::Host;
+use crate::intake::check_name;
+use crate::programs::{Session, Turn};
+
+pub struct Program(Arc<Session>);
+
+impl FromRequestParts<Arc<Host>> for Program {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, ApiError> {
+        let unknown = || {
+            ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "unauthorized",
+                "this takes the $RIENDA_KEY of a program that is still running",
+            )
+        };
+        bearer(&parts.headers).and_then(|key| host.loaded().sessions.by_key(key)).map(Self).ok_or_else(unknown)
+    }
+}
+
+impl From<Ended> for ApiError {
+    fn from(ended: Ended) -> Self {
+        Self::new(StatusCode::GONE, "refused", ended)
+    }
+}
+
+fn settled(result: CallResult) -> Result<Value, ApiError> {
+    result.map(Arc::unwrap_or_clone).map_err(|why| ApiError::new(StatusCode::CONFLICT, "refused", why))
+}
+
+pub async fn call(
+    Program(session): Program,
+    Body(CallTool { tool, args }): Body<CallTool>,
+) -> Result<Json<Called>, ApiError> {
+    if json::too_deep(&args) || check_name("tool", &tool).is_err() || tool == rienda_actors::program::ONCE {
+        return Err(ApiError::bad_request(format!(
+            "name a tool in the config, with arguments nested at most {} deep",
+            json::MAX_DEPTH
+        )));
+    }
+    Ok(Json(Called { result: settled(session.link.call(tool, args, None).await?)? }))
+}
+
+pub async fn once(Program(session): Program, Body(Once { key, ran }): Body<Once>) -> Result<Json<OnceTurn>, ApiError> {
+    check_name("key", &key).map_err(ApiError::bad_request)?;
+    Ok(Json(match session.once(key, ran.map(|ran| (ran.call_id, ran.exit_status, ran.stdout))).await? {
+        Turn::Run(call_id) => OnceTurn::Run { call_id },
+        Turn::Settled(result) => OnceTurn::Done { stdout: json::text(&settled(result)?).into_owned() },
+    }))
+}
