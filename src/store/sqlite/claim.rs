@@ -54,7 +54,7 @@ fn best(db: &Connection, want: &Want, limit: usize) -> Result<Vec<i64>> {
         ready!("n", "queue = ?1 ORDER BY priority DESC, progress DESC, n")
     };
     // With a bound LIMIT, SQLite would compile the statement anew for each value.
-    db.prepare_cached(sql)?.query_map([&want.queue.0], |row| row.get(0))?.take(limit).collect()
+    db.statement(sql)?.query_map([&want.queue.0], |row| row.get(0))?.take(limit).collect()
 }
 
 fn backlog(db: &Connection) -> Result<Vec<Queue>> {

@@ -29,7 +29,7 @@ pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Resul
         sql += &format!(" AND {column} = ?");
         values.push(value);
     }
-    let mut statement = db.prepare_cached(&format!("{sql} ORDER BY {cursor}"))?;
+    let mut statement = db.statement(&format!("{sql} ORDER BY {cursor}"))?;
     let mut found = statement.query(&*values)?;
     let (mut page, mut bytes) = (Vec::new(), 0);
     while page.len() < limit

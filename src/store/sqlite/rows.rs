@@ -6,7 +6,7 @@ use rienda_actors::job::{Queue, Summary};
 use rienda_actors::store::{Row, Stored};
 use rienda_actors::time::Timestamp;
 use rusqlite::types::Type;
-use rusqlite::{Connection, OptionalExtension, Params, Result};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Result};
 
 /// What [`row`] reads, then the input and `n`.
 pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
@@ -17,6 +17,7 @@ pub const N: usize = 19;
 
 /// Statements through the connection's cache.
 pub trait Cached {
+    fn statement(&self, sql: &str) -> Result<CachedStatement<'_>>;
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
     fn one<T>(
         &self,
@@ -28,8 +29,14 @@ pub trait Cached {
 }
 
 impl Cached for Connection {
+    fn statement(&self, sql: &str) -> Result<CachedStatement<'_>> {
+        #[cfg(test)]
+        super::tests::note_statement(sql);
+        self.prepare_cached(sql)
+    }
+
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.prepare_cached(sql)?.execute(params)
+        self.statement(sql)?.execute(params)
     }
 
     fn one<T>(
@@ -38,11 +45,11 @@ impl Cached for Connection {
         params: impl Params,
         read: impl FnOnce(&rusqlite::Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.prepare_cached(sql)?.query_row(params, read).optional()
+        self.statement(sql)?.query_row(params, read).optional()
     }
 
     fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&rusqlite::Row) -> Result<T>) -> Result<Vec<T>> {
-        self.prepare_cached(sql)?.query_map(params, read)?.collect()
+        self.statement(sql)?.query_map(params, read)?.collect()
     }
 }
 

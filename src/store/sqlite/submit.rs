@@ -2,7 +2,7 @@
 
 use rienda_actors::job::JobId;
 use rienda_actors::store::{self, Accepted, Attach, Clash, Frozen, NewBatch, NewJob, Submission};
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, ErrorCode, Result, params};
 
 use super::rows::Cached;
 
@@ -11,7 +11,10 @@ type Outcome = store::Result<store::Result<Accepted, Clash>>;
 /// A refusal undoes this submission alone, and not the others in its commit.
 pub fn submit(db: &Connection, submission: Submission) -> Result<Outcome> {
     db.run("SAVEPOINT submit", [])?;
-    let outcome = insert_all(db, submission)?;
+    let outcome = match insert_all(db, submission) {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => Err(super::explain(&error)),
+        outcome => outcome?,
+    };
     if !matches!(outcome, Ok(Ok(_))) {
         db.run("ROLLBACK TO submit", [])?;
     }

@@ -32,13 +32,19 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
     }
 
     db.run("DELETE FROM tallies WHERE period < ?", [sweep.tallies_before.as_microsecond()])?;
-    let mut removed = 0;
-    for sql in [
-        "DELETE FROM job_keys WHERE (task, key) IN (SELECT task, key FROM job_keys WHERE finished_at < ? LIMIT ?)",
-        "DELETE FROM effect_keys WHERE rowid IN (SELECT rowid FROM effect_keys WHERE finished_at < ? LIMIT ?)",
-    ] {
-        removed = removed.max(db.run(sql, params![keys_before, PORTION as i64])?);
+    // One statement with `(task, key) IN` would walk every key of the task.
+    let job_keys = db.all(
+        "SELECT task, key FROM job_keys WHERE finished_at < ? LIMIT ?",
+        params![keys_before, PORTION as i64],
+        |row| <(String, String)>::try_from(row),
+    )?;
+    for (task, key) in &job_keys {
+        db.run("DELETE FROM job_keys WHERE task = ? AND key = ?", [task, key])?;
     }
+    let effect_keys = db.run(
+        "DELETE FROM effect_keys WHERE rowid IN (SELECT rowid FROM effect_keys WHERE finished_at < ? LIMIT ?)",
+        params![keys_before, PORTION as i64],
+    )?;
     let empty = db.all(
         "SELECT n FROM batches b WHERE created_at < ?
              AND NOT EXISTS (SELECT 1 FROM batch_rows r JOIN jobs j ON j.n = r.job WHERE r.batch = b.n)
@@ -50,5 +56,5 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         db.run("DELETE FROM batch_rows WHERE batch = ?", [n])?;
         db.run("DELETE FROM batches WHERE n = ?", [n])?;
     }
-    Ok(removed.max(empty.len()) == PORTION)
+    Ok([job_keys.len(), effect_keys, empty.len()].contains(&PORTION))
 }

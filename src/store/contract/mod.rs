@@ -1,0 +1,263 @@
+//! What every store must do, written against [`Store`] alone.
+//!
+//! A store runs all of it with one call of [`suite!`]. Each rule starts with an empty store.
+
+pub mod claiming;
+pub mod keeping;
+pub mod reading;
+pub mod submitting;
+pub mod waiting;
+pub mod writing;
+
+use std::sync::Arc;
+
+use rienda_actors::alert::{Alert, AlertKind};
+use rienda_actors::job::{JobId, Queue, State, Summary};
+use rienda_actors::store::{
+    Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, KeyChange, KeyState, Keyed, NewBatch, NewJob,
+    Store, Stored, Submission, Want, Write, Written,
+};
+use rienda_actors::time::Timestamp;
+
+/// Makes a module of tests. `$open` gives an empty store, and whatever must live as long as it does.
+macro_rules! suite {
+    ($module:ident, $open:expr) => {
+        mod $module {
+            use super::*;
+
+            $crate::store::contract::suite!(@rules $open;
+                submitting {
+                    a_job_is_stored_as_it_was_given
+                    a_submission_that_fails_midway_leaves_nothing
+                    a_failed_submission_spares_those_beside_it
+                    a_key_names_one_job_of_its_task
+                    a_key_with_another_input_refuses_the_whole_submission
+                    racing_submissions_of_a_key_make_one_job
+                    a_named_batch_always_attaches_and_refuses_other_rows
+                    equal_rows_attach_while_any_is_unfinished
+                    a_run_attaches_until_the_batch_is_finished_and_closed
+                    a_row_with_a_known_key_stands_for_the_earlier_job
+                }
+                writing {
+                    a_write_appends_to_the_journal_and_replaces_the_summary
+                    a_stale_write_changes_nothing
+                    one_of_racing_writes_wins
+                    a_claim_fences_out_earlier_readers
+                    a_write_can_move_a_job_to_another_definition
+                    an_effect_key_has_one_owner
+                    only_its_owner_settles_or_frees_an_effect_key
+                }
+                claiming {
+                    jobs_go_by_priority_then_progress_then_age
+                    untried_jobs_can_go_first_within_a_priority
+                    wants_are_served_in_order_up_to_the_limit
+                    racing_claims_never_share_a_job
+                    a_sleeper_wakes_into_the_immediate_queue_when_due
+                    a_deadline_takes_a_job_out_of_a_stalled_queue
+                    held_and_finished_jobs_are_never_claimed
+                }
+                waiting {
+                    a_thread_runs_one_job_at_a_time_oldest_first
+                    a_held_job_blocks_its_thread_and_a_dead_one_does_not
+                    cancelling_a_waiting_job_does_not_pass_the_thread_on
+                    a_retried_job_waits_for_the_one_that_has_its_thread
+                    a_job_behind_a_key_stays_until_the_key_is_settled_or_freed
+                    a_job_is_not_left_behind_a_key_that_has_just_settled
+                    a_deadline_ends_the_wait_for_a_key
+                    a_job_behind_another_waits_for_what_that_one_does
+                    jobs_behind_each_other_are_reported_as_circular
+                }
+                reading {
+                    lists_come_in_pages_oldest_first
+                    every_filter_narrows_a_list
+                    counts_follow_each_change_of_state
+                    recall_gives_the_last_done_jobs_of_a_thread
+                }
+                keeping {
+                    a_note_keeps_its_latest_value
+                    alerts_of_a_topic_become_the_latest_and_a_count
+                    an_alert_raised_during_a_send_stays_unsent
+                    tallies_add_up_by_period_and_series
+                    a_sweep_takes_only_old_settled_jobs_that_are_done_or_cancelled
+                    a_job_key_outlives_its_job_and_then_expires
+                    an_effect_key_outlives_its_job_and_then_expires
+                    a_batch_goes_with_its_last_job
+                    a_sweep_says_when_more_is_left
+                }
+            );
+        }
+    };
+    (@rules $open:expr; $($group:ident { $($rule:ident)* })*) => {
+        $($(
+            #[tokio::test]
+            async fn $rule() {
+                let (store, _surroundings) = $open;
+                let subject = $crate::store::contract::Subject(std::sync::Arc::new(store));
+                $crate::store::contract::$group::$rule(subject).await;
+            }
+        )*)*
+    };
+}
+pub(super) use suite;
+
+/// The queue that jobs are submitted to, unless a test says otherwise.
+pub const LANE: &str = "provider/model";
+/// More than any test has jobs.
+pub const ALL: usize = 10_000;
+pub const NONE: [&str; 0] = [];
+
+/// The store under test, with short words for what tests do to it.
+pub struct Subject(pub Arc<dyn Store>);
+
+impl std::ops::Deref for Subject {
+    type Target = dyn Store;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Subject {
+    pub async fn offer(&self, submission: Submission) -> Result<Accepted, Clash> {
+        self.submit(submission).await.unwrap()
+    }
+
+    pub async fn add(&self, jobs: impl IntoIterator<Item = NewJob>) -> Accepted {
+        self.offer(submission(jobs)).await.unwrap()
+    }
+
+    pub async fn get(&self, name: &str) -> Stored {
+        self.load(&id(name)).await.unwrap().unwrap()
+    }
+
+    pub async fn ids(&self, filter: Filter) -> Vec<String> {
+        self.list(&filter, 0, ALL).await.unwrap().iter().map(|job| job.row.id.to_string()).collect()
+    }
+
+    pub async fn all_ids(&self) -> Vec<String> {
+        self.ids(Filter::default()).await
+    }
+
+    /// A write of this summary alone, at the job's present version.
+    pub async fn draft(&self, name: &str, summary: Summary) -> Write {
+        write(name, self.get(name).await.row.version, summary)
+    }
+
+    pub async fn commit(&self, write: Write) {
+        assert_eq!(self.write(write).await.unwrap(), Written::Committed);
+    }
+
+    pub async fn set(&self, name: &str, summary: Summary) {
+        self.commit(self.draft(name, summary).await).await;
+    }
+
+    /// Changes [`effect_key`] for the job's one call, which has the job's own name.
+    pub async fn change_key(&self, name: &str, to: KeyState) -> Written {
+        let write = self.draft(name, self.get(name).await.row.summary).await;
+        self.write(Write { keys: vec![key_change(name, to)], ..write }).await.unwrap()
+    }
+
+    pub async fn claim_at(&self, second: i64, wants: Vec<Want>) -> Claimed {
+        self.claim(Claim { now: at(second), wants, limit: ALL }).await.unwrap()
+    }
+
+    /// Claims whatever is ready in the immediate queue and in [`LANE`].
+    pub async fn take_at(&self, second: i64) -> Vec<String> {
+        claimed_ids(&self.claim_at(second, vec![want("", ALL), want(LANE, ALL)]).await)
+    }
+
+    pub async fn take(&self) -> Vec<String> {
+        self.take_at(0).await
+    }
+}
+
+/// Has microseconds, which a store must keep.
+pub fn at(second: i64) -> Timestamp {
+    Timestamp::new(1_800_000_000 + second, 123_456_000).unwrap()
+}
+
+pub fn id(name: &str) -> JobId {
+    name.to_owned().into()
+}
+
+pub fn job(name: &str) -> NewJob {
+    NewJob { id: id(name), key: None, thread: None, input: format!("\"input of {name}\"") }
+}
+
+pub fn jobs<const N: usize>(names: [&str; N]) -> [NewJob; N] {
+    names.map(job)
+}
+
+pub fn keyed(name: &str, key: &str, digest: &str) -> NewJob {
+    NewJob { key: Some(Keyed { key: key.into(), digest: digest.into() }), ..job(name) }
+}
+
+pub fn threaded(name: &str, thread: &str) -> NewJob {
+    NewJob { thread: Some(thread.into()), ..job(name) }
+}
+
+pub fn submission(jobs: impl IntoIterator<Item = NewJob>) -> Submission {
+    Submission {
+        task: "task".into(),
+        definition: Frozen { hash: "first".into(), body: "{\"v\": 1}".into() },
+        priority: 0,
+        queue: Queue(LANE.into()),
+        wake_at: None,
+        at: at(0),
+        batch: None,
+        jobs: Box::new(jobs.into_iter().map(Ok).collect::<Vec<_>>().into_iter()),
+    }
+}
+
+pub fn batch(name: &str, digest: &str, attach: Attach, jobs: impl IntoIterator<Item = NewJob>) -> Submission {
+    Submission { batch: Some(NewBatch { name: name.into(), digest: digest.into(), attach }), ..submission(jobs) }
+}
+
+pub fn of_batch(name: &str) -> Filter {
+    Filter { batch: Some(name.into()), ..Filter::default() }
+}
+
+pub fn write(name: &str, version: i64, summary: Summary) -> Write {
+    let (entries, keys, alerts) = Default::default();
+    Write { job: id(name), version, entries, summary, definition: None, keys, behind: None, alerts }
+}
+
+pub fn state(state: State) -> Summary {
+    Summary { state, ..Summary::default() }
+}
+
+pub fn queued(queue: &str) -> Summary {
+    Summary { queue: Some(Queue(queue.into())), ..Summary::default() }
+}
+
+pub fn finished(state: State, second: i64) -> Summary {
+    Summary { state, finished_at: Some(at(second)), ..Summary::default() }
+}
+
+pub fn want(queue: &str, jobs: usize) -> Want {
+    Want { queue: Queue(queue.into()), jobs, untried_first: false }
+}
+
+pub fn claimed_ids(claimed: &Claimed) -> Vec<String> {
+    claimed.jobs.iter().map(|(_, job)| job.row.id.to_string()).collect()
+}
+
+pub fn effect_key() -> EffectKey {
+    EffectKey { tool: "charge".into(), key: "order-1".into() }
+}
+
+pub fn key_change(call: &str, to: KeyState) -> KeyChange {
+    KeyChange { key: effect_key(), call_id: call.into(), to }
+}
+
+pub fn claimed() -> KeyState {
+    KeyState::Claimed { args_digest: "args".into() }
+}
+
+pub fn settled() -> KeyState {
+    KeyState::Settled { result: "\"receipt\"".into() }
+}
+
+pub fn alert(kind: AlertKind, text: &str) -> Alert {
+    Alert { kind, text: text.into(), provider: None, model: None, job: None, task: None }
+}
