@@ -14,6 +14,8 @@ const API: &str = "anthropic";
 const VERSION: &str = "2026-10-21";
 /// This API has no default of its own.
 const MAX_TOKENS: u32 = 4096;
+/// The reasons to stop that leave a turn fit to use.
+const WHOLE: [&str; 4] = ["end_turn", "stop_sequence", "tool_use", "pause_turn"];
 
 pub struct Anthropic;
 
@@ -70,6 +72,8 @@ impl Wire for Anthropic {
             Some("refusal") => {
                 return Err(declined(body["stop_details"]["explanation"].as_str().unwrap_or("the model refused")));
             }
+            // Such as `schema_enforcement_failed`, whose calls must not be run.
+            Some(reason) if !WHOLE.contains(&reason) => return Err(no_answer(reason)),
             _ if !content.is_array() => return Err(no_answer("it is not a message; check `base_url` and `api`")),
             _ => {}
         }
@@ -80,9 +84,13 @@ impl Wire for Anthropic {
                 .ok_or_else(|| no_answer("a call has no name or id"))?;
             Ok(AskedCall { id: Some(id), name, args: arguments(&block["input"]) })
         };
+        let calls: Vec<_> = of_type("tool_use").map(call).collect::<Result<_, Fault>>()?;
+        if calls.is_empty() && body["stop_reason"] == "tool_use" {
+            return Err(no_answer("its tool calls are missing"));
+        }
         Ok(Answer {
             text: of_type("text").filter_map(|block| block["text"].as_str()).collect(),
-            calls: of_type("tool_use").map(call).collect::<Result<_, Fault>>()?,
+            calls,
             unfinished: body["stop_reason"] == "pause_turn",
             api: API.into(),
             raw: content.clone(),

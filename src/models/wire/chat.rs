@@ -37,7 +37,7 @@ impl Wire for Chat {
                 Message::Assistant(text) => messages.push(json!({"role": "assistant", "content": text})),
                 Message::Turn(turn) => {
                     let ids = request.call_ids(turn, API, index);
-                    messages.push(assistant(request.raw(turn, API), turn, &ids));
+                    messages.push(assistant(request, turn, &ids));
                     let results = ids.iter().zip(&turn.results);
                     messages.extend(
                         results.map(|(id, it)| json!({"role": "tool", "tool_call_id": id, "content": result_text(it)})),
@@ -108,22 +108,31 @@ pub fn openai_url(request: &Request, segments: &[&str]) -> Url {
 
 /// OpenAI's reasoning models refuse the old name, and most other servers do not know the new one.
 fn max_tokens_field<'a>(request: &Request<'a>) -> &'a str {
-    let host = request.base_url.host_str().unwrap_or_default();
-    let is_openai = host.ends_with("api.openai.com") || host.ends_with(".openai.azure.com");
-    request.options.max_tokens_field.as_deref().unwrap_or(if is_openai {
-        "max_completion_tokens"
-    } else {
-        "max_tokens"
-    })
+    let is_openai =
+        ["openai.com", "openai.azure.com", "cognitiveservices.azure.com"].iter().any(|it| request.goes_to(it));
+    let usual = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+    request.options.max_tokens_field.as_deref().unwrap_or(usual)
 }
 
-fn assistant(raw: Option<&Value>, turn: &Turn, ids: &[String]) -> Value {
-    let mut message = raw.cloned().unwrap_or_else(|| {
-        let calls = turn.answer.calls.iter().map(|call| {
-            json!({"type": "function", "function": {"name": call.name, "arguments": as_object(&call.args).to_string()}})
-        });
-        json!({"role": "assistant", "content": turn.answer.text, "tool_calls": calls.collect::<Vec<_>>()})
-    });
+/// Google and DeepSeek refuse calls that come without their reasoning, and other servers refuse their fields.
+fn rebuilt(request: &Request, turn: &Turn) -> Value {
+    let call = |asked: &AskedCall| {
+        let mut call = json!({"type": "function", "function": {"name": asked.name, "arguments": as_object(&asked.args).to_string()}});
+        if request.goes_to("googleapis.com") {
+            call["extra_content"] = json!({"google": {"thought_signature": super::gemini::UNSIGNED}});
+        }
+        call
+    };
+    let calls: Vec<_> = turn.answer.calls.iter().map(call).collect();
+    let mut message = json!({"role": "assistant", "content": turn.answer.text, "tool_calls": calls});
+    if request.goes_to("deepseek.com") {
+        message["reasoning_content"] = json!("");
+    }
+    message
+}
+
+fn assistant(request: &Request, turn: &Turn, ids: &[String]) -> Value {
+    let mut message = request.raw(turn, API).cloned().unwrap_or_else(|| rebuilt(request, turn));
     // Two things that servers send and then refuse: a call with no id, and an empty list of calls.
     match message.get_mut("tool_calls").and_then(Value::as_array_mut).filter(|calls| !calls.is_empty()) {
         Some(calls) => calls.iter_mut().zip(ids).for_each(|(call, id)| call["id"] = json!(id)),

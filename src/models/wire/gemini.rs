@@ -12,7 +12,10 @@ use super::{
 
 const API: &str = "gemini";
 /// What Google takes in place of a signature, on a call that another model made.
-const UNSIGNED: &str = "skip_thought_signature_validator";
+pub const UNSIGNED: &str = "skip_thought_signature_validator";
+/// In the reasons to finish that another sample would meet too.
+const FILTERS: [&str; 9] =
+    ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "LANGUAGE", "MODEL_ARMOR", "ESCALATION", "PUP_LIMITED"];
 
 pub struct Gemini;
 
@@ -66,13 +69,8 @@ impl Wire for Gemini {
         match candidate["finishReason"].as_str() {
             // It says STOP when it calls tools too.
             Some("STOP") | None => {}
-            Some("MAX_TOKENS") => return Err(cut_short()),
-            Some(
-                reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "LANGUAGE"
-                | "IMAGE_SAFETY"),
-            ) => {
-                return Err(declined(reason));
-            }
+            Some("MAX_TOKENS" | "CONTINUATION") => return Err(cut_short()),
+            Some(reason) if FILTERS.iter().any(|filter| reason.contains(filter)) => return Err(declined(reason)),
             Some(reason) => return Err(no_answer(reason)),
         }
         if items(parts).next().is_none() {
@@ -82,12 +80,13 @@ impl Wire for Gemini {
             let name = non_empty(&call["name"]).ok_or_else(|| no_answer("a function call has no name"))?;
             Ok(AskedCall { id: non_empty(&call["id"]), name, args: arguments(&call["args"]) })
         };
+        let calls = items(parts).map(|part| &part["functionCall"]).filter(|call| !call.is_null());
         Ok(Answer {
             text: items(parts)
                 .filter(|part| part["thought"] != true)
                 .filter_map(|part| part["text"].as_str())
                 .collect(),
-            calls: items(parts).filter_map(|part| part.get("functionCall")).map(call).collect::<Result<_, Fault>>()?,
+            calls: calls.map(call).collect::<Result<_, Fault>>()?,
             unfinished: false,
             api: API.into(),
             raw: parts.clone(),

@@ -77,6 +77,12 @@ impl Request<'_> {
         if last.starts_with("v1") { self.url(segments) } else { self.url(&[&[version], segments].concat()) }
     }
 
+    /// Whether the host is this domain, or is within it.
+    fn goes_to(&self, domain: &str) -> bool {
+        let front = self.base_url.host_str().and_then(|host| host.strip_suffix(domain));
+        front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
+    }
+
     /// The turn as it came, if this model gave it in this format and its signatures still hold.
     fn raw<'t>(&self, turn: &'t Turn, api: &str) -> Option<&'t Value> {
         (turn.signed_for.as_ref() == Some(self.model) && turn.answer.api == api).then_some(&turn.answer.raw)

@@ -63,16 +63,22 @@ impl Wire for Responses {
     fn answer(&self, body: &Value) -> Result<Answer, Fault> {
         let output = &body["output"];
         match body["status"].as_str() {
-            Some("incomplete") if body["incomplete_details"]["reason"] == "content_filter" => {
-                return Err(declined("its content filter stopped the answer"));
+            Some("incomplete") => {
+                return Err(match body["incomplete_details"]["reason"].as_str() {
+                    Some("content_filter") => declined("its content filter stopped the answer"),
+                    Some("max_output_tokens" | "max_tokens") | None => cut_short(),
+                    Some(reason) => no_answer(reason),
+                });
             }
-            Some("incomplete") => return Err(cut_short()),
             Some(status) if status != "completed" => return Err(no_answer(&format!("its status is {status}"))),
             _ if items(output).any(|item| item["status"] == "incomplete") => return Err(cut_short()),
             _ => {}
         }
         let of_type = |kind: &'static str| items(output).filter(move |item| item["type"] == kind);
-        let parts = || of_type("message").flat_map(|message| items(&message["content"]));
+        // Commentary is what the model says on its way to the answer.
+        let has_final = of_type("message").any(|message| message["phase"] == "final_answer");
+        let messages = || of_type("message").filter(|message| !(has_final && message["phase"] == "commentary"));
+        let parts = || messages().flat_map(|message| items(&message["content"]));
         if let Some(refusal) = parts().find_map(|part| part["refusal"].as_str()) {
             return Err(declined(refusal));
         }
