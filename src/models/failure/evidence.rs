@@ -29,7 +29,8 @@ pub struct Evidence<'a> {
     pub status: u16,
     pub codes: Vec<String>,
     pub message: String,
-    pub lower_message: String,
+    /// The provider's own words in the message, in lower case.
+    pub wording: String,
     pub error: &'a Value,
 }
 
@@ -47,19 +48,27 @@ pub fn error_in(body: &Value) -> Option<&Value> {
 
 impl<'a> Evidence<'a> {
     pub fn gather(response: &Response, body: &'a Value) -> Self {
-        let error = error_in(body).unwrap_or(body);
+        // Where `error` is only a string, the rest of what is known stands beside it.
+        let error = error_in(body).filter(|_| !body["error"].is_string()).unwrap_or(body);
         let named =
             ["code", "status_code", "status"].iter().filter_map(|field| text(&error[field]).parse::<u16>().ok());
         let inner = named.into_iter().find(|status| (400..600).contains(status));
         let status = inner.filter(|_| response.status < 300).unwrap_or(response.status);
         let message = clip(&message(response, error), LONGEST_TEXT);
-        Self { status, codes: codes(error, status), lower_message: message.to_lowercase(), message, error }
+        Self { status, codes: codes(error, status), wording: wording(&message), message, error }
     }
 
     /// Google's `details`, which come in any order.
     pub fn details(&self) -> impl Iterator<Item = &Value> {
         self.error["details"].as_array().into_iter().flatten()
     }
+}
+
+/// A validation error goes on to quote the request. A customer who writes of an insufficient balance
+/// must not halt the lane.
+fn wording(message: &str) -> String {
+    static ECHO: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["']input\\?["']:|input_value="#));
+    ECHO.split(message).next().unwrap_or_default().to_lowercase()
 }
 
 fn codes(error: &Value, status: u16) -> Vec<String> {
@@ -78,7 +87,8 @@ fn codes(error: &Value, status: u16) -> Vec<String> {
 
 fn message(response: &Response, error: &Value) -> String {
     static TITLE: LazyLock<Regex> = LazyLock::new(|| pattern("(?is)<title>(.*?)</title>"));
-    let field = ["message", "detail", "title"].iter().map(|field| &error[field]).find(|value| !value.is_null());
+    let field =
+        ["message", "detail", "title", "error"].iter().map(|field| &error[field]).find(|value| !value.is_null());
     let said = match field.or(error.is_string().then_some(error)) {
         Some(said) => text(said).into_owned(),
         None => {

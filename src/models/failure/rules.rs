@@ -27,25 +27,35 @@ type Table = &'static [(Class, When)];
 /// A 429, or an error inside a 200 that names no status.
 const LIMITED: When = Status(&[429, 200]);
 
-/// OpenAI, and those that speak its API: Azure, Groq, OpenRouter, Mistral, DeepSeek and local servers.
+/// OpenAI, and those that speak its API: Azure, Groq, OpenRouter, Mistral, DeepSeek, proxies and local servers.
 const OPENAI: Table = &[
+    // A 402 that clears when the requests in flight have settled.
     (RateLimit, CodeHas(&["in_flight_budget"])),
-    (Quota, Code(&["insufficient_quota", "credit_balance_exhausted", "blocked_api_access", "2308"])),
-    (Quota, CodeHas(&["spend_limit", "usage_limit", "billing_", "_budget", "budget_exceeded", "insufficient_balance"])),
+    // No money.
+    (Quota, Code(&["insufficient_quota", "insufficient_user_quota", "exceeded_current_quota_error"])),
+    (Quota, Code(&["credit_balance_exhausted", "blocked_api_access", "arrearage", "2308"])),
+    (Quota, CodeHas(&["spend_limit", "usage_limit", "billing_", "budget_exceeded", "insufficient_balance"])),
+    (Quota, Says(&["insufficient balance", "insufficient credits", "insufficient_quota", "monthly spending limit"])),
+    (Quota, Says(&["budget has been exceeded", "exceededbudget", "crossed budget", "used all available credits"])),
+    (Quota, All(&[Says(&["exceeded your current quota"]), Says(&["platform.openai.com"])])),
+    (Quota, All(&[Status(&[403, 429]), CodeHas(&["_budget"])])),
     (Quota, All(&[Status(&[403]), Says(&["key limit exceeded", "budget limit", "spending limit", "credits"])])),
-    (Quota, Says(&["insufficient balance", "insufficient credits", "used all available credits"])),
-    (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged"])])),
+    (Quota, All(&[Status(&[403]), Says(&["call volume quota", "quota exceeded", "quota is exceeded"])])),
+    (Quota, All(&[LIMITED, Says(&["monthly limit", "monthly quota", "monthly usage limit", "weekly usage limit"])])),
+    // This request alone is at fault.
+    (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged", "violates usage", "prompt injection"])])),
+    (Invalid, All(&[Status(&[403, 200]), CodeHas(&["content_filter", "policy_violation", "bio_policy"])])),
     (Invalid, Status(&[413])),
     (Invalid, All(&[LIMITED, Says(&["request too large"])])),
     (Invalid, All(&[LIMITED, Is(asks_for_more_than_the_limit)])),
     (Invalid, Code(&["context_length_exceeded", "exceed_context_size_error"])),
     (Invalid, All(&[Status(&[500, 200]), Says(&["context size", "context length", "context window"])])),
-    (
-        DailyQuota,
-        All(&[LIMITED, Says(&["per day", "per-day", "(rpd)", "(tpd)", "daily limit", "86400 seconds", "per 86400s"])]),
-    ),
+    // Limits that pass.
+    (DailyQuota, All(&[LIMITED, Says(&["per day", "per-day", "per_day", "perday", "(rpd)", "(tpd)", "daily "])])),
+    (DailyQuota, All(&[LIMITED, Says(&["86400 seconds", "per 86400s"])])),
     (RateLimit, Code(&["rate_limit_exceeded", "slow_down", "too_many_requests", "ratelimitreached"])),
-    (Auth, Code(&["invalid_api_key"])),
+    // The key or the account is refused.
+    (Auth, Code(&["invalid_api_key", "access_terminated", "account_deactivated", "organization_restricted"])),
     (Auth, All(&[Status(&[400]), Says(&["incorrect api key", "invalid api key"])])),
     (Overloaded, All(&[Status(&[500, 200]), Code(&["server_is_overloaded", "service_unavailable_error"])])),
 ];
@@ -54,10 +64,10 @@ const ANTHROPIC: Table = &[
     (Quota, Code(&["enforced_spend_limit_reached", "billing_error"])),
     (Quota, Says(&["credit balance is too low"])),
     (Quota, All(&[Says(&["reached your"]), Says(&["api usage limits"])])),
+    (Quota, All(&[LIMITED, Says(&[" of 0 input tokens per", " of 0 requests per"])])),
+    (Invalid, All(&[LIMITED, Says(&["required for long context"])])),
     (Auth, All(&[Status(&[400]), Says(&["organization has been disabled"])])),
     (Overloaded, Code(&["overloaded_error"])),
-    (RateLimit, All(&[Status(&[200]), Code(&["rate_limit_error"])])),
-    (Auth, All(&[Status(&[200]), Code(&["authentication_error", "permission_error"])])),
 ];
 
 const GEMINI: Table = &[
@@ -66,17 +76,20 @@ const GEMINI: Table = &[
     (Quota, Code(&["billing_disabled"])),
     (DailyQuota, All(&[LIMITED, CodeHas(&["perday"])])),
     (RateLimit, All(&[LIMITED, CodeHas(&["perminute"])])),
-    (Auth, Code(&["api_key_invalid", "api_key_expired", "failed_precondition"])),
+    (Auth, Code(&["api_key_invalid", "api_key_expired"])),
+    (Auth, All(&[Status(&[400]), Code(&["failed_precondition"])])),
     (Auth, All(&[Status(&[400]), Says(&["api key not valid", "api key expired", "pass a valid api key"])])),
 ];
 
-/// What is left is read by its status.
+/// What is left is read by its status. Inside a 200, its code stands in for one.
 const STATUS: Table = &[
     (Quota, Status(&[402])),
     (Auth, Status(&[401, 403])),
     (RateLimit, Status(&[429])),
     (Overloaded, Status(&[498, 503, 529])),
-    (Invalid, All(&[Status(&[200]), CodeHas(&["invalid_", "not_found"])])),
+    (Auth, All(&[Status(&[200]), CodeHas(&["authentication", "permission"])])),
+    (RateLimit, All(&[Status(&[200]), CodeHas(&["rate_limit", "resource_exhausted"])])),
+    (Invalid, All(&[Status(&[200]), CodeHas(&["invalid_", "not_found", "too_large"])])),
     (Server, Status(&[408, 409, 499])),
     (Server, Is(|evidence| evidence.status >= 500 || evidence.status < 300)),
 ];
@@ -84,8 +97,9 @@ const STATUS: Table = &[
 /// An `invalid` that every request on the lane would get.
 const UNKNOWN_MODEL: &[When] = &[
     Code(&["model_not_found", "model_decommissioned", "deploymentnotfound", "invalid_model", "unknown_model"]),
-    All(&[Status(&[404]), Says(&["model", "deployment"])]),
-    All(&[Status(&[400]), Says(&["not a valid model", "model not exist", "invalid model", "unknown model"])]),
+    All(&[Status(&[404, 410]), Says(&["model", "deployment", "no endpoints found for"])]),
+    All(&[Status(&[400]), Says(&["not a valid model", "model not exist", "model not found"])]),
+    All(&[Status(&[400]), Says(&["invalid model", "unknown model", "unexpected model name"])]),
 ];
 
 /// The class, and whether it is true of the whole lane.
@@ -106,7 +120,7 @@ impl When {
             Status(statuses) => statuses.contains(&evidence.status),
             Code(words) => codes.any(|code| words.contains(&&*code)),
             CodeHas(words) => codes.any(|code| words.iter().any(|word| code.contains(word))),
-            Says(phrases) => phrases.iter().any(|phrase| evidence.lower_message.contains(phrase)),
+            Says(phrases) => phrases.iter().any(|phrase| evidence.wording.contains(phrase)),
             Is(test) => test(evidence),
             All(conditions) => conditions.iter().all(|when| when.fits(evidence)),
         }
@@ -116,7 +130,7 @@ impl When {
 /// "Limit 7000, Used 0, Requested ~12903": no wait will make room for it.
 fn asks_for_more_than_the_limit(evidence: &Evidence) -> bool {
     static FIGURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"limit:? (\d+),.{0,40}requested:? ~?(\d+)"));
-    let figures = FIGURES.captures(&evidence.lower_message);
+    let figures = FIGURES.captures(&evidence.wording);
     figures.is_some_and(|found| {
         found[1].parse::<u64>().ok().zip(found[2].parse().ok()).is_some_and(|(limit, asked)| limit < asked)
     })
@@ -126,5 +140,5 @@ fn asks_for_more_than_the_limit(evidence: &Evidence) -> bool {
 fn has_no_allowance(evidence: &Evidence) -> bool {
     static ZERO: LazyLock<Regex> = LazyLock::new(|| pattern(r"limit: 0($|[^.\d]|\.($|\D))"));
     let is_zero = |detail: &serde_json::Value| detail["metadata"]["quota_limit_value"] == "0";
-    ZERO.is_match(&evidence.lower_message) || evidence.details().any(is_zero)
+    ZERO.is_match(&evidence.wording) || evidence.details().any(is_zero)
 }

@@ -18,7 +18,7 @@ static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static PROSE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:try again|retry|wait|resets?)(?: in| after| for)?(?: about)? (\d.{0,60})"));
+    LazyLock::new(|| pattern(r"(?:try again|retry|wait|resets?)(?: in| after| for)?(?: about)? "));
 
 /// The wait that a response asks for, in its headers, its error object or its message.
 pub fn stated(headers: &HeaderMap, error: &Value, message: &str, now: Timestamp) -> Option<Duration> {
@@ -33,7 +33,8 @@ pub fn stated(headers: &HeaderMap, error: &Value, message: &str, now: Timestamp)
             .ok()
             .and_then(|ms| useful(ms / 1000.0))
     };
-    let prose = || PROSE.captures(&message.to_lowercase()).and_then(|found| amounts(&found[1]));
+    let message = message.to_lowercase();
+    let prose = || PROSE.find_iter(&message).find_map(|lead_in| amounts(&message[lead_in.end()..]));
     // Google rounds this down, and gives the exact figure in its message.
     let retry_info = || {
         let rounded =
