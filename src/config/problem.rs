@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use regex_lite::Captures;
 use toml::de::{DeTable, DeValue};
 
-use crate::text::did_you_mean;
+use crate::text::{did_you_mean, pattern};
 
 /// The keys, and the indexes in arrays, that lead to a value.
 #[derive(Clone, Debug, Default)]
@@ -79,19 +80,26 @@ impl Problem {
         let (path, source) = (path.display().to_string(), mask_secrets(source));
         let snippet =
             Snippet::source(&source).path(&path).annotations(span.map(|span| AnnotationKind::Primary.span(span)));
-        Renderer::plain().render(&[level.primary_title(&self.message).element(snippet)])
+        Renderer::plain().render(&[level.primary_title(mask_secrets(&self.message)).element(snippet)])
     }
 }
 
-/// The quoted line may hold a key that was written in the file itself. Lengths are kept, for the caret.
-fn mask_secrets(source: &str) -> String {
-    let secret =
-        crate::text::pattern(r#"(?i)((?:api[-_]?key|secret|token|authorization|password)["']?\s*=\s*["']?)([^"'\n]+)"#);
-    let mask = |found: &regex_lite::Captures| match &found[2] {
-        value if value.contains("${") => found[0].to_owned(),
-        value => format!("{}{}", &found[1], "*".repeat(value.len())),
-    };
-    secret.replace_all(source, mask).into_owned()
+/// A key may be written in the file itself, even under a misspelt name or inside a URL. Lengths are
+/// kept, for the caret.
+fn mask_secrets(text: &str) -> String {
+    let stars = |secret: &str| "*".repeat(secret.len());
+    let by_place = pattern(
+        r#"(?i)((?:(?:api|[-_])key|secret|token|authorization|password)["']?[ \t]*=[ \t]*["']?)([^"'\r\n]+)|(://[^/:@\s]*:)([^/@\s]+@)"#,
+    );
+    let text = by_place.replace_all(text, |found: &Captures| {
+        let (front, value) = if found.get(1).is_some() { (&found[1], &found[2]) } else { (&found[3], &found[4]) };
+        if value.contains("${") { found[0].to_owned() } else { front.to_owned() + &stars(value) }
+    });
+    // Names are words. A long unbroken run with a digit in it is not one.
+    let by_looks = pattern(r"[\w-]*[A-Za-z0-9]{16}[\w-]*").replace_all(&text, |found: &Captures| {
+        if found[0].contains(|c: char| c.is_ascii_digit()) { stars(&found[0]) } else { found[0].to_owned() }
+    });
+    by_looks.into_owned()
 }
 
 /// Puts serde's messages into the words of a config, and adds the nearest match.
@@ -101,8 +109,8 @@ fn reword(message: &str) -> String {
         [("unknown field", "key"), ("unknown variant", "value")].into_iter().find(|(its, _)| message.starts_with(its));
     match (what, quoted.next()) {
         (Some((_, what)), Some(written)) => format!("unknown {what} `{written}`; {}", did_you_mean(written, quoted)),
-        _ => crate::text::pattern(r"(a nonzero )?\b[ui](8|16|32|64|size)\b")
-            .replace(message, |found: &regex_lite::Captures| {
+        _ => pattern(r"(a nonzero )?\b[ui](8|16|32|64|size)\b")
+            .replace(message, |found: &Captures| {
                 let least = if found.get(1).is_some() { 1 } else { 0 };
                 match &found[2] {
                     "8" => format!("a whole number from {least} to 255"),
