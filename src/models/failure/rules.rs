@@ -31,6 +31,8 @@ const LIMITED: When = Status(&[429, 200]);
 const OPENAI: Table = &[
     // A 402 that clears when the requests in flight have settled.
     (RateLimit, CodeHas(&["in_flight_budget"])),
+    // Refused content, whose message may add that no credits were charged.
+    (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged", "violates usage", "prompt injection"])])),
     // No money.
     (Quota, Code(&["insufficient_quota", "insufficient_user_quota", "exceeded_current_quota_error"])),
     (Quota, Code(&["credit_balance_exhausted", "blocked_api_access", "arrearage", "2308"])),
@@ -38,12 +40,11 @@ const OPENAI: Table = &[
     (Quota, Says(&["insufficient balance", "insufficient credits", "insufficient_quota", "monthly spending limit"])),
     (Quota, Says(&["budget has been exceeded", "exceededbudget", "crossed budget", "used all available credits"])),
     (Quota, All(&[Says(&["exceeded your current quota"]), Says(&["platform.openai.com"])])),
-    (Quota, All(&[Status(&[403, 429]), CodeHas(&["_budget"])])),
+    (Quota, All(&[Status(&[403, 429]), CodeHas(&["_budget", "key_limit"])])),
     (Quota, All(&[Status(&[403]), Says(&["key limit exceeded", "budget limit", "spending limit", "credits"])])),
     (Quota, All(&[Status(&[403]), Says(&["call volume quota", "quota exceeded", "quota is exceeded"])])),
     (Quota, All(&[LIMITED, Says(&["monthly limit", "monthly quota", "monthly usage limit", "weekly usage limit"])])),
     // This request alone is at fault.
-    (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged", "violates usage", "prompt injection"])])),
     (Invalid, All(&[Status(&[403, 200]), CodeHas(&["content_filter", "policy_violation", "bio_policy"])])),
     (Invalid, Status(&[413])),
     (Invalid, All(&[LIMITED, Says(&["request too large"])])),
