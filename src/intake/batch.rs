@@ -9,7 +9,7 @@ use rienda_actors::{Engine, json};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::rows::{self, Format};
+use super::rows::{self, Format, plain};
 use super::{Order, Refusal, check_name, new_job};
 use crate::text::did_you_mean;
 
@@ -65,7 +65,9 @@ impl Batch {
 
     fn check(&self, engine: &Engine, file: impl Read) -> Result<Checked, Refusal> {
         let check = self.order.definition.input_check();
-        let needed = check.fields().into_iter().chain(self.key_field.clone()).collect();
+        let mut needed = check.fields();
+        // A column that is both takes the task's spelling.
+        needed.extend(self.key_field.clone().filter(|key| needed.iter().all(|field| plain(field) != plain(key))));
         let mut spool = BufWriter::new(tempfile::tempfile_in(&self.scratch).map_err(scratch_failed)?);
         // The same rows for another model or thread are other work.
         let mut digest = Sha256::new_with_prefix(json::encode(&(
@@ -118,11 +120,12 @@ fn has_fields(input: &Value) -> String {
 }
 
 fn key_of(input: &Value, field: &str) -> Result<String, String> {
-    match input.get(field) {
+    let respelt = || input.get(field_names(input).find(|name| plain(name) == plain(field))?);
+    match input.get(field).or_else(respelt) {
         Some(Value::String(key)) if !key.trim().is_empty() => Ok(key.clone()),
         // A float may have been rounded, so that two keys became one.
         Some(Value::Number(key)) if !key.is_f64() => Ok(key.to_string()),
         Some(_) => Err(format!("the key field `{field}` must hold text, or a whole number of up to 19 digits")),
-        None => Err(format!("there is no key field `{field}`; {}", did_you_mean(field, field_names(input)))),
+        None => Err(format!("there is no key field `{field}` ({})", did_you_mean(field, field_names(input)))),
     }
 }

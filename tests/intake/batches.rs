@@ -93,6 +93,14 @@ fn a_key_field_runs_only_new_rows_and_refuses_a_changed_one() {
 }
 
 #[test]
+fn one_column_is_both_the_key_and_a_field_of_the_prompt_however_each_spells_it() {
+    let rig = rig(&model());
+    rig.write("rows.csv", "Text\nx\n");
+    let jobs = rig.ask(&with(RUN, &["--key-field", "Text"]));
+    assert_eq!([column(&jobs, "key"), column(&jobs, "output")], [["x"], ["done x"]]);
+}
+
+#[test]
 fn a_named_batch_always_attaches_and_refuses_other_rows() {
     let (rig, run) = (rig(&model()), with(RUN, &["--batch", "march"]));
     assert_eq!(rig.ask(&run), rig.ask(&run));

@@ -50,6 +50,11 @@ pub fn read(file: impl Read, format: Format, needed: &BTreeSet<String>, sink: Si
     }
 }
 
+/// The same for `Order ID`, `order-id` and `order_id`.
+pub fn plain(name: &str) -> String {
+    name.to_lowercase().replace([' ', '_', '-', '\u{a0}'], "")
+}
+
 fn at(line: u64, what: impl std::fmt::Display) -> String {
     format!("line {line}: {what}")
 }

@@ -7,7 +7,7 @@ use csv::{ByteRecord, StringRecord};
 use serde_json::{Map, Value};
 
 use super::lines::Lines;
-use super::{Format, Sink, at};
+use super::{Format, Sink, at, plain};
 
 /// Later ones win a tie, since they are less likely to be part of a value.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
@@ -24,11 +24,6 @@ fn filled(row: &ByteRecord) -> usize {
 
 fn is_blank(cell: &[u8]) -> bool {
     cell.trim_ascii().is_empty()
-}
-
-/// The same for `Order ID`, `order-id` and `order_id`.
-fn plain(name: &str) -> String {
-    name.to_lowercase().replace([' ', '_', '-', '\u{a0}'], "")
 }
 
 /// One way to read the start of the file.
