@@ -69,6 +69,15 @@ fn one_server_serves_every_job_and_each_call_carries_its_id() {
 }
 
 #[test]
+fn an_oversized_answer_fails_its_call_and_no_other() {
+    let rig = serving("trust_hints = true");
+    let job = rig.outcome("read", json!("huge"));
+    assert_eq!((fate(&job), calls(&rig).len()), ("dead tool".into(), 1));
+    assert_mentions(&job["message"], &["larger than 16"]);
+    assert_eq!(fate(&rig.outcome("read", json!("A"))), "done");
+}
+
+#[test]
 fn a_tool_that_the_server_does_not_have_is_named() {
     let rig = serving("");
     rig.reconfigure("'s.write'", "'s.wirte'");

@@ -31,9 +31,8 @@ fn an_unset_secret_disables_only_the_entry_that_needs_it() {
     assert_mentions(&rig.ask(&["check"])[0]["disabled"], &["KEY"]);
     rig.ask(&["run", "t", "--input", r#"{"order": 1}"#]);
 
-    let ran = rig.run(&["run", "a", "--input", "1"]);
-    assert_mentions(&ran.stderr, &["KEY is not set"]);
-    assert_eq!((ran.code == 0, model.count()), (false, 0));
+    assert_mentions(&rig.fails(2, &["run", "a", "--input", "1"]).stderr, &["KEY is not set"]);
+    assert_eq!(model.count(), 0);
 }
 
 #[test]

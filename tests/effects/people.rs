@@ -31,6 +31,16 @@ fn a_call_waits_for_approval_across_a_crash_and_approving_twice_runs_it_once() {
 }
 
 #[test]
+fn an_approval_that_names_its_call_never_approves_the_next() {
+    let tool = Mock::tool();
+    let rig = serving(&tool, "approval = true\n[[workflows.t.steps]]\nname = 'first'\ntool = 't'");
+    let job = rig.outcome("t", order());
+    let call = job["journal"].as_array().unwrap().iter().find_map(|entry| entry["call_id"].as_str()).unwrap();
+    assert_eq!([(); 2].map(|()| fate(&rig.act(&job, &["approve", "ID", "--call", call]))), ["held approval"; 2]);
+    assert_eq!(tool.count(), 1);
+}
+
+#[test]
 fn the_model_is_told_of_a_rejection_and_the_asker_of_the_hold_once() {
     let (model, tools) = (Mock::new(Reply::chat), Mock::tool());
     let mut rig = agent(&model, &tools);
@@ -73,6 +83,19 @@ fn cancel_does_not_wait_for_a_model() {
     rig.ask(&["cancel", &id]);
     assert_eq!(fate(&rig.settled(&id)), "cancelled");
     rig.fails(1, &["wait", &id]);
+}
+
+#[test]
+fn run_does_not_wait_behind_a_held_job_for_its_key_or_its_thread() {
+    let tool = Mock::new(|_| Reply::hang_up());
+    let rig = serving(&tool, "key = '{{ args.order }}'");
+    let run = |order, thread| {
+        rig.fails(1, &["run", "t", "--input", &json!({"order": order}).to_string(), "--thread", thread])
+    };
+    for ran in [run("A", "one"), run("A", "two"), run("B", "one")] {
+        assert_mentions(&ran.stderr, &["rienda resolve"]);
+    }
+    assert_eq!(tool.count(), 1);
 }
 
 #[test]

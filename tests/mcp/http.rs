@@ -67,7 +67,7 @@ fn a_call_carries_its_headers_and_session_and_may_be_answered_as_an_event() {
 #[test]
 fn a_status_has_the_outcome_that_it_has_for_any_http_tool() {
     let (retried, refused, held) = (("done", 2), ("dead tool", 1), ("held in_doubt", 1));
-    for (status, expected) in [(408, retried), (400, refused), (401, refused), (403, refused), (307, held), (502, held)]
+    for (status, expected) in [(408, retried), (422, refused), (401, refused), (403, refused), (307, held), (502, held)]
     {
         let headers = [("www-authenticate", "Bearer"), ("location", "/elsewhere")];
         let server = server(move |request| Reply::with_headers(status, &headers, format!("no {}", request.path)));
@@ -84,10 +84,40 @@ fn a_call_whose_connection_breaks_is_not_sent_again() {
 
 #[test]
 fn a_call_in_a_session_that_the_server_forgot_is_sent_in_a_new_one() {
-    let server = server(|_| Reply::with_headers(404, &[], ""));
-    let job = write(&server);
-    assert_eq!((fate(&job), job["failures"].as_array().unwrap().len()), ("done".into(), 1));
-    assert_eq!((sent(&server, "initialize").len(), sent(&server, "tools/call").len()), (2, 2));
+    for status in [404, 400] {
+        let server = server(move |_| Reply::with_headers(status, &[], "no such session"));
+        let job = write(&server);
+        assert_eq!((fate(&job), job["failures"].as_array().unwrap().len()), ("done".into(), 1));
+        assert_eq!((sent(&server, "initialize").len(), sent(&server, "tools/call").len()), (2, 2));
+    }
+}
+
+#[test]
+fn an_error_without_an_id_is_not_waited_out() {
+    let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "the cause"}});
+    let job = write(&server(move |_| Reply::json(500, error.clone())));
+    assert_eq!(fate(&job), "held in_doubt");
+    assert_mentions(&job["message"], &["the cause"]);
+}
+
+#[test]
+fn a_server_that_knows_only_the_newer_handshake_gets_that() {
+    let server = Mock::new(|request| match request.json()["method"].as_str() {
+        Some("initialize") => {
+            let error = json!({"code": -32601, "message": "no such method"});
+            Reply::json(404, json!({"jsonrpc": "2.0", "id": request.json()["id"], "error": error}))
+        }
+        Some("server/discover") => {
+            let about = json!({
+                "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
+                "ttlMs": 0, "cacheScope": "private",
+            });
+            Reply::json(200, message(request, about))
+        }
+        _ => works(request),
+    });
+    assert_eq!(write(&server)["output"], "written");
+    assert_mentions(&sent(&server, "tools/call")[0].json()["params"]["_meta"], &["2026-07-28", "rienda/call_id"]);
 }
 
 #[test]

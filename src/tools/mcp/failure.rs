@@ -8,14 +8,12 @@ use rienda_actors::time::Timestamp;
 use rmcp::ServiceError;
 use rmcp::model::ErrorCode;
 use rmcp::transport::DynamicTransportError;
-use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde_json::Value;
 
+use super::client::HttpError;
 use crate::models::failure::wait;
 use crate::tools::Verdict;
 use crate::tools::http::read_status;
-
-type HttpError = StreamableHttpError<reqwest::Error>;
 
 /// A server gives these before it runs a tool.
 const NEVER_BEGAN: [ErrorCode; 3] =
@@ -41,8 +39,11 @@ impl Failure {
     fn status(status: u16, said: &str) -> Self {
         let (verdict, class) = read_status(status);
         let fault = Fault { status: Some(status), ..Fault::new(class, format!("answered {said}")) };
-        // Many servers answer 400, and not 404, in a session that they have forgotten.
-        Self { verdict, fault, ends_session: status == 400 }
+        match status {
+            // Many servers answer this, and not 404, in a session that they have forgotten.
+            400 => Self { verdict: Verdict::NotRun, fault, ends_session: true },
+            _ => Self { verdict, fault, ends_session: false },
+        }
     }
 }
 
@@ -56,6 +57,11 @@ impl From<ServiceError> for Failure {
                 ends_session: false,
             },
             ServiceError::TransportSend(error) => error.into(),
+            // Asking again would get the same answer.
+            ServiceError::ResponseTooLarge { max_line_length } => {
+                let what = format!("gave an answer larger than {}", crate::text::size(max_line_length as u64));
+                Self { verdict: Verdict::Errored, ..Self::lost(Class::Server, what) }
+            }
             ServiceError::TransportClosed => Self::lost(Class::Network, "went away".into()),
             error => Self::lost(Class::Server, format!("gave an answer that cannot be read ({error})")),
         }

@@ -1,5 +1,6 @@
 //! The tools of an MCP server, over stdio or streamable HTTP. All use of rmcp is in this folder.
 
+mod client;
 mod failure;
 mod server;
 

@@ -10,15 +10,16 @@ use reqwest::header::HeaderMap;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
 use rienda_actors::time::Period;
-use rmcp::model::{ClientCapabilities, ClientConfig, Implementation};
+use rmcp::model::{ClientCapabilities, ClientConfig, ErrorCode, Implementation, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient};
 use secrecy::ExposeSecret;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::client::Client;
 use super::failure::Failure;
 use crate::config::file;
 use crate::config::secret::Secrets;
@@ -73,6 +74,8 @@ pub struct Session {
     stderr: Stderr,
     _process: Option<Group>,
 }
+
+type Greeted = Result<Session, ClientInitializeError>;
 
 /// The end of what a stdio server has written there.
 #[derive(Clone)]
@@ -132,11 +135,27 @@ impl Server {
         Err(self.link().set_back(fault))
     }
 
+    /// The older handshake goes first, since a server that knows only that may never answer the newer.
     async fn start(&self, tail: watch::Sender<Vec<u8>>) -> Result<Session, Fault> {
+        let newer = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+        let mut greeted = self.greet(tail.clone(), ClientLifecycleMode::Initialize).await?;
+        if let Err(ClientInitializeError::JsonRpcError(refusal)) = &greeted
+            && [ErrorCode::METHOD_NOT_FOUND, ErrorCode::UNSUPPORTED_PROTOCOL_VERSION].contains(&refusal.code)
+        {
+            greeted = self.greet(tail, newer).await?;
+        }
+        greeted.map_err(|error| match error {
+            ClientInitializeError::TransportError { error, .. } => Failure::from(error).fault,
+            ClientInitializeError::ConnectionClosed(_) => Fault::new(Class::Network, "went away"),
+            error => Fault::new(Class::Server, format!("failed the handshake ({error})")),
+        })
+    }
+
+    /// Fails if the handshake could not even begin.
+    async fn greet(&self, tail: watch::Sender<Vec<u8>>, mode: ClientLifecycleMode) -> Result<Greeted, Fault> {
         let failed = |why: String| Fault::new(Class::Network, format!("cannot be run ({why})"));
-        let rienda =
-            ClientConfig::new(ClientCapabilities::default(), Implementation::new("rienda", env!("CARGO_PKG_VERSION")));
-        let stderr = Stderr(tail.subscribe());
+        let about = Implementation::new("rienda", env!("CARGO_PKG_VERSION"));
+        let (rienda, stderr) = (ClientConfig::new(ClientCapabilities::default(), about), Stderr(tail.subscribe()));
         let (client, process) = match &self.address {
             Address::Stdio(launcher, words) => {
                 let program = words.first().map_or("", String::as_str);
@@ -145,7 +164,7 @@ impl Server {
                 let keep = move |chunk: &[u8]| tail.send_modify(|kept| process::keep_tail(kept, chunk));
                 tokio::spawn(process::drain(group.child.stderr().take(), keep));
                 let pipes = group.child.stdout().take().zip(group.child.stdin().take());
-                (rienda.serve(pipes.ok_or_else(|| failed("no pipes".into()))?).await, Some(group))
+                (rienda.serve_with_lifecycle(pipes.ok_or_else(|| failed("no pipes".into()))?, mode).await, Some(group))
             }
             Address::Http(url, headers) => {
                 // Resending after a lost session would be a retry that the journal never sees.
@@ -153,16 +172,14 @@ impl Server {
                     .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
                     .max_concurrent_requests(1024)
                     .reinit_on_expired_session(false);
-                let client = http::client(url, self.timeout).map_err(failed)?;
-                (rienda.serve(StreamableHttpClientTransport::with_client(client, config)).await, None)
+                let client = Client(http::client(url, self.timeout).map_err(failed)?);
+                (
+                    rienda.serve_with_lifecycle(StreamableHttpClientTransport::with_client(client, config), mode).await,
+                    None,
+                )
             }
         };
-        let client = client.map_err(|error| match error {
-            ClientInitializeError::TransportError { error, .. } => Failure::from(error).fault,
-            ClientInitializeError::ConnectionClosed(_) => Fault::new(Class::Network, "went away"),
-            error => Fault::new(Class::Server, format!("failed the handshake ({error})")),
-        })?;
-        Ok(Session { client, stderr, _process: process })
+        Ok(client.map(|client| Session { client, stderr, _process: process }))
     }
 
     pub fn note_answer(&self) {
