@@ -74,8 +74,8 @@ fn a_command_dies_with_the_daemon() {
 
 #[test]
 fn a_flood_of_output_is_drained_and_cut() {
-    let rig = serving("yes | head -c 1000000 >&2; yes xxxxxxx | head -c 6000000", "");
-    let job = rig.outcome("t", order());
+    let rig = serving("yes | head -c 200000 >&2; head -c 4500000 /dev/zero | tr '\\0' x", "timeout = '1h'");
+    let job = rig.ask(&["run", "t", "--input", &order().to_string()]).remove(0);
     let output = job["output"].as_str().unwrap();
     assert!(output.len() < 4_200_000 && output.ends_with("cut off]"));
 }

@@ -72,7 +72,8 @@ fn a_2xx_is_a_success_whatever_its_body() {
         _ => Reply::with_headers(200, &[], "x".repeat(5 << 20)),
     });
     let rig = serving(&tool, "");
-    let [text, broken, huge] = [(); 3].map(|()| rig.outcome("t", order())["output"].as_str().unwrap().to_owned());
+    let run = |()| rig.ask(&["run", "t", "--input", &order().to_string()])[0]["output"].as_str().unwrap().to_owned();
+    let [text, broken, huge] = [(); 3].map(run);
     assert_eq!((&*text, &*broken), ("{not JSON", "12\n[the rest of the result was cut off]"));
     assert!(huge.len() < 5 << 20 && huge.ends_with("cut off]"));
     assert_eq!(tool.count(), 3);
