@@ -67,9 +67,6 @@ impl<'a> Results<'a> {
     fn take(&mut self, job: Box<Job>) -> Result {
         self.printer.print(&job)?;
         *self.counts.entry(job.state).or_default() += 1;
-        if let Some(bar) = &self.bar {
-            bar.set_position(bar.position().max(self.counts.values().sum()));
-        }
         if matches!(job.state, State::Dead | State::Cancelled) && self.first_failed.is_none() {
             self.first_failed = Some(job);
         }

@@ -17,7 +17,10 @@ const LARGEST_HEAD: usize = 64 << 10;
 /// Never returns. Dropping it closes every connection.
 pub async fn serve(mut listener: impl Listener, router: Router) {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(LARGEST_HEAD);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIME)
+        .max_header_size(LARGEST_HEAD)
+        .max_buf_size(LARGEST_HEAD);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {

@@ -120,8 +120,11 @@ fn until_closed(mut stream: TcpStream) -> String {
 }
 
 #[test]
-fn a_body_that_is_too_large_or_too_deep_is_refused() {
+fn a_request_that_is_too_large_or_too_deep_is_refused() {
     let rig = rig();
+    let mut status = [0; 12];
+    begin(&rig.address(), &format!("x: {}\r\n\r\n", "x".repeat(66_000))).read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 431");
     let declared = until_closed(begin(&rig.address(), "content-length: 8388609\r\n\r\n"));
     let chunk = format!("transfer-encoding: chunked\r\n\r\n800001\r\n{}", "x".repeat(0x80_0001));
     for response in [declared, until_closed(begin(&rig.address(), &chunk))] {

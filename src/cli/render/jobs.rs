@@ -46,7 +46,7 @@ impl Printer {
         match &self.style {
             Style::Json => writeln!(out, "{}", super::json(job))?,
             Style::Line => {
-                let (age, input) = (job.created_at.strftime("%m-%d %H:%M:%S"), clip(&text(&job.input), 60));
+                let (age, input) = (job.created_at.strftime("%m-%d %H:%M:%SZ"), clip(&text(&job.input), 60));
                 let why = why
                     .filter(|_| job.state != State::Queued)
                     .map(|why| format!("\n    {}", one_line(&clip(why, 600))));

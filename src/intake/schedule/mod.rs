@@ -131,8 +131,11 @@ impl Keeper<'_> {
                 }
                 Err(Refusal::Store(error)) => return Err(error),
                 Err(refusal) => {
-                    let text =
-                        format!("The run of schedule {name} that was due at {due:.0} could not start: {refusal}");
+                    let text = format!(
+                        "The run of schedule {name} that was due at {due:.0} could not start: {refusal}\n\
+                         It is skipped. Mend the cause, and make it up with `rienda submit {}`.",
+                        self.timetable.schedule.run
+                    );
                     let task = Some(self.timetable.schedule.run.clone());
                     alert = Some(Alert {
                         kind: AlertKind::ScheduleFailed,
