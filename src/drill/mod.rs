@@ -1,1 +1,163 @@
-//! Drills.
+//! Rehearses a config against simulated failures.
+//!
+//! Each task runs once with nothing wrong, which shows the requests that it makes. It then runs once
+//! for each thing that can go wrong with each of them. The actors, the store's SQL, the wires and the
+//! classifiers are the real ones. The clock, the providers and the tools are not.
+
+mod judge;
+mod props;
+mod providers;
+mod rehearsal;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod trouble;
+mod vendors;
+
+use std::collections::BTreeMap;
+
+use rienda_actors::definition::{Definition, Task};
+use rienda_actors::job::{Record, State};
+use serde::Serialize;
+use serde_json::Value;
+use strum::VariantArray;
+
+use self::props::Props;
+use self::rehearsal::{Rehearsal, Seen};
+use self::trouble::{ModelTrouble, ToolTrouble, Trouble};
+use crate::config::{Config, Disabled};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub trials: Vec<Trial>,
+    /// Why each task that was passed over could not be drilled.
+    pub skipped: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+/// One failure, at one step of one task.
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    pub task: String,
+    pub step: String,
+    /// The model or tool that failed.
+    pub target: String,
+    pub failure: &'static str,
+    pub expected: &'static str,
+    pub observed: String,
+    pub verdict: Verdict,
+    /// What is wrong, and what to change.
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Warn,
+    Harm,
+}
+
+impl Report {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.trials.iter().filter(|trial| trial.verdict == verdict).count()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Broken(#[from] anyhow::Error),
+}
+
+/// Drills every task, or only `task`. It runs runtimes of its own, so it must not be called on one.
+pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result<Report, Error> {
+    // Every failure here is on purpose, and a log of them would read like a real incident.
+    let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
+    let settings = config.settings(&Disabled { providers: BTreeMap::new(), tools: BTreeMap::new() });
+    if task.is_some_and(|task| !settings.tasks.contains_key(task)) {
+        let hint = crate::text::did_you_mean(task.unwrap_or_default(), settings.tasks.keys().map(String::as_str));
+        return Err(Error::Usage(format!("there is no such task; {hint}")));
+    }
+
+    let mut report = Report::default();
+    for (name, definition) in settings.tasks.iter().filter(|(name, _)| task.is_none_or(|task| task == *name)) {
+        if !matches!(definition.task, Task::Agent(_) | Task::Workflow(_)) {
+            report.skipped.insert(name.clone(), "it is a program, and a drill starts no process".into());
+            continue;
+        }
+        if let Some(Err(why)) = input.map(|input| definition.input_check().check(input)) {
+            return Err(Error::Usage(format!("{why}, and `{name}` needs it")));
+        }
+        let props = Props::new(definition, &settings, input);
+        drill(&Rehearsal::new(config, &settings, name, props), definition, &mut report)?;
+    }
+    if config.file.alerts.is_none() {
+        report.warnings.push("nobody would be told of a dead job, a held one or a halt; add [alerts]".into());
+    }
+    Ok(report)
+}
+
+fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Report) -> anyhow::Result<()> {
+    let (task, calm) = (rehearsal.task, rehearsal.run(None)?);
+    if calm.summary.state != State::Done {
+        let why = calm.summary.detail.message.unwrap_or_else(|| format!("it stays {}", calm.summary.state));
+        let hint = format!("If the made-up input is at fault, run `rienda drill {task} --input JSON`");
+        report.skipped.insert(task.to_owned(), format!("it does not finish even with no failure ({why}). {hint}"));
+        return Ok(());
+    }
+    for record in &calm.journal {
+        if let Record::Rejected { step, why } | Record::Skipped { step, why, .. } = record {
+            report.warnings.push(format!("step {step} of `{task}` was not drilled: {why}"));
+        }
+    }
+    for Spot { step, target, troubles } in spots(&calm) {
+        for trouble in troubles {
+            let seen = rehearsal.run(Some(&trouble))?;
+            let (verdict, advice) = judge::verdict(&trouble, &target, definition, &calm, &seen);
+            report.trials.push(Trial {
+                task: task.to_owned(),
+                step: step.clone(),
+                target: target.clone(),
+                failure: trouble.name(),
+                expected: trouble.expected(),
+                observed: judge::describe(&trouble, &calm, &seen),
+                verdict,
+                advice,
+            });
+        }
+    }
+    Ok(())
+}
+
+/// A request that a task makes, and what can go wrong with it.
+struct Spot {
+    step: String,
+    target: String,
+    troubles: Vec<Trouble>,
+}
+
+/// Every tool call, and each agent's last request, since by then it has effects that could repeat.
+fn spots(calm: &Seen) -> Vec<Spot> {
+    let (mut spots, mut requests) = (Vec::new(), 0);
+    for record in &calm.journal {
+        match record {
+            Record::Answered { step, model, answer, .. } => {
+                requests += 1;
+                if answer.calls.is_empty() {
+                    let troubles =
+                        ModelTrouble::VARIANTS.iter().map(|&kind| Trouble::Model { request: requests, kind });
+                    spots.push(Spot { step: step.clone(), target: model.to_string(), troubles: troubles.collect() });
+                }
+            }
+            Record::Planned { step, tool, call_id, .. } if calm.calls.contains_key(call_id) => {
+                let troubles = ToolTrouble::VARIANTS.iter().map(|&kind| Trouble::Tool { call: call_id.clone(), kind });
+                spots.push(Spot { step: step.clone(), target: tool.clone(), troubles: troubles.collect() });
+            }
+            _ => {}
+        }
+    }
+    spots
+}

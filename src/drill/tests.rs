@@ -1,0 +1,171 @@
+use std::path::Path;
+use std::time::Duration;
+
+use rienda_actors::fault::Class;
+use rienda_actors::time::Timestamp;
+use serde_json::json;
+
+use super::trouble::ModelTrouble::*;
+use super::*;
+use crate::models::Api;
+
+const PROVIDERS: &str = r#"
+[providers]
+openai = { api = "openai", api_key = "${UNSET_KEY}" }
+responses = { api = "openai-responses" }
+anthropic = { api = "anthropic" }
+gemini = { api = "gemini" }
+[alerts]
+command = ["false"]
+"#;
+
+fn drilled(config: &str) -> Report {
+    let config = Config::parse(Path::new("config.toml"), format!("{PROVIDERS}{config}")).unwrap();
+    let report = run(&config, None, None).unwrap();
+    assert!(report.skipped.is_empty() && report.warnings.is_empty(), "{:?} {:?}", report.skipped, report.warnings);
+    report
+}
+
+/// The failures that came to this verdict, each with its target.
+fn with(report: &Report, verdict: Verdict) -> Vec<String> {
+    let trials = report.trials.iter().filter(|trial| trial.verdict == verdict);
+    trials.map(|trial| format!("{}: {}", trial.target, trial.failure)).collect()
+}
+
+fn observed<'a>(report: &'a Report, target: &str, failure: &str) -> &'a str {
+    &report.trials.iter().find(|trial| trial.target == target && trial.failure == failure).unwrap().observed
+}
+
+#[test]
+fn each_vendors_errors_are_classified_as_the_drill_means_them() {
+    let meanings = [
+        (Class::Invalid, &[BadRequest, UnknownModel][..]),
+        (Class::Auth, &[BadKey]),
+        (Class::Quota, &[EmptyBalance, SpendCap]),
+        (Class::RateLimit, &[LimitWithWait, SilentLimit]),
+        (Class::DailyQuota, &[DailyQuota]),
+        (Class::Server, &[ServerError]),
+        (Class::Overloaded, &[Unavailable, Overloaded]),
+    ];
+    for api in [Api::Openai, Api::OpenaiResponses, Api::Anthropic, Api::Gemini] {
+        for (class, &trouble) in meanings.iter().flat_map(|(class, all)| all.iter().map(move |it| (*class, it))) {
+            let response = vendors::error(api, trouble, Duration::from_secs(10)).unwrap();
+            let fault = crate::models::read(api, &response, Timestamp::UNIX_EPOCH).answer.unwrap_err();
+            assert_eq!((fault.class, fault.lane_wide), (class, trouble == UnknownModel), "{api:?} {trouble:?}");
+            assert_eq!(fault.wait().is_some(), matches!(trouble, LimitWithWait | DailyQuota), "{api:?} {trouble:?}");
+        }
+    }
+}
+
+#[test]
+fn the_defaults_pass_on_every_api() {
+    let providers = ["openai", "responses", "anthropic", "gemini"];
+    let agents = providers.map(|it| format!("{it} = {{ model = '{it}/m', tools = ['look'] }}\n")).concat();
+    let report = drilled(&format!("[tools.look]\ncommand = ['false']\neffect = 'none'\n[agents]\n{agents}"));
+    assert_eq!((report.count(Verdict::Pass), report.trials.len()), (4 * 17, 4 * 17), "{report:#?}");
+    for model in providers.map(|provider| format!("{provider}/m")) {
+        assert_eq!(observed(&report, &model, "empty balance"), "dead (quota), 1 failure");
+        assert!(observed(&report, &model, "daily quota").starts_with("done 30m"));
+        assert!(observed(&report, &model, "hang").starts_with("done 1m"));
+    }
+}
+
+#[test]
+fn one_attempt_lets_passing_failures_kill_a_job() {
+    let report = drilled("[retry]\nattempts = 1\n[agents.a]\nmodel = 'openai/m'");
+    let failures =
+        ["429 with a wait", "429 with no wait", "500 server error", "503 unavailable", "529 overloaded", "hang"];
+    assert_eq!(with(&report, Verdict::Harm), failures.map(|failure| format!("openai/m: {failure}")));
+}
+
+#[test]
+fn a_fallback_saves_the_job_unless_it_shares_the_account_or_the_request_is_at_fault() {
+    let report = drilled(
+        "[agents]\na = { model = 'openai/m', fallback = ['anthropic/m'] }\n\
+         b = { model = 'gemini/m', fallback = ['gemini/other'] }",
+    );
+    assert_eq!(report.count(Verdict::Pass), report.trials.len(), "{report:#?}");
+    assert!(observed(&report, "openai/m", "spend cap").ends_with("fell back to anthropic/m"));
+    assert!(observed(&report, "openai/m", "400 bad request").starts_with("dead (invalid)"));
+    assert!(observed(&report, "gemini/m", "spend cap").starts_with("dead (quota), 2 failures"));
+}
+
+#[test]
+fn a_deadline_that_ends_a_wait_only_warns() {
+    let report = drilled("[agents.a]\nmodel = 'openai/m'\ndeadline = '5m'");
+    assert_eq!(with(&report, Verdict::Warn), ["openai/m: daily quota"]);
+    assert_eq!(report.count(Verdict::Harm), 0);
+}
+
+#[test]
+fn a_sound_workflow_passes_and_only_calls_with_no_check_warn() {
+    let report = drilled(
+        r#"
+        [tools]
+        reserve = { command = ["false"], effect = "idempotent" }
+        release = { command = ["false"] }
+        find = { command = ["false"], effect = "none" }
+        notify = { command = ["false"] }
+        [tools.charge]
+        command = ["false"]
+        parameters = { type = "object", properties = { id = { type = "string", pattern = "^ord_" } } }
+        approval = true
+        check = "find"
+        key = "{{ args.order.id }}"
+        [mcp.files]
+        command = ["false"]
+        effect = "none"
+        tools.write = { effect = "once", check = "find", key = "{{ args.path }}" }
+        [agents.triage]
+        model = "anthropic/m"
+        prompt = "{{ input.stock.shelf }}{% for line in input.lines %}{{ line.sku }}{% endfor %}"
+        tools = ["files.*"]
+        output_schema = { type = "object", properties = { code = { type = "string", pattern = "^X$" } } }
+        [workflows.order]
+        on_held = { tool = "notify", args = { text = "{{ job.message }}" } }
+        [[workflows.order.steps]]
+        name = "reserve"
+        tool = "reserve"
+        args = { cents = "{{ input.price + input.tax }}", first = "{{ input.lines[0].sku }}" }
+        undo = { tool = "release", args = { receipt = "{{ steps.reserve.receipt.id }}" } }
+        [[workflows.order.steps]]
+        name = "triage"
+        agent = "triage"
+        input = { stock = "{{ steps.reserve.stock }}", lines = "{{ input.lines }}" }
+        optional = true
+        [[workflows.order.steps]]
+        name = "charge"
+        tool = "charge"
+        args = { order = "{{ input.order }}" }
+        [[workflows.order.steps]]
+        name = "tell"
+        tool = "notify"
+        optional = true
+        "#,
+    );
+    assert_eq!(with(&report, Verdict::Harm), [""; 0]);
+    assert_eq!(with(&report, Verdict::Warn), ["notify: acts, times out", "notify: acts, then crash"]);
+    assert_eq!(observed(&report, "charge", "refusal"), "dead (tool), 1 send, 0 effects, undid reserve");
+    assert!(observed(&report, "charge", "acts, then crash").ends_with("1 send, 1 effect, settled by its check"));
+    assert!(observed(&report, "reserve", "acts, times out").ends_with("2 sends, 1 effect"));
+    assert!(observed(&report, "files.write", "acts, times out").ends_with("settled by its check"));
+    assert!(observed(&report, "files.any_other_tool", "acts, times out").ends_with("2 sends, 0 effects"));
+}
+
+#[test]
+fn an_effect_that_is_declared_as_none_repeats() {
+    let report = drilled(
+        "[tools]\npay = { command = ['false'], effect = 'none' }\nrefund = { command = ['false'] }\n\
+         [[workflows.w.steps]]\nname = 'pay'\ntool = 'pay'\nundo = { tool = 'refund' }",
+    );
+    assert_eq!(with(&report, Verdict::Harm), ["pay: acts, times out", "pay: acts, then crash"]);
+}
+
+#[test]
+fn a_task_that_no_made_up_input_suits_is_skipped_until_one_is_given() {
+    let source = format!("{PROVIDERS}[agents.a]\nmodel = 'openai/m'\nprompt = '{{{{ input.a[3].b.c }}}}'");
+    let config = Config::parse(Path::new("config.toml"), source).unwrap();
+    assert!(run(&config, None, None).unwrap().skipped["a"].contains("rienda drill a --input"));
+    let input = json!({"a": [0, 0, 0, {"b": {"c": 1}}]});
+    assert_eq!(run(&config, Some("a"), Some(&input)).unwrap().count(Verdict::Pass), 13);
+}

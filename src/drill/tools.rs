@@ -1,0 +1,100 @@
+//! Stands in for every tool, and counts what each call did at the other end.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::settings::{Effect, Settings};
+use rienda_actors::world::{Outcome, ToolCall, Tools};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, Notify};
+
+use super::props::Props;
+use super::trouble::ToolTrouble;
+
+pub struct Ledger {
+    pub settings: Arc<Settings>,
+    pub props: Arc<Props>,
+    /// With the id of the call that it befalls.
+    pub trouble: Option<(String, ToolTrouble)>,
+    pub crash: Arc<Notify>,
+    /// By call id. Checks and listings are left out.
+    pub calls: Mutex<BTreeMap<String, Account>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Account {
+    pub tool: String,
+    pub sends: u32,
+    pub effects: u32,
+    result: Option<Value>,
+}
+
+impl Ledger {
+    /// The truthful answer, if this call is a `check` asking after another.
+    async fn finding(&self, call: &ToolCall) -> Option<Value> {
+        let asked_after = call.args["call_id"].as_str()?;
+        let result = self.calls.lock().await.get(asked_after)?.result.clone();
+        Some(json!({"ran": result.is_some(), "result": result}))
+    }
+
+    /// What the call returned, if it ran.
+    pub async fn result(&self, call: &str) -> Option<Value> {
+        self.calls.lock().await.get(call)?.result.clone()
+    }
+
+    /// Takes the config's word for what a tool does, unless the config itself belies it.
+    fn effect(&self, call: &ToolCall) -> Effect {
+        let policy = self.settings.tool(&call.tool);
+        match policy.and_then(|policy| policy.effect).unwrap_or_default() {
+            Effect::None if self.props.step_of(call).is_some_and(|step| step.undo.is_some()) => Effect::Once,
+            effect => effect,
+        }
+    }
+
+    /// Returns what goes wrong with the call, and else its result.
+    async fn receive(&self, call: &ToolCall) -> Result<Value, ToolTrouble> {
+        let mut calls = self.calls.lock().await;
+        let account = calls.entry(call.id.clone()).or_default();
+        (account.tool, account.sends) = (call.tool.clone(), account.sends + 1);
+        let trouble = self.trouble.as_ref().filter(|(id, _)| *id == call.id).map(|(_, trouble)| *trouble);
+        let trouble = trouble.filter(|trouble| account.sends == 1 || *trouble == ToolTrouble::Refusal);
+        if let Some(trouble @ (ToolTrouble::Refusal | ToolTrouble::Unreachable)) = trouble {
+            return Err(trouble);
+        }
+        account.effects = match self.effect(call) {
+            Effect::None => 0,
+            Effect::Idempotent => 1,
+            Effect::Once => account.effects + 1,
+        };
+        let result = account.result.insert(self.props.result(call)).clone();
+        trouble.map_or(Ok(result), Err)
+    }
+}
+
+#[async_trait]
+impl Tools for Ledger {
+    async fn call(&self, call: ToolCall) -> Outcome {
+        if let Some(server) = call.tool.strip_suffix(".*") {
+            return Outcome::Done(self.props.listing(server, &self.settings));
+        }
+        if let Some(finding) = self.finding(&call).await {
+            return Outcome::Done(finding);
+        }
+        match self.receive(&call).await {
+            Ok(result) => Outcome::Done(result),
+            Err(ToolTrouble::Refusal) => Outcome::Refused(Fault::new(Class::Invalid, "the tool said no")),
+            Err(ToolTrouble::Unreachable) => Outcome::NotRun(Fault::new(Class::Network, "connection refused")),
+            Err(ToolTrouble::TimeoutAfterActing) => {
+                let timeout = self.settings.tool(&call.tool).map(|policy| policy.timeout).unwrap_or_default();
+                tokio::time::sleep(timeout).await;
+                Outcome::Unknown(crate::http::timed_out(timeout))
+            }
+            Err(ToolTrouble::CrashAfterActing) => {
+                self.crash.notify_one();
+                std::future::pending().await
+            }
+        }
+    }
+}
