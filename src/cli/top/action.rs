@@ -1,0 +1,128 @@
+//! What an operator can do from `top`, and the question that comes before it.
+
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{Command, JobId, Record, State};
+use rienda_actors::json::clip;
+use rienda_actors::lane::{LaneState, LaneStatus};
+
+use crate::server::view::Job;
+
+/// Of a call's arguments in a question. The job's story has them whole.
+const GLIMPSE: usize = 240;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Approve,
+    Reject,
+    Ran,
+    NotRun,
+    Fail,
+    Retry,
+    Pause,
+    Resume,
+}
+
+/// It is fixed when the question is put, so that a yes means what was on the screen.
+#[derive(Debug)]
+pub struct Action {
+    pub question: String,
+    pub request: Request,
+    /// What to say once the daemon has taken it.
+    pub done: String,
+}
+
+#[derive(Debug)]
+pub enum Request {
+    Job(JobId, Command),
+    Pause(String),
+    Resume(String),
+}
+
+impl Verb {
+    /// Its key, and the words for it.
+    pub fn binding(self) -> (char, &'static str) {
+        match self {
+            Self::Approve => ('a', "approve"),
+            Self::Reject => ('x', "reject"),
+            Self::Ran => ('1', "it ran"),
+            Self::NotRun => ('2', "did not run"),
+            Self::Fail => ('3', "fail it"),
+            Self::Retry => ('r', "retry"),
+            Self::Pause => ('p', "pause"),
+            Self::Resume => ('r', "resume"),
+        }
+    }
+
+    pub fn for_job(job: &Job) -> &'static [Self] {
+        match (job.state, job.reason) {
+            (State::Held, Some(Reason::Approval)) => &[Self::Approve, Self::Reject],
+            (State::Held, Some(Reason::InDoubt)) => &[Self::Ran, Self::NotRun, Self::Fail],
+            (State::Dead, _) => &[Self::Retry],
+            _ => &[],
+        }
+    }
+
+    pub fn for_lane(lane: &LaneStatus) -> &'static [Self] {
+        match lane.state {
+            LaneState::Disabled => &[],
+            LaneState::Paused => &[Self::Resume],
+            LaneState::Ready | LaneState::Limited => &[Self::Pause],
+            _ => &[Self::Pause, Self::Resume],
+        }
+    }
+
+    /// `None` if it does not apply to the job as it is now. The job must have its journal.
+    pub fn on_job(self, job: &Job) -> Option<Action> {
+        let (id, call) = (&job.id, held_call(job));
+        let call_id = || call.as_ref().map(|(id, _)| Some(id.clone()));
+        let (command, question, done) = match self {
+            _ if !Self::for_job(job).contains(&self) => return None,
+            Self::Approve => (Command::Approve { call: call_id()? }, "Approve this call? It will be sent.", "approved"),
+            Self::Reject => (Command::Reject { call: call_id()?, why: None }, "Reject this call?", "rejected"),
+            Self::Ran => {
+                (Command::Ran { call: call_id()?, result: None }, "Did this call run? The job goes on.", "resolved")
+            }
+            Self::NotRun => (
+                Command::NotRun { call: call_id()? },
+                "Send this call again? If it did run, its effect happens twice.",
+                "resolved",
+            ),
+            Self::Fail => (Command::Fail { call: call_id()? }, "Fail this step, and not send it again?", "resolved"),
+            Self::Retry => (
+                Command::Retry { model: None },
+                "Retry this job? It resumes at the step that failed, and runs undone steps again.",
+                "retried",
+            ),
+            Self::Pause | Self::Resume => return None,
+        };
+        let subject =
+            call.map_or_else(|| format!("job {id} ({})", job.task), |(id, call)| format!("{call}\ncall id {id}"));
+        let (question, done) = (format!("{question}\n\n{subject}"), format!("Job {id} is {done}."));
+        Some(Action { question, request: Request::Job(id.clone(), command), done })
+    }
+
+    pub fn on_lane(self, lane: &LaneStatus) -> Option<Action> {
+        let provider = lane.provider.clone();
+        let whom = if lane.is_tool() { "all tools".into() } else { format!("every model of {provider}") };
+        let (question, request, done) = match self {
+            Self::Pause => {
+                (format!("Pause {whom}? Jobs wait, or use their fallback."), Request::Pause(provider), "Paused")
+            }
+            Self::Resume => (format!("Resume {whom}? This also lifts a halt."), Request::Resume(provider), "Resumed"),
+            _ => return None,
+        };
+        Some(Action { question, request, done: format!("{done} {whom}.") })
+    }
+}
+
+/// The id of the call that holds the job, and the call in words.
+fn held_call(job: &Job) -> Option<(String, String)> {
+    let records = job.journal.as_ref().filter(|_| job.state == State::Held)?.iter().rev().map(|entry| &entry.record);
+    let hold = records.clone().find_map(|record| if let Record::Held(hold) = record { Some(hold) } else { None })?;
+    records.into_iter().find_map(|record| match record {
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
+            Some((call_id.clone(), format!("{tool} {}", clip(&args.to_string(), GLIMPSE))))
+        }
+        _ => None,
+    })
+}
