@@ -38,7 +38,7 @@ pub fn verdict(
     } else if seen.summary.state != State::Done {
         harm(format!("a failure that passes cost the job; {more_attempts}"))
     } else if doubt(seen).is_some() || skips(seen).any(|(_, in_doubt)| in_doubt) {
-        warn(format!("only a person can say whether {target} ran; give it a `check`, or let it retry as idempotent"))
+        warn(format!("only a person can say whether {target} ran; give it a `check` that can"))
     } else if skips(seen).count() > skips(calm).count() {
         warn(format!("a failure that passes cost an optional step; {more_attempts}"))
     } else {

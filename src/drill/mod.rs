@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 use rienda_actors::definition::{Definition, Task};
 use rienda_actors::job::{Record, State};
+use rienda_actors::time::{DAY, MINUTE};
 use serde::Serialize;
 use serde_json::Value;
 use strum::VariantArray;
@@ -101,7 +102,7 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
 }
 
 fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Report) -> anyhow::Result<()> {
-    let (task, calm) = (rehearsal.task, rehearsal.run(None)?);
+    let (task, calm) = (rehearsal.task, rehearsal.run(None, DAY)?);
     if calm.summary.state != State::Done {
         let why = calm.summary.detail.message.unwrap_or_else(|| format!("it stays {}", calm.summary.state));
         let hint = format!("If the made-up input is at fault, run `rienda drill {task} --input JSON`");
@@ -115,7 +116,9 @@ fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Report) ->
     }
     for Spot { step, target, troubles } in spots(&calm) {
         for trouble in troubles {
-            let seen = rehearsal.run(Some(&trouble))?;
+            // A later step may wait behind the halt for ever, which is as it should be.
+            let patience = calm.took + if trouble.is_permanent() { MINUTE * 5 } else { DAY };
+            let seen = rehearsal.run(Some(&trouble), patience)?;
             let (verdict, advice) = judge::verdict(&trouble, &target, definition, &calm, &seen);
             report.trials.push(Trial {
                 task: task.to_owned(),

@@ -12,7 +12,7 @@ use rienda_actors::fault::Reason;
 use rienda_actors::job::{Command, Entry, JobId, Record, State, Summary};
 use rienda_actors::settings::Settings;
 use rienda_actors::store::NewJob;
-use rienda_actors::time::{DAY, MINUTE, Timestamp, between};
+use rienda_actors::time::{MINUTE, Timestamp, between};
 use rienda_actors::world::{Clock, Setup, World};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -27,8 +27,6 @@ use crate::store::Sqlite;
 
 /// Google's day ends 31 minutes later, just after the drill's daily quota is back.
 const START: Timestamp = Timestamp::constant(1_768_462_140, 0);
-/// When a job that still waits is given up on.
-const PATIENCE: Duration = DAY;
 /// From a crash to the next daemon.
 const DOWNTIME: Duration = Duration::from_secs(2);
 
@@ -60,13 +58,15 @@ impl<'a> Rehearsal<'a> {
         Self { task, config, settings: Arc::new(settings.clone()), props: Arc::new(props) }
     }
 
-    /// Every run has the same job id, and so the same call ids.
-    pub fn run(&self, trouble: Option<&Trouble>) -> anyhow::Result<Seen> {
+    /// Every run has the same job id, and so the same call ids. It stops after `patience`, finished or not.
+    pub fn run(&self, trouble: Option<&Trouble>, patience: Duration) -> anyhow::Result<Seen> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
-        runtime.block_on(self.perform(trouble.cloned())).with_context(|| format!("cannot drill `{}`", self.task))
+        runtime
+            .block_on(self.perform(trouble.cloned(), patience))
+            .with_context(|| format!("cannot drill `{}`", self.task))
     }
 
-    async fn perform(&self, trouble: Option<Trouble>) -> anyhow::Result<Seen> {
+    async fn perform(&self, trouble: Option<Trouble>, patience: Duration) -> anyhow::Result<Seen> {
         let (of_model, of_tool) = match trouble {
             Some(Trouble::Model { request, kind }) => (Some((request, kind)), None),
             Some(Trouble::Tool { call, kind }) => (None, Some((call, kind))),
@@ -88,7 +88,7 @@ impl<'a> Rehearsal<'a> {
             tokio::select! {
                 biased;
                 () = crash.notified() => {}
-                seen = attend(&engine, &id, &ledger) => return seen,
+                seen = attend(&engine, &id, &ledger, patience) => return seen,
             }
             engine.kill();
             engine.ended().await;
@@ -107,14 +107,14 @@ impl<'a> Rehearsal<'a> {
 }
 
 /// Plays an operator who approves every call and tells the truth about each doubt, until the job ends.
-async fn attend(engine: &Engine, id: &JobId, ledger: &Ledger) -> anyhow::Result<Seen> {
+async fn attend(engine: &Engine, id: &JobId, ledger: &Ledger, patience: Duration) -> anyhow::Result<Seen> {
     let mut events = engine.events();
     loop {
         let stored = engine.store().load(id).await?.context("its job is gone")?;
         let (summary, took) = (stored.row.summary, between(START, engine.now()));
         let journal = stored.journal.iter().map(|entry| serde_json::from_str(entry).map(|entry: Entry| entry.record));
         let journal: Vec<_> = journal.collect::<Result<_, _>>()?;
-        if summary.state.is_finished() || took > PATIENCE {
+        if summary.state.is_finished() || took > patience {
             return Ok(Seen { summary, journal, calls: ledger.calls.lock().await.clone(), took });
         }
         if summary.state == State::Held {

@@ -98,6 +98,16 @@ fn a_deadline_that_ends_a_wait_only_warns() {
 }
 
 #[test]
+fn a_job_that_waits_behind_a_halt_does_no_harm() {
+    let report = drilled(
+        "[agents.a]\nmodel = 'openai/m'\n[workflows.w]\n\
+         steps = [{ name = 'one', agent = 'a', optional = true }, { name = 'two', agent = 'a' }]",
+    );
+    assert_eq!(report.count(Verdict::Pass), report.trials.len(), "{report:#?}");
+    assert!(report.trials.iter().any(|trial| trial.observed.starts_with("queued (auth)")));
+}
+
+#[test]
 fn a_sound_workflow_passes_and_only_calls_with_no_check_warn() {
     let report = drilled(
         r#"
