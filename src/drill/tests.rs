@@ -172,6 +172,13 @@ fn an_effect_that_is_declared_as_none_repeats() {
 }
 
 #[test]
+fn a_program_is_skipped_and_says_so() {
+    let config = Config::parse(Path::new("config.toml"), "[programs.own]\ncommand = ['false']".into()).unwrap();
+    let report = run(&config, None, None).unwrap();
+    assert!(report.trials.is_empty() && report.skipped["own"].contains("program"));
+}
+
+#[test]
 fn a_task_that_no_made_up_input_suits_is_skipped_until_one_is_given() {
     let source = format!("{PROVIDERS}[agents.a]\nmodel = 'openai/m'\nprompt = '{{{{ input.a[3].b.c }}}}'");
     let config = Config::parse(Path::new("config.toml"), source).unwrap();

@@ -18,6 +18,7 @@ pub enum Verb {
     NotRun,
     Fail,
     Retry,
+    Release,
     Pause,
     Resume,
 }
@@ -48,6 +49,7 @@ impl Verb {
             Self::NotRun => ('2', "did not run"),
             Self::Fail => ('3', "fail it"),
             Self::Retry => ('r', "retry"),
+            Self::Release => ('r', "release"),
             Self::Pause => ('p', "pause"),
             Self::Resume => ('r', "resume"),
         }
@@ -57,6 +59,7 @@ impl Verb {
         match (job.state, job.reason) {
             (State::Held, Some(Reason::Approval)) => &[Self::Approve, Self::Reject],
             (State::Held, Some(Reason::InDoubt)) => &[Self::Ran, Self::NotRun, Self::Fail],
+            (State::Held, Some(Reason::Restored | Reason::Diverged)) => &[Self::Release],
             (State::Dead, _) => &[Self::Retry],
             _ => &[],
         }
@@ -73,7 +76,7 @@ impl Verb {
 
     /// `None` if it does not apply to the job as it is now. The job must have its journal.
     pub fn on_job(self, job: &Job) -> Option<Action> {
-        let (id, call) = (&job.id, held_call(job));
+        let (id, call) = (&job.id, held_call(job).filter(|_| self != Self::Release));
         let call_id = || call.as_ref().map(|(id, _)| Some(id.clone()));
         let (command, question, done) = match self {
             _ if !Self::for_job(job).contains(&self) => return None,
@@ -93,6 +96,9 @@ impl Verb {
                 "Retry this job? It resumes at the step that failed, and runs undone steps again.",
                 "retried",
             ),
+            Self::Release => {
+                (Command::Release, "Let this job go on? It may repeat an effect that it has had.", "released")
+            }
             Self::Pause | Self::Resume => return None,
         };
         let subject =

@@ -28,7 +28,7 @@ fn lane(provider: &str, state: &str, message: Option<&str>) -> Value {
 fn status(backlog: u64, done: u64) -> Status {
     let lanes = [lane("fine", "ready", None), lane("broke", "halted", Some("Add credit, then resume it."))];
     let jobs = json!({"queued": backlog - 5, "running": 5, "held": 2, "done": done, "dead": 1, "cancelled": 0});
-    let status = json!({"version": "1", "pid": 1, "started_at": START, "jobs": jobs, "lanes": lanes, "tools": [], "schedules": []});
+    let status = json!({"version": "1", "pid": 1, "draining": false, "started_at": START, "jobs": jobs, "lanes": lanes, "tools": [], "schedules": []});
     from_value(status).unwrap()
 }
 
@@ -122,6 +122,13 @@ fn everything_fits_80_by_24_with_the_stalled_lane_first() {
 }
 
 #[test]
+fn a_draining_daemon_says_why_nothing_starts() {
+    let mut app = app(vec![]);
+    app.status.draining = true;
+    assert_shows(&app, &["no job starts until `rienda drain --undo`"]);
+}
+
+#[test]
 fn without_colour_no_cell_has_any() {
     let is_plain = |buffer: Buffer| buffer.content.iter().all(|it| (it.fg, it.bg) == (Color::Reset, Color::Reset));
     let app = app(vec![held("a")]);
@@ -161,13 +168,14 @@ fn each_action_on_a_job_asks_first_and_names_the_call() {
         ("held", "in_doubt", '1', json!({"do": "ran", "call": "call-1", "result": null})),
         ("held", "in_doubt", '2', json!({"do": "not_run", "call": "call-1"})),
         ("held", "in_doubt", '3', json!({"do": "fail", "call": "call-1"})),
+        ("held", "restored", 'r', json!({"do": "release"})),
         ("dead", "tool", 'r', json!({"do": "retry", "model": null})),
     ] {
         let job = || job("a", state, reason, "call-1");
         let mut app = app(vec![job()]);
         assert!(press(&mut app, &[Char(key), Char('y')]).is_none(), "a yes that comes before its question is none");
         refresh(&mut app, vec![job()], Some(job()));
-        assert_shows(&app, &["Confirm", if state == "held" { "│ call id call-1" } else { "│ job a (support)" }]);
+        assert_shows(&app, &["Confirm", if key != 'r' { "│ call id call-1" } else { "│ job a (support)" }]);
         assert_eq!(sent(press(&mut app, &[Char('y')])), json!(["a", command]));
         assert!(press(&mut app, &[Char('y')]).is_none());
         assert!(press(&mut app, &[Char(key), Enter, Char('y')]).is_none(), "any other key is a no");
