@@ -11,6 +11,8 @@ use super::status::{LimitStatus, Source};
 use crate::conversation::Usage;
 use crate::time::Timestamp;
 
+const SHOWN_OVER: f64 = 5.0;
+
 /// What was set aside for one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
@@ -25,6 +27,8 @@ pub struct Reservation {
 pub struct Pace {
     meters: [Meter; 4],
     ramp: Option<Ramp>,
+    /// Requests per second, averaged over [`SHOWN_OVER`] seconds.
+    pub shown_rate: f64,
     pub search: Search,
     pub estimator: Estimator,
 }
@@ -34,6 +38,7 @@ impl Pace {
         Self {
             meters: Unit::ALL.map(Meter::new),
             ramp: None,
+            shown_rate: 0.0,
             search: Search::default(),
             estimator: Estimator::default(),
         }
@@ -57,6 +62,7 @@ impl Pace {
         self.meters.iter_mut().for_each(|meter| meter.elapse(seconds, self.estimator.typical));
         self.ramp.iter_mut().for_each(|ramp| ramp.elapse(seconds));
         self.search.elapse(seconds);
+        self.shown_rate *= (-seconds / SHOWN_OVER).exp();
     }
 
     /// The seconds until the next request may go and the limit that says so, unless it may go now.
@@ -89,6 +95,7 @@ impl Pace {
         self.estimator.typical = estimate;
         self.ramp.iter_mut().for_each(|ramp| ramp.take(estimate.total() as f64));
         self.search.sent();
+        self.shown_rate += 1.0 / SHOWN_OVER;
         let totals = self.meters.each_mut().map(|meter| meter.charge(meter.unit.of(estimate)));
         Reservation { estimate, size, at, totals }
     }

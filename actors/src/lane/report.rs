@@ -131,7 +131,7 @@ impl<W> Lane<W> {
             waits_for: waits_for.filter(|_| !self.line.is_empty()).map(str::to_owned),
             in_flight: self.in_flight,
             waiting: self.line.len(),
-            rpm: per_minute(self.pace.search.pace()),
+            rpm: per_minute(self.pace.shown_rate),
             ramp_rpm: self.pace.ramp_rate().map(per_minute),
             limits: self.limits(),
         }

@@ -3,7 +3,8 @@
 use super::bucket::Bucket;
 
 /// Seconds without a 429 in which the found rate doubles. It grows ever faster, and is forgotten
-/// after four times as long, so recovery is bounded however deep the slowdown was.
+/// after four times as long, so recovery is bounded however deep the slowdown was. A slow lane takes
+/// up to three times this, since each refusal is a larger share of its few requests.
 const RECOVERY: f64 = 40.0;
 
 /// The provider's bucket is empty at each 429. What it took between two of them, over the time
@@ -29,6 +30,10 @@ struct Episode {
 }
 
 impl Episode {
+    fn recovery(self) -> f64 {
+        self.rate.map_or(RECOVERY, |rate| (20.0 / rate).clamp(RECOVERY, RECOVERY * 3.0))
+    }
+
     fn active(self) -> f64 {
         (self.age - self.pause).max(0.0)
     }
@@ -40,7 +45,7 @@ impl Search {
         let episode = self.episode?;
         // Growth by request keeps rare 429s that have nothing to do with our rate from adding up.
         let earned = 1.0 + 0.0025 * self.taken.clamp(0.0, 40.0);
-        Some(episode.rate? * earned * (episode.active() / RECOVERY).powi(2).exp2())
+        Some(episode.rate? * earned * (episode.active() / episode.recovery()).powi(2).exp2())
     }
 
     /// Requests per second that were sent just now.
@@ -58,7 +63,7 @@ impl Search {
         }
         self.pace *= (-seconds).exp();
         let older = self.episode.map(|episode| Episode { age: episode.age + seconds, ..episode });
-        self.episode = older.filter(|episode| episode.active() < RECOVERY * 4.0);
+        self.episode = older.filter(|episode| episode.active() < episode.recovery() * 4.0);
     }
 
     pub fn seconds_to_wait(&self) -> f64 {

@@ -86,6 +86,8 @@ impl<W> Lane<W> {
         let reserved = grant.reserved;
         let used = match report {
             Report::Unused => None,
+            // The probes of a halted lane must not use up its day.
+            Report::Failed { fault, .. } if fault.halts() => None,
             Report::Served { usage: Some(usage), .. } => {
                 self.pace.estimator.learn(reserved.size, *usage);
                 Some(*usage)

@@ -106,7 +106,7 @@ pub struct LaneStatus {
     pub waits_for: Option<String>,
     pub in_flight: u64,
     pub waiting: usize,
-    /// Requests per minute sent just now.
+    /// Requests per minute sent over the last few seconds.
     pub rpm: f64,
     /// What the ramp allows, while that is less than the limits do.
     pub ramp_rpm: Option<f64>,
