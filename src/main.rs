@@ -11,6 +11,8 @@ mod models;
 mod observe;
 mod programs;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod text;
 mod tools;

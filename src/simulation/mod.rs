@@ -1,0 +1,72 @@
+//! The real supervisor, actors, lanes and store, on a paused clock in a world made from a seed.
+//! `docs/testing.md` says how to run more seeds, or one again.
+
+mod audit;
+mod operator;
+mod outside;
+mod run;
+mod store;
+mod workload;
+
+use self::run::{Scenario, run};
+use self::store::Boundary;
+use self::workload::Workload;
+
+/// Seeds that once found a bug.
+const KEPT: &[u64] = &[49, 72, 84];
+
+fn chaos(seed: u64) -> Result<String, String> {
+    run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {
+        format!(
+            "seed {seed}: {why}\nTo replay it: SEEDS={seed}..{} cargo test --bin rienda the_promises_hold",
+            seed + 1
+        )
+    })
+}
+
+#[test]
+fn the_promises_hold_whatever_goes_wrong() {
+    let chosen = std::env::var("SEEDS").ok().map(|range| {
+        let (from, to) = range.split_once("..").expect("SEEDS is a range, such as 0..1000");
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    let seeds: Vec<u64> = chosen.map_or_else(|| (0..40).chain(KEPT.iter().copied()).collect(), Iterator::collect);
+    let failures: Vec<_> = seeds.into_iter().filter_map(|seed| chaos(seed).err()).take(5).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 1000..1010 {
+        assert_eq!(chaos(seed), chaos(seed));
+    }
+    assert_ne!(chaos(1000), chaos(1001));
+}
+
+/// Crashes before and after each of the job's commits in turn. The audit counts effects outside.
+fn crash_at_every_boundary(task: &'static str, is_declined: bool, expected: &[&str]) {
+    for has_checks in [false, true] {
+        let scenario = |crash| Scenario::calm(Workload::single(task, is_declined, has_checks), crash);
+        let commits = run(scenario(None)).unwrap().commits;
+        assert!(commits > expected.len(), "only {commits} commits were seen");
+        for boundary in (0..commits).flat_map(|commit| [Boundary::Before(commit), Boundary::After(commit)]) {
+            let story = run(scenario(Some(boundary))).unwrap_or_else(|why| panic!("{boundary:?}: {why}"));
+            assert_eq!(
+                (story.crashes, story.effects),
+                (1, expected.iter().map(|&it| it.to_owned()).collect()),
+                "{boundary:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_agent_that_crashes_at_any_boundary_has_each_effect_once() {
+    crash_at_every_boundary("helper", false, &["mail", "upsert", "mail"]);
+}
+
+#[test]
+fn a_failing_workflow_that_crashes_at_any_boundary_undoes_every_finished_step() {
+    let forward = ["create", "reserve", "mail", "upsert", "mail", "book"];
+    crash_at_every_boundary("order", true, &[&forward[..], &["unbook", "unreserve", "uncreate"]].concat());
+}

@@ -1,0 +1,147 @@
+//! Whoever submits the jobs, and a person who tells the truth and has no sense of timing.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rienda_actors::Engine;
+use rienda_actors::job::{Command, Entry, JobId, Record, State};
+use rienda_actors::store::{Store, Stored};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::outside::{Outside, Seen};
+use crate::intake::{Order, new_job};
+use crate::store::Sqlite;
+
+/// It outlives each daemon, and takes up where it was cut off.
+pub struct Operator {
+    pub outside: Arc<Outside>,
+    pub store: Arc<Sqlite>,
+    /// The jobs that were acknowledged, by number.
+    pub accepted: Mutex<Vec<JobId>>,
+}
+
+pub fn journal(job: &Stored) -> Vec<Entry> {
+    job.journal.iter().map(|entry| serde_json::from_str(entry).unwrap()).collect()
+}
+
+impl Operator {
+    /// Returns once every job has been accepted, the faults have stopped, and all are finished.
+    pub async fn work(&self, engine: &Engine) {
+        tokio::join!(self.submit_all(engine), self.meddle(engine));
+        self.tidy_up(engine).await;
+    }
+
+    async fn submit_all(&self, engine: &Engine) {
+        loop {
+            let number = self.accepted.lock().unwrap().len();
+            let Some(job) = self.outside.workload.jobs.get(number) else { return };
+            self.outside.pause_up_to(1500).await;
+            let new = new_job(engine.new_id(), &job.input(number), Some(format!("key-{number}")), job.thread.clone())
+                .unwrap();
+            let order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
+            if let Ok((ids, _)) = order.submit(engine, vec![new]).await {
+                self.accepted.lock().unwrap().extend(ids);
+            }
+        }
+    }
+
+    async fn meddle(&self, engine: &Engine) {
+        while self.outside.state().trouble > 0.0 {
+            self.outside.pause_up_to(1500).await;
+            let accepted: Vec<_> = self.accepted.lock().unwrap().iter().cloned().enumerate().collect();
+            let (whim, chosen) = {
+                let mut state = self.outside.state();
+                (state.rng.random_range(0..100), accepted.choose(&mut state.rng).cloned())
+            };
+            let Some((job, id)) = chosen else { continue };
+            let command = match whim {
+                0..3 => Command::Cancel,
+                3..25 => Command::Retry { model: None },
+                25 => Command::Discard,
+                26 => Command::Reject { call: None, why: None },
+                27..32 => {
+                    engine.set_paused("p", whim == 27).await;
+                    continue;
+                }
+                32 => {
+                    self.set_clock();
+                    continue;
+                }
+                _ => {
+                    self.settle_hold(engine, &id).await;
+                    continue;
+                }
+            };
+            if engine.command(&id, &command).await.is_ok() && matches!(command, Command::Cancel) {
+                self.outside.state().seen.push(Seen::Cancelled { job });
+            }
+        }
+    }
+
+    fn set_clock(&self) {
+        let mut state = self.outside.state();
+        let jump = SignedDuration::from_secs(state.rng.random_range(-600..3600));
+        // As when a host wakes from sleep: the time has really passed for everyone else.
+        state.land(|_| jump.is_positive());
+        state.clock_error += jump;
+        state.seen.push(Seen::Upset);
+    }
+
+    /// Looks at the other end before it gives a verdict, as the alert says to.
+    async fn settle_hold(&self, engine: &Engine, id: &JobId) {
+        let journal = journal(&self.store.load(id).await.unwrap().unwrap());
+        let mut commands = vec![Command::Approve { call: None }];
+        for (index, entry) in journal.iter().enumerate() {
+            let Record::Planned { step, call_id, .. } = &entry.record else { continue };
+            let last = journal[index..].iter().rev().find(|later| {
+                matches!(&later.record, Record::Sent { step: it, .. } | Record::Returned { step: it, .. } | Record::Resolved { step: it, .. } if it == step)
+            });
+            let is_told = journal[index..].iter().any(|later| match &later.record {
+                Record::Held(hold) => hold.step == *step,
+                Record::Skipped { step: it, .. } => it == step,
+                _ => false,
+            });
+            let mut state = self.outside.state();
+            if is_told
+                && last.is_some_and(|last| matches!(last.record, Record::Sent { .. }))
+                && !state.is_landing(call_id)
+            {
+                let call = Some(call_id.clone());
+                commands = vec![match state.has_had_effect(call_id) {
+                    true => Command::Ran { call, result: Some(json!({"receipt": call_id})) },
+                    false if state.happens(0.3) => Command::Fail { call },
+                    false => Command::NotRun { call },
+                }];
+            }
+        }
+        // Only what is held stays as it was seen until the verdict arrives.
+        if self.store.load(id).await.unwrap().unwrap().row.summary.state == State::Held {
+            commands.push(Command::Approve { call: None });
+            for command in commands {
+                drop(engine.command(id, &command).await);
+            }
+        }
+    }
+
+    async fn tidy_up(&self, engine: &Engine) {
+        // Only a pause needs lifting: halts and breakers must end by their own probes.
+        if engine.lanes().await.iter().any(|lane| lane.state == rienda_actors::lane::LaneState::Paused) {
+            engine.set_paused("p", false).await;
+        }
+        let accepted = self.accepted.lock().unwrap().clone();
+        for round in 1.. {
+            let counts = self.store.counts(None).await.unwrap();
+            if counts.iter().all(|(state, jobs)| state.is_finished() || *jobs == 0) {
+                return;
+            }
+            for id in accepted.iter().filter(|_| counts[&State::Held] > 0) {
+                self.settle_hold(engine, id).await;
+            }
+            sleep(Duration::from_secs(round).min(Duration::from_secs(120))).await;
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! The models, the tools and the clock: what goes wrong in them, and a record of all that they saw.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::SignedDuration;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::lane::LaneId;
+use rienda_actors::time::Timestamp;
+use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::store::Boundary;
+use super::workload::{IDEMPOTENT, TOOL_TIMEOUT_MS, Workload};
+
+/// In the order in which it happened.
+#[derive(Clone, Debug)]
+pub enum Seen {
+    /// `in_flight` counts those of the same daemon to the same provider, this one included.
+    Asked {
+        job: usize,
+        provider: String,
+        at: Duration,
+        in_flight: u32,
+    },
+    Called {
+        job: usize,
+        tool: String,
+    },
+    Effect {
+        job: usize,
+        tool: String,
+        call_id: String,
+        args: Arc<Value>,
+    },
+    /// A lane lost its memory, or its sense of time.
+    Upset,
+    Finished {
+        job: usize,
+    },
+    Cancelled {
+        job: usize,
+    },
+}
+
+pub struct State {
+    pub rng: StdRng,
+    /// Scales the chance of every fault. Zero once the faults have stopped.
+    pub trouble: f64,
+    pub seen: Vec<Seen>,
+    /// Calls that were sent, and whose effects are still on their way.
+    landing: Vec<ToolCall>,
+    /// The daemon that is alive. Those before it can do nothing more.
+    pub daemon: usize,
+    in_flight: u32,
+    pub provider_tasks: BTreeSet<String>,
+    pub clock_error: SignedDuration,
+    pub store_down_until: Instant,
+    pub commits: usize,
+    pub crash_at: Option<Boundary>,
+}
+
+pub struct Outside {
+    pub workload: Workload,
+    pub began: Instant,
+    pub crashed: Notify,
+    state: Mutex<State>,
+}
+
+impl State {
+    pub fn happens(&mut self, chance: f64) -> bool {
+        self.trouble > 0.0 && self.rng.random_bool((chance * self.trouble).min(1.0))
+    }
+
+    pub fn has_had_effect(&self, call: &str) -> bool {
+        self.seen.iter().any(|seen| matches!(seen, Seen::Effect { call_id, .. } if call_id == call))
+    }
+
+    pub fn is_landing(&self, call_id: &str) -> bool {
+        self.landing.iter().any(|call| call.id == call_id)
+    }
+
+    /// Gives the chosen calls that are on their way their effects.
+    pub fn land(&mut self, chosen: impl Fn(&ToolCall) -> bool) {
+        for call in self.landing.extract_if(.., |call| chosen(call)).collect::<Vec<_>>() {
+            if !(IDEMPOTENT.contains(&&*call.tool) && self.has_had_effect(&call.id)) {
+                self.seen.push(Seen::Effect {
+                    job: number(&call.job.input),
+                    tool: call.tool,
+                    call_id: call.id,
+                    args: call.args,
+                });
+            }
+        }
+    }
+}
+
+pub fn number(input: &Value) -> usize {
+    input["n"].as_u64().unwrap() as usize
+}
+
+/// Without the panic hook, which would print each one.
+fn panic_quietly() -> ! {
+    std::panic::resume_unwind(Box::new("a planted panic"))
+}
+
+impl Outside {
+    pub fn new(workload: Workload, rng: StdRng, trouble: f64, crash_at: Option<Boundary>) -> Arc<Self> {
+        let state = State {
+            rng,
+            trouble,
+            seen: Vec::new(),
+            landing: Vec::new(),
+            daemon: 0,
+            in_flight: 0,
+            provider_tasks: BTreeSet::new(),
+            clock_error: SignedDuration::ZERO,
+            store_down_until: Instant::now(),
+            commits: 0,
+            crash_at,
+        };
+        Arc::new(Self { workload, began: Instant::now(), crashed: Notify::new(), state: Mutex::new(state) })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn crash(&self) {
+        let mut state = self.state();
+        (state.daemon, state.in_flight) = (state.daemon + 1, 0);
+        state.provider_tasks.clear();
+        state.seen.push(Seen::Upset);
+        self.crashed.notify_one();
+    }
+
+    pub async fn pause_up_to(&self, millis: u64) {
+        let pause = self.state().rng.random_range(0..=millis);
+        sleep(Duration::from_millis(pause)).await;
+    }
+}
+
+/// The outside as one run of the daemon reaches it.
+#[derive(Clone)]
+pub struct Port {
+    pub outside: Arc<Outside>,
+    pub daemon: usize,
+}
+
+impl Port {
+    pub fn is_alive(&self) -> bool {
+        self.outside.state().daemon == self.daemon
+    }
+
+    /// Never returns to a daemon that has crashed.
+    pub async fn if_alive(&self) {
+        if !self.is_alive() {
+            std::future::pending().await
+        }
+    }
+}
+
+impl Clock for Port {
+    fn now(&self) -> Timestamp {
+        let (is_alive, mut state) = (self.is_alive(), self.outside.state());
+        let is_provider = tokio::task::try_id().is_some_and(|task| state.provider_tasks.contains(&task.to_string()));
+        if is_alive && is_provider && state.happens(0.002) {
+            state.seen.push(Seen::Upset);
+            drop(state);
+            panic_quietly();
+        }
+        Timestamp::constant(1_800_000_000, 0) + self.outside.began.elapsed() + state.clock_error
+    }
+}
+
+/// Counts a request as in flight, however it ends.
+struct InFlight<'a>(&'a Port);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        if self.0.is_alive() {
+            self.0.outside.state().in_flight -= 1;
+        }
+    }
+}
+
+#[async_trait]
+impl Models for Port {
+    async fn ask(&self, model: &LaneId, conversation: Conversation) -> Reply {
+        self.if_alive().await;
+        let prompt = conversation
+            .messages
+            .iter()
+            .rev()
+            .find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
+        let (job, outside) = (prompt.unwrap().parse::<usize>().unwrap(), &*self.outside);
+        let _counted = {
+            let (mut state, is_limited) = (outside.state(), model.provider() == "p");
+            state.in_flight += u32::from(is_limited);
+            let (provider, at, in_flight) = (model.provider().to_owned(), outside.began.elapsed(), state.in_flight);
+            state.seen.push(Seen::Asked { job, provider, at, in_flight });
+            is_limited.then(|| InFlight(self))
+        };
+        outside.pause_up_to(1500).await;
+        self.if_alive().await;
+        if outside.workload.jobs[job].is_poison || outside.state().happens(0.02) {
+            panic_quietly();
+        }
+        let mut state = outside.state();
+        if state.happens(0.25) {
+            use Class::*;
+            let classes =
+                [RateLimit, RateLimit, Overloaded, Server, Server, Timeout, Network, DailyQuota, Quota, Auth, Invalid];
+            let wait_s = *[None, None, Some(1.0), Some(45.0), Some(90_000.0)].choose(&mut state.rng).unwrap();
+            return Err(Fault { wait_s, ..Fault::new(*classes.choose(&mut state.rng).unwrap(), "planted") }).into();
+        }
+        let turn = conversation.messages.iter().filter(|message| matches!(message, Message::Turn(_))).count();
+        let tools = [&["mail", "upsert"][..], &["mail"]].get(turn).copied().unwrap_or_default();
+        let calls = tools.iter().map(|name| AskedCall { id: None, name: (*name).into(), args: json!({"turn": turn}) });
+        Ok(Answer { text: "said".into(), calls: calls.collect(), ..Answer::default() }).into()
+    }
+}
+
+#[async_trait]
+impl Tools for Port {
+    async fn call(&self, call: ToolCall) -> Outcome {
+        self.if_alive().await;
+        let (outside, job, fault) =
+            (self.outside.clone(), number(&call.job.input), |class| Fault::new(class, "planted"));
+        outside.state().seen.push(Seen::Called { job, tool: call.tool.clone() });
+        let outcome = {
+            let mut state = outside.state();
+            match () {
+                () if call.tool == "charge" && outside.workload.jobs[job].is_declined => {
+                    Some(Outcome::Refused(fault(Class::Invalid)))
+                }
+                () if state.happens(0.04) => Some(Outcome::Refused(fault(Class::Invalid))),
+                () if state.happens(0.08) => {
+                    Some(Outcome::NotRun(fault(*[Class::Network, Class::RateLimit].choose(&mut state.rng).unwrap())))
+                }
+                () if state.happens(0.06) => Some(Outcome::Unknown(fault(Class::Server))),
+                () if call.tool == "find" => {
+                    let asked = call.args["call_id"].as_str().unwrap();
+                    Some(Outcome::Done(json!({"ran": state.has_had_effect(asked), "result": {"receipt": asked}})))
+                }
+                () => None,
+            }
+        };
+        if let Some(outcome) = outcome {
+            outside.pause_up_to(100).await;
+            return outcome;
+        }
+
+        // The effect lands whether or not anyone still waits for it.
+        let (id, receipt) = (call.id.clone(), json!({"receipt": call.id}));
+        outside.state().landing.push(call);
+        let landing = tokio::spawn(async move {
+            outside.pause_up_to(TOOL_TIMEOUT_MS).await;
+            outside.state().land(|call| call.id == id);
+        });
+        if self.outside.state().happens(0.08) {
+            return Outcome::Unknown(fault(Class::Network));
+        }
+        landing.await.unwrap();
+        self.if_alive().await;
+        if self.outside.state().happens(0.02) {
+            panic_quietly();
+        }
+        if self.outside.state().happens(0.06) {
+            Outcome::Unknown(fault(Class::Timeout))
+        } else {
+            Outcome::Done(receipt)
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The real store behind a connection that is slow, fails, loses its answers, and outlives crashes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rand::RngExt;
+use rienda_actors::alert::Alert;
+use rienda_actors::job::JobId;
+use rienda_actors::store::{
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Result, Store, StoreError, Stored, Submission,
+    Sweep, Tally, Unsent, Wait, Write, Written,
+};
+use rienda_actors::time::Timestamp;
+use tokio::time::Instant;
+
+use super::outside::{Port, Seen, number};
+use crate::store::Sqlite;
+
+/// One side of the job write with this number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Boundary {
+    Before(usize),
+    After(usize),
+}
+
+pub struct Flaky {
+    pub port: Port,
+    pub store: Arc<Sqlite>,
+}
+
+impl Flaky {
+    async fn pass<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stage().await?;
+        let answer = call.await;
+        self.stage().await?;
+        answer
+    }
+
+    /// The way to the store, or back.
+    async fn stage(&self) -> Result<()> {
+        let outside = &self.port.outside;
+        self.port.if_alive().await;
+        outside.pause_up_to(2).await;
+        self.port.if_alive().await;
+        if outside.state().happens(0.001) {
+            outside.crash();
+            self.port.if_alive().await;
+        }
+        let mut state = outside.state();
+        if state.happens(0.001) {
+            state.store_down_until = Instant::now() + Duration::from_millis(state.rng.random_range(0..8000));
+            state.seen.push(Seen::Upset);
+        }
+        if Instant::now() < state.store_down_until || state.happens(0.01) {
+            Err(StoreError("planted".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn crash_if(&self, boundary: Boundary) {
+        if self.port.outside.state().crash_at.take_if(|planned| *planned == boundary).is_some() {
+            self.port.outside.crash();
+            self.port.if_alive().await;
+        }
+    }
+
+    async fn commit(&self, write: Write) -> Result<Written> {
+        let commit = self.port.outside.state().commits;
+        self.crash_if(Boundary::Before(commit)).await;
+        let (was, is) = (self.store.load(&write.job).await?.unwrap(), write.summary.state);
+        let written = self.store.write(write).await?;
+        if written == Written::Committed {
+            let (job, mut state) = (number(&serde_json::from_str(&was.input).unwrap()), self.port.outside.state());
+            state.commits += 1;
+            if is.is_finished() && !was.row.summary.state.is_finished() {
+                state.seen.push(Seen::Finished { job });
+            }
+        }
+        self.crash_if(Boundary::After(commit)).await;
+        Ok(written)
+    }
+}
+
+#[async_trait]
+impl Store for Flaky {
+    async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>> {
+        self.pass(self.store.submit(submission)).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Written> {
+        self.pass(self.commit(write)).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.pass(self.store.claim(claim)).await
+    }
+
+    async fn load(&self, id: &JobId) -> Result<Option<Stored>> {
+        self.pass(self.store.load(id)).await
+    }
+
+    async fn definition(&self, hash: &str) -> Result<Option<String>> {
+        self.pass(self.store.definition(hash)).await
+    }
+
+    async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+        self.pass(self.store.list(filter, after, limit)).await
+    }
+
+    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
+        self.pass(self.store.recall(thread, limit)).await
+    }
+
+    async fn counts(&self, batch: Option<&str>) -> Result<Counts> {
+        self.pass(self.store.counts(batch)).await
+    }
+
+    async fn waits(&self, group: &Group) -> Result<Vec<Wait>> {
+        self.pass(self.store.waits(group)).await
+    }
+
+    async fn close_batch(&self, batch: &str) -> Result<()> {
+        self.pass(self.store.close_batch(batch)).await
+    }
+
+    /// A provider's actor reads its note first, which is how the clock learns which tasks to crash.
+    async fn note(&self, name: &str) -> Result<Option<String>> {
+        if name.starts_with("provider/") && self.port.is_alive() {
+            self.port.outside.state().provider_tasks.insert(tokio::task::id().to_string());
+        }
+        self.pass(self.store.note(name)).await
+    }
+
+    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()> {
+        self.pass(self.store.set_note(name, value, alerts)).await
+    }
+
+    async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {
+        self.pass(self.store.unsent_alerts()).await
+    }
+
+    async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()> {
+        self.pass(self.store.alerts_sent(topic, count, at)).await
+    }
+
+    async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {
+        self.pass(self.store.add_tallies(tallies)).await
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        self.pass(self.store.tallies(since)).await
+    }
+
+    async fn sweep(&self, sweep: Sweep) -> Result<bool> {
+        self.pass(self.store.sweep(sweep)).await
+    }
+}

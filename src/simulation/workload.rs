@@ -1,0 +1,131 @@
+//! A config and some jobs, drawn from a seed.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rienda_actors::settings::Settings;
+use serde_json::{Value, json};
+
+use crate::config::{Config, Disabled};
+
+/// The workflow's steps that have an undo, in order. Each is undone by the tool `un` + its name.
+pub const UNDOABLE: [&str; 3] = ["create", "reserve", "book"];
+pub const IDEMPOTENT: [&str; 3] = ["reserve", "unreserve", "upsert"];
+pub const TOOL_TIMEOUT_MS: u64 = 2000;
+
+pub struct Workload {
+    pub jobs: Vec<Job>,
+    pub rpm: u32,
+    pub concurrency: u32,
+    pub attempts: u32,
+    max_running: u32,
+    has_checks: bool,
+    needs_approval: bool,
+    has_fallback: bool,
+    has_deadline: bool,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub task: &'static str,
+    pub thread: Option<String>,
+    pub priority: i32,
+    /// Several jobs may book one seat, which is a business key.
+    pub seat: u32,
+    pub is_declined: bool,
+    /// It crashes its actor at every model request.
+    pub is_poison: bool,
+}
+
+impl Job {
+    pub fn input(&self, number: usize) -> Value {
+        json!({"n": number, "seat": self.seat})
+    }
+}
+
+impl Workload {
+    pub fn draw(rng: &mut StdRng) -> Self {
+        let job = |rng: &mut StdRng| Job {
+            task: ["helper", "order"].choose(rng).unwrap(),
+            thread: rng.random_bool(0.4).then(|| format!("t{}", rng.random_range(0..2))),
+            priority: rng.random_range(0..2),
+            seat: rng.random_range(0..3),
+            is_declined: rng.random_bool(0.3),
+            is_poison: rng.random_bool(0.03),
+        };
+        Self {
+            jobs: (0..rng.random_range(1..=10)).map(|_| job(rng)).collect(),
+            rpm: *[30, 120, 6000].choose(rng).unwrap(),
+            concurrency: rng.random_range(1..=4),
+            attempts: rng.random_range(1..=4),
+            max_running: *[1, 3, 100].choose(rng).unwrap(),
+            has_checks: rng.random(),
+            needs_approval: rng.random_bool(0.3),
+            has_fallback: rng.random(),
+            has_deadline: rng.random_bool(0.2),
+        }
+    }
+
+    pub fn single(task: &'static str, is_declined: bool, has_checks: bool) -> Self {
+        let jobs = vec![Job { task, thread: None, priority: 0, seat: 0, is_declined, is_poison: false }];
+        let (needs_approval, has_fallback, has_deadline) = (false, false, false);
+        Self {
+            jobs,
+            rpm: 6000,
+            concurrency: 1,
+            attempts: 4,
+            max_running: 1,
+            has_checks,
+            needs_approval,
+            has_fallback,
+            has_deadline,
+        }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        let Self { rpm, concurrency, attempts, max_running, needs_approval, .. } = self;
+        let only_if = |holds: bool, line: &'static str| if holds { line } else { "" };
+        let mut config = format!(
+            r#"daemon.max_running = {max_running}
+            retry.attempts = {attempts}
+            providers.p = {{ api = "simulated", limits = {{ rpm = {rpm}, concurrency = {concurrency} }} }}
+            providers.q = {{ api = "simulated", ramp = false }}
+            tools.find = {{ url = "http://unused", effect = "none" }}
+            [agents.helper]
+            model = "p/m"
+            prompt = "{{{{ input.n }}}}"
+            tools = ["mail", "upsert"]
+            history = 2
+            {}
+            [workflows.order]
+            on_dead.tool = "apologise"
+            on_held.tool = "page"
+            {}
+            steps = [
+                {{ name = "create", tool = "create", undo = {{ tool = "uncreate", args.receipt = "{{{{ steps.create.receipt }}}}" }} }},
+                {{ name = "reserve", tool = "reserve", undo.tool = "unreserve" }},
+                {{ name = "notify", tool = "notify", optional = true }},
+                {{ name = "draft", agent = "helper" }},
+                {{ name = "book", tool = "book", args.seat = "{{{{ input.seat }}}}", undo.tool = "unbook" }},
+                {{ name = "charge", tool = "charge" }},
+            ]
+            "#,
+            only_if(self.has_fallback, r#"fallback = ["q/m"]"#),
+            only_if(self.has_deadline, r#"deadline = "45s""#),
+        );
+        let once = ["create", "uncreate", "notify", "book", "unbook", "charge", "mail", "apologise", "page"];
+        for tool in once.iter().chain(&IDEMPOTENT) {
+            config += &format!(
+                "[tools.{tool}]\nurl = \"http://unused\"\ntimeout = \"{TOOL_TIMEOUT_MS}ms\"\n{}\n{}\n{}\n{}\n",
+                only_if(IDEMPOTENT.contains(tool), r#"effect = "idempotent""#),
+                only_if(self.has_checks, r#"check = "find""#),
+                only_if(*tool == "book", r#"key = "{{ args.seat }}""#),
+                only_if(*tool == "charge" && *needs_approval, "approval = true"),
+            );
+        }
+        let config = Config::parse("simulation.toml".as_ref(), config).unwrap_or_else(|error| panic!("{error}"));
+        Arc::new(config.settings(&Disabled { providers: Default::default(), tools: Default::default() }))
+    }
+}
