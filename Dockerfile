@@ -18,7 +18,7 @@ ENV RIENDA_CONFIG=/rienda/config.toml
 WORKDIR /rienda
 USER 10001:10001
 VOLUME /rienda/state
-HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["rienda", "status"]
+HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["rienda", "health"]
 # tini reaps what tools leave behind. It signals the daemon alone, so that tools in flight can finish.
 ENTRYPOINT ["tini", "--", "rienda"]
 CMD ["serve"]

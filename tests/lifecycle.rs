@@ -162,3 +162,17 @@ fn completions_and_man_pages_need_no_config() {
     assert_eq!(rig.run(&["man", "pages"]).code, 0);
     assert!(rig.read("pages/rienda-dead-retry.1").contains("Resume dead jobs"));
 }
+
+#[test]
+fn nothing_that_a_command_started_outlives_a_killed_daemon() {
+    let mut rig = Rig::serving(
+        r#"tools.slow.command = ["sh", "-c", "sleep 600 & echo $! > next; mv next pid; wait"]
+           workflows.w.steps = [{ name = "s", tool = "slow" }]"#,
+    );
+    assert_eq!(rig.run(&["health"]).code, 0);
+    rig.submit("w", json!({}));
+    until_true("the command to start", || rig.path("pid").exists());
+    rig.stop(Signal::SIGKILL);
+    let stat = format!("/proc/{}/stat", rig.read("pid").trim());
+    until_true("its child to end", || std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z ")));
+}

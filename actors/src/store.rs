@@ -102,7 +102,7 @@ pub struct NewJob {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Keyed {
     pub key: String,
-    /// The key may come again only with the same digest.
+    /// The key may come again only with the same digest, or with an empty one, which is not compared.
     pub digest: String,
 }
 

@@ -24,8 +24,8 @@ pub fn seconds(seconds: f64) -> Duration {
 }
 
 /// A duration written as `"250ms"`, `"1h30m"` or `"30d"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String", expecting = "a duration in quotes, such as \"30s\"")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "String")]
 pub struct Period(pub Duration);
 
 impl Period {
@@ -48,11 +48,23 @@ impl std::str::FromStr for Period {
     }
 }
 
-impl TryFrom<String> for Period {
-    type Error = String;
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+        impl serde::de::Visitor<'_> for Text {
+            type Value = Period;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a duration in quotes, such as \"30s\"")
+            }
+
+            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Period, E> {
+                text.parse().map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_str(Text)
     }
 }
 

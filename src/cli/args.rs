@@ -146,6 +146,11 @@ pub enum Command {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         words: Vec<String>,
     },
+    /// Exit 0 if the supervisor and the store answer
+    Health,
+    /// The daemon starts this itself
+    #[command(hide = true)]
+    Reap,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -284,7 +289,7 @@ pub enum Provider {
     },
 }
 
-fn json(text: &str) -> Result<Value, String> {
+pub fn json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text)
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }

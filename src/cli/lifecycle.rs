@@ -1,4 +1,4 @@
-//! `reload`, `drain` and `backup`.
+//! `reload`, `health`, `drain` and `backup`.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,6 +14,12 @@ pub async fn reload(context: &Context) -> Result {
     let reloaded: Reloaded = context.client()?.post(&["reload"], &()).await?;
     reloaded.warnings.iter().for_each(|warning| log::note(format!("note: {warning}")));
     context.print(&reloaded, || "The daemon has taken up the config.".into())
+}
+
+pub async fn health(context: &Context) -> Result {
+    let client = context.client()?;
+    client.send(client.request(Method::GET, &["health"])).await?;
+    context.print(&json!({"healthy": true}), || "ok".into())
 }
 
 pub async fn drain(context: &Context, undo: bool) -> Result {

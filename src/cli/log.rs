@@ -16,6 +16,9 @@ pub fn init(global: &Global, default: LevelFilter) {
     let level = global.log.unwrap_or(default);
     // Libraries log URLs and headers, which may hold secrets.
     let targets = Targets::new().with_target("rienda", level).with_target("rienda_actors", level);
+    // A command that hosts the daemon prints how its jobs ended anyway.
+    let endings = if global.log.is_none() && default < LevelFilter::INFO { LevelFilter::OFF } else { level };
+    let targets = targets.with_target("rienda_actors::endings", endings);
     let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Stderr);
     let layer = match global.log_format.unwrap_or(if global.json { LogFormat::Json } else { LogFormat::Text }) {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),

@@ -94,13 +94,21 @@ async fn run(Cli { global, command }: Cli) -> Result {
         Command::Call { tool, args } => effects::call(tool, args, context.json).await,
         Command::Once { key, words } => effects::once(key, words).await,
         Command::Completions { shell } => manuals::completions(shell),
+        Command::Health => lifecycle::health(context).await,
+        Command::Reap => {
+            crate::tools::reaper::run();
+            Ok(())
+        }
         Command::Man { folder } => manuals::man(&folder),
     }
 }
 
 impl Command {
     fn needs_config(&self) -> bool {
-        !matches!(self, Self::Call { .. } | Self::Once { .. } | Self::Completions { .. } | Self::Man { .. })
+        !matches!(
+            self,
+            Self::Call { .. } | Self::Once { .. } | Self::Completions { .. } | Self::Man { .. } | Self::Reap
+        )
     }
 }
 

@@ -13,6 +13,7 @@ const MOST_ATTEMPTS: u32 = 6;
 pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
     let mut problems = attempts(config);
     problems.extend(grace(config));
+    problems.extend(missing_commands(config));
     for (name, definition) in &settings.tasks {
         let table = if config.file.agents.contains_key(name) { "agents" } else { "workflows" };
         problems.extend(deadline(config, settings, definition, Place::of(table).at(name)));
@@ -39,6 +40,24 @@ fn attempts(config: &Config) -> Vec<Problem> {
         format!("more than {MOST_ATTEMPTS} attempts mostly add load; behind an open breaker, jobs wait for free");
     let too_many = policies.filter(|(_, retry)| retry.attempts() > MOST_ATTEMPTS);
     too_many.map(|(place, _)| Problem::warning(place.at("attempts"), &message)).collect()
+}
+
+/// Only those given by a path: the daemon's `PATH` may differ from this one.
+fn missing_commands(config: &Config) -> impl Iterator<Item = Problem> {
+    let file = &config.file;
+    let tools =
+        file.tools.iter().filter_map(|(name, it)| Some(("tools", name, it.command.as_ref()?.first()?.source())));
+    let servers = file.mcp.iter().filter_map(|(name, it)| Some(("mcp", name, &**it.command.as_ref()?.first()?)));
+    let programs = file.programs.iter().filter_map(|(name, it)| Some(("programs", name, &**it.command.first()?)));
+    let can_run = |path: &str| nix::unistd::access(&config.folder().join(path), nix::unistd::AccessFlags::X_OK).is_ok();
+    tools.chain(servers).chain(programs).filter(move |(.., path)| path.contains('/') && !can_run(path)).map(
+        |(table, name, _)| {
+            Problem::warning(
+                Place::of(table).at(name).at("command").at(0),
+                "there is no executable file here; paths start at the config's folder",
+            )
+        },
+    )
 }
 
 fn grace(config: &Config) -> Option<Problem> {

@@ -67,7 +67,18 @@ impl Secrets {
 
 /// Text that may hold `${NAME}`.
 #[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
 pub struct SecretText(String);
+
+impl TryFrom<String> for SecretText {
+    type Error = String;
+
+    /// Taken as it stands, `$NAME` would be a secret that anyone can guess.
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_bare = crate::text::pattern(r"^(Bearer )?\$[A-Z][A-Z0-9_]*$").is_match(&text);
+        if is_bare { Err("a variable needs braces here; write ${NAME}".into()) } else { Ok(Self(text)) }
+    }
+}
 
 impl SecretText {
     pub fn resolve(&self, seen: &mut Secrets) -> Result<SecretString, String> {

@@ -83,6 +83,8 @@ fn values_of_the_wrong_form_are_explained_in_a_configs_words() {
         providers.p = { api = »"x" } | choose from openai, openai-responses
         providers.p = »{} | missing key `api`
         providers.p = { api = "openai", timeout = »"soon" } | write one like 250ms
+        providers.p = { api = "openai", timeout = »30 } | a duration in quotes
+        providers.p = { api = "openai", api_key = »"$KEY" } | needs braces
         providers.p = { api = "openai", limits = { rpm = »0 } } | a whole number above 0
         providers.p = { api = "openai", ramp = »"no" } | a table, true or false
         providers.p = { api = "openai", ramp = { »start_rmp = 1 } } | did you mean `start_rpm`?

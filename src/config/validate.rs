@@ -29,6 +29,10 @@ pub fn validate(file: &File) -> Vec<Problem> {
     check.each("programs", &file.programs, Check::program);
     check.ways_in();
     check.alerts();
+    if let Some(traces) = &file.traces {
+        check.url(Place::of("traces").at("endpoint"), Some(&traces.endpoint));
+        check.header_names(&Place::of("traces"), &traces.headers);
+    }
     check.problems
 }
 

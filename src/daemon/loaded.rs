@@ -66,6 +66,9 @@ impl Loaded {
             .alerts
             .as_ref()
             .map(|alerts| Sink::new(alerts, config.folder()).inspect_err(|why| note("[alerts]", why)));
+        if let Some(Err(why)) = file.traces.as_ref().map(crate::observe::Traces::collector) {
+            note("[traces]", &why);
+        }
         Self { config, setup, providers, sessions, token, hooks, alerts, disabled }
     }
 }

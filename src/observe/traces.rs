@@ -126,8 +126,8 @@ impl Tracer {
 
     fn configure(&self, config: &Config) {
         let collector = config.file.traces.as_ref().map(Traces::collector);
-        let collector =
-            collector.and_then(|it| it.inspect_err(|why| tracing::warn!("[traces] is disabled: {why}")).ok());
+        // Whoever loaded the config has reported an error.
+        let collector = collector.and_then(Result::ok);
         *lock(&self.setup) = collector.map(|collector| Arc::new(Setup { spans: Spans::new(&config.file), collector }));
     }
 

@@ -108,6 +108,11 @@ pub async fn commands(
     Body(ForMany { filter, command }): Body<ForMany>,
 ) -> Result<Json<Changed>, ApiError> {
     check(&host, &command)?;
+    if let Some(batch) = &filter.batch
+        && host.engine.store().counts(Some(batch)).await?.values().all(|jobs| *jobs == 0)
+    {
+        return Err(ApiError::not_found(format!("there is no batch `{batch}`; `rienda jobs --json` shows each job's")));
+    }
     let state = if matches!(command, Command::Release) { job::State::Held } else { job::State::Dead };
     let filter = Filter { state: Some(state), ..filter };
     let (mut jobs, mut after, began) = (Vec::new(), 0, host.engine.now());

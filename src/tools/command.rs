@@ -11,12 +11,8 @@ use rienda_actors::time::Period;
 use rienda_actors::world::{Outcome, ToolCall};
 
 use super::process::{Launcher, Ran};
-use super::{Adapter, LARGEST_RESULT, Verdict, result, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, NOT_RUN, REFUSED, Verdict, result, scope, unmade};
 use crate::config::file::{self, Outcomes};
-
-/// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
-const REFUSED: u16 = 65;
-const NOT_RUN: u16 = 75;
 
 pub struct CommandTool {
     words: Vec<Template>,

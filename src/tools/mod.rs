@@ -4,6 +4,7 @@ mod command;
 mod http;
 mod mcp;
 pub mod process;
+pub mod reaper;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use super::reaper;
 use crate::config::file::Named;
 use crate::config::secret::{SecretText, Secrets};
 
@@ -56,6 +57,8 @@ impl Launcher {
 pub struct Group {
     pub child: Box<dyn ChildWrapper>,
     leader: Option<Pid>,
+    /// It has finished, and what it left running is its own business.
+    is_spared: bool,
 }
 
 impl Group {
@@ -66,16 +69,18 @@ impl Group {
         #[cfg(target_os = "linux")]
         command.wrap(process_wrap::tokio::PropagateThreadDeath::new(Signal::SIGKILL as _)?);
         let child = command.spawn()?;
-        Ok(Self { leader: child.id().map(|id| Pid::from_raw(id as i32)), child })
+        let leader = child.id().map(|id| Pid::from_raw(id as i32)).inspect(|leader| reaper::watch(*leader));
+        Ok(Self { leader, child, is_spared: false })
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        match self.leader.map(|leader| killpg(leader, Signal::SIGKILL)) {
+        match self.leader.filter(|_| !self.is_spared).map(|leader| killpg(leader, Signal::SIGKILL)) {
             None | Some(Ok(()) | Err(nix::Error::ESRCH)) => {}
             Some(Err(error)) => tracing::warn!(%error, "cannot end a command's process group"),
         }
+        self.leader.into_iter().for_each(reaper::forget);
     }
 }
 
@@ -127,8 +132,7 @@ pub async fn run_keeping(
         };
         let status = timeout(time_limit, exit).await.ok().flatten();
         if status.is_some() {
-            // It has finished, and what it left running is its own business.
-            group.leader = None;
+            group.is_spared = true;
             if !futures_util::future::FusedFuture::is_terminated(&streams)
                 && timeout(LAST_OUTPUT, streams).await.is_err()
             {

@@ -58,9 +58,11 @@ pub async fn hold_restored(context: &Context, lanes: &Lanes) {
     tracing::warn!(%taken_at, "this database is a backup; its unfinished jobs are held until `rienda release`");
     let hold = async |id: &JobId| match write(context, lanes, id, &Command::HoldAsRestored).await {
         Err(CommandError::Store(error)) => Err(error),
-        outcome => {
-            Ok(outcome.unwrap_or_else(|error| tracing::error!(job = %id, %error, "a restored job cannot be held")))
+        Err(error) => {
+            tracing::error!(job = %id, %error, "a restored job cannot be held");
+            Ok(())
         }
+        Ok(()) => Ok(()),
     };
     for state in [State::Held, State::Queued] {
         let (filter, mut after) = (Filter { state: Some(state), ..Filter::default() }, 0);

@@ -19,6 +19,8 @@ use crate::store::{self, Row, Store, StoreError};
 use crate::time::Timestamp;
 use crate::world::{Clock, Observed, Observer, Setup, World};
 
+const ENDINGS: &str = "rienda_actors::endings";
+
 pub struct Context {
     pub store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
@@ -104,12 +106,12 @@ impl Context {
         for entry in entries {
             match &entry.record {
                 Record::Held(hold) => {
-                    tracing::warn!(job, task, reason = %hold.reason, detail = hold.message, "job held")
+                    tracing::warn!(target: ENDINGS, job, task, reason = %hold.reason, detail = hold.message, "job held")
                 }
                 Record::Finished { state: State::Dead, reason, message } => {
-                    tracing::warn!(job, task, reason = reason.map(<&str>::from), detail = message, "job dead");
+                    tracing::warn!(target: ENDINGS, job, task, reason = reason.map(<&str>::from), detail = message, "job dead");
                 }
-                Record::Finished { state, .. } => tracing::info!(job, task, "job {state}"),
+                Record::Finished { state, .. } => tracing::info!(target: ENDINGS, job, task, "job {state}"),
                 _ => {}
             }
             if matches!(entry.record, Record::Finished { .. }) {

@@ -20,6 +20,7 @@ pub struct Permit {
     pub(super) lane: LaneId,
     pub grant: Grant,
     pub(super) provider: ActorRef<provider::Message>,
+    pub(super) _out: tokio::sync::watch::Receiver<()>,
     /// What the lane hears if this is dropped.
     pub(super) if_dropped: Option<Report>,
 }

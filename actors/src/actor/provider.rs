@@ -59,8 +59,12 @@ struct Save {
     then: Vec<Deferred>,
 }
 
+/// Each permit holds a receiver, so this is closed when none is out.
+pub type PermitsOut = tokio::sync::watch::Sender<()>;
+
 pub struct Provider {
     pub name: String,
+    pub permits_out: PermitsOut,
     pub context: Arc<Context>,
     pub supervisor: ActorRef<supervisor::Message>,
 }
@@ -94,6 +98,11 @@ impl Actor for Provider {
     }
 
     async fn post_start(&self, myself: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
+        // After a crash, the requests that the last actor allowed still count against `concurrency`.
+        // The wait is bounded, since a program's permit may be out for hours.
+        if tokio::time::timeout(crate::time::MINUTE, self.permits_out.closed()).await.is_err() {
+            tracing::warn!(provider = self.name, "going on while requests from before its crash are still in flight");
+        }
         let name = self.note_name();
         if let Some(note) = persist(|| self.context.store.note(&name)).await {
             state.saved = serde_json::from_str(&note).unwrap_or_else(|error| {
@@ -220,8 +229,13 @@ impl Provider {
         let now = self.context.now();
         let mut answers: Vec<Deferred> = Vec::new();
         while let Some((reply, verdict)) = lane.poll(now) {
-            let permit =
-                |grant| Permit { lane: id.clone(), grant, provider: myself.clone(), if_dropped: Some(Report::Unused) };
+            let permit = |grant| Permit {
+                lane: id.clone(),
+                grant,
+                provider: myself.clone(),
+                _out: self.permits_out.subscribe(),
+                if_dropped: Some(Report::Unused),
+            };
             let verdict = verdict.map(permit);
             answers.push(Box::new(|| answer(reply, verdict)));
         }

@@ -69,6 +69,8 @@ struct Active {
 pub struct State {
     lanes: Lanes,
     providers: BTreeMap<String, ActorRef<provider::Message>>,
+    /// It outlives each provider's actors.
+    permits_out: BTreeMap<String, provider::PermitsOut>,
     active: BTreeMap<ActorId, Active>,
     /// The latest actor of each active job.
     actor_of: HashMap<JobId, ActorId>,
@@ -97,6 +99,7 @@ impl Actor for Supervisor {
         Ok(State {
             lanes,
             providers: BTreeMap::new(),
+            permits_out: BTreeMap::new(),
             active: BTreeMap::new(),
             actor_of: HashMap::new(),
             dispatch: Dispatch::default(),
@@ -186,7 +189,9 @@ impl Supervisor {
         if let Some(running) = state.providers.get(name) {
             return Ok(running.clone());
         }
-        let provider = Provider { name: name.to_owned(), context: self.context.clone(), supervisor: myself.clone() };
+        let permits_out = state.permits_out.entry(name.to_owned()).or_default().clone();
+        let provider =
+            Provider { name: name.to_owned(), permits_out, context: self.context.clone(), supervisor: myself.clone() };
         let (actor, _) = Actor::spawn_linked(None, provider, (), myself.get_cell()).await?;
         state.providers.insert(name.to_owned(), actor.clone());
         Ok(actor)

@@ -144,6 +144,8 @@ pub struct Facts {
     pub end: Option<End>,
     /// How many times it was retried, and when last.
     pub round: u32,
+    /// How many times steps were forgotten, to run anew under other call ids.
+    pub generation: u32,
     pub retried_at: Option<Timestamp>,
     pub crashes: Crashes,
     pub usage: Usage,
@@ -243,7 +245,7 @@ impl Facts {
             }
             Record::Restored => self.restored = true,
             Record::Released => self.release(),
-            Record::CancelAsked => (self.cancel_asked, self.restored) = (true, false),
+            Record::CancelAsked => self.cancel_asked = true,
             Record::Aborted(abort) => (self.abort, self.hold) = (Some(abort.clone()), None),
             Record::Finished { state, reason, message } => {
                 self.end = Some(End { at, state: *state, reason: *reason, message: message.clone() });
@@ -339,6 +341,7 @@ impl Facts {
     }
 
     fn forget_failed_calls(&mut self, among: impl Fn(&str) -> bool) {
+        self.generation += 1;
         // A model has read the refusal of its call and gone on, so that refusal stands.
         let failed = |call: &Call| match call.phase {
             Phase::Refused(_) => !call.by_model,
@@ -347,9 +350,16 @@ impl Facts {
             Phase::Ready => !call.doubt,
             _ => false,
         };
-        let steps = self.calls.iter().filter(|(step, call)| among(step) && failed(call));
+        let steps = self.calls.iter().filter(|(step, call)| among(step) && failed(call) && !self.was_asked_again(step));
         let steps: Vec<_> = steps.map(|(step, _)| step.clone()).collect();
         steps.iter().for_each(|step| self.forget(step));
+    }
+
+    /// A program that heard of this call's failure made the same call again, so that failure stands.
+    fn was_asked_again(&self, step: &str) -> bool {
+        let next = |(same, occurrence): (&str, &str)| Some(format!("{same}-{}", occurrence.parse::<u32>().ok()? + 1));
+        step.starts_with(CALL_PREFIX)
+            && step.rsplit_once('-').and_then(next).is_some_and(|next| self.calls.contains_key(&next))
     }
 
     /// Forgets a step and those within it: its checks, its undo, or an agent's turns.

@@ -19,9 +19,9 @@ impl JobId {
         Self((0..20).rev().map(digit).collect::<String>().into())
     }
 
-    /// The same for every send of one call. A step that `dead retry` runs anew is in a later `round`.
-    pub fn call_id(&self, step: &str, round: u32) -> String {
-        format!("{self}-{}", &crate::json::hash(format!("{round} {step}"))[..12])
+    /// The same for every send of one call. A step that `dead retry` runs anew is in a later `generation`.
+    pub fn call_id(&self, step: &str, generation: u32) -> String {
+        format!("{self}-{}", &crate::json::hash(format!("{generation} {step}"))[..12])
     }
 
     pub fn as_str(&self) -> &str {

@@ -138,7 +138,7 @@ impl Job {
             }
             old.unsaved
                 .into_iter()
-                .filter(|entry| entry.record.is_outcome())
+                .filter(|entry| entry.record.is_outcome() || matches!(entry.record, Record::Withdrawn { .. }))
                 .for_each(|it| self.record(it.record, it.at));
         }
         Ok(landed)

@@ -165,10 +165,14 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
         };
     };
     let call = journal.iter().rev().find_map(|entry| match &entry.record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step && !rienda_actors::program::is_start(tool) => {
-            Some(format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (a tool gets it as Idempotency-Key or $RIENDA_CALL_ID)\n\n"))
-        }
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => Some((tool, args, call_id)),
         _ => None,
+    });
+    let call = call.filter(|(tool, ..)| !rienda_actors::program::is_start(tool));
+    // With its call id, a command that is typed twice cannot settle the job's next call unseen.
+    let which = call.map_or(id.to_string(), |(.., call_id)| format!("{id} --call {call_id}"));
+    let call = call.map(|(tool, args, call_id)| {
+        format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (its Idempotency-Key or $RIENDA_CALL_ID)\n\n")
     });
     let choices: &[_] = match hold.reason {
         Reason::Restored | Reason::Diverged => &[("release", "", "let it go on"), ("cancel", "", "end it")],
@@ -179,8 +183,8 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
             ("resolve", "--fail", "fail the step without sending it"),
         ],
     };
-    let choices = choices
-        .iter()
-        .map(|(command, flag, what)| format!("  {:<46} # {what}\n", format!("rienda {command} {id} {flag}")));
+    let choices = choices.iter().map(|(command, flag, what)| {
+        format!("  # {what}\n  {}\n", format!("rienda {command} {which} {flag}").trim_end())
+    });
     format!("{}Choose one:\n{}", call.unwrap_or_default(), choices.collect::<String>())
 }

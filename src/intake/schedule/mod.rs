@@ -132,7 +132,7 @@ impl Keeper<'_> {
                 Err(Refusal::Store(error)) => return Err(error),
                 Err(refusal) => {
                     let text = format!(
-                        "The run of schedule {name} that was due at {due:.0} could not start: {refusal}\n\
+                        "The run of schedule {name} that was due at {due:.0} could not start, and is skipped: {refusal}\nOnce that is mended, `rienda submit` makes up for it.\n\
                          It is skipped. Mend the cause, and make it up with `rienda submit {}`.",
                         self.timetable.schedule.run
                     );

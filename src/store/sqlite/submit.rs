@@ -91,7 +91,9 @@ fn by_key(db: &Connection, submission: &Submission, job: &NewJob) -> Result<Opti
     )?;
     Ok(match known {
         None => None,
-        Some((digest, ..)) if digest != keyed.digest => Some(Err(Clash::Key(keyed.key.clone()))),
+        Some((digest, ..)) if !keyed.digest.is_empty() && digest != keyed.digest => {
+            Some(Err(Clash::Key(keyed.key.clone())))
+        }
         Some((_, id, Some(n))) => Some(Ok((n, id.into()))),
         Some((_, id, None)) => Some(Ok((restore_outline(db, submission, job, &keyed.key)?, id.into()))),
     })

@@ -82,7 +82,7 @@ impl Planner<'_> {
         stop(Stop::Record(Record::Planned {
             step: used.step.to_owned(),
             tool: used.tool.to_owned(),
-            call_id: self.job.row.id.call_id(used.step, self.job.facts.round),
+            call_id: self.job.row.id.call_id(used.step, self.job.facts.generation),
             key: self.key(used.tool, &args).ok().flatten(),
             args: Arc::new(args),
             by_model: used.purpose == Purpose::Model,
@@ -129,7 +129,7 @@ impl Planner<'_> {
                 return stop(Stop::Record(Record::Rejected { step, why }));
             }
             if policy.approval && !call.approved && !is_listing {
-                let id = &self.job.row.id;
+                let id = format!("{} --call {}", self.job.row.id, call.id);
                 let message =
                     format!("{} waits for approval. Run `rienda approve {id}` or `rienda reject {id}`", describe(call));
                 return stop(Stop::Hold(Hold { step, reason: Reason::Approval, message }));
@@ -184,7 +184,7 @@ impl Planner<'_> {
         }
         let message = format!(
             "{} may or may not have run ({why}). Look for call id {call_id} at the other end, then run \
-             `rienda resolve {id}` with --ran, --not-run or --fail",
+             `rienda resolve {id} --call {call_id}` with --ran, --not-run or --fail",
             describe(call)
         );
         stop(Stop::Hold(Hold { step: used.step.to_owned(), reason: Reason::InDoubt, message }))

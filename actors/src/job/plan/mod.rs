@@ -87,11 +87,17 @@ impl Planner<'_> {
         if let Some(step) = facts.in_flight() {
             return stop(Stop::Record(Record::Interrupted { step: step.clone() }));
         }
+        if facts.restored && facts.cancel_asked {
+            let message = Some(
+                "cancelled with nothing undone, since it may have been finished or undone after the backup".into(),
+            );
+            return stop(Stop::Record(Record::Finished { state: State::Cancelled, reason: None, message }));
+        }
         if facts.restored {
             let id = &self.job.row.id;
             let message = format!(
                 "it was unfinished in a backup that was put back, and may have gone on since. Check its effects, then \
-                 run `rienda release {id}` or `rienda cancel {id}`"
+                 run `rienda release {id}`, or `rienda cancel {id}`, which undoes nothing"
             );
             return stop(Stop::Hold(Hold { step: String::new(), reason: Reason::Restored, message }));
         }
@@ -110,18 +116,23 @@ impl Planner<'_> {
 
     fn wind_up(&self, abort: &Abort) -> Planned<std::convert::Infallible> {
         let undoing = self.undo_all()?;
+        let list = |what: &str, steps: &[String]| {
+            if steps.is_empty() { String::new() } else { format!(". {what}: {}", steps.join(", ")) }
+        };
+        let told = abort.message.trim_end_matches('.').to_owned()
+            + &list("Undone", &undoing.undone)
+            + &list("In doubt, and so not undone", &undoing.doubtful);
         let (state, reason, message) = match abort.reason {
             _ if !undoing.left.is_empty() => {
                 let (left, id) = (undoing.left.join("; "), &self.job.row.id);
                 let message = format!(
-                    "{}. Not undone: {left}. Undo that by hand and run `rienda dead discard {id}`, or fix the tool",
-                    abort.message
+                    "{told}. Not undone: {left}. Undo that by hand and run `rienda dead discard {id}`, or fix the tool"
                 );
                 (State::Dead, Some(Reason::UndoFailed), message)
             }
             _ if self.job.facts.rewinding => return stop(Stop::Record(Record::Rewound { undone: undoing.undone })),
-            Some(reason) => (State::Dead, Some(reason), abort.message.clone()),
-            None => (State::Cancelled, None, abort.message.clone()),
+            Some(reason) => (State::Dead, Some(reason), told),
+            None => (State::Cancelled, None, told),
         };
         if let Some(reason) = reason {
             let step = format!("on_dead-{}", self.job.facts.round + 1);

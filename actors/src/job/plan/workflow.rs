@@ -13,6 +13,8 @@ use crate::template::{JsonTemplate, Scope};
 #[derive(Default)]
 pub struct Undoing {
     pub undone: Vec<String>,
+    /// Optional steps that were passed over and may have run.
+    pub doubtful: Vec<String>,
     /// What a person must see to.
     pub left: Vec<String>,
 }
@@ -82,6 +84,7 @@ impl Planner<'_> {
                 Some(call) => Call::owns_effect(call),
                 None => results.get(&step.name).is_some() && !facts.skipped.contains(&step.name),
             };
+            undoing.doubtful.extend(facts.calls.get(&step.name).filter(|call| call.doubt).map(|_| step.name.clone()));
             let name = undo_step(&step.name);
             // An undo that has begun is seen through, even if a later definition has none.
             let begun = facts.calls.get(&name);
