@@ -94,6 +94,30 @@ fn a_final_error_tells_sdks_not_to_retry_and_hides_the_key() {
 }
 
 #[test]
+fn a_request_that_creates_something_is_sent_once_even_if_it_names_a_model() {
+    let provider = Mock::new(|_| Reply::error(500, "server_error"));
+    let rig = gateway("openai", &provider, "breaker = false");
+    for (request, sends) in [
+        ("POST /gateway/p/fine_tuning/jobs", 1),
+        ("POST /gateway/p/v1beta/models/m:batchGenerateContent", 1),
+        ("POST /gateway/p/threads/t/messages", 1),
+        ("POST /gateway/p/v1/messages", 4),
+        ("GET /gateway/p/models", 4),
+        (CHAT, 4),
+    ] {
+        let before = provider.count();
+        assert_eq!((rig.http(request, &TOKEN, ASK).0, provider.count() - before), (500, sends), "{request}");
+    }
+
+    let provider = Mock::counting(|before, _| match before {
+        0 => Reply::with_headers(429, &[("retry-after-ms", "1")], "{}"),
+        _ => Reply::json(200, json!({})),
+    });
+    let (status, _) = gateway("openai", &provider, "").http("POST /gateway/p/images/generations", &TOKEN, ASK);
+    assert_eq!((status, provider.count()), (200, 2), "a rate limit shows that nothing was made");
+}
+
+#[test]
 fn a_halted_lane_fails_fast_in_the_apis_own_shape() {
     let broke = json!({"type": "error", "error": {"type": "billing_error", "message": "no funds"}});
     let provider = Mock::new(move |_| Reply::json(402, broke.clone()));

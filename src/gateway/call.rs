@@ -36,6 +36,19 @@ const NOT_FORWARDED: [&str; 15] = [
     "alt-svc",
 ];
 
+/// The paths that only ask a model for an answer. Others can name a model too, and create something
+/// that lasts, such as a fine-tuning job, a batch or a video.
+const INFERENCE: [&str; 8] = [
+    "/completions",
+    "/responses",
+    "/embeddings",
+    "/v1/messages",
+    ":generateContent",
+    ":streamGenerateContent",
+    ":embedContent",
+    ":batchEmbedContents",
+];
+
 /// The provider's name, and the rest as it was written.
 pub fn split_path(path: &str) -> (&str, &str) {
     let path = path.strip_prefix("/gateway/").unwrap_or_default();
@@ -76,6 +89,8 @@ pub struct Call {
     /// `None` for a request that no model's limits count, such as a list of models.
     pub lane: Option<LaneId>,
     pub size: Size,
+    /// Whether sending it twice can do no more than cost twice.
+    pub may_repeat: bool,
     /// The provider, path and query as the client wrote them, without its key.
     address: String,
 }
@@ -117,11 +132,9 @@ impl Call {
             path.split_once("models/").and_then(|(_, rest)| rest.split_once(':')).map(|(model, _)| model.to_owned());
         let only_counts =
             path.ends_with("count_tokens") || path.ends_with(":countTokens") || path.ends_with("/input_tokens");
+        let is_inference = INFERENCE.iter().any(|end| url.path().ends_with(end));
         // A deployment's URL can stand for its model, and is limited all the same.
-        let unnamed = ["completions", "responses", "embeddings"]
-            .iter()
-            .any(|end| path.ends_with(end))
-            .then(|| "default".to_owned());
+        let unnamed = is_inference.then(|| "default".to_owned());
         let model = in_path.or(outline.model).or(unnamed).filter(|_| head.method == Method::POST && !only_counts);
         let lane = model.map(|model| format!("{name}/{model}").parse()).transpose();
         Ok(Self {
@@ -134,6 +147,7 @@ impl Call {
                 bytes: text_bytes(&body),
                 max_tokens: outline.max_tokens.as_u64().and_then(|it| it.try_into().ok()),
             },
+            may_repeat: is_inference || head.method.is_safe(),
             address: format!("{} {name}/{path}?{query}", head.method),
             body,
         })

@@ -39,8 +39,6 @@ pub struct Relay<'a> {
 impl Relay<'_> {
     pub async fn run(&self) -> Result<Answer, Refusal> {
         let (first_sent, deadline) = (self.engine.now(), Instant::now() + self.provider.max_wait);
-        // Other requests create things, such as files and batches, and must not be made twice.
-        let may_repeat = self.call.lane.is_some() || self.call.method.is_safe();
         let (mut attempt, mut waiting_since, mut last_failure) = (0, first_sent, None);
         loop {
             let permit = match &self.call.lane {
@@ -61,6 +59,8 @@ impl Relay<'_> {
                 program.link.failed(lane, attempt, fault.clone());
             }
             waiting_since = self.engine.now();
+            let was_turned_away = self.call.lane.is_some() && fault.class == Class::RateLimit;
+            let may_repeat = self.call.may_repeat || was_turned_away;
             let pause = self
                 .pause(&fault, attempt, first_sent)
                 .filter(|pause| may_repeat && Instant::now() + *pause < deadline);
