@@ -244,6 +244,23 @@ fn a_program_is_not_started_while_its_lanes_are_stalled_and_loses_no_attempt_to_
     assert_eq!(ending(&rig.settled(&id)), ("done", ""));
 }
 
+#[test]
+fn the_shell_example_takes_one_number_and_sends_one_mail_across_a_crash() {
+    let rig = Rig::new(include_str!("../examples/shell/config.toml"));
+    rig.write("invoice.sh", include_str!("../examples/shell/invoice.sh"));
+    rig.write("crash", "");
+    let first = rig.ask(&["run", "invoice", "--input", r#"{"customer": "ana"}"#]).remove(0);
+    let second = rig.ask(&["run", "invoice", "--input", r#"{"customer": "$(ben)"}"#]).remove(0);
+
+    assert!(!rig.path("crash").exists(), "the first start crashed");
+    assert_eq!([&first["output"], &second["output"]], ["sent invoice 1", "sent invoice 2"]);
+    assert_eq!(rig.read("state/ledger.jsonl").lines().count(), 2);
+    assert_eq!(
+        rig.read("state/outbox.txt"),
+        "Invoice 1: {\"customer\":\"ana\"}\nInvoice 2: {\"customer\":\"$(ben)\"}\n"
+    );
+}
+
 /// A zombie counts, since whether orphans are reaped is up to the machine.
 fn is_gone(rig: &Rig) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", rig.read("pid").trim())).map_or(true, |stat| stat.contains(") Z "))
