@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::support::Rig;
 
-const PAGES_WITH_CONFIG: [&str; 4] = ["README.md", "docs/config.md", "docs/effects.md", "docs/limits.md"];
+const PAGES_WITH_CONFIG: [&str; 5] =
+    ["docs/own-agents.md", "README.md", "docs/config.md", "docs/effects.md", "docs/limits.md"];
 
 fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -114,7 +115,12 @@ fn the_config_in_the_docs_passes_check_with_no_warning() {
         let blocks: String = text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
         assert!(!blocks.is_empty(), "{page} shows no config");
 
-        let ran = Rig::new(&blocks).run(&["--json", "check"]);
+        let rig = Rig::new(&blocks);
+        for script in blocks.split('"').filter_map(|word| word.strip_prefix("./")) {
+            std::os::unix::fs::symlink("/bin/sh", rig.path(script)).unwrap_or_default();
+        }
+
+        let ran = rig.run(&["--json", "check"]);
 
         assert_eq!(ran.code, 0, "{page}: {}", ran.stderr);
         assert_eq!(ran.values()[0]["warnings"], json!([]), "{page}");

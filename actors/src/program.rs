@@ -27,6 +27,11 @@ pub fn is_start(tool: &str) -> bool {
     tool.starts_with("program:")
 }
 
+/// A tool's name as people know it.
+pub fn shown(tool: &str) -> &str {
+    if is_start(tool) { "the program" } else { tool.trim_start_matches(':') }
+}
+
 /// A provider's response, as it is played back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recording {

@@ -14,7 +14,7 @@ pub struct Args {
     task: Option<String>,
     /// The job's input, in place of a made-up one
     #[arg(long, value_name = "JSON", requires = "task", allow_hyphen_values = true)]
-    #[arg(value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+    #[arg(value_parser = super::args::json)]
     input: Option<Value>,
 }
 

@@ -127,12 +127,9 @@ async fn attend(engine: &Engine, id: &JobId, ledger: &Ledger, patience: Duration
 }
 
 async fn settle(journal: &[Record], ledger: &Ledger) -> Option<Command> {
-    let hold = journal.iter().rev().find_map(|it| if let Record::Held(hold) = it { Some(hold) } else { None })?;
-    let id = journal.iter().find_map(|record| match record {
-        Record::Planned { step, call_id, .. } if *step == hold.step => Some(call_id),
-        _ => None,
-    })?;
-    let call = Some(id.clone());
+    let (hold, held) = rienda_actors::job::last_hold(journal.iter())?;
+    let id = held?.id;
+    let call = Some(id.to_owned());
     Some(match (hold.reason, ledger.result(id).await) {
         (Reason::Approval, _) => Command::Approve { call },
         (_, None) => Command::NotRun { call },

@@ -17,6 +17,8 @@ use rienda_actors::program::Recording;
 use self::call::Call;
 use self::refusal::Refusal;
 use self::relay::{Answer, Relay};
+#[cfg(test)]
+pub use self::stream::Scanner;
 use crate::daemon::Host;
 use crate::models::Api;
 use crate::programs::Session;

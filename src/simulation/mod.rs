@@ -2,6 +2,7 @@
 //! `docs/testing.md` says how to run more seeds, or one again.
 
 mod audit;
+mod fuzz;
 mod operator;
 mod outside;
 mod run;

@@ -23,7 +23,7 @@ pub(crate) use self::facts::RUN;
 pub use self::id::JobId;
 pub(crate) use self::plan::Served;
 use self::plan::{Decision, Planner};
-pub use self::record::{Abort, Entry, Hold, Record, Then, Verdict};
+pub use self::record::{Abort, Entry, HeldCall, Hold, Record, Then, Verdict, last_hold};
 pub(crate) use self::replay::{Replay, Wish};
 pub(crate) use self::save::{Place, alert};
 pub(crate) use self::settle::Attempt;

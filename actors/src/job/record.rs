@@ -194,3 +194,24 @@ pub struct Abort {
     pub reason: Option<Reason>,
     pub message: String,
 }
+
+/// The call that a hold is about.
+#[derive(Clone, Copy, Debug)]
+pub struct HeldCall<'a> {
+    pub tool: &'a str,
+    pub args: &'a Value,
+    pub id: &'a str,
+}
+
+/// The latest hold in a journal, and its call if it has one.
+pub fn last_hold<'a>(journal: impl DoubleEndedIterator<Item = &'a Record>) -> Option<(&'a Hold, Option<HeldCall<'a>>)> {
+    let mut records = journal.rev();
+    let hold = records.find_map(|record| if let Record::Held(hold) = record { Some(hold) } else { None })?;
+    let call = records.find_map(|record| match record {
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
+            Some(HeldCall { tool, args, id: call_id })
+        }
+        _ => None,
+    });
+    Some((hold, call))
+}

@@ -1,7 +1,7 @@
 //! A journal as a story.
 
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Entry, Record, State, Then, Verdict};
+use rienda_actors::job::{Entry, HeldCall, Record, State, Then, Verdict, last_hold};
 use rienda_actors::json::{clip, text};
 use rienda_actors::settings::Effect;
 use rienda_actors::time::{Period, Timestamp, between};
@@ -155,23 +155,18 @@ fn tell(entry: &Entry) -> (&str, String) {
 /// The exact call that holds the job, and the commands to choose from.
 fn next_steps(job: &Job, journal: &[Entry]) -> String {
     let id = &job.id;
-    let hold =
-        journal.iter().rev().find_map(|entry| if let Record::Held(hold) = &entry.record { Some(hold) } else { None });
-    let Some(hold) = hold.filter(|_| job.state == State::Held) else {
+    let Some((hold, call)) = last_hold(journal.iter().map(|entry| &entry.record)).filter(|_| job.state == State::Held)
+    else {
         return if job.state == State::Dead {
             format!("To resume it at the step that failed: rienda dead retry {id}")
         } else {
             String::new()
         };
     };
-    let call = journal.iter().rev().find_map(|entry| match &entry.record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => Some((tool, args, call_id)),
-        _ => None,
-    });
-    let call = call.filter(|(tool, ..)| !rienda_actors::program::is_start(tool));
+    let call = call.filter(|call| !rienda_actors::program::is_start(call.tool));
     // With its call id, a command that is typed twice cannot settle the job's next call unseen.
-    let which = call.map_or(id.to_string(), |(.., call_id)| format!("{id} --call {call_id}"));
-    let call = call.map(|(tool, args, call_id)| {
+    let which = call.map_or(id.to_string(), |call| format!("{id} --call {}", call.id));
+    let call = call.map(|HeldCall { tool, args, id: call_id }| {
         format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (its Idempotency-Key or $RIENDA_CALL_ID)\n\n")
     });
     let choices: &[_] = match hold.reason {

@@ -1,7 +1,7 @@
 //! What an operator can do from `top`, and the question that comes before it.
 
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Command, JobId, Record, State};
+use rienda_actors::job::{Command, JobId, State};
 use rienda_actors::json::clip;
 use rienda_actors::lane::{LaneState, LaneStatus};
 
@@ -123,12 +123,7 @@ impl Verb {
 
 /// The id of the call that holds the job, and the call in words.
 fn held_call(job: &Job) -> Option<(String, String)> {
-    let records = job.journal.as_ref().filter(|_| job.state == State::Held)?.iter().rev().map(|entry| &entry.record);
-    let hold = records.clone().find_map(|record| if let Record::Held(hold) = record { Some(hold) } else { None })?;
-    records.into_iter().find_map(|record| match record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
-            Some((call_id.clone(), format!("{tool} {}", clip(&args.to_string(), GLIMPSE))))
-        }
-        _ => None,
-    })
+    let journal = job.journal.as_ref().filter(|_| job.state == State::Held)?;
+    let call = rienda_actors::job::last_hold(journal.iter().map(|entry| &entry.record))?.1?;
+    Some((call.id.to_owned(), format!("{} {}", call.tool, clip(&call.args.to_string(), GLIMPSE))))
 }

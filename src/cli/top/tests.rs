@@ -246,7 +246,7 @@ fn a_long_story_scrolls_to_its_end_and_no_further() {
     press(&mut app, &[Enter]);
     refresh(&mut app, vec![], Some(Job { input: "line\n".repeat(50).into(), ..held("a") }));
     press(&mut app, &[End, Down]);
-    assert_shows(&app, &["rienda approve a", "refuse it\na approve"]);
+    assert_shows(&app, &["rienda approve a", "--call call-1\na approve"]);
     assert!(press(&mut app, &[Esc]).is_none());
     assert!(matches!(press(&mut app, &[Char('q')]), Some(Effect::Quit)));
 }

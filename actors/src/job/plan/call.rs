@@ -66,7 +66,9 @@ impl Planner<'_> {
         match &call.phase {
             Phase::Done { result, .. } => Ok(Ok(result.clone())),
             Phase::Refused(why) => Ok(Err(why.clone())),
-            Phase::Failed(why) => stop(Stop::Fail(Reason::Tool, format!("{} failed: {why}", call.tool))),
+            Phase::Failed(why) => {
+                stop(Stop::Fail(Reason::Tool, format!("{} failed: {why}", program::shown(&call.tool))))
+            }
             Phase::InDoubt | Phase::InFlight(_) => self.settle_doubt(&used, call, policy),
             Phase::Ready => {
                 // A call in doubt is not a new one, and must be settled before anything is undone.
@@ -222,5 +224,5 @@ impl Planner<'_> {
 }
 
 pub fn describe(call: &Call) -> String {
-    format!("{} {}", call.tool, json::clip(&call.args.to_string(), 300))
+    format!("{} {}", program::shown(&call.tool), json::clip(&call.args.to_string(), 300))
 }
