@@ -1,0 +1,73 @@
+//! Measures the release binary against its targets. `docs/performance.md` explains each row.
+
+mod bare;
+mod jobs;
+mod load;
+mod memory;
+mod report;
+mod requests;
+mod rig;
+mod world;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::report::Row;
+use crate::world::World;
+
+#[derive(Parser)]
+struct Args {
+    /// What to measure. The default is everything but `soak`.
+    measures: Vec<Measure>,
+    /// `cargo bench` passes this. `cargo test --all-targets` does not, and its build is not worth measuring.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Measure {
+    Latency,
+    Gateway,
+    Webhook,
+    Throughput,
+    Stored,
+    Idle,
+    InFlight,
+    Backlog,
+    Turns,
+    Soak,
+}
+
+impl Measure {
+    async fn take(self, world: &World) -> Result<Vec<Row>> {
+        match self {
+            Self::Latency => jobs::latency(world).await,
+            Self::Gateway => requests::gateway(world).await,
+            Self::Webhook => requests::webhook(world).await,
+            Self::Throughput => jobs::throughput(world).await,
+            Self::Stored => jobs::stored(world).await,
+            Self::Idle => memory::idle(world).await,
+            Self::InFlight => memory::in_flight(world).await,
+            Self::Backlog => memory::backlog(world).await,
+            Self::Turns => jobs::turns(world).await,
+            Self::Soak => memory::soak(world).await,
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Args { mut measures, bench } = Args::parse();
+    if !bench {
+        return Ok(());
+    }
+    if measures.is_empty() {
+        measures.extend(Measure::value_variants().iter().filter(|it| **it != Measure::Soak));
+    }
+    let world = World::start()?;
+    println!("{}\n\n{}", report::machine()?, report::HEADING);
+    for measure in measures {
+        measure.take(&world).await?.iter().for_each(|row| println!("{row}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! A config, a state folder, and the binary that runs in them.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use reqwest::{Client, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::process::{Child, Command};
+
+use crate::load::{client, send};
+use crate::report::proc_megabytes;
+use crate::world::{self, LONG_JOB_TURNS, World};
+
+/// Under `target/`, since `/tmp` is often in memory, where an fsync costs nothing.
+pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+pub const SECRET: &str = "benchmark";
+pub const ROWS: &str = "rows.jsonl";
+
+pub struct Rig(tempfile::TempDir);
+
+impl Rig {
+    /// `daemon` is more lines for `[daemon]`. Each of the world's models has a provider and an agent of its name.
+    pub fn new(world: &World, daemon: &str) -> Result<Self> {
+        let url = world.url();
+        let mut config = format!(
+            r#"[daemon]
+               listen = "127.0.0.1:0"
+               token = "{SECRET}"
+               {daemon}
+               [webhooks.github]
+               verify = "github"
+               secret = "{SECRET}"
+               run = "instant"
+               [tools.charge]
+               description = "Charge an order."
+               parameters = {{ type = "object", properties = {{ order = {{ type = "string" }} }}, required = ["order"] }}
+               url = "{url}/tool""#
+        );
+        for model in ["instant", "silent", "long"] {
+            config += &format!(
+                r#"
+                [providers.{model}]
+                api = "openai"
+                base_url = "{url}/{model}"
+                ramp = false
+                [agents.{model}]
+                model = "{model}/m"
+                system = "You settle orders."
+                tools = ["charge"]
+                max_turns = {LONG_JOB_TURNS}"#
+            );
+        }
+        let rig = Self(tempfile::tempdir_in(SCRATCH)?);
+        fs::write(rig.path("config.toml"), config)?;
+        Ok(rig)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write_rows(&self, rows: usize) -> Result<()> {
+        Ok(fs::write(self.path(ROWS), (0..rows).map(|row| format!("{}\n", world::input(row))).collect::<String>())?)
+    }
+
+    pub fn database(&self) -> Result<rusqlite::Connection> {
+        Ok(rusqlite::Connection::open(self.path("state/rienda.db"))?)
+    }
+
+    fn spawn(&self, args: &[&str]) -> Result<Child> {
+        let binary = std::env::var_os("BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rienda").into());
+        let log = File::options().append(true).create(true).open(self.path("log"))?;
+        let mut command = Command::new(binary);
+        command.args(args).current_dir(self.0.path()).env_clear().kill_on_drop(true);
+        Ok(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?)
+    }
+
+    fn last_words(&self) -> String {
+        let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+        log[log.floor_char_boundary(log.len().saturating_sub(2000))..].to_owned()
+    }
+
+    /// `run` succeeds only if all of its jobs are done.
+    pub async fn run(&self, args: &[&str]) -> Result<()> {
+        let status = self.spawn(args)?.wait().await?;
+        ensure!(status.success(), "`rienda {}` ended with {status}:\n{}", args.join(" "), self.last_words());
+        Ok(())
+    }
+
+    /// Returns as soon as `status` answers.
+    pub async fn serve(&self) -> Result<Daemon> {
+        let socket = client().unix_socket(self.path("state/rienda.sock")).build()?;
+        let process = self.spawn(&["serve"])?;
+        let pid = process.id().context("the daemon has no process id")?;
+        let daemon = Daemon { process, pid, socket };
+        let answers = async || Ok(daemon.status().await.is_ok());
+        until("the daemon to answer", answers).await.with_context(|| self.last_words())?;
+        Ok(daemon)
+    }
+}
+
+/// Dropping it kills it.
+pub struct Daemon {
+    process: Child,
+    pid: u32,
+    socket: Client,
+}
+
+impl Daemon {
+    async fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&send(self.socket.get(format!("http://localhost/v1/{path}"))).await?)?)
+    }
+
+    async fn status(&self) -> Result<Value> {
+        self.get("status").await
+    }
+
+    pub async fn url(&self) -> Result<String> {
+        Ok(format!("http://{}", self.status().await?["listen"].as_str().context("the daemon has no port")?))
+    }
+
+    pub async fn jobs(&self, state: &str) -> Result<usize> {
+        Ok(serde_json::from_value(self.status().await?["jobs"][state].take())?)
+    }
+
+    pub fn submission(&self, task: &str, order: usize) -> RequestBuilder {
+        self.socket.post("http://localhost/v1/jobs").json(&json!({"task": task, "input": world::input(order)}))
+    }
+
+    /// Submits one job, and waits until it is done.
+    pub async fn job(&self, task: &str, order: usize) -> Result<()> {
+        let job: Value = serde_json::from_slice(&send(self.submission(task, order)).await?)?;
+        let job = self.get(&format!("jobs/{}/wait", job["id"].as_str().context("the job has no id")?)).await?;
+        ensure!(job["state"] == "done", "a job is not done: {job}");
+        Ok(())
+    }
+
+    pub fn megabytes(&self) -> Result<f64> {
+        proc_megabytes(&format!("/proc/{}/status", self.pid), "VmRSS")
+    }
+
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        proc_megabytes(&format!("/proc/{}/status", self.pid), "VmHWM")
+    }
+
+    /// User and system time, which Linux counts in hundredths of a second.
+    pub fn cpu_milliseconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
+        let (_, fields) = stat.rsplit_once(')').context("the process has no name")?;
+        fields.split_whitespace().skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * 10.0)).sum()
+    }
+
+    pub async fn stop(mut self) -> Result<()> {
+        kill(Pid::from_raw(self.pid.try_into()?), Signal::SIGTERM)?;
+        ensure!(self.process.wait().await?.success(), "the daemon did not stop cleanly");
+        Ok(())
+    }
+}
+
+pub async fn until(what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds().await? {
+        ensure!(began.elapsed() < Duration::from_secs(50), "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_micros(500)).await;
+    }
+    Ok(())
+}

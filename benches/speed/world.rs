@@ -1,0 +1,121 @@
+//! The models and the tool, on loopback.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+use axum::routing::post;
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::TcpSocket;
+use tokio::runtime::Runtime;
+
+pub const LONG_JOB_TURNS: usize = 100;
+
+/// An HTTP server with threads of its own, as it would have in another process.
+pub struct Server {
+    pub url: String,
+    runtime: Option<Runtime>,
+}
+
+impl Server {
+    pub fn start(router: Router) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let _entered = runtime.enter();
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let listener = socket.listen(8192)?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
+        runtime.spawn(axum::serve(listener, router.with_state(())).into_future());
+        Ok(Self { url, runtime: Some(runtime) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+pub struct World {
+    server: Server,
+    unanswered: Arc<AtomicUsize>,
+}
+
+impl World {
+    pub fn start() -> Result<Self> {
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+        let unanswered = Arc::new(AtomicUsize::new(0));
+        let counter = unanswered.clone();
+        let never_answer = async move |_: Json<Chat>| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            pending::<()>().await
+        };
+        let router = Router::new()
+            .route("/instant/chat/completions", post(async |Json(chat)| answer(&chat, 2)))
+            .route("/long/chat/completions", post(async |Json(chat)| answer(&chat, LONG_JOB_TURNS)))
+            .route("/silent/chat/completions", post(never_answer))
+            .route("/tool", post(async |Json(args): Json<Value>| Json(json!({"receipt": args["order"]}))));
+        Ok(Self { server: Server::start(router)?, unanswered })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    /// How many requests the silent model has had.
+    pub fn unanswered(&self) -> usize {
+        self.unanswered.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Deserialize)]
+struct Chat {
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    role: String,
+}
+
+/// Text that only this turn's answer holds.
+pub fn mark(turn: usize) -> String {
+    format!("This is turn {turn}.")
+}
+
+/// Calls the tool in every turn but the last.
+fn answer(chat: &Chat, turns: usize) -> Json<Value> {
+    let turn = 1 + chat.messages.iter().filter(|message| message.role == "assistant").count();
+    let mut choice = json!({"message": {"role": "assistant", "content": mark(turn)}, "finish_reason": "stop"});
+    if turn < turns {
+        let function = json!({"name": "charge", "arguments": r#"{"order": "A-7"}"#});
+        choice["message"]["tool_calls"] = json!([{"id": format!("c{turn}"), "type": "function", "function": function}]);
+        choice["finish_reason"] = "tool_calls".into();
+    }
+    Json(json!({"choices": [choice], "usage": {"prompt_tokens": 60, "completion_tokens": 20}}))
+}
+
+/// The first request of a job, as any client would write it.
+pub fn first_request(order: usize) -> Value {
+    let parameters = json!({"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]});
+    let function = json!({"name": "charge", "description": "Charge an order.", "parameters": parameters});
+    json!({
+        "model": "m",
+        "messages": [
+            {"role": "system", "content": "You settle orders."},
+            {"role": "user", "content": input(order).to_string()},
+        ],
+        "tools": [{"type": "function", "function": function}],
+    })
+}
+
+pub fn input(order: usize) -> Value {
+    json!({"order": format!("A-{order}")})
+}
