@@ -52,6 +52,8 @@ pub struct Daemon {
     pub keep: Period,
     pub listen: Option<SocketAddr>,
     pub token: Option<SecretText>,
+    pub database: Option<SecretText>,
+    pub lease: Period,
 }
 
 impl Default for Daemon {
@@ -64,6 +66,8 @@ impl Default for Daemon {
             keep: Period::secs(30 * 86_400),
             listen: None,
             token: None,
+            database: None,
+            lease: Period::secs(15),
         }
     }
 }
