@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 mod agents;
+mod cli;
 mod daemon;
 mod drill;
 mod effects;
@@ -16,5 +17,6 @@ mod lifecycle;
 mod mcp;
 mod observe;
 mod programs;
+mod schema;
 mod support;
 mod top;

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroU64};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -16,26 +17,40 @@ use crate::settings::Effect;
 use crate::template::{JsonTemplate, Scope, Template};
 use crate::time::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// `PROVIDER/MODEL`. The model's name may hold slashes.
     pub model: LaneId,
+    /// Other models, in order, for when that one is stalled or keeps failing.
     #[serde(default)]
     pub fallback: Vec<LaneId>,
+    /// The system prompt, as a template over `input` and `job`.
     pub system: Option<Template>,
+    /// A template over `input` and `job`. The default is the input itself.
     pub prompt: Option<Template>,
+    /// Tools by name; an MCP server's as `SERVER.TOOL` or `SERVER.*`.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// For each answer. An answer that is cut short fails the job.
     pub max_tokens: Option<NonZeroU32>,
+    /// Answers from the model. The default is 10.
     pub max_turns: Option<NonZeroU32>,
+    /// Input and output tokens over all turns.
     pub token_budget: Option<NonZeroU64>,
+    /// From submission. No new request starts after it.
     pub deadline: Option<Period>,
+    /// Earlier exchanges of the job's thread to include.
     #[serde(default)]
     pub history: u8,
+    /// A JSON Schema that the answer must fit. The output is then JSON.
     pub output_schema: Option<Schema>,
+    /// Merged into each request as they are.
     #[serde(default)]
     pub params: Map<String, Value>,
+    /// A tool to call when a job dies.
     pub on_dead: Option<ToolUse>,
+    /// A tool to call when a job begins to wait for a person.
     pub on_held: Option<ToolUse>,
 }
 
@@ -54,12 +69,16 @@ impl Agent {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
+    /// They run in order.
     pub steps: Vec<Step>,
+    /// From submission. No new request starts after it.
     pub deadline: Option<Period>,
+    /// A tool to call when a job dies.
     pub on_dead: Option<ToolUse>,
+    /// A tool to call when a job begins to wait for a person.
     pub on_held: Option<ToolUse>,
 }
 
@@ -78,17 +97,25 @@ fn covers(names: &[String], tool: &str) -> bool {
 }
 
 /// Has `tool` and `args`, or `agent` and `input`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
+    /// Later templates read its result as `steps.NAME`.
     pub name: String,
+    /// The tool that it calls. Set this or `agent`.
     pub tool: Option<String>,
+    /// With `tool`: JSON whose strings are templates over `input`, `job` and `steps`.
     pub args: Option<JsonTemplate>,
+    /// The agent that it runs.
     pub agent: Option<String>,
+    /// With `agent`: JSON whose strings are templates. The default is the job's input.
     pub input: Option<JsonTemplate>,
+    /// What to call if a later step fails, or the job is cancelled.
     pub undo: Option<ToolUse>,
+    /// If it fails, the workflow goes on without it.
     #[serde(default)]
     pub optional: bool,
+    /// For the step and its undo. It is laid over every other `retry`.
     #[serde(default)]
     pub retry: Retry,
 }
@@ -100,10 +127,12 @@ impl Step {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolUse {
+    /// The tool's name.
     pub tool: String,
+    /// JSON whose strings are templates over `input`, `job` and `steps`.
     #[serde(default)]
     pub args: JsonTemplate,
 }

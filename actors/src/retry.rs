@@ -4,13 +4,14 @@ use std::num::NonZeroU8;
 use std::time::Duration;
 
 use rand::{Rng, RngExt};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Class, Fault};
 use crate::lane::LONGEST_WAIT;
 use crate::time::{MINUTE, Period, Timestamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Backoff {
     Exponential,
@@ -18,13 +19,18 @@ pub enum Backoff {
 }
 
 /// A retry policy in which every part is optional, so that one can be laid over another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retry {
+    /// Requests for each step, the first included. The default is 4.
     pub attempts: Option<NonZeroU8>,
+    /// How the delay grows. The default is `exponential`.
     pub backoff: Option<Backoff>,
+    /// The first delay. The default is 1s.
     pub base: Option<Period>,
+    /// The longest delay. The default is 60s, or `base` if that is longer.
     pub max: Option<Period>,
+    /// Takes up to half off each delay, at random. The default is true.
     pub jitter: Option<bool>,
 }
 

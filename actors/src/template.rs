@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -59,7 +60,7 @@ impl Scope {
 }
 
 /// A minijinja template that is known to compile.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Template(String);
 
@@ -132,7 +133,7 @@ fn cause(error: &Error) -> String {
 }
 
 /// A JSON value in which every string is a template.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 pub struct JsonTemplate(Value);
 

@@ -24,8 +24,9 @@ pub fn seconds(seconds: f64) -> Duration {
 }
 
 /// A duration written as `"250ms"`, `"1h30m"` or `"30d"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(into = "String")]
+#[schemars(with = "String")]
 pub struct Period(pub Duration);
 
 impl Period {

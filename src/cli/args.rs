@@ -10,6 +10,7 @@ use rienda_actors::lane::LaneId;
 use serde_json::Value;
 use strum::VariantNames;
 
+const ID: &str = "A job's id, or at least 5 characters of its end or its beginning";
 const EXIT_STATUS: &str = "Exit status:
   0  success
   1  a job that was waited for is not done, or the request was refused
@@ -52,7 +53,9 @@ pub enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run jobs and print their results, hosting the daemon if none is up
+    /// Write a starter config, its schema and sample input, overwriting nothing
+    Init,
+    /// Run jobs and print their results, hosting the daemon meanwhile if none is up
     Run(Work),
     /// Queue jobs with the daemon and print them
     Submit {
@@ -66,6 +69,8 @@ pub enum Command {
     Serve,
     /// Check the config
     Check,
+    /// Print the config's JSON Schema, for editors
+    Schema,
     /// Show counts of jobs, lanes and schedules
     Status,
     /// Watch lanes and jobs live, and act on them
@@ -83,11 +88,17 @@ pub enum Command {
         among: Among,
     },
     /// Tell one job's story
-    Show { id: JobId },
+    Show {
+        #[arg(help = ID)]
+        id: JobId,
+    },
     /// Wait for a job and print its result
-    Wait { id: JobId },
-    /// Stop a job and undo its finished steps
-    Cancel { id: JobId },
+    Wait {
+        #[arg(help = ID)]
+        id: JobId,
+    },
+    /// Stop unfinished jobs, and undo their finished steps
+    Cancel(Chosen),
     /// List, retry or discard dead jobs
     #[command(subcommand)]
     Dead(Dead),
@@ -112,12 +123,12 @@ pub enum Command {
     Events {
         /// Only this job's
         #[arg(long, value_name = "ID")]
-        job: Option<String>,
+        job: Option<JobId>,
         /// Only this task's
         #[arg(long)]
         task: Option<String>,
         /// Only these kinds, such as held,finished
-        #[arg(long)]
+        #[arg(long, value_name = "KIND,...")]
         kind: Option<String>,
     },
     /// Make the daemon read its config again
@@ -129,7 +140,10 @@ pub enum Command {
         undo: bool,
     },
     /// Copy the database while the daemon runs
-    Backup { file: PathBuf },
+    Backup {
+        /// Where to write the copy; a file that is there is replaced
+        file: PathBuf,
+    },
     /// Inside a program: call a tool, or get its recorded result
     Call {
         /// One of the program's `tools`
@@ -146,15 +160,21 @@ pub enum Command {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         words: Vec<String>,
     },
-    /// Exit 0 if the supervisor and the store answer
+    /// Exit 0 if the daemon answers and can write to its database
     Health,
     /// The daemon starts this itself
     #[command(hide = true)]
     Reap,
     /// Print a completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages into a folder
-    Man { folder: PathBuf },
+    Man {
+        /// It is made if need be
+        folder: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -178,7 +198,7 @@ pub struct Work {
     #[arg(long, value_name = "NAME", conflicts_with = "input")]
     pub batch: Option<String>,
     /// Jobs of one thread run one at a time, in order
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     pub thread: Option<String>,
     /// Higher goes first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -200,9 +220,9 @@ pub struct Among {
     #[arg(long)]
     pub task: Option<String>,
     /// Only jobs of this thread
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     pub thread: Option<String>,
-    /// Only the rows of this batch, in their order
+    /// Only the rows of this batch
     #[arg(long, value_name = "NAME")]
     pub batch: Option<String>,
 }
@@ -211,8 +231,8 @@ pub struct Among {
 pub enum Dead {
     /// List dead jobs, with why they died
     List {
-        /// Only these
-        #[arg(conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+        /// Only these jobs
+        #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
         ids: Vec<JobId>,
         #[command(flatten)]
         among: Among,
@@ -238,8 +258,8 @@ pub enum Dead {
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "reason", "task", "thread", "batch"])))]
 pub struct Chosen {
-    /// These jobs
-    #[arg(conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+    /// These jobs, each by its id or at least 5 characters of its end or its beginning
+    #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
     pub ids: Vec<JobId>,
     #[command(flatten)]
     pub among: Among,
@@ -250,6 +270,7 @@ pub struct Chosen {
 
 #[derive(Args)]
 pub struct OneCall {
+    #[arg(help = ID)]
     pub id: JobId,
     /// Refuse if the job has moved on from the call with this id
     #[arg(long, value_name = "CALL_ID")]
@@ -299,4 +320,29 @@ where
     T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse::<T>())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn with_subcommands(command: &clap::Command) -> Vec<&clap::Command> {
+        let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+        shown.flat_map(with_subcommands).chain([command]).collect()
+    }
+
+    #[test]
+    fn every_command_and_flag_has_help_and_is_in_the_manual() {
+        let (cli, manual) = (Cli::command(), include_str!("../../docs/cli.md"));
+        for command in with_subcommands(&cli) {
+            let name = command.get_name();
+            assert!(command.get_about().is_some() && manual.contains(name), "{name}");
+            for arg in command.get_arguments() {
+                let is_in_manual = arg.get_long().is_none_or(|flag| manual.contains(&format!("--{flag}")));
+                assert!(arg.get_help().is_some() && is_in_manual, "{name}: {}", arg.get_id());
+            }
+        }
+    }
 }

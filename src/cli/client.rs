@@ -46,6 +46,10 @@ impl Client {
         self.http.request(method, format!("{}/v1{path}", self.origin))
     }
 
+    pub async fn check_health(&self) -> Result {
+        self.send(self.http.get(format!("{}/healthz", self.origin))).await.map(drop)
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, segments: &[&str], query: &impl Serialize) -> Result<T> {
         self.json(self.request(Method::GET, segments).query(query)).await
     }
@@ -83,7 +87,7 @@ impl Client {
                 "this user may not open {socket}; run as the daemon's user, or join its `socket_group`"
             ));
         }
-        Exit::NoDaemon(format!("no daemon answers at {socket}; start one with `rienda serve`"))
+        Exit::NoDaemon(format!("no daemon answers at {socket}"))
     }
 }
 

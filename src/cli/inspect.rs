@@ -6,11 +6,12 @@ use rienda_actors::job::{JobId, State};
 use rienda_actors::store::{Filter, Group};
 use serde_json::Value;
 
+use super::client::{self, Client};
 use super::exit::{Exit, Result};
 use super::link::Link;
 use super::render::{self, Printer, Style};
 use super::results::Results;
-use super::{Context, client, log};
+use super::{Context, log};
 use crate::server::view::{Job, Page, Status};
 
 pub async fn status(context: &Context) -> Result {
@@ -18,16 +19,33 @@ pub async fn status(context: &Context) -> Result {
     context.print(&status, || render::status(&status))
 }
 
+/// Reads a list of jobs without holding it all.
+pub struct Pages<'a> {
+    client: &'a Client,
+    filter: Filter,
+    after: i64,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(client: &'a Client, filter: Filter) -> Self {
+        Self { client, filter, after: 0 }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<Job>>> {
+        let request = self.client.request(Method::GET, &["jobs"]).query(&self.filter);
+        let page: Page = self.client.json(request.query(&[("after", self.after), ("limit", 1000)])).await?;
+        self.after = page.next.unwrap_or(self.after);
+        Ok(page.next.map(|_| page.jobs))
+    }
+}
+
 /// Returns how many there were.
 pub async fn list(context: &Context, filter: &Filter) -> Result<usize> {
     let (client, mut printer) = (context.client()?, Printer::new(context.style(Style::Line)));
-    let (mut next, mut listed) = (Some(0), 0);
-    while let Some(after) = next {
-        let page: Page = client
-            .json(client.request(Method::GET, &["jobs"]).query(filter).query(&[("after", after), ("limit", 1000)]))
-            .await?;
-        page.jobs.iter().try_for_each(|job| printer.print(job))?;
-        (next, listed) = (page.next, listed + page.jobs.len());
+    let (mut pages, mut listed) = (Pages::new(&client, filter.clone()), 0);
+    while let Some(jobs) = pages.next().await? {
+        jobs.iter().try_for_each(|job| printer.print(job))?;
+        listed += jobs.len();
         printer.flush()?;
     }
     Ok(listed)

@@ -17,8 +17,7 @@ pub async fn reload(context: &Context) -> Result {
 }
 
 pub async fn health(context: &Context) -> Result {
-    let client = context.client()?;
-    client.send(client.request(Method::GET, &["health"])).await?;
+    context.client()?.check_health().await?;
     context.print(&json!({"healthy": true}), || "ok".into())
 }
 

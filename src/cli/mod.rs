@@ -1,10 +1,12 @@
-//! The command line. Apart from `serve` and `check`, every command is a client of the socket.
+//! The command line. Whatever it does with jobs, it does as a client of the socket.
 
 mod args;
 mod client;
 mod drill;
 mod effects;
 mod exit;
+mod ids;
+mod init;
 mod inspect;
 mod lifecycle;
 mod link;
@@ -23,11 +25,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use rienda_actors::job::{self, State};
+use rienda_actors::job::{self, JobId, State};
 use rienda_actors::store::Filter;
 use tracing::level_filters::LevelFilter;
 
-use self::args::{Among, Cli, Command, Dead};
+use self::args::{Among, Cli, Command, Dead, Resolve};
 use self::client::Client;
 use self::exit::{Exit, Result};
 use self::render::Style;
@@ -48,7 +50,7 @@ pub async fn main() -> ExitCode {
     }
 }
 
-async fn run(Cli { global, command }: Cli) -> Result {
+async fn run(Cli { global, mut command }: Cli) -> Result {
     let context = &match config::locate(global.config.as_deref()) {
         Err(missing) if command.needs_config() => return Err(missing.into()),
         found => Context {
@@ -57,7 +59,23 @@ async fn run(Cli { global, command }: Cli) -> Result {
             json: global.json,
         },
     };
+    let needs_config = command.needs_config();
+    let outcome = async {
+        for id in command.ids() {
+            *id = ids::complete(&context.client()?, id).await?;
+        }
+        perform(context, command).await
+    };
+    outcome.await.map_err(|exit| match exit {
+        Exit::NoDaemon(why) if needs_config => Exit::NoDaemon(format!("{why}\n{}", context.how_to_serve())),
+        exit => exit,
+    })
+}
+
+async fn perform(context: &Context, command: Command) -> Result {
     match command {
+        Command::Init => init::init(context),
+        Command::Schema => init::schema(context),
         Command::Run(work) => work::submit(context, work, Mode::Run).await,
         Command::Submit { work, wait } => {
             work::submit(context, work, if wait { Mode::Wait } else { Mode::Queue }).await
@@ -72,9 +90,9 @@ async fn run(Cli { global, command }: Cli) -> Result {
         Command::Show { id } => inspect::show(context, &id).await,
         Command::Wait { id } => inspect::wait(context, id).await,
         Command::Events { job, task, kind } => {
-            inspect::events(context, [("job", job), ("task", task), ("kind", kind)]).await
+            inspect::events(context, [("job", job.map(|id| id.to_string())), ("task", task), ("kind", kind)]).await
         }
-        Command::Cancel { id } => operate::command(context, &id, job::Command::Cancel).await,
+        Command::Cancel(chosen) => operate::cancel(context, chosen).await,
         Command::Resolve(resolve) => operate::resolve(context, resolve).await,
         Command::Approve(it) => operate::command(context, &it.id, job::Command::Approve { call: it.call }).await,
         Command::Reject { call: it, why } => {
@@ -107,8 +125,28 @@ impl Command {
     fn needs_config(&self) -> bool {
         !matches!(
             self,
-            Self::Call { .. } | Self::Once { .. } | Self::Completions { .. } | Self::Man { .. } | Self::Reap
+            Self::Init
+                | Self::Schema
+                | Self::Call { .. }
+                | Self::Once { .. }
+                | Self::Completions { .. }
+                | Self::Man { .. }
+                | Self::Reap
         )
+    }
+
+    fn ids(&mut self) -> &mut [JobId] {
+        match self {
+            Self::Show { id } | Self::Wait { id } | Self::Events { job: Some(id), .. } => std::slice::from_mut(id),
+            Self::Approve(call) | Self::Reject { call, .. } | Self::Resolve(Resolve { call, .. }) => {
+                std::slice::from_mut(&mut call.id)
+            }
+            Self::Cancel(chosen)
+            | Self::Release(chosen)
+            | Self::Dead(Dead::Retry { chosen, .. } | Dead::Discard(chosen)) => &mut chosen.ids,
+            Self::Dead(Dead::List { ids, .. }) => ids,
+            _ => &mut [],
+        }
     }
 }
 
@@ -137,6 +175,14 @@ impl Context {
     fn print(&self, value: &impl serde::Serialize, for_people: impl FnOnce() -> String) -> Result {
         let shown = if self.json { render::json(value) } else { text::printable(for_people().trim_end()) };
         Ok(writeln!(std::io::stdout(), "{shown}")?)
+    }
+
+    fn how_to_serve(&self) -> String {
+        format!(
+            "`run` hosts one only until it ends, and the jobs stay stored. To see or change them,\n\
+             start one in another terminal; it also resumes those that are unfinished:\n  {} serve",
+            self.command_prefix()
+        )
     }
 
     /// How a command that is offered for pasting begins.

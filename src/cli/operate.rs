@@ -1,29 +1,71 @@
 //! Commands that change jobs, providers or the daemon.
 
+use std::collections::BTreeSet;
+
+use futures_util::StreamExt;
 use rienda_actors::job::{Command, JobId, State};
 use rienda_actors::lane::{LaneId, LaneStatus};
-use rienda_actors::store::Group;
+use rienda_actors::store::{Filter, Group};
 use serde_json::json;
 
-use super::args::{Chosen, Provider, Resolve};
+use super::args::{Among, Chosen, Provider, Resolve};
+use super::client::Client;
 use super::exit::{Exit, Result};
+use super::inspect::Pages;
 use super::link::Link;
 use super::render::{self, Printer, Style};
 use super::results::Results;
 use super::{Context, log};
 use crate::server::view::{Changed, ForMany, Job};
-use crate::text::count;
+use crate::text::{count, shell_word};
+
+/// They share commits.
+const CANCELS_AT_ONCE: usize = 64;
 
 pub async fn command(context: &Context, id: &JobId, command: Command) -> Result {
     let job: Job = context.client()?.post(&["jobs", id.as_str(), "commands"], &command).await?;
-    match (command, job.state) {
-        (Command::Cancel, State::Held) => log::note("It is cancelled once its hold is settled."),
-        (Command::Cancel, State::Queued | State::Running) => {
-            log::note("It is cancelled once its calls have settled and its steps are undone.")
-        }
-        _ => {}
-    }
     Printer::new(context.style(Style::Line)).finish_with(&job)
+}
+
+pub async fn cancel(context: &Context, chosen: Chosen) -> Result {
+    let client = &context.client()?;
+    let ids = if chosen.ids.is_empty() { unfinished(client, chosen.among.into()).await? } else { chosen.ids };
+    if ids.is_empty() {
+        log::note("No such jobs are unfinished.");
+    }
+    let cancel = async |id: JobId| client.post::<Job>(&["jobs", id.as_str(), "cancel"], &()).await;
+    let mut answers = futures_util::stream::iter(ids).map(cancel).buffered(CANCELS_AT_ONCE);
+    let (mut printer, mut states, mut outcome) = (Printer::new(context.style(Style::Line)), BTreeSet::new(), Ok(()));
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok(job) => {
+                states.insert(job.state);
+                printer.print(&job).and_then(|()| printer.flush())?;
+            }
+            Err(refusal @ Exit::Refused(_)) => {
+                log::note(refusal.to_string());
+                outcome = Err(Exit::NotDone);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    if states.contains(&State::Held) {
+        log::note("A held job is cancelled once its hold is settled.");
+    }
+    if states.contains(&State::Queued) || states.contains(&State::Running) {
+        log::note("A job that has begun is cancelled once its calls have settled and its steps are undone.");
+    }
+    outcome
+}
+
+/// The newest first, so that cancelling a job does not let the next of its thread start.
+async fn unfinished(client: &Client, filter: Filter) -> Result<Vec<JobId>> {
+    let (mut pages, mut ids) = (Pages::new(client, filter), Vec::new());
+    while let Some(jobs) = pages.next().await? {
+        ids.extend(jobs.into_iter().filter(|job| !job.state.is_finished()).map(|job| job.id));
+    }
+    ids.reverse();
+    Ok(ids)
 }
 
 pub async fn resolve(context: &Context, resolve: Resolve) -> Result {
@@ -75,18 +117,27 @@ pub async fn release(context: &Context, chosen: Chosen) -> Result {
 
 pub async fn retry(context: &Context, chosen: Chosen, model: Option<LaneId>, wait: bool) -> Result {
     let mut link = Link::new(context, wait)?;
-    let again = chosen.among.batch.as_ref().map(|batch| format!("--batch {}", crate::text::shell_word(batch)));
+    let again = chosen.ids.is_empty().then(|| flags(&chosen.among));
     let outcome = async {
         let (jobs, outcome) = for_many(&mut link, chosen, Command::Retry { model }).await?;
         if !wait || jobs.is_empty() {
             return report(context, "retried", &jobs).and(outcome);
         }
         let results = Results::new(context, context.style(Style::Result), Some(jobs.len() as u64));
-        results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
+        let results = results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?;
+        let again = again.filter(|_| results.has(State::Dead));
+        results.conclude(again).and(outcome)
     };
     let outcome = outcome.await;
     link.close().await;
     outcome
+}
+
+/// The same choice of jobs, for a command that is offered for pasting.
+fn flags(Among { reason, task, thread, batch }: &Among) -> String {
+    let given = [("reason", &reason.map(|it| it.to_string())), ("task", task), ("thread", thread), ("batch", batch)];
+    let flags = given.iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", shell_word(value.as_ref()?))));
+    flags.reduce(|all, next| format!("{all} {next}")).unwrap_or("--all".into())
 }
 
 pub async fn provider(context: &Context, action: Provider) -> Result {

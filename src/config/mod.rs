@@ -3,6 +3,7 @@
 mod advice;
 pub mod file;
 mod problem;
+mod schema;
 pub mod secret;
 mod settings;
 #[cfg(test)]
@@ -18,10 +19,12 @@ use serde::Deserialize;
 
 use self::file::File;
 use self::problem::Problem;
+pub use self::schema::schema;
 pub use self::settings::{Disabled, unusable};
 
 const LARGEST_CONFIG: u64 = 4 << 20;
-const USUAL_PLACES: [&str; 2] = ["config.toml", "/etc/rienda/config.toml"];
+pub const NAME: &str = "config.toml";
+const USUAL_PLACES: [&str; 2] = [NAME, "/etc/rienda/config.toml"];
 
 /// Ready to print, with every fault at its line.
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +40,10 @@ pub struct Config {
 /// `chosen` comes from `--config` or `$RIENDA_CONFIG`.
 pub fn locate(chosen: Option<&Path>) -> Result<PathBuf, ConfigError> {
     let usual = || USUAL_PLACES.iter().map(Path::new).find(|path| path.exists());
-    let missing =
-        || ConfigError("error: there is no config.toml here or in /etc/rienda; name one with --config FILE".into());
+    let missing = || {
+        let next = "write a starter with `rienda init`, or name a file with --config FILE";
+        ConfigError(format!("error: there is no {NAME} here or in /etc/rienda; {next}"))
+    };
     chosen.or_else(usual).map(Path::to_owned).ok_or_else(missing)
 }
 

@@ -66,7 +66,7 @@ impl Secrets {
 }
 
 /// Text that may hold `${NAME}`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SecretText(String);
 
@@ -100,8 +100,9 @@ impl SecretText {
 
 /// A template that may hold `${NAME}`. The two never meet: a secret is not evaluated, and a
 /// `${NAME}` in a template's data is not looked up.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct SecretTemplate(Vec<Part<Template>>);
 
 impl TryFrom<String> for SecretTemplate {

@@ -143,6 +143,7 @@ fn tools_and_mcp_servers_are_checked() {
         tools.t = { url = "http://a", check = »"gated" } | needs approval
         tools.t = { url = "http://a", effect = "none", check = »"charge" } | needs no `check`
         mcp.»s = { command = [] } | either `command` or `url`
+        mcp.s = { command = ["a", »"${KEY}"] } | pass secrets in `env`
         mcp.»charge = { command = ["a"] } | a tool has this name too
         mcp.s = { command = ["a"], effect = "none", trust_hints = »true } | either `effect` or `trust_hints`
         mcp.s = { command = ["a"], tools.t.check = »"files.*" } | name one tool here
@@ -176,6 +177,28 @@ fn agents_and_workflows_are_checked() {
 }
 
 #[test]
+fn programs_are_checked() {
+    assert_errors(
+        r#"
+        programs.»"a b" = { command = ["a"] } | a name is 1 to 64 letters
+        programs.»support = { command = ["a"] } | an agent or a workflow has this name too
+        programs.p = »{} | missing key `command`
+        programs.p = { command = »[] } | begins with the program to run
+        programs.p = { command = ["a", »"${KEY}"] } | pass secrets in `env`
+        programs.p = { command = ["a"], timeout = »"0s" } | longer than zero
+        programs.p = { command = ["a"], concurrency = »0 } | a whole number above 0
+        programs.p = { command = ["a"], tools = ["files.*", »"chrage"] } | did you mean `charge`?
+        programs.p = { command = ["a"], providers = [»"mian"] } | no provider `mian`; did you mean `main`?
+        programs.p = { command = ["a"], providers = [»"main"] } | cannot serve a simulated provider
+        programs.p = { command = ["a"], on_held = { tool = »"gated" } } | needs approval
+        programs.p = { command = ["a"], on_dead = { tool = "charge", args = »"{{ args }}" } } | cannot read `args`
+        "#,
+    );
+    let workflow = "workflows.w.steps = [{ name = 'a', tool = 'charge' }]";
+    assert!(errors(&format!("{workflow}\nprograms.w.command = ['a']")).contains("a workflow has this name too"));
+}
+
+#[test]
 fn webhooks_schedules_and_alerts_are_checked() {
     assert_errors(
         r#"
@@ -184,6 +207,8 @@ fn webhooks_schedules_and_alerts_are_checked() {
         schedules.»s = { cron = "0 0 * * *", run = "support", input = 1, file = "a" } | either `input` or `file`
         schedules.s = { cron = "0 0 * * *", run = "support", key_field = »"id" } | only with `file`
         »alerts = {} | either `url` or `command`
+        alerts = { command = ["a", »"${KEY}"] } | pass secrets in `env`
+        daemon.lease = »"0s" | longer than zero
         alerts = { url = »"ftp://a" } | begins with http://
         "#,
     );

@@ -21,6 +21,7 @@ const AGENT_NAMES: &[&str] = &["input", "job"];
 
 pub fn validate(file: &File) -> Vec<Problem> {
     let mut check = Check { file, problems: Vec::new() };
+    check.positive(Place::of("daemon").at("lease"), file.daemon.lease);
     check.each("providers", &file.providers, Check::provider);
     check.each("tools", &file.tools, Check::tool);
     check.each("mcp", &file.mcp, Check::mcp);
@@ -204,7 +205,14 @@ impl Check<'_> {
             let is_code = crate::tools::is_script(&words[..index]);
             let message = "a model's text would be run as code here; pass it as a later argument, and read \"$1\"";
             self.require(word.is_literal() || !is_code, place.at(index), message);
-            let is_secret = crate::text::pattern(r"^\$\{\w+\}$").is_match(word.source());
+        }
+        self.no_secrets(place, &words);
+    }
+
+    /// A `${NAME}` in a command is not looked up, so the program would get those very characters.
+    fn no_secrets(&mut self, place: &Place, command: &[impl AsRef<str>]) {
+        for (index, word) in command.iter().enumerate() {
+            let is_secret = crate::text::pattern(r"^\$\{\w+\}$").is_match(word.as_ref());
             self.require(!is_secret, place.at(index), "other users can read a command line; pass secrets in `env`");
         }
     }
@@ -227,6 +235,7 @@ impl Check<'_> {
         self.require(!(server.trust_hints && server.effect.is_some()), place.at("trust_hints"), message);
         self.lane(place, server.timeout, server.ramp, server.breaker);
         self.tool_limits(place, server.limits);
+        self.no_secrets(&place.at("command"), server.command.as_deref().unwrap_or_default());
         self.url(place.at("url"), server.url.as_ref());
         self.header_names(place, &server.headers);
         for (name, tool) in &server.tools {
@@ -343,12 +352,16 @@ impl Check<'_> {
         let is_free = !self.file.agents.contains_key(name) && !self.file.workflows.contains_key(name);
         self.require(is_free, place.clone(), "an agent or a workflow has this name too; rename one");
         self.require(!program.command.is_empty(), place.at("command"), "a command begins with the program to run");
+        self.no_secrets(&place.at("command"), &program.command);
         self.positive(place.at("timeout"), program.timeout);
         for (index, tool) in program.tools.iter().enumerate() {
             self.tool_name(place.at("tools").at(index), tool, true);
         }
         for (index, provider) in program.providers.iter().flatten().enumerate() {
-            self.known(place.at("providers").at(index), "provider", provider, self.file.providers.keys());
+            let place = place.at("providers").at(index);
+            self.known(place.clone(), "provider", provider, self.file.providers.keys());
+            let is_simulated = self.file.providers.get(provider).is_some_and(|it| it.api == Api::Simulated);
+            self.require(!is_simulated, place, "the gateway cannot serve a simulated provider; name a real one");
         }
         self.hooks(place, [&program.on_dead, &program.on_held], &[]);
     }
@@ -400,6 +413,7 @@ impl Check<'_> {
         let command =
             [("command", alerts.command.as_ref().is_some_and(|it| !it.is_empty())), ("env", !alerts.env.is_empty())];
         self.either(&place, [&[("url", alerts.url.is_some()), ("headers", !alerts.headers.is_empty())], &command]);
+        self.no_secrets(&place.at("command"), alerts.command.as_deref().unwrap_or_default());
         self.url(place.at("url"), alerts.url.as_ref());
         self.header_names(&place, &alerts.headers);
     }

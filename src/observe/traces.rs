@@ -30,12 +30,15 @@ const LARGEST_ANSWER: usize = 64 << 10;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The `[traces]` table.
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Traces {
+    /// An OTLP/HTTP collector. `/v1/traces` is added to a URL with no path.
     pub endpoint: SecretText,
+    /// Sent with every export.
     #[serde(default)]
     pub headers: Named<SecretText>,
+    /// The name that spans appear under. The default is `rienda`.
     pub service_name: Option<String>,
 }
 

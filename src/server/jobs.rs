@@ -67,6 +67,7 @@ pub async fn submit(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct Listing {
     #[param(schema_with = one_of::<job::State>, required = false)]
     state: Option<job::State>,
@@ -117,6 +118,7 @@ pub async fn read(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct Patience {
     /// In seconds. The default is 30.
     #[param(maximum = 300)]

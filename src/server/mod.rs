@@ -72,7 +72,6 @@ fn operator() -> Router<Arc<Host>> {
     Router::new()
         .route("/v1/status", get(operate::status))
         .route("/v1/report", get(observe::report))
-        .route("/v1/health", get(operate::health))
         .route("/v1/reload", post(operate::reload))
         .route("/v1/providers/{name}/{action}", post(operate::provider))
         .route("/v1/jobs/{id}/commands", post(operate::command))

@@ -137,7 +137,7 @@ impl Viewer {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page {
     pub jobs: Vec<Job>,
-    /// Pass it as `after` for the next page. Null once a page is empty.
+    /// Pass it as `after` for the next page. It is null only on an empty page, which is the last.
     pub next: Option<i64>,
 }
 
@@ -186,6 +186,7 @@ pub struct Batch {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct BatchName {
     pub batch: String,
 }
@@ -216,6 +217,7 @@ pub enum Frame {
 
 /// A command for every job that fits: held ones for a release, and otherwise dead ones.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ForMany {
     pub filter: Filter,
     pub command: Command,
@@ -246,6 +248,7 @@ pub struct Reloaded {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Drain {
     pub draining: bool,
 }

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::time::Period;
@@ -13,7 +14,7 @@ use crate::time::Period;
 pub const TOOLS: &str = "tools";
 
 /// `provider/model`. The model's name may hold slashes of its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct LaneId(Arc<str>);
 
@@ -72,15 +73,22 @@ impl std::fmt::Display for LaneId {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
+    /// Requests a minute.
     pub rpm: Option<NonZeroU64>,
+    /// Tokens a minute, input and output together.
     pub tpm: Option<NonZeroU64>,
+    /// Input tokens a minute.
     pub input_tpm: Option<NonZeroU64>,
+    /// Output tokens a minute.
     pub output_tpm: Option<NonZeroU64>,
+    /// Requests a day.
     pub rpd: Option<NonZeroU64>,
+    /// Tokens a day.
     pub tpd: Option<NonZeroU64>,
+    /// Requests in flight at once.
     pub concurrency: Option<NonZeroU64>,
 }
 
@@ -98,10 +106,12 @@ impl Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RampPolicy {
+    /// Requests a minute to begin with.
     pub start_rpm: NonZeroU32,
+    /// How long the rate takes to double.
     pub double_every: Period,
 }
 
@@ -111,13 +121,14 @@ impl Default for RampPolicy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BreakerPolicy {
-    /// In a row.
+    /// It opens after this many failures in a row.
     pub failures: NonZeroU32,
-    /// Of the last 20 requests.
+    /// It opens when this share of the last 20 requests has failed.
     pub error_rate: f64,
+    /// How long it stays open before the first probe.
     pub cooldown: Period,
 }
 

@@ -4,18 +4,20 @@ use std::io::Write;
 
 use rienda_actors::job::State;
 use rienda_actors::json::{clip, text};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::cli::exit::Result;
 use crate::cli::log;
 use crate::server::view::Job;
 use crate::text::{one_line, printable};
 
+const LABEL: usize = 40;
+
 pub enum Style {
     Json,
     /// For a list: what it is, and where it stands.
     Line,
-    /// For a batch: its whole output, on one line.
+    /// For a batch: which row it is, and its whole output, on one line.
     Result,
     /// For a single job: its output and nothing else.
     Output,
@@ -52,12 +54,11 @@ impl Printer {
                     .map(|why| format!("\n    {}", one_line(&clip(why, 600))));
                 writeln!(out, "{id}  {age}  {}  {state}  {}{}", job.task, one_line(&input), why.unwrap_or_default())?;
             }
-            Style::Result if job.state == State::Done => writeln!(out, "{id}  done  {}", one_line(&text(&job.output)))?,
-            Style::Result => writeln!(
-                out,
-                "{id}  {state}  {}",
-                one_line(why.filter(|_| job.state != State::Queued).unwrap_or_default())
-            )?,
+            Style::Result => {
+                let why = why.filter(|_| job.state != State::Queued).unwrap_or_default();
+                let result = if job.state == State::Done { text(&job.output) } else { why.into() };
+                writeln!(out, "{id}  {state}  {}  => {}", one_line(&label(job)), one_line(&result))?;
+            }
             Style::Output if job.state == State::Done => writeln!(out, "{}", printable(&text(&job.output)))?,
             Style::Output => {}
             Style::Csv { inputs, outputs } => {
@@ -80,6 +81,16 @@ impl Printer {
     pub fn finish_with(mut self, job: &Job) -> Result {
         self.print(job).and_then(|()| self.flush())
     }
+}
+
+/// What tells a row from the others: its key, or else its first values. Field names are the same in all.
+fn label(job: &Job) -> String {
+    let values = |row: &Map<_, _>| row.values().take(LABEL).map(|it| clip(&text(it), LABEL)).collect::<Vec<_>>();
+    let label = job
+        .key
+        .clone()
+        .or_else(|| job.input.as_object().filter(|row| !row.is_empty()).map(|row| values(row).join(", ")));
+    clip(&label.map_or_else(|| text(&job.input), Into::into), LABEL)
 }
 
 fn csv_header(inputs: &[String], outputs: &[String]) -> Vec<String> {

@@ -9,8 +9,9 @@ use serde::Deserialize;
 
 use crate::config::file::{Missed, Overlap, Schedule};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Cron(Box<croner::Cron>);
 
 impl TryFrom<String> for Cron {

@@ -32,7 +32,7 @@ const TOLERANCE: u64 = 300;
 /// WhatsApp sends up to 1,000.
 const MOST_EVENTS: usize = 2000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Slack,
