@@ -113,9 +113,19 @@ fn refused() -> (Rig, Ran) {
 }
 
 #[test]
+fn why_a_row_died_is_said_once() {
+    let (rig, ran) = refused();
+    assert_eq!(ran.stdout.matches("dead (tool)").count(), 3);
+    assert!(!ran.stderr.contains("is dead"), "{ran:?}");
+    // A single job prints no row.
+    assert_mentions(&rig.fails(1, &["run", "w", "--input", "1"]).stderr, &["is dead (tool)"]);
+}
+
+#[test]
 fn a_retry_that_fails_again_offers_to_retry_all_that_it_chose() {
-    let (rig, _) = refused();
-    for choice in ["--all", "--reason tool --task w"] {
+    let (rig, ran) = refused();
+    let ids: Vec<_> = ran.stdout.lines().map(|row| &row[..20]).collect();
+    for choice in ["--all", "--reason tool --task w", &ids.join(" ")] {
         let command = format!("rienda dead retry {choice} --wait");
         assert_mentions(&rig.fails(1, &words_after_rienda(&command)).stderr, &[&command]);
     }

@@ -124,9 +124,7 @@ pub async fn retry(context: &Context, chosen: Chosen, model: Option<LaneId>, wai
             return report(context, "retried", &jobs).and(outcome);
         }
         let results = Results::new(context, context.style(Style::Result), Some(jobs.len() as u64));
-        let results = results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?;
-        let again = again.filter(|_| results.has(State::Dead));
-        results.conclude(again).and(outcome)
+        results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
     };
     let outcome = outcome.await;
     link.close().await;

@@ -13,13 +13,19 @@ use super::render::{Printer, Style, tally};
 use super::{Context, log};
 use crate::server::view::{Follow, Frame, Job};
 
+/// In a command that is offered for pasting. Larger groups are chosen by a filter.
+const MOST_IDS: usize = 1000;
+
 pub struct Results<'a> {
     context: &'a Context,
     printer: Printer,
     bar: Option<ProgressBar>,
     counts: Counts,
+    /// Whether each printed job says why it failed.
+    rows_say_why: bool,
     /// The first job that is dead or cancelled.
     first_failed: Option<Box<Job>>,
+    dead: Vec<String>,
     stuck: Vec<String>,
     was_hosting: bool,
 }
@@ -27,8 +33,19 @@ pub struct Results<'a> {
 impl<'a> Results<'a> {
     /// `jobs` is how many there will be, if a progress bar is wanted.
     pub fn new(context: &'a Context, style: Style, jobs: Option<u64>) -> Self {
+        let rows_say_why = matches!(style, Style::Result);
         let (printer, bar) = (Printer::new(style), jobs.map(log::progress_bar));
-        Self { context, printer, bar, counts: Counts::new(), first_failed: None, stuck: Vec::new(), was_hosting: false }
+        Self {
+            context,
+            printer,
+            bar,
+            counts: Counts::new(),
+            rows_say_why,
+            first_failed: None,
+            dead: Vec::new(),
+            stuck: Vec::new(),
+            was_hosting: false,
+        }
     }
 
     pub async fn follow(mut self, link: &mut Link, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
@@ -67,6 +84,9 @@ impl<'a> Results<'a> {
     fn take(&mut self, job: Box<Job>) -> Result {
         self.printer.print(&job)?;
         *self.counts.entry(job.state).or_default() += 1;
+        if job.state == State::Dead && self.dead.len() < MOST_IDS {
+            self.dead.push(job.id.to_string());
+        }
         if matches!(job.state, State::Dead | State::Cancelled) && self.first_failed.is_none() {
             self.first_failed = Some(job);
         }
@@ -80,21 +100,17 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub fn has(&self, state: State) -> bool {
-        self.counts.contains_key(&state)
-    }
-
     pub fn all_finished(&self) -> bool {
         self.counts.keys().all(|state| state.is_finished())
     }
 
-    /// `retry` chooses the dead jobs, where there may be more than one.
+    /// `retry` is a filter that chooses the dead jobs. With none, they are named by their ids.
     pub fn conclude(self, retry: Option<String>) -> Result {
         let (jobs, rienda) = (self.counts.values().sum::<u64>(), self.context.command_prefix());
         if jobs > 1 {
             log::note(format!("{jobs} jobs: {}.", tally(&self.counts)));
         }
-        if let Some(job) = &self.first_failed {
+        if let Some(job) = self.first_failed.as_ref().filter(|_| !self.rows_say_why) {
             let reason = job.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             log::note(format!(
                 "Job {} is {}{reason}: {}",
@@ -102,9 +118,10 @@ impl<'a> Results<'a> {
                 job.state,
                 job.message.as_deref().unwrap_or_default()
             ));
-            if let Some(which) = retry.or((job.state == State::Dead).then(|| job.id.to_string())) {
-                log::note(format!("To retry only what failed: {rienda} dead retry {which} --wait"));
-            }
+        }
+        if !self.dead.is_empty() {
+            let which = retry.unwrap_or_else(|| self.dead.join(" "));
+            log::note(format!("To retry only what failed: {rienda} dead retry {which} --wait"));
         }
         if !self.all_finished() {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");

@@ -5,7 +5,6 @@ use std::io::{Read, Seek};
 use std::path::Path;
 
 use reqwest::Method;
-use rienda_actors::job::State;
 use rienda_actors::store::{Filter, Group};
 use serde_json::Value;
 
@@ -99,8 +98,7 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
         let batch = BatchName { batch: name.clone() };
         link.resuming(async |client| client.post::<BatchName>(&["batches", "close"], &batch).await).await?;
     }
-    let retry = results.has(State::Dead).then(|| format!("--batch {}", shell_word(&name)));
-    results.conclude(retry)
+    results.conclude(Some(format!("--batch {}", shell_word(&name))))
 }
 
 /// A file that can be read more than once, and its name for messages.
