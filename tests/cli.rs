@@ -135,5 +135,6 @@ fn a_retry_that_fails_again_offers_to_retry_all_that_it_chose() {
 fn a_misspelt_filter_is_refused_and_does_not_list_everything() {
     let rig = Rig::serving("[daemon]\nlisten = '127.0.0.1:0'\ntoken = 'a-token'");
     let get = |path: &str| rig.http(&format!("GET {path}"), &[("authorization", "Bearer a-token")], "").0;
-    assert_eq!(["/v1/jobs?state=dead", "/v1/jobs?stat=dead", "/v1/jobs/x/wait?time=1"].map(get), [200, 400, 400]);
+    assert_eq!(get("/v1/jobs?state=dead"), 200);
+    assert_eq!(["/v1/jobs?stat=dead", "/v1/jobs/x/wait?time=1", "/v1/events?kinds=held"].map(get), [400; 3]);
 }

@@ -69,7 +69,7 @@ fn a_drain_lets_running_jobs_finish_and_starts_no_more() {
     assert_eq!(rig.run(&["wait", &waiting]).code, 1, "nobody hangs on a draining daemon");
 
     tool.answer(|_| Reply::json(200, json!({})));
-    rig.ask(&["drain", "--undo"]);
+    rig.ask(&["drain", "--resume"]);
     assert_eq!(rig.settled(&waiting)["state"], "done");
 }
 

@@ -110,8 +110,8 @@ fn the_report_says_what_failed_and_which_attempt_recovered() {
     assert_includes(lane, json!({"provider": "acme", "model": "large", "requests": 4, "failed": 3}));
     assert_includes(&lane["failures"][0], json!({"class": "overloaded", "status": 503, "code": "busy", "requests": 2}));
     assert_includes(&lane["failures"][1], json!({"class": "invalid", "status": 400, "code": "too_long"}));
-    assert_includes(&lane["attempts"][1], json!({"attempt": 2, "sent": 1, "answered": 0}));
-    assert_includes(&lane["attempts"][2], json!({"attempt": 3, "sent": 1, "answered": 1}));
+    assert_includes(&lane["attempts"][1], json!({"attempt": 2, "requests": 1, "answered": 0}));
+    assert_includes(&lane["attempts"][2], json!({"attempt": 3, "requests": 1, "answered": 1}));
     let task = json!({"task": "ask", "done": 1, "dead": {"invalid": 1}, "input_tokens": 10, "output_tokens": 5});
     assert_includes(&report["tasks"][0], task);
 
@@ -199,7 +199,7 @@ fn metrics_count_requests_and_read_jobs_and_lanes_at_the_scrape() {
 #[test]
 fn a_job_is_one_trace_across_a_restart_and_holds_none_of_its_text() {
     let collector = Mock::new(accept);
-    let traces = format!("[traces]\nendpoint = '{}'\nheaders = {{ x-key = '${{TRACE_KEY}}' }}", collector.url);
+    let traces = format!("[traces]\nurl = '{}'\nheaders = {{ x-key = '${{TRACE_KEY}}' }}", collector.url);
     let mut rig = Rig::new(&config(&flaky(1, Reply::chat), &traces));
     rig.env.insert("TRACE_KEY".into(), "collector-key".into());
     rig.serve();
@@ -237,7 +237,7 @@ fn traces_begin_with_a_reload_and_outlast_a_busy_collector() {
     let rig = Rig::serving(&config(&model, ""));
     let untraced = finish(&rig, "ask");
     report(&rig, 1);
-    rig.write("config.toml", config(&model, &format!("[traces]\nendpoint = '{}/own/path'", collector.url)));
+    rig.write("config.toml", config(&model, &format!("[traces]\nurl = '{}/own/path'", collector.url)));
     rig.ask(&["reload"]);
     finish(&rig, "ask");
     let posts = until("a second post", || Some(collector.requests()).filter(|posts| posts.len() >= 2));
@@ -252,7 +252,7 @@ fn traces_begin_with_a_reload_and_outlast_a_busy_collector() {
 #[test]
 fn a_collector_that_refuses_or_hangs_costs_only_spans() {
     let collector = Mock::new(|_| error(401, "who"));
-    let traces = format!("[traces]\nendpoint = '{}'", collector.url);
+    let traces = format!("[traces]\nurl = '{}'", collector.url);
     let mut rig = Rig::serving(&config(&Mock::new(Reply::chat), &traces));
     finish(&rig, "ask");
     until_true("both spans to be given up", || scrape(&rig).contains("\nrienda_spans_dropped_total 2\n"));

@@ -249,6 +249,7 @@ pub struct Claimed {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Filter {
     pub id: Option<JobId>,
     pub state: Option<State>,

@@ -137,7 +137,7 @@ pub enum Command {
     Drain {
         /// Start jobs again
         #[arg(long)]
-        undo: bool,
+        resume: bool,
     },
     /// Copy the database while the daemon runs
     Backup {

@@ -12,7 +12,7 @@ use crate::server::view::{Drain, Reloaded, Status};
 
 pub async fn reload(context: &Context) -> Result {
     let reloaded: Reloaded = context.client()?.post(&["reload"], &()).await?;
-    reloaded.warnings.iter().for_each(|warning| log::note(format!("note: {warning}")));
+    reloaded.disabled.iter().for_each(|note| log::note(format!("note: {note}")));
     context.print(&reloaded, || "The daemon has taken up the config.".into())
 }
 
@@ -21,11 +21,11 @@ pub async fn health(context: &Context) -> Result {
     context.print(&json!({"healthy": true}), || "ok".into())
 }
 
-pub async fn drain(context: &Context, undo: bool) -> Result {
-    let status: Status = context.client()?.post(&["drain"], &Drain { draining: !undo }).await?;
+pub async fn drain(context: &Context, resume: bool) -> Result {
+    let status: Status = context.client()?.post(&["drain"], &Drain { draining: !resume }).await?;
     context.print(&status, || match status.draining {
         true => format!(
-            "Drained: {}.\nNo job starts until a restart, or `rienda drain --undo`.",
+            "Drained: {}.\nNo job starts until a restart, or `rienda drain --resume`.",
             render::tally(&status.jobs)
         ),
         false => "The daemon starts jobs again.".into(),

@@ -107,7 +107,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Provider(action) => operate::provider(context, action).await,
         Command::Release(chosen) => operate::release(context, chosen).await,
         Command::Reload => lifecycle::reload(context).await,
-        Command::Drain { undo } => lifecycle::drain(context, undo).await,
+        Command::Drain { resume } => lifecycle::drain(context, resume).await,
         Command::Backup { file } => lifecycle::backup(context, &file).await,
         Command::Call { tool, args } => effects::call(tool, args, context.json).await,
         Command::Once { key, words } => effects::once(key, words).await,

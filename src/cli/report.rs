@@ -30,7 +30,7 @@ fn render(report: &Report) -> String {
         ("Failures".into(), failures(&report.lanes)),
         ("Attempts, on lanes that had failures".into(), attempts(&report.lanes)),
         ("Tasks".into(), tasks(&report.tasks)),
-        (format!("Every {} (= answered, x failed)", time(report.chart.step_s * 1000)), chart(&report.chart)),
+        (format!("Every {} (= answered, x failed)", time(report.chart.period_s * 1000)), chart(&report.chart)),
     ];
     let sections = sections.iter().filter(|(_, body)| !body.is_empty());
     let body: String = sections.map(|(title, body): &(String, _)| format!("\n\n{title}\n{body}")).collect();
@@ -75,9 +75,9 @@ fn attempts(lanes: &[LaneFigures]) -> String {
             [
                 lane.lane.to_string(),
                 format!("{}{}", it.attempt, if it.attempt == LAST_ATTEMPT { "+" } else { "" }),
-                it.sent.to_string(),
-                share(it.answered, it.sent),
-                or_none(it.waited_ms.checked_div(it.sent).map(time)),
+                it.requests.to_string(),
+                share(it.answered, it.requests),
+                or_none(it.waited_ms.checked_div(it.requests).map(time)),
             ]
         })
     });

@@ -55,7 +55,7 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
     let query = SubmitBatch {
         task: work.task.clone(),
         file_name: Some(file_name),
-        name: work.batch.clone(),
+        batch: work.batch.clone(),
         key_field: work.key_field.clone(),
         thread: work.thread.clone(),
         priority: work.priority,

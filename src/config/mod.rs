@@ -132,6 +132,14 @@ impl Config {
         })
     }
 
+    /// Whether a task or the gateway may reach it. One that only `--model` would choose is not missed until then.
+    pub fn may_use_provider(&self, name: &str) -> bool {
+        let File { daemon, agents, programs, .. } = &self.file;
+        (daemon.listen.is_some() && daemon.token.is_some())
+            || agents.values().flat_map(|agent| agent.models()).any(|model| model.provider() == name)
+            || programs.values().any(|it| it.providers.as_ref().is_none_or(|own| own.iter().any(|it| it == name)))
+    }
+
     pub fn advice(&self, settings: &Settings) -> Vec<Problem> {
         advice::advise(self, settings)
     }

@@ -31,7 +31,7 @@ pub fn validate(file: &File) -> Vec<Problem> {
     check.ways_in();
     check.alerts();
     if let Some(traces) = &file.traces {
-        check.url(Place::of("traces").at("endpoint"), Some(&traces.endpoint));
+        check.url(Place::of("traces").at("url"), Some(&traces.url));
         check.header_names(&Place::of("traces"), &traces.headers);
     }
     check.problems

@@ -50,7 +50,8 @@ impl Loaded {
         let mut lanes = Disabled { providers: providers.disabled(), tools: BTreeMap::new() };
         let tools = Toolbox::new(&config, &lanes, &sessions);
         lanes.tools = tools.disabled();
-        lanes.providers.iter().for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
+        let missed = lanes.providers.iter().filter(|(name, _)| config.may_use_provider(name));
+        missed.for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
         lanes.tools.iter().for_each(|(name, why)| note(&format!("the tool `{name}`"), why));
         let setup =
             Setup { settings: Arc::new(config.settings(&lanes)), models: providers.clone(), tools: Arc::new(tools) };

@@ -59,7 +59,7 @@ pub struct FailureFigures {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AttemptFigures {
     pub attempt: u32,
-    pub sent: u64,
+    pub requests: u64,
     pub answered: u64,
     pub waited_ms: u64,
 }
@@ -79,7 +79,7 @@ pub struct TaskFigures {
 /// From the first request on, with no gaps.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Chart {
-    pub step_s: u64,
+    pub period_s: u64,
     pub bars: Vec<Bar>,
 }
 
@@ -136,7 +136,7 @@ impl Sums {
     fn add(&mut self, period: Timestamp, series: Series, amount: u64) {
         let Self { lanes, tasks, bars } = self;
         *match series {
-            Series::Sent(lane, attempt) => &mut at(&mut at(lanes, lane).attempts, attempt).sent,
+            Series::Sent(lane, attempt) => &mut at(&mut at(lanes, lane).attempts, attempt).requests,
             Series::Answered(lane, attempt) => &mut at(&mut at(lanes, lane).attempts, attempt).answered,
             Series::WaitedMs(lane, attempt) => &mut at(&mut at(lanes, lane).attempts, attempt).waited_ms,
             Series::Took(lane, bound) => at(&mut at(lanes, lane).took, bound),
@@ -172,7 +172,7 @@ impl LaneSums {
             self.attempts.into_iter().map(|(attempt, it)| AttemptFigures { attempt, ..it }).collect();
         LaneFigures {
             lane,
-            requests: attempts.iter().map(|it| it.sent).sum(),
+            requests: attempts.iter().map(|it| it.requests).sum(),
             failed: failures.iter().map(|it| it.requests).sum(),
             fallbacks: self.fallbacks,
             waited_ms: attempts.iter().map(|it| it.waited_ms).sum(),
@@ -209,6 +209,6 @@ impl Chart {
             let within = || periods.range(at..at + step).map(|(_, bar)| bar);
             Bar { at, requests: within().map(|it| it.requests).sum(), failed: within().map(|it| it.failed).sum() }
         };
-        Self { step_s: step.as_secs(), bars: starts.take_while(|start| *start <= until).map(bar).collect() }
+        Self { period_s: step.as_secs(), bars: starts.take_while(|start| *start <= until).map(bar).collect() }
     }
 }

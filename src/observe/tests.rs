@@ -50,7 +50,7 @@ fn each_attempt_has_its_own_answers_and_waits() {
     let figures = observatory.summed(START).lanes.remove(0);
     let expected = [(1, 2, 1), (2, 1, 0), (3, 1, 1), (10, 2, 2)].map(|(attempt, sent, answered)| AttemptFigures {
         attempt,
-        sent,
+        requests: sent,
         answered,
         waited_ms: sent * 2000,
     });
@@ -79,7 +79,7 @@ fn a_chart_of_any_span_is_short_has_no_gaps_and_counts_everything() {
         observatory.request(&Observed { sent_at: first + span, fault: Some(&fault), ..request(&lane) });
         let chart = observatory.summed(first + span).chart;
         assert!(chart.bars.len() <= 30, "{span:?}");
-        assert!(chart.bars.windows(2).all(|pair| pair[0].at + Duration::from_secs(chart.step_s) == pair[1].at));
+        assert!(chart.bars.windows(2).all(|pair| pair[0].at + Duration::from_secs(chart.period_s) == pair[1].at));
         assert_eq!(chart.bars.iter().map(|bar| bar.requests).sum::<u64>(), 2, "{span:?}");
         assert_eq!(chart.bars.last().unwrap().failed, 1, "{span:?}");
     }
@@ -89,7 +89,7 @@ fn a_chart_of_any_span_is_short_has_no_gaps_and_counts_everything() {
 fn stored_series_keep_their_meaning_and_unknown_ones_are_passed_over() {
     let series = [r#"{"sent":[{"provider":"acme","model":"large"},2]}"#, r#"{"dead":["ask","quota"]}"#, r#""later""#];
     let report = Report::new(START, START, &series.map(|it| Tally { period: START, series: it.into(), amount: 3 }));
-    assert_eq!(report.lanes[0].attempts, [AttemptFigures { attempt: 2, sent: 3, ..Default::default() }]);
+    assert_eq!(report.lanes[0].attempts, [AttemptFigures { attempt: 2, requests: 3, ..Default::default() }]);
     assert_eq!(report.tasks[0].dead["quota"], 3);
 }
 
@@ -131,7 +131,7 @@ fn a_name_cannot_break_out_of_its_label() {
 
 #[test]
 fn a_full_queue_drops_spans_and_counts_them_and_no_config_queues_none() {
-    for (config, dropped) in [("[traces]\nendpoint = 'http://127.0.0.1:1'", 7), ("", 0)] {
+    for (config, dropped) in [("[traces]\nurl = 'http://127.0.0.1:1'", 7), ("", 0)] {
         let (observatory, lane) = (observatory(config), model("large"));
         (0..traces::QUEUE + 7).for_each(|_| observatory.request(&request(&lane)));
         assert!(observatory.scraped().contains(&format!("\nrienda_spans_dropped_total {dropped}\n")));

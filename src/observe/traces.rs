@@ -34,7 +34,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[serde(deny_unknown_fields)]
 pub struct Traces {
     /// An OTLP/HTTP collector. `/v1/traces` is added to a URL with no path.
-    pub endpoint: SecretText,
+    pub url: SecretText,
     /// Sent with every export.
     #[serde(default)]
     pub headers: Named<SecretText>,
@@ -46,7 +46,7 @@ impl Traces {
     /// Looks up the secrets.
     pub fn collector(&self) -> Result<Collector, String> {
         let secrets = &mut Secrets::default();
-        let mut url = http::parse_url(self.endpoint.resolve(secrets)?.expose_secret())?;
+        let mut url = http::parse_url(self.url.resolve(secrets)?.expose_secret())?;
         if url.path() == "/" {
             url.set_path("/v1/traces");
         }

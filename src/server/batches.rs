@@ -29,7 +29,7 @@ pub async fn submit(
     let batch = Batch {
         order,
         file_name: query.file_name.unwrap_or_else(|| "the body".into()),
-        name: query.name,
+        name: query.batch,
         // Whoever does not wait prints no results, so there are none to be lost and asked for again.
         attach: if query.wait { Attach::UntilClosed } else { Attach::WhileUnfinished },
         key_field: query.key_field,

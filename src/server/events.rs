@@ -20,6 +20,7 @@ use super::{ApiError, Shared};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct Interest {
     job: Option<String>,
     task: Option<String>,

@@ -49,7 +49,7 @@ pub async fn health(State(host): Shared) -> Result<&'static str, ApiError> {
 
 pub async fn reload(State(host): Shared) -> Result<Json<Reloaded>, ApiError> {
     let loaded = host.reload().await.map_err(|error| ApiError::bad_request(format!("nothing was changed\n{error}")))?;
-    Ok(Json(Reloaded { warnings: loaded.disabled.clone() }))
+    Ok(Json(Reloaded { disabled: loaded.disabled.clone() }))
 }
 
 pub async fn drain(State(host): Shared, Body(Drain { draining }): Body<Drain>) -> Result<Json<Status>, ApiError> {

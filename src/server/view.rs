@@ -165,7 +165,7 @@ pub struct Submit {
 pub struct SubmitBatch {
     pub task: String,
     pub file_name: Option<String>,
-    pub name: Option<String>,
+    pub batch: Option<String>,
     pub key_field: Option<String>,
     pub thread: Option<String>,
     pub priority: Option<i32>,
@@ -244,7 +244,7 @@ pub struct Status {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reloaded {
-    pub warnings: Vec<String>,
+    pub disabled: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

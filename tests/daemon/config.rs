@@ -63,3 +63,18 @@ fn relative_paths_start_at_the_configs_folder() {
     assert_eq!(rig.ask(&["run", "w", "--input", "1"])[0]["output"], "hello");
     assert!(rig.path("etc/state/rienda.db").exists());
 }
+
+#[test]
+fn a_provider_that_lacks_its_key_is_reported_only_if_something_may_use_it() {
+    let provider = "providers.spare = { api = 'openai', base_url = 'http://127.0.0.1:1', api_key = '${SPARE}' }";
+    for (user, is_reported) in [
+        ("", false),
+        ("programs.p = { command = ['true'], providers = [] }", false),
+        ("programs.p.command = ['true']", true),
+        ("agents.a.model = 'spare/m'", true),
+        ("daemon = { listen = '127.0.0.1:0', token = 'a-token' }", true),
+    ] {
+        let rig = Rig::serving(&format!("{provider}\n{user}"));
+        assert_eq!(rig.read("daemon.log").contains("SPARE is not set"), is_reported, "{user}");
+    }
+}

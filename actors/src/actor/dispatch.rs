@@ -25,7 +25,7 @@ pub struct Gates {
 impl Gates {
     fn of(&self, queue: &Queue, settings: &Settings) -> Vec<Gate> {
         if self.draining {
-            let message = "the daemon is draining. To go on: rienda drain --undo".into();
+            let message = "the daemon is draining. To go on: rienda drain --resume".into();
             return vec![Gate {
                 room: 0,
                 failing: false,

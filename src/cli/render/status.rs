@@ -13,7 +13,7 @@ pub fn status(status: &Status) -> String {
     let counts: Vec<_> = status.jobs.iter().map(|(state, jobs)| format!("{jobs} {state}")).collect();
     let mut parts = vec![format!("Jobs: {}", counts.join(", "))];
     parts.extend(
-        status.draining.then(|| "The daemon is draining, and starts no job. To go on: rienda drain --undo".into()),
+        status.draining.then(|| "The daemon is draining, and starts no job. To go on: rienda drain --resume".into()),
     );
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());

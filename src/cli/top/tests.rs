@@ -125,7 +125,7 @@ fn everything_fits_80_by_24_with_the_stalled_lane_first() {
 fn a_draining_daemon_says_why_nothing_starts() {
     let mut app = app(vec![]);
     app.status.draining = true;
-    assert_shows(&app, &["no job starts until `rienda drain --undo`"]);
+    assert_shows(&app, &["no job starts until `rienda drain --resume`"]);
 }
 
 #[test]

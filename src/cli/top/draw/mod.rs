@@ -60,7 +60,7 @@ fn overview(frame: &mut Frame, app: &App, area: Rect) {
 fn backlog(frame: &mut Frame, app: &App, area: Rect) {
     let (queued, running) = (app.jobs_in(State::Queued), app.jobs_in(State::Running));
     let outlook = match (app.history.pace(), app.history.time_to_drain()) {
-        _ if app.status.draining => "no job starts until `rienda drain --undo`".yellow(),
+        _ if app.status.draining => "no job starts until `rienda drain --resume`".yellow(),
         _ if queued + running == 0 => "idle".reset(),
         _ if running == 0 => "all are waiting".yellow(),
         (Some(pace), Some(time)) => format!("drains in {} at {:.0}/min", brief(time), pace * 60.0).into(),
