@@ -106,6 +106,26 @@ fn max_turns_ends_a_loop_and_raising_it_lets_a_retry_go_on() {
 }
 
 #[test]
+fn a_tool_that_the_model_was_told_does_not_exist_stays_unrun_when_a_retry_adds_it() {
+    let model = Mock::counting(|turn, _| match turn {
+        0 => Reply::calls(&[("launch", r#"{"order": "launch"}"#)]),
+        1 => Reply::calls(CHARGE),
+        2 => Reply::error(400, "bad_request"),
+        _ => Reply::says("finished"),
+    });
+    let tool = Mock::tool();
+    let rig = serving(&model, &tool, &format!("[tools.launch]\nurl = '{}'", tool.url));
+    let job = rig.outcome("a", json!("go"));
+    assert_eq!(fate(&job), "dead invalid");
+
+    rig.reconfigure("tools = ['charge']", "tools = ['charge', 'launch']");
+    assert_eq!(rig.act(&job, &["dead", "retry", "ID"])["output"], "finished");
+    assert_eq!(model.bodies()[3]["tools"][1]["function"]["name"], "launch");
+    assert_mentions(&results(&model)[0], &["no tool named launch"]);
+    assert_eq!(tool.bodies(), [json!({"order": "A"})]);
+}
+
+#[test]
 fn the_token_budget_ends_a_loop() {
     let model = Mock::new(|_| Reply::calls(CHARGE));
     let job = serving(&model, &Mock::tool(), "token_budget = 20").outcome("a", json!("go"));

@@ -11,7 +11,6 @@ use rienda_actors::time::Period;
 use super::file::{File, Mcp, Named, Program, Provider, Switch, Tool};
 use super::problem::{Place, Problem};
 use super::secret::{SecretTemplate, SecretText};
-use crate::intake::Platform;
 use crate::models::Api;
 use crate::text::did_you_mean;
 
@@ -380,7 +379,7 @@ impl Check<'_> {
         self.each("webhooks", &file.webhooks, |check, place, _, hook| {
             check.task(place, &hook.run);
             check.require(file.daemon.listen.is_some(), place.clone(), "a webhook needs `listen` under [daemon]");
-            let fits = hook.verify_token.is_none() || hook.verify == Platform::Whatsapp;
+            let fits = hook.verify_token.is_none() || hook.verify.has_verify_token();
             check.require(fits, place.at("verify_token"), "only WhatsApp has a `verify_token`");
             for (key, template) in [("when", &hook.when), ("key", &hook.key), ("thread", &hook.thread)] {
                 check.reads(place.at(key), template.iter().flat_map(Template::reads).collect(), &["input", "headers"]);

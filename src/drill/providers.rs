@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rienda_actors::conversation::{Conversation, Message};
+use rienda_actors::conversation::{Conversation, Message, Usage};
 use rienda_actors::fault::Fault;
 use rienda_actors::lane::LaneId;
 use serde_json::Value;
@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep};
 
 use super::props::{SAID, sample_in};
 use super::trouble::ModelTrouble;
-use super::vendors::{self, Turn};
-use crate::models::{Api, Response, StandIn};
+use super::vendors;
+use crate::models::{Api, Response, Said, StandIn};
 
 const LATENCY: Duration = Duration::from_millis(50);
 
@@ -62,7 +62,7 @@ impl StandIn for StandIns {
     ) -> Result<Response, Fault> {
         let trouble = self.trouble_for(model).await;
         sleep(LATENCY).await;
-        let Some((trouble, left)) = trouble else { return Ok(vendors::answer(api, turn(conversation))) };
+        let Some((trouble, left)) = trouble else { return Ok(vendors::answer(api, &turn(conversation))) };
         if let Some(response) = vendors::error(api, trouble, left) {
             return Ok(response);
         }
@@ -73,10 +73,11 @@ impl StandIn for StandIns {
     }
 }
 
-fn turn(conversation: &Conversation) -> Turn {
+fn turn(conversation: &Conversation) -> Said {
     let has_called = conversation.messages.iter().any(|message| matches!(message, Message::Turn(_)));
     let tools = conversation.tools.iter().filter(|_| !has_called);
     let calls: Vec<_> = tools.map(|(name, tool)| (name.clone(), sample_in(&tool.parameters).clone())).collect();
     let text = || conversation.output_schema.as_ref().map_or(SAID.into(), |schema| sample_in(schema).to_string());
-    Turn { text: calls.is_empty().then(text), calls, input_tokens: conversation.size() / 4 }
+    let usage = Usage { input_tokens: conversation.size() / 4, output_tokens: 20 };
+    Said { text: calls.is_empty().then(text), calls, usage }
 }

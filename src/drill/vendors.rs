@@ -6,67 +6,20 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::{Value, json};
 
 use super::trouble::ModelTrouble::{self, *};
-use crate::models::{Api, Response};
+use crate::models::{Api, Response, Said};
 
-/// A model's turn: text, or else calls by name with their arguments.
-pub struct Turn {
-    pub text: Option<String>,
-    pub calls: Vec<(String, Value)>,
-    pub input_tokens: u64,
-}
-
-const OUTPUT_TOKENS: u64 = 20;
-
-pub fn answer(api: Api, Turn { text, calls, input_tokens }: Turn) -> Response {
-    let calls = calls.iter().enumerate().map(|(index, (name, args))| (format!("call_{index}"), name, args));
-    let usage = json!({"input_tokens": input_tokens, "output_tokens": OUTPUT_TOKENS});
-    let body = match api {
-        Api::Openai | Api::Simulated => {
-            let calls = calls.map(|(id, name, args)| {
-                json!({"id": id, "type": "function", "function": {"name": name, "arguments": args.to_string()}})
-            });
-            let message = json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Vec<_>>()});
-            json!({
-                "choices": [{"message": message, "finish_reason": if text.is_some() { "stop" } else { "tool_calls" }}],
-                "usage": {"prompt_tokens": input_tokens, "completion_tokens": OUTPUT_TOKENS},
-            })
-        }
-        Api::OpenaiResponses => {
-            let said = text.map(
-                |text| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}),
-            );
-            let calls = calls.map(|(id, name, args)| {
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": args.to_string()})
-            });
-            json!({"status": "completed", "output": calls.chain(said).collect::<Vec<_>>(), "usage": usage})
-        }
-        Api::Anthropic => {
-            let stop_reason = if text.is_some() { "end_turn" } else { "tool_use" };
-            let said = text.map(|text| json!({"type": "text", "text": text}));
-            let calls =
-                calls.map(|(id, name, args)| json!({"type": "tool_use", "id": id, "name": name, "input": args}));
-            let content: Vec<_> = calls.chain(said).collect();
-            json!({"type": "message", "role": "assistant", "content": content, "stop_reason": stop_reason, "usage": usage})
-        }
-        Api::Gemini => {
-            let calls = calls.map(|(_, name, args)| json!({"functionCall": {"name": name, "args": args}}));
-            let parts: Vec<_> = calls.chain(text.map(|text| json!({"text": text}))).collect();
-            json!({
-                "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
-                "usageMetadata": {"promptTokenCount": input_tokens, "candidatesTokenCount": OUTPUT_TOKENS},
-            })
-        }
-    };
-    Response { status: 200, headers: HeaderMap::new(), body: body.to_string().into() }
+pub fn answer(api: Api, said: &Said) -> Response {
+    Response { status: 200, headers: HeaderMap::new(), body: api.wire().imitate(said).to_string().into() }
 }
 
 /// `None` for a trouble that is a lack of any response. `left` is how much longer it lasts.
 pub fn error(api: Api, trouble: ModelTrouble, left: Duration) -> Option<Response> {
     let wait = left.as_secs_f64().ceil() as u64;
     let (status, body) = match api {
-        Api::Openai | Api::OpenaiResponses | Api::Simulated => openai(trouble),
         Api::Anthropic => anthropic(trouble),
         Api::Gemini => gemini(trouble, wait),
+        // These are understood under every API, since proxies pass them on.
+        _ => openai(trouble),
     }?;
     let mut headers = HeaderMap::new();
     if matches!(trouble, LimitWithWait | DailyQuota) && api != Api::Gemini {

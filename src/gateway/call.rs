@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Refusal;
-use crate::models::{Api, Provider};
+use crate::models::Provider;
 
 /// Where the SDKs put their key. Gemini also takes it in the query.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
@@ -187,18 +187,11 @@ fn below(provider: &Provider, path: &str, query: &str) -> Option<Url> {
         return None;
     }
     let (mut url, base) = (provider.base_url.clone(), provider.base_url.path().trim_end_matches('/'));
-    // These SDKs add the version themselves, and a `base_url` may end in it too.
-    let version = base
-        .rsplit('/')
-        .next()
-        .filter(|last| last.starts_with("v1") && matches!(provider.api, Api::Anthropic | Api::Gemini));
-    let path = version.and_then(|version| path.strip_prefix(version)?.strip_prefix('/')).unwrap_or(path);
+    let path = provider.api.wire().vendor().path_below(&provider.base_url, path);
     url.set_path(&format!("{base}/{path}"));
-    let azure = provider
-        .azure_version()
-        .filter(|_| !query.contains("api-version="))
-        .map(|version| format!("api-version={version}"));
-    let parts = [provider.base_url.query(), Some(query), azure.as_deref()];
+    let version = provider.version_query().filter(|(name, _)| !query.contains(&format!("{name}=")));
+    let version = version.map(|(name, version)| format!("{name}={version}"));
+    let parts = [provider.base_url.query(), Some(query), version.as_deref()];
     let query = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("&");
     url.set_query(Some(&*query).filter(|query| !query.is_empty()));
     url.path().starts_with(&format!("{base}/")).then_some(url)

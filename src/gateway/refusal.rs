@@ -8,7 +8,6 @@ use axum::response::{IntoResponse, Response};
 use rienda_actors::fault::{Class, Fault, Reason};
 use rienda_actors::lane::Stall;
 use rienda_actors::time::{Timestamp, between};
-use serde_json::json;
 
 use crate::models::Api;
 
@@ -41,21 +40,8 @@ impl Refusal {
 
     pub fn in_shape_of(self, api: Api) -> Response {
         let (status, message) = (self.status, format!("Rienda: {}", self.message));
-        let (kind, name) = match status.as_u16() {
-            401 => ("authentication_error", "UNAUTHENTICATED"),
-            403 => ("permission_error", "PERMISSION_DENIED"),
-            404 => ("not_found_error", "NOT_FOUND"),
-            429 => ("rate_limit_error", "RESOURCE_EXHAUSTED"),
-            504 => ("timeout_error", "DEADLINE_EXCEEDED"),
-            500.. => ("api_error", "UNAVAILABLE"),
-            _ => ("invalid_request_error", "INVALID_ARGUMENT"),
-        };
         let code = self.reason.map(|reason| if reason == Reason::Quota { "insufficient_quota" } else { reason.into() });
-        let body = match api {
-            Api::Anthropic => json!({"type": "error", "error": {"type": kind, "message": message}}),
-            Api::Gemini => json!({"error": {"code": status.as_u16(), "message": message, "status": name}}),
-            _ => json!({"error": {"message": message, "type": kind, "param": null, "code": code}}),
-        };
+        let body = api.wire().error(status.as_u16(), code, &message);
         let wait = self.wait.map(|wait| [("retry-after", wait.as_secs_f64().ceil().to_string())]);
         (status, [("x-should-retry", "false")], wait, Json(body)).into_response()
     }

@@ -24,7 +24,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use self::simulated::Simulated;
-pub use self::wire::Api;
+pub use self::wire::{Api, Said};
 use self::wire::{Options, Request};
 use crate::config::file::{self, Named};
 use crate::config::secret::{SecretText, Secrets};
@@ -121,7 +121,7 @@ impl Provider {
         let simulated = || Arc::new(Simulated::new(config.simulate.unwrap_or_default())) as Arc<dyn StandIn>;
         Ok(Self {
             api: config.api,
-            base_url: http::parse_url(config.api.wire().default_base_url())?,
+            base_url: http::parse_url(config.api.wire().vendor().base_url)?,
             headers: HeaderMap::new(),
             options: Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() },
             timeout: config.timeout.0,
@@ -146,8 +146,9 @@ impl Provider {
         Ok(provider)
     }
 
-    pub fn azure_version(&self) -> Option<&str> {
-        self.options.version.as_deref().filter(|_| matches!(self.api, Api::Openai | Api::OpenaiResponses))
+    /// The query parameter that carries `api_version`, with its value.
+    pub fn version_query(&self) -> Option<(&str, &str)> {
+        self.api.wire().vendor().version_parameter.zip(self.options.version.as_deref())
     }
 
     async fn send(&self, model: &LaneId, conversation: Conversation) -> Result<Response, Fault> {
@@ -218,7 +219,7 @@ pub fn usage_in(api: Api, body: &Value) -> Option<(Usage, u64)> {
 /// Where the provider's day begins, if it has one. Google's does, on either of its APIs.
 pub fn day_zone(config: &file::Provider) -> Option<TimeZone> {
     let url = config.base_url.as_ref().and_then(SecretText::literal).unwrap_or_default();
-    let is_google = config.api == Api::Gemini || url.contains(".googleapis.com");
-    let pacific = || TimeZone::get("America/Los_Angeles").ok().filter(|_| is_google);
-    config.day_timezone.as_ref().map(|zone| zone.0.clone()).or_else(pacific)
+    let api = if url.contains(".googleapis.com") { Api::Gemini } else { config.api };
+    let usual = || TimeZone::get(api.wire().vendor().day_zone?).ok();
+    config.day_timezone.as_ref().map(|zone| zone.0.clone()).or_else(usual)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use rienda_actors::conversation::{Conversation, Message};
+use rienda_actors::conversation::{Conversation, Message, Usage};
 use rienda_actors::fault::Fault;
 use rienda_actors::json::{clip, text};
 use rienda_actors::lane::LaneId;
@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Api, Response, StandIn};
+use super::{Api, Response, Said, StandIn};
 use crate::config::file::Simulate;
 
 pub struct Simulated {
@@ -40,9 +40,9 @@ impl Simulated {
 
 #[async_trait]
 impl StandIn for Simulated {
-    async fn answer(&self, _: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Response, Fault> {
+    async fn answer(&self, api: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Response, Fault> {
         let (status, body, latency) = match self.admit().await {
-            Ok(latency) => (200, completion(conversation), latency),
+            Ok(latency) => (200, api.wire().imitate(&said(conversation)), latency),
             Err((status, message)) => (status, json!({"error": {"message": message}}), Duration::ZERO),
         };
         tokio::time::sleep(latency).await;
@@ -70,7 +70,7 @@ impl Simulated {
     }
 }
 
-fn completion(conversation: &Conversation) -> Value {
+fn said(conversation: &Conversation) -> Said {
     let asked =
         conversation.messages.iter().rev().find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
     let prompt = asked.map_or("", String::as_str);
@@ -78,24 +78,17 @@ fn completion(conversation: &Conversation) -> Value {
         Message::Turn(turn) => turn.answer.calls.first().zip(turn.results.first()),
         _ => None,
     });
-    let message = match (called, conversation.tools.first(), &conversation.output_schema) {
-        (None, Some((name, tool)), _) => {
-            let function =
-                json!({"name": name, "arguments": example(tool.parameters.as_json(), "", prompt).to_string()});
-            json!({"role": "assistant", "content": null, "tool_calls": [{"id": "simulated", "type": "function", "function": function}]})
-        }
-        (_, _, Some(schema)) => {
-            json!({"role": "assistant", "content": example(schema.as_json(), "", "[simulated]").to_string()})
-        }
+    let (mut words, mut calls) = (None, Vec::new());
+    match (called, conversation.tools.first(), &conversation.output_schema) {
+        (None, Some((name, tool)), _) => calls.push((name.clone(), example(tool.parameters.as_json(), "", prompt))),
+        (_, _, Some(schema)) => words = Some(example(schema.as_json(), "", "[simulated]").to_string()),
         (Some((call, result)), ..) => {
-            json!({"role": "assistant", "content": format!("[simulated] I called {}: {}", call.name, clip(&text(&result.value), 200))})
+            words = Some(format!("[simulated] I called {}: {}", call.name, clip(&text(&result.value), 200)))
         }
-        (None, None, _) => {
-            json!({"role": "assistant", "content": format!("[simulated] You said: {}", clip(prompt, 200))})
-        }
-    };
-    let usage = json!({"prompt_tokens": conversation.size() / 4, "completion_tokens": message.to_string().len() / 4});
-    json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+        (None, None, _) => words = Some(format!("[simulated] You said: {}", clip(prompt, 200))),
+    }
+    let output_tokens = json!([words, calls]).to_string().len() as u64 / 4;
+    Said { text: words, calls, usage: Usage { input_tokens: conversation.size() / 4, output_tokens } }
 }
 
 /// A value for a schema. A field called `name` takes what follows `name:` on a line of the prompt.

@@ -3,14 +3,12 @@
 mod once;
 mod sessions;
 
-use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
-use rienda_actors::time::Period;
 use rienda_actors::world::{Outcome, ToolCall};
 use tokio::process::Command;
 
@@ -19,19 +17,9 @@ pub use self::sessions::{Doorway, Session, Sessions};
 use crate::config::{Config, file};
 use crate::models::Api;
 use crate::tools::process::{self, Launcher, Ran};
-use crate::tools::{Adapter, LARGEST_RESULT, NOT_RUN, REFUSED};
+use crate::tools::{Adapter, LARGEST_RESULT, Verdict, exit, result};
 
 const STDERR_TAIL: usize = 16 << 10;
-
-/// What each official SDK reads its base URL and its key from.
-fn sdk_variables(api: Api) -> Option<(&'static str, &'static [&'static str])> {
-    match api {
-        Api::Openai | Api::OpenaiResponses => Some(("OPENAI_BASE_URL", &["OPENAI_API_KEY"])),
-        Api::Anthropic => Some(("ANTHROPIC_BASE_URL", &["ANTHROPIC_API_KEY"])),
-        Api::Gemini => Some(("GOOGLE_GEMINI_BASE_URL", &["GEMINI_API_KEY"])),
-        Api::Simulated => None,
-    }
-}
 
 pub struct ProgramTool {
     words: Vec<String>,
@@ -71,12 +59,11 @@ impl ProgramTool {
             .env("RIENDA_URL", &url)
             .env("RIENDA_KEY", key)
             .env("RIENDA_JOB_ID", call.job.id.as_str());
-        for (name, api) in &self.providers {
+        for (name, api) in self.providers.iter().filter(|(_, api)| *api != Api::Simulated) {
+            let vendor = api.wire().vendor();
             // An earlier provider of the kind comes first, and so does the program's own `env`.
-            if let Some((base_url, keys)) =
-                sdk_variables(*api).filter(|(base_url, _)| env(&command, base_url).is_none())
-            {
-                command.env(base_url, format!("{url}/gateway/{name}")).envs(keys.iter().map(|name| (name, key)));
+            if env(&command, vendor.url_variable).is_none() {
+                command.env(vendor.url_variable, format!("{url}/gateway/{name}")).env(vendor.key_variable, key);
             }
         }
         command
@@ -87,21 +74,11 @@ impl ProgramTool {
             .lines()
             .rfind(|line| !line.trim().is_empty())
             .map(|line| format!(": {}", json::clip(line.trim(), 300)));
-        let fault = |class, what: String| Fault::new(class, what + last_words.as_deref().unwrap_or_default());
-        let exited = |class, code| fault(class, format!("exit status {code}")).with_code(format!("exit_{code}"));
-        match ran.status.map(|status| (status.code().map(|code| code as u16), status.signal().unwrap_or(0))) {
-            Some((Some(0), _)) => {
-                Outcome::Done(crate::tools::result(stdout.trim_end_matches(['\r', '\n']), ran.is_whole))
-            }
-            Some((Some(REFUSED), _)) => Outcome::Refused(exited(Class::Invalid, REFUSED)),
-            Some((Some(NOT_RUN), _)) => Outcome::NotRun(exited(Class::Server, NOT_RUN)),
-            Some((Some(code), _)) => Outcome::Unknown(exited(Class::Server, code)),
-            Some((None, signal)) => Outcome::Unknown(fault(Class::Server, format!("ended by signal {signal}"))),
-            None => Outcome::Unknown(fault(
-                Class::Timeout,
-                format!("still running after {}, and was ended", Period(self.timeout)),
-            )),
-        }
+        let (verdict, fault) = exit::read(ran.status, self.timeout);
+        // A plain exit code is how a program crashes.
+        let verdict = if verdict == Verdict::Errored { Verdict::Unknown } else { verdict };
+        let failed = || Fault { message: fault.message + last_words.as_deref().unwrap_or_default(), ..fault };
+        verdict.outcome(|| result(stdout.trim_end_matches(['\r', '\n']), ran.is_whole), failed)
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::sessions::{Session, Sessions, lock};
-use crate::tools::{Adapter, NOT_RUN, REFUSED};
+use crate::tools::{Adapter, exit};
 
 #[derive(Default)]
 pub(super) struct Runners {
@@ -57,12 +57,8 @@ impl Session {
 }
 
 fn outcome(status: Option<u16>, stdout: String) -> Outcome {
-    let fault = |class, code| Fault::new(class, format!("exit status {code}")).with_code(format!("exit_{code}"));
-    match status {
-        Some(0) => Outcome::Done(stdout.into()),
-        Some(REFUSED) => Outcome::Refused(fault(Class::Invalid, REFUSED)),
-        Some(NOT_RUN) => Outcome::NotRun(fault(Class::Server, NOT_RUN)),
-        Some(code) => Outcome::Errored(fault(Class::Server, code)),
+    match status.map(exit::read_code) {
+        Some((verdict, fault)) => verdict.outcome(|| stdout.into(), || fault),
         None => Outcome::Unknown(Fault::new(Class::Server, "ended by a signal")),
     }
 }

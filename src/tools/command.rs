@@ -1,17 +1,15 @@
 //! A tool that is a command. No shell is involved unless the config names one.
 
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::template::Template;
-use rienda_actors::time::Period;
 use rienda_actors::world::{Outcome, ToolCall};
 
 use super::process::{Launcher, Ran};
-use super::{Adapter, LARGEST_RESULT, NOT_RUN, REFUSED, Verdict, result, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, exit, result, scope, unmade};
 use crate::config::file::{self, Outcomes};
 
 pub struct CommandTool {
@@ -29,28 +27,15 @@ impl CommandTool {
 
     fn read(&self, ran: &Ran) -> Outcome {
         let redacted = |bytes: &[u8]| self.launcher.secrets.redact(&String::from_utf8_lossy(bytes));
-        let fault = |class, what: String| {
-            let said = redacted(if ran.stderr.trim_ascii().is_empty() { &ran.stdout } else { &ran.stderr });
-            Fault::new(class, if said.trim().is_empty() { what } else { format!("{what}: {}", said.trim()) })
-        };
-        let (verdict, fault) = match ran.status.map(|status| (status.code(), status.signal().unwrap_or(0))) {
-            None => (
-                Verdict::Unknown,
-                fault(Class::Timeout, format!("still running after {}, and was ended", Period(self.timeout))),
-            ),
-            Some((None, signal)) => (Verdict::Unknown, fault(Class::Server, format!("ended by signal {signal}"))),
-            Some((Some(code), _)) => {
-                let usual = match code as u16 {
-                    0 => Verdict::Done,
-                    REFUSED => Verdict::Refused,
-                    NOT_RUN => Verdict::NotRun,
-                    _ => Verdict::Errored,
-                };
-                let fault = fault(Class::Server, format!("exit status {code}")).with_code(format!("exit_{code}"));
-                (usual.moved(code as u16, &self.outcomes), fault)
-            }
-        };
-        verdict.outcome(|| result(redacted(&ran.stdout).trim_end_matches(['\r', '\n']), ran.is_whole), || fault)
+        let (usual, fault) = exit::read(ran.status, self.timeout);
+        let code = ran.status.and_then(|status| status.code());
+        let failed =
+            || match redacted(if ran.stderr.trim_ascii().is_empty() { &ran.stdout } else { &ran.stderr }).trim() {
+                "" => fault,
+                said => Fault { message: format!("{}: {said}", fault.message), ..fault },
+            };
+        let done = || result(redacted(&ran.stdout).trim_end_matches(['\r', '\n']), ran.is_whole);
+        code.map_or(usual, |code| usual.moved(code as u16, &self.outcomes)).outcome(done, failed)
     }
 }
 

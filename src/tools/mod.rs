@@ -1,6 +1,7 @@
 //! Calls to tools: one send each, read into an outcome by the table in `docs/effects.md`.
 
 mod command;
+pub mod exit;
 mod http;
 mod mcp;
 pub mod process;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 
 use self::command::CommandTool;
 pub use self::command::is_script;
+pub use self::exit::NOT_RUN;
 use self::http::HttpTool;
 use self::mcp::McpServer;
 use crate::config::file::Outcomes;
@@ -27,9 +29,6 @@ use crate::programs::{OnceTool, ProgramTool, Sessions};
 /// A longer result is cut, and the call still counts as done.
 pub const LARGEST_RESULT: usize = 4 << 20;
 const LONGEST_MESSAGE: usize = 2000;
-/// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
-pub const REFUSED: u16 = 65;
-pub const NOT_RUN: u16 = 75;
 
 /// One kind of tool. A new kind is a file here and a line in [`Toolbox::new`].
 #[async_trait]
@@ -96,7 +95,7 @@ pub fn result(text: &str, is_whole: bool) -> Value {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+pub enum Verdict {
     Done,
     NotRun,
     Refused,
@@ -112,7 +111,7 @@ impl Verdict {
         lists.into_iter().find(|(codes, _)| codes.contains(&code)).map_or(self, |(_, verdict)| verdict)
     }
 
-    fn outcome(self, result: impl FnOnce() -> Value, fault: impl FnOnce() -> Fault) -> Outcome {
+    pub fn outcome(self, result: impl FnOnce() -> Value, fault: impl FnOnce() -> Fault) -> Outcome {
         let with = |outcome: fn(Fault) -> Outcome| {
             let fault = fault();
             let class = if self == Self::Refused { Class::Invalid } else { fault.class };

@@ -28,10 +28,14 @@ fn works(request: &Request) -> Reply {
 
 /// Answers its first tool call with `first`, and otherwise works.
 fn server(first: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Mock {
+    failing_once(works, first)
+}
+
+fn failing_once(usual: fn(&Request) -> Reply, first: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Mock {
     let was_called = AtomicBool::new(false);
     Mock::new(move |request| {
         let is_first = request.json()["method"] == "tools/call" && !was_called.swap(true, Ordering::SeqCst);
-        if is_first { first(request) } else { works(request) }
+        if is_first { first(request) } else { usual(request) }
     })
 }
 
@@ -93,16 +97,36 @@ fn a_call_in_a_session_that_the_server_forgot_is_sent_in_a_new_one() {
 }
 
 #[test]
-fn an_error_without_an_id_is_not_waited_out() {
-    let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "the cause"}});
-    let job = write(&server(move |_| Reply::json(500, error.clone())));
-    assert_eq!(fate(&job), "held in_doubt");
-    assert_mentions(&job["message"], &["the cause"]);
+fn an_error_without_the_calls_id_is_not_waited_out() {
+    for (id, code) in [(Value::Null, -32603), (json!("server-error"), -32600)] {
+        let error = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": "the cause"}});
+        let job = write(&server(move |_| Reply::json(500, error.clone())));
+        assert_eq!(fate(&job), "held in_doubt");
+        assert_mentions(&job["message"], &["the cause"]);
+    }
 }
 
 #[test]
-fn a_server_that_knows_only_the_newer_handshake_gets_that() {
-    let server = Mock::new(|request| match request.json()["method"].as_str() {
+fn the_official_servers_400_for_a_forgotten_session_is_known_by_its_body() {
+    let (python, typescript) = ((json!("server-error"), -32600), (Value::Null, -32000));
+    for (id, code) in [python, typescript] {
+        let error = json!({"code": code, "message": "Bad Request: no such session"});
+        let server = server(move |_| Reply::json(400, json!({"jsonrpc": "2.0", "id": id, "error": error})));
+        assert_eq!((fate(&write(&server)), sent(&server, "initialize").len()), ("done".into(), 2));
+    }
+}
+
+#[test]
+fn an_answer_that_is_too_large_says_so() {
+    let result = json!({"content": [{"type": "text", "text": "x".repeat(17 << 20)}]});
+    let job = write(&server(move |request| Reply::json(200, message(request, result.clone()))));
+    assert_eq!(fate(&job), "held in_doubt");
+    assert_mentions(&job["message"], &["an answer larger than 16"]);
+}
+
+/// A server that knows only the newer handshake.
+fn newer(request: &Request) -> Reply {
+    match request.json()["method"].as_str() {
         Some("initialize") => {
             let error = json!({"code": -32601, "message": "no such method"});
             Reply::json(404, json!({"jsonrpc": "2.0", "id": request.json()["id"], "error": error}))
@@ -114,8 +138,25 @@ fn a_server_that_knows_only_the_newer_handshake_gets_that() {
             });
             Reply::json(200, message(request, about))
         }
+        Some("tools/list") => {
+            let schema =
+                json!({"type": "object", "properties": {"order": {"type": "string", "x-mcp-header": "Order"}}});
+            Reply::json(200, message(request, json!({"tools": [{"name": "write", "inputSchema": schema}]})))
+        }
         _ => works(request),
-    });
+    }
+}
+
+#[test]
+fn a_new_session_still_repeats_in_headers_the_arguments_that_a_tool_wants_there() {
+    let server = failing_once(newer, |_| Reply::with_headers(400, &[], "start again"));
+    assert_eq!((fate(&write(&server)), sent(&server, "server/discover").len()), ("done".into(), 2));
+    assert_eq!(sent(&server, "tools/call")[1].headers["mcp-param-order"], "A");
+}
+
+#[test]
+fn a_server_that_knows_only_the_newer_handshake_gets_that() {
+    let server = Mock::new(newer);
     assert_eq!(write(&server)["output"], "written");
     assert_mentions(&sent(&server, "tools/call")[0].json()["params"]["_meta"], &["2026-07-28", "rienda/call_id"]);
 }
@@ -131,7 +172,7 @@ fn a_429_is_sent_again_in_the_same_session_after_its_wait() {
 
 #[test]
 fn a_protocol_error_is_a_refusal_only_if_the_call_cannot_have_begun() {
-    for (code, expected) in [(-32602, "dead tool"), (-32603, "held in_doubt")] {
+    for (code, expected) in [(-32602, "dead tool"), (-32020, "dead tool"), (-32603, "held in_doubt")] {
         let error = json!({"code": code, "message": "the cause"});
         let job = write(&server(move |it| {
             Reply::json(200, json!({"jsonrpc": "2.0", "id": it.json()["id"], "error": error}))

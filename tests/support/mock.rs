@@ -49,23 +49,6 @@ impl Reply {
     pub fn never() -> Self {
         Self::raw(|stream| stream.read(&mut [0]).map(drop))
     }
-
-    /// A Chat Completions model. Offered tools, it calls the first with the prompt as `order`; given
-    /// a result, or no tools, it says "done PROMPT".
-    pub fn chat(request: &Request) -> Self {
-        let body = request.json();
-        let messages = body["messages"].as_array().unwrap();
-        let prompt = messages.iter().rfind(|it| it["role"] == "user").unwrap()["content"].as_str().unwrap();
-        let message = match body["tools"][0]["function"]["name"].as_str() {
-            Some(name) if messages.last().unwrap()["role"] != "tool" => {
-                let function = json!({"name": name, "arguments": json!({"order": prompt}).to_string()});
-                json!({"role": "assistant", "content": null, "tool_calls": [{"id": "c1", "type": "function", "function": function}]})
-            }
-            _ => json!({"role": "assistant", "content": format!("done {prompt}")}),
-        };
-        let usage = json!({"prompt_tokens": 10, "completion_tokens": 5});
-        Self::json(200, json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}))
-    }
 }
 
 type Handler = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;

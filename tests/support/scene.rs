@@ -65,6 +65,20 @@ impl Reply {
         Self::completion(json!({"role": "assistant", "tool_calls": calls.collect::<Vec<_>>()}), "tool_calls")
     }
 
+    /// A model that, offered tools, calls the first with the prompt as `order`. Given a result, or no
+    /// tools, it says "done PROMPT".
+    pub fn chat(request: &Request) -> Self {
+        let body = request.json();
+        let messages = body["messages"].as_array().unwrap();
+        let prompt = messages.iter().rfind(|it| it["role"] == "user").unwrap()["content"].as_str().unwrap();
+        match body["tools"][0]["function"]["name"].as_str() {
+            Some(name) if messages.last().unwrap()["role"] != "tool" => {
+                Self::calls(&[(name, &json!({"order": prompt}).to_string())])
+            }
+            _ => Self::says(&format!("done {prompt}")),
+        }
+    }
+
     /// An error in OpenAI's shape.
     pub fn error(status: u16, code: &str) -> Self {
         Self::json(status, json!({"error": {"code": code, "type": code, "message": format!("it says {code}")}}))

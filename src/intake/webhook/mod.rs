@@ -54,6 +54,10 @@ impl Platform {
             Self::Standard => &standard::Standard,
         }
     }
+
+    pub fn has_verify_token(self) -> bool {
+        self.rules().handshake().is_some()
+    }
 }
 
 trait Rules: Sync {
@@ -67,7 +71,15 @@ trait Rules: Sync {
     fn priority(&self) -> i32 {
         0
     }
+
+    /// For a platform that checks the URL with a GET.
+    fn handshake(&self) -> Option<Handshake> {
+        None
+    }
 }
+
+/// Takes the `verify_token` and the query, and gives the text to echo if they match.
+type Handshake = fn(&str, &BTreeMap<String, String>) -> Option<String>;
 
 pub struct Delivery<'a> {
     pub headers: &'a HeaderMap,
@@ -172,7 +184,7 @@ pub enum Opened {
 impl Hook {
     pub fn new(name: &str, config: &file::Webhook) -> Result<Self, String> {
         let resolve = |text: &SecretText| match text.resolve(&mut Secrets::default())? {
-            secret if secret.expose_secret().is_empty() => Err("an empty secret would let anyone in".to_owned()),
+            secret if secret.expose_secret().trim().is_empty() => Err("an empty secret would let anyone in".to_owned()),
             secret => Ok(secret),
         };
         let secrets = [&config.secret].into_iter().chain(&config.old_secret).map(resolve).collect::<Result<_, _>>()?;
@@ -188,9 +200,8 @@ impl Hook {
         self.config.priority.unwrap_or_else(|| self.config.verify.rules().priority())
     }
 
-    /// Answers WhatsApp's subscription request.
     pub fn handshake(&self, query: &BTreeMap<String, String>) -> Option<String> {
-        whatsapp::handshake(self.verify_token.as_ref()?.expose_secret(), query)
+        self.config.verify.rules().handshake()?(self.verify_token.as_ref()?.expose_secret(), query)
     }
 
     pub fn verify(&self, delivery: &Delivery) -> Result<(), Unverified> {

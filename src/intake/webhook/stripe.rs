@@ -16,7 +16,11 @@ impl Rules for Stripe {
     }
 
     fn open(&self, delivery: &Delivery, body: Value) -> Contents {
-        let object = &body["data"]["object"];
+        if body["type"] == "v2.core.event_destination.ping" {
+            return Contents::none();
+        }
+        // A thin event only names its object.
+        let object = body.pointer("/data/object").unwrap_or(&body["related_object"]);
         let thread = joined(&[&object["customer"]]).or(joined(&[&object["id"]]));
         Event { key: delivery.key_or_digest(&body["id"]), thread, is_wanted: true, input: body }.into()
     }

@@ -153,6 +153,7 @@ fn one_right_signature_among_several_is_enough() {
 
 #[test]
 fn an_empty_secret_lets_nobody_in() {
+    assert!(hook("stripe", " ", "").is_err());
     assert!(hook("telegram", "", "").is_err());
     assert_eq!(Vector { secret: "whsec_", ..STANDARD }.verify(), Err(Unverified::Secret));
 }
@@ -215,6 +216,13 @@ fn each_whatsapp_message_is_a_job_that_sees_nobody_elses() {
 }
 
 #[test]
+fn a_whatsapp_group_has_a_thread_apart_from_its_members() {
+    let messages = json!([{"id": "a", "from": "1", "group_id": "G"}, {"id": "b", "from": "1"}]);
+    let body = whatsapp(&[json!({"metadata": {"phone_number_id": "P"}, "messages": messages})]);
+    assert_eq!(made("whatsapp", "", &body), ["in:a in in:P:G", "in:b in in:P:1"]);
+}
+
+#[test]
 fn a_github_event_is_known_by_its_signed_body_in_json_or_in_a_form() {
     let body = r#"{"repository": {"full_name": "o/r"}, "pull_request": {"number": 4}}"#;
     let job = |delivery| jobs(open("github", "", &[("x-github-delivery", delivery)], body)).remove(0);
@@ -232,6 +240,9 @@ fn stripe_and_standard_events_are_known_by_their_ids() {
     let event = |customer: Value| json!({"id": "evt_1", "data": {"object": {"id": "ch_1", "customer": customer}}});
     assert_eq!(made("stripe", "", &event("cus_1".into())), ["in:evt_1 in in:cus_1"]);
     assert_eq!(made("stripe", "", &event(Value::Null)), ["in:evt_1 in in:ch_1"]);
+    let thin = |kind| json!({"id": "evt_2", "type": kind, "related_object": {"id": "acct_1"}});
+    assert_eq!(made("stripe", "", &thin("v2.core.account.updated")), ["in:evt_2 in in:acct_1"]);
+    assert_eq!(made("stripe", ALWAYS, &thin("v2.core.event_destination.ping")), NONE);
     assert_eq!(made("standard", "", &json!({})), ["in:msg_1 in none"]);
 }
 

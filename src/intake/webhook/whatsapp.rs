@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::github::Github;
-use super::{Contents, Delivery, Event, MOST_EVENTS, Rules, Unverified, joined, same};
+use super::{Contents, Delivery, Event, Handshake, MOST_EVENTS, Rules, Unverified, joined, same};
 
 pub struct Whatsapp;
 
-pub fn handshake(token: &str, query: &BTreeMap<String, String>) -> Option<String> {
+fn handshake(token: &str, query: &BTreeMap<String, String>) -> Option<String> {
     let is_ours =
         query.get("hub.mode")? == "subscribe" && same(query.get("hub.verify_token")?.as_bytes(), token.as_bytes());
     query.get("hub.challenge").filter(|_| is_ours).cloned()
@@ -30,7 +30,9 @@ impl Rules for Whatsapp {
             let senders = items(&value["contacts"]).filter(|it| it["wa_id"] == *from || it["user_id"] == *from);
             let mut value = with(value, "messages", json!([message]), &["statuses", "contacts"]);
             value["contacts"] = senders.cloned().collect();
-            let thread = joined(&[&value["metadata"]["phone_number_id"], from]);
+            // What someone said in private must not be in the history of their group's jobs.
+            let chat = message.get("group_id").filter(|id| id.is_string()).unwrap_or(from);
+            let thread = joined(&[&value["metadata"]["phone_number_id"], chat]);
             let entry = with(entry, "changes", json!([with(change, "value", value, &[])]), &[]);
             Event {
                 input: with(&body, "entry", json!([entry]), &[]),
@@ -44,6 +46,10 @@ impl Rules for Whatsapp {
 
     fn priority(&self) -> i32 {
         10
+    }
+
+    fn handshake(&self) -> Option<Handshake> {
+        Some(handshake)
     }
 }
 

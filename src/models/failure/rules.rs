@@ -91,6 +91,7 @@ const STATUS: Table = &[
     (Auth, All(&[Status(&[200]), CodeHas(&["authentication", "permission"])])),
     (RateLimit, All(&[Status(&[200]), CodeHas(&["rate_limit", "resource_exhausted"])])),
     (Invalid, All(&[Status(&[200]), CodeHas(&["invalid_", "not_found", "too_large"])])),
+    (Invalid, All(&[Status(&[200]), CodeHas(&["image", "data_residency"])])),
     (Server, Status(&[408, 409, 499])),
     (Server, Is(|evidence| evidence.status >= 500 || evidence.status < 300)),
 ];

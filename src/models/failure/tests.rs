@@ -180,6 +180,8 @@ fn an_error_inside_a_200_is_read_by_the_status_or_code_that_it_names() {
         (RateLimit, 200, json!({"type": "error", "code": "rate_limit_exceeded", "message": "flat"})),
         (Quota, 200, json!({"type": "response.failed", "response": {"error": {"code": "insufficient_quota"}}})),
         (Invalid, 200, json!({"status": "failed", "error": {"code": "misalignment_policy_violation"}})),
+        (Invalid, 200, json!({"status": "failed", "error": {"code": "data_residency_mismatch"}})),
+        (Invalid, 200, json!({"status": "failed", "error": {"code": "unsupported_image_media_type"}})),
         (Overloaded, 200, anthropic("overloaded_error", "")),
         (RateLimit, 200, anthropic("rate_limit_error", "")),
         (Auth, 200, anthropic("permission_error", "")),

@@ -6,11 +6,12 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty, number,
-    result_text, unless_empty,
+    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type, items, no_answer,
+    non_empty, number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "anthropic";
+/// It refuses `temperature`, `top_p` and `top_k`, which `2023-06-01` takes.
 const VERSION: &str = "2026-10-21";
 /// This API has no default of its own.
 const MAX_TOKENS: u32 = 4096;
@@ -20,8 +21,15 @@ const WHOLE: [&str; 4] = ["end_turn", "stop_sequence", "tool_use", "pause_turn"]
 pub struct Anthropic;
 
 impl Wire for Anthropic {
-    fn default_base_url(&self) -> &'static str {
-        "https://api.anthropic.com"
+    fn vendor(&self) -> Vendor {
+        Vendor {
+            base_url: "https://api.anthropic.com",
+            url_variable: "ANTHROPIC_BASE_URL",
+            key_variable: "ANTHROPIC_API_KEY",
+            adds_version: true,
+            version_parameter: None,
+            day_zone: None,
+        }
     }
 
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)> {
@@ -53,9 +61,9 @@ impl Wire for Anthropic {
             let both = [("assistant", asked), ("user", answered)].into_iter().filter(|(_, content)| !content.is_null());
             messages.extend(both.map(|(role, content)| json!({"role": role, "content": content})));
         }
-        let tools = conversation.tools.iter().map(|(name, tool)| {
-            json!({"name": name, "description": tool.description, "input_schema": tool.parameters.as_json()})
-        });
+        let tools = conversation.tools.iter().map(
+            |(name, tool)| json!({"name": name, "description": tool.description, "input_schema": parameters(tool)}),
+        );
         json!({
             "model": request.model.model(),
             "max_tokens": conversation.max_tokens.unwrap_or(MAX_TOKENS),
@@ -103,14 +111,27 @@ impl Wire for Anthropic {
         let input_tokens = number(usage.get("input_tokens")?) + number(&usage["cache_creation_input_tokens"]) + cached;
         Some((Usage { input_tokens, output_tokens: number(&usage["output_tokens"]) }, cached))
     }
+
+    fn imitate(&self, said: &Said) -> Value {
+        let text = said.text.iter().map(|text| json!({"type": "text", "text": text}));
+        let content: Vec<_> = text.chain(said.calls().map(|(id, name, args)| tool_use(&id, name, args))).collect();
+        let stop_reason = if said.calls.is_empty() { "end_turn" } else { "tool_use" };
+        json!({"type": "message", "role": "assistant", "content": content, "stop_reason": stop_reason, "usage": said.usage})
+    }
+
+    fn error(&self, status: u16, _: Option<&str>, message: &str) -> Value {
+        json!({"type": "error", "error": {"type": error_type(status), "message": message}})
+    }
 }
 
 fn rebuilt(turn: &Turn, ids: &[String]) -> Vec<Value> {
     let text = Some(&turn.answer.text)
         .filter(|text| !text.trim().is_empty())
         .map(|text| json!({"type": "text", "text": text}));
-    let calls = turn.answer.calls.iter().zip(ids);
-    let calls = calls
-        .map(|(call, id)| json!({"type": "tool_use", "id": id, "name": call.name, "input": as_object(&call.args)}));
+    let calls = turn.answer.calls.iter().zip(ids).map(|(call, id)| tool_use(id, &call.name, &call.args));
     text.into_iter().chain(calls).collect()
+}
+
+fn tool_use(id: &str, name: &str, args: &Value) -> Value {
+    json!({"type": "tool_use", "id": id, "name": name, "input": as_object(args)})
 }

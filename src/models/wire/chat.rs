@@ -6,17 +6,26 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty, number,
-    result_text, unless_empty,
+    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type, items, no_answer,
+    non_empty, number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "openai";
+/// Azure takes its version in the query.
+const AZURE_VERSION: &str = "api-version";
 
 pub struct Chat;
 
 impl Wire for Chat {
-    fn default_base_url(&self) -> &'static str {
-        "https://api.openai.com/v1"
+    fn vendor(&self) -> Vendor {
+        Vendor {
+            base_url: "https://api.openai.com/v1",
+            url_variable: "OPENAI_BASE_URL",
+            key_variable: "OPENAI_API_KEY",
+            adds_version: false,
+            version_parameter: Some(AZURE_VERSION),
+            day_zone: None,
+        }
     }
 
     fn headers(&self, key: Option<&str>, _: &Options) -> Vec<(&'static str, String)> {
@@ -46,7 +55,7 @@ impl Wire for Chat {
             }
         }
         let tools = conversation.tools.iter().map(|(name, tool)| {
-            json!({"type": "function", "function": {"name": name, "description": tool.description, "parameters": tool.parameters.as_json()}})
+            json!({"type": "function", "function": {"name": name, "description": tool.description, "parameters": parameters(tool)}})
         });
         let mut body = json!({"model": request.model.model()});
         body["messages"] = messages.into();
@@ -95,13 +104,25 @@ impl Wire for Chat {
             number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(input_tokens));
         Some((Usage { input_tokens, output_tokens }, 0))
     }
+
+    fn imitate(&self, said: &Said) -> Value {
+        let calls = said.calls().map(|(id, name, args)| tool_call(&id, name, args));
+        let message = json!({"role": "assistant", "content": said.text, "tool_calls": unless_empty(calls.collect())});
+        json!({
+            "choices": [{"message": message, "finish_reason": if said.calls.is_empty() { "stop" } else { "tool_calls" }}],
+            "usage": {"prompt_tokens": said.usage.input_tokens, "completion_tokens": said.usage.output_tokens},
+        })
+    }
+
+    fn error(&self, status: u16, code: Option<&str>, message: &str) -> Value {
+        json!({"error": {"message": message, "type": error_type(status), "param": null, "code": code}})
+    }
 }
 
-/// Azure takes its version in the query.
 pub fn openai_url(request: &Request, segments: &[&str]) -> Url {
     let mut url = request.url(segments);
     if let Some(version) = &request.options.version {
-        url.query_pairs_mut().append_pair("api-version", version);
+        url.query_pairs_mut().append_pair(AZURE_VERSION, version);
     }
     url
 }
@@ -115,15 +136,15 @@ fn max_tokens_field<'a>(request: &Request<'a>) -> &'a str {
 }
 
 /// Google and DeepSeek refuse calls that come without their reasoning, and other servers refuse their fields.
-fn rebuilt(request: &Request, turn: &Turn) -> Value {
-    let call = |asked: &AskedCall| {
-        let mut call = json!({"type": "function", "function": {"name": asked.name, "arguments": as_object(&asked.args).to_string()}});
+fn rebuilt(request: &Request, turn: &Turn, ids: &[String]) -> Value {
+    let call = |(asked, id): (&AskedCall, &String)| {
+        let mut call = tool_call(id, &asked.name, &asked.args);
         if request.goes_to("googleapis.com") {
             call["extra_content"] = json!({"google": {"thought_signature": super::gemini::UNSIGNED}});
         }
         call
     };
-    let calls: Vec<_> = turn.answer.calls.iter().map(call).collect();
+    let calls: Vec<_> = turn.answer.calls.iter().zip(ids).map(call).collect();
     let mut message = json!({"role": "assistant", "content": turn.answer.text, "tool_calls": calls});
     if request.goes_to("deepseek.com") {
         message["reasoning_content"] = json!("");
@@ -131,8 +152,12 @@ fn rebuilt(request: &Request, turn: &Turn) -> Value {
     message
 }
 
+fn tool_call(id: &str, name: &str, args: &Value) -> Value {
+    json!({"id": id, "type": "function", "function": {"name": name, "arguments": as_object(args).to_string()}})
+}
+
 fn assistant(request: &Request, turn: &Turn, ids: &[String]) -> Value {
-    let mut message = request.raw(turn, API).cloned().unwrap_or_else(|| rebuilt(request, turn));
+    let mut message = request.raw(turn, API).cloned().unwrap_or_else(|| rebuilt(request, turn, ids));
     // Two things that servers send and then refuse: a call with no id, and an empty list of calls.
     match message.get_mut("tool_calls").and_then(Value::as_array_mut).filter(|calls| !calls.is_empty()) {
         Some(calls) => calls.iter_mut().zip(ids).for_each(|(call, id)| call["id"] = json!(id)),

@@ -6,11 +6,13 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty, number,
-    unless_empty,
+    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty,
+    number, parameters, unless_empty,
 };
 
 const API: &str = "gemini";
+/// `v1` lacks the aliases, such as `gemini-flash-latest`.
+const VERSION: &str = "v1beta";
 /// What Google takes in place of a signature, on a call that another model made.
 pub const UNSIGNED: &str = "skip_thought_signature_validator";
 /// In the reasons to finish that another sample would meet too.
@@ -20,8 +22,15 @@ const FILTERS: [&str; 9] =
 pub struct Gemini;
 
 impl Wire for Gemini {
-    fn default_base_url(&self) -> &'static str {
-        "https://generativelanguage.googleapis.com"
+    fn vendor(&self) -> Vendor {
+        Vendor {
+            base_url: "https://generativelanguage.googleapis.com",
+            url_variable: "GOOGLE_GEMINI_BASE_URL",
+            key_variable: "GEMINI_API_KEY",
+            adds_version: true,
+            version_parameter: None,
+            day_zone: Some("America/Los_Angeles"),
+        }
     }
 
     fn headers(&self, key: Option<&str>, _: &Options) -> Vec<(&'static str, String)> {
@@ -30,7 +39,7 @@ impl Wire for Gemini {
 
     fn url(&self, request: &Request) -> Url {
         let method = format!("{}:generateContent", request.model.model().trim_start_matches("models/"));
-        request.versioned_url(request.options.version.as_deref().unwrap_or("v1beta"), &["models", &method])
+        request.versioned_url(request.options.version.as_deref().unwrap_or(VERSION), &["models", &method])
     }
 
     fn body(&self, request: &Request) -> Value {
@@ -50,7 +59,7 @@ impl Wire for Gemini {
         }
         // `parameters` takes only a subset of JSON Schema.
         let declarations = conversation.tools.iter().map(|(name, tool)| {
-            json!({"name": name, "description": tool.description, "parametersJsonSchema": tool.parameters.as_json()})
+            json!({"name": name, "description": tool.description, "parametersJsonSchema": parameters(tool)})
         });
         let declarations = unless_empty(declarations.collect());
         json!({
@@ -99,6 +108,28 @@ impl Wire for Gemini {
         let output_tokens = number(&usage["candidatesTokenCount"]) + number(&usage["thoughtsTokenCount"]);
         Some((Usage { input_tokens, output_tokens }, 0))
     }
+
+    fn imitate(&self, said: &Said) -> Value {
+        let calls = said.calls.iter().map(|(name, args)| json!({"functionCall": {"name": name, "args": args}}));
+        let parts: Vec<_> = said.text.iter().map(|text| json!({"text": text})).chain(calls).collect();
+        json!({
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": said.usage.input_tokens, "candidatesTokenCount": said.usage.output_tokens},
+        })
+    }
+
+    fn error(&self, status: u16, _: Option<&str>, message: &str) -> Value {
+        let name = match status {
+            401 => "UNAUTHENTICATED",
+            403 => "PERMISSION_DENIED",
+            404 => "NOT_FOUND",
+            429 => "RESOURCE_EXHAUSTED",
+            504 => "DEADLINE_EXCEEDED",
+            500.. => "UNAVAILABLE",
+            _ => "INVALID_ARGUMENT",
+        };
+        json!({"error": {"code": status, "message": message, "status": name}})
+    }
 }
 
 fn rebuilt(turn: &Turn) -> Vec<Value> {
@@ -113,12 +144,18 @@ fn rebuilt(turn: &Turn) -> Vec<Value> {
 /// An id is echoed only where one was given, since some endpoints refuse it otherwise.
 fn results(turn: &Turn, with_ids: bool) -> Vec<Value> {
     let answered = turn.answer.calls.iter().zip(&turn.results).map(|(call, result)| {
-        let mut response =
-            json!({"name": call.name, "response": {if result.is_error { "error" } else { "output" }: result.value}});
+        let field = if result.is_error { "error" } else { "output" };
+        let mut response = json!({"name": call.name, "response": {field: inert(&result.value)}});
         if let Some(id) = call.id.as_ref().filter(|_| with_ids) {
             response["id"] = json!(id);
         }
         json!({"functionResponse": response})
     });
     answered.collect()
+}
+
+/// Google takes a `$ref` in a result for the name of an attached file, and refuses the request for lack of it.
+fn inert(result: &Value) -> Value {
+    let text = result.to_string();
+    if text.contains(r#""$ref":"#) { text.into() } else { result.clone() }
 }

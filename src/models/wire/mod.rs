@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod parameters;
 mod responses;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,8 @@ use rienda_actors::lane::LaneId;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::parameters::parameters;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
@@ -26,7 +29,7 @@ pub enum Api {
 }
 
 impl Api {
-    pub(super) fn wire(self) -> &'static dyn Wire {
+    pub fn wire(self) -> &'static dyn Wire {
         match self {
             Self::Openai | Self::Simulated => &chat::Chat,
             Self::OpenaiResponses => &responses::Responses,
@@ -37,7 +40,7 @@ impl Api {
 }
 
 pub trait Wire: Sync {
-    fn default_base_url(&self) -> &'static str;
+    fn vendor(&self) -> Vendor;
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)>;
     fn url(&self, request: &Request) -> Url;
     /// Nulls at the top level are dropped.
@@ -46,6 +49,49 @@ pub trait Wire: Sync {
     fn answer(&self, body: &Value) -> Result<Answer, Fault>;
     /// Also how many of the input tokens count against no limit.
     fn usage(&self, body: &Value) -> Option<(Usage, u64)>;
+    /// The body from which `answer` and `usage` would read this.
+    fn imitate(&self, said: &Said) -> Value;
+    /// An error of Rienda's own, in the shape that the vendor's SDK expects.
+    fn error(&self, status: u16, code: Option<&str>, message: &str) -> Value;
+}
+
+/// What the rest of Rienda knows of an API, beside its format.
+pub struct Vendor {
+    pub base_url: &'static str,
+    /// What the official SDK reads its base URL from.
+    pub url_variable: &'static str,
+    pub key_variable: &'static str,
+    /// The SDK begins each path with a version, as against leaving that to the base URL.
+    pub adds_version: bool,
+    /// The query parameter that carries `api_version`, if one does.
+    pub version_parameter: Option<&'static str>,
+    /// Where its daily quotas reset at midnight.
+    pub day_zone: Option<&'static str>,
+}
+
+impl Vendor {
+    /// A path that the SDK made, as it goes below `base_url`. A version that ends the base replaces the SDK's.
+    pub fn path_below<'a>(&self, base_url: &Url, path: &'a str) -> &'a str {
+        match path.split_once('/') {
+            Some((first, rest)) if self.adds_version && is_version(first) && ends_in_version(base_url) => rest,
+            _ => path,
+        }
+    }
+}
+
+/// A turn of a model that is only imitated.
+pub struct Said {
+    pub text: Option<String>,
+    /// By name, with their arguments.
+    pub calls: Vec<(String, Value)>,
+    pub usage: Usage,
+}
+
+impl Said {
+    /// Each with an id.
+    fn calls(&self) -> impl Iterator<Item = (String, &str, &Value)> {
+        self.calls.iter().enumerate().map(|(index, (name, args))| (format!("call_{index}"), name.as_str(), args))
+    }
 }
 
 #[derive(Default)]
@@ -73,8 +119,7 @@ impl Request<'_> {
 
     /// The same below a version, unless the base already ends in one.
     fn versioned_url(&self, version: &str, segments: &[&str]) -> Url {
-        let last = self.base_url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        if last.starts_with("v1") { self.url(segments) } else { self.url(&[&[version], segments].concat()) }
+        if ends_in_version(self.base_url) { self.url(segments) } else { self.url(&[&[version], segments].concat()) }
     }
 
     /// Whether the host is this domain, or is within it.
@@ -113,6 +158,27 @@ impl Request<'_> {
         }
         self.conversation.params.iter().for_each(|(key, value)| merge(&mut body[key], value));
         body
+    }
+}
+
+fn ends_in_version(url: &Url) -> bool {
+    url.path().trim_end_matches('/').rsplit('/').next().is_some_and(is_version)
+}
+
+fn is_version(segment: &str) -> bool {
+    segment.starts_with("v1")
+}
+
+/// Anthropic's name for the kind of error that has this status. OpenAI's SDK takes any name.
+fn error_type(status: u16) -> &'static str {
+    match status {
+        401 => "authentication_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        429 => "rate_limit_error",
+        504 => "timeout_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
     }
 }
 

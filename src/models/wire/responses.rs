@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::chat::{Chat, openai_url};
 use super::{
-    Options, Request, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty, number,
-    result_text, unless_empty,
+    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty,
+    number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "openai-responses";
@@ -16,8 +16,8 @@ const API: &str = "openai-responses";
 pub struct Responses;
 
 impl Wire for Responses {
-    fn default_base_url(&self) -> &'static str {
-        Chat.default_base_url()
+    fn vendor(&self) -> Vendor {
+        Chat.vendor()
     }
 
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)> {
@@ -34,11 +34,13 @@ impl Wire for Responses {
         for (index, message) in conversation.messages.iter().enumerate() {
             match message {
                 Message::User(text) => input.push(json!({"role": "user", "content": text})),
-                Message::Assistant(text) => input.push(said(text)),
+                Message::Assistant(text) => input.push(assistant(text, index)),
                 Message::Turn(turn) => {
                     let ids = request.call_ids(turn, API, index);
                     input.extend(
-                        request.raw(turn, API).map_or_else(|| rebuilt(turn, &ids), |raw| items(raw).cloned().collect()),
+                        request
+                            .raw(turn, API)
+                            .map_or_else(|| rebuilt(turn, &ids, index), |raw| items(raw).cloned().collect()),
                     );
                     let results = ids.iter().zip(&turn.results);
                     input.extend(results.map(
@@ -49,7 +51,7 @@ impl Wire for Responses {
         }
         // Strict mode is the default here, and would make every optional argument required.
         let tools = conversation.tools.iter().map(|(name, tool)| {
-            json!({"type": "function", "name": name, "description": tool.description, "parameters": tool.parameters.as_json(), "strict": false})
+            json!({"type": "function", "name": name, "description": tool.description, "parameters": parameters(tool), "strict": false})
         });
         json!({
             "model": request.model.model(),
@@ -103,15 +105,30 @@ impl Wire for Responses {
             0,
         ))
     }
+
+    fn imitate(&self, said: &Said) -> Value {
+        let calls = said.calls().map(|(id, name, args)| function_call(&id, name, args));
+        let output: Vec<_> = said.text.iter().map(|text| assistant(text, 0)).chain(calls).collect();
+        json!({"status": "completed", "output": output, "usage": said.usage})
+    }
+
+    fn error(&self, status: u16, code: Option<&str>, message: &str) -> Value {
+        Chat.error(status, code, message)
+    }
 }
 
-fn said(text: &str) -> Value {
-    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+/// The API's schema requires every one of these fields, and vLLM enforces that. Some servers refuse the short form.
+fn assistant(text: &str, index: usize) -> Value {
+    let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+    json!({"type": "message", "id": format!("msg_{index}"), "status": "completed", "role": "assistant", "content": content})
 }
 
-fn rebuilt(turn: &Turn, ids: &[String]) -> Vec<Value> {
-    let calls = turn.answer.calls.iter().zip(ids).map(|(call, id)| {
-        json!({"type": "function_call", "call_id": id, "name": call.name, "arguments": as_object(&call.args).to_string()})
-    });
-    Some(&turn.answer.text).filter(|text| !text.is_empty()).map(|text| said(text)).into_iter().chain(calls).collect()
+fn function_call(id: &str, name: &str, args: &Value) -> Value {
+    json!({"type": "function_call", "call_id": id, "name": name, "arguments": as_object(args).to_string()})
+}
+
+fn rebuilt(turn: &Turn, ids: &[String], index: usize) -> Vec<Value> {
+    let text = Some(&turn.answer.text).filter(|text| !text.is_empty()).map(|text| assistant(text, index));
+    let calls = turn.answer.calls.iter().zip(ids).map(|(call, id)| function_call(id, &call.name, &call.args));
+    text.into_iter().chain(calls).collect()
 }

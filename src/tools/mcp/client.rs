@@ -1,8 +1,8 @@
 //! The HTTP client under rmcp's transport.
 //!
-//! Servers that have forgotten a session often answer with a JSON-RPC error that has no id. rmcp
-//! cannot tell whose that is, and would leave the call to time out. Here it is still plain: it came
-//! in the response to that call.
+//! Servers that turn a request away often answer with a JSON-RPC error that has no id, or one of their
+//! own. rmcp cannot tell whose that is, and would leave the call to time out. Here it is still plain:
+//! it came in the response to that call.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -29,9 +29,15 @@ impl StreamableHttpClient for Client {
         token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let asked = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
         match self.0.post_message(uri, message, session, token, headers).await? {
-            StreamableHttpPostResponse::Json(JsonRpcMessage::Error(JsonRpcError { id: None, error, .. }), _) => {
-                Err(HttpError::UnexpectedServerResponse(error.to_string().into()))
+            StreamableHttpPostResponse::Json(JsonRpcMessage::Error(JsonRpcError { id, error, .. }), _)
+                if id.is_none() || id != asked =>
+            {
+                // rmcp has dropped the status. The official servers word their 400s so, and the code is no
+                // guide: Python's has given "invalid request" for a call that was cut off.
+                let status = if error.message.starts_with("Bad Request") { "HTTP 400: " } else { "" };
+                Err(HttpError::UnexpectedServerResponse(format!("{status}{error}").into()))
             }
             response => Ok(response),
         }

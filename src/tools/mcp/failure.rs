@@ -16,8 +16,13 @@ use crate::tools::Verdict;
 use crate::tools::http::read_status;
 
 /// A server gives these before it runs a tool.
-const NEVER_BEGAN: [ErrorCode; 3] =
-    [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_REQUEST];
+const NEVER_BEGAN: [ErrorCode; 5] = [
+    ErrorCode::INVALID_PARAMS,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::INVALID_REQUEST,
+    ErrorCode::HEADER_MISMATCH,
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+];
 
 pub(super) struct Failure {
     pub verdict: Verdict,
@@ -34,6 +39,12 @@ impl Failure {
 
     fn unreached(what: String) -> Self {
         Self { verdict: Verdict::NotRun, ..Self::lost(Class::Network, what) }
+    }
+
+    /// Asking again would get the same answer.
+    fn too_large(limit: usize) -> Self {
+        let what = format!("gave an answer larger than {}", crate::text::size(limit as u64));
+        Self { verdict: Verdict::Errored, ..Self::lost(Class::Server, what) }
     }
 
     fn status(status: u16, said: &str) -> Self {
@@ -57,11 +68,7 @@ impl From<ServiceError> for Failure {
                 ends_session: false,
             },
             ServiceError::TransportSend(error) => error.into(),
-            // Asking again would get the same answer.
-            ServiceError::ResponseTooLarge { max_line_length } => {
-                let what = format!("gave an answer larger than {}", crate::text::size(max_line_length as u64));
-                Self { verdict: Verdict::Errored, ..Self::lost(Class::Server, what) }
-            }
+            ServiceError::ResponseTooLarge { max_line_length } => Self::too_large(max_line_length),
             ServiceError::TransportClosed => Self::lost(Class::Network, "went away".into()),
             error => Self::lost(Class::Server, format!("gave an answer that cannot be read ({error})")),
         }
@@ -76,6 +83,7 @@ impl From<DynamicTransportError> for Failure {
                 Self::unreached(format!("cannot be reached ({})", root_cause(error)))
             }
             Some(HttpError::Client(error)) => broke(error),
+            Some(HttpError::ResponseBodyTooLarge { max_size }) => Self::too_large(*max_size),
             Some(HttpError::SessionExpired) => Self::unreached("has forgotten the session".into()),
             Some(HttpError::AuthRequired(_)) => Self::status(401, "401; check the token in its `headers`"),
             Some(HttpError::InsufficientScope(_)) => Self::status(403, "403; check the token in its `headers`"),

@@ -143,6 +143,10 @@ impl Server {
             && [ErrorCode::METHOD_NOT_FOUND, ErrorCode::UNSUPPORTED_PROTOCOL_VERSION].contains(&refusal.code)
         {
             greeted = self.greet(tail, newer).await?;
+            // A tool may want some arguments repeated in headers, and rmcp learns which only from a listing.
+            if let (Ok(session), Address::Http(..)) = (&greeted, &self.address) {
+                session.client.list_all_tools().await.map_err(|error| Failure::from(error).fault)?;
+            }
         }
         greeted.map_err(|error| match error {
             ClientInitializeError::TransportError { error, .. } => Failure::from(error).fault,

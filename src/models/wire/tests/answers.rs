@@ -143,3 +143,18 @@ fn whatever_shape_an_answer_has_it_is_refused_or_can_be_sent_on_in_any_format() 
         }
     }
 }
+
+#[test]
+fn each_format_reads_what_it_imitates() {
+    let usage = Usage { input_tokens: 7, output_tokens: 3 };
+    let calls = vec![("find".to_owned(), json!({"q": 1}))];
+    for said in [Said { text: Some("Hi".into()), calls: Vec::new(), usage }, Said { text: None, calls, usage }] {
+        for wire in APIS.map(Api::wire) {
+            let body = wire.imitate(&said);
+            let answer = wire.answer(&body).unwrap();
+            let calls: Vec<_> = answer.calls.into_iter().map(|call| (call.name, call.args)).collect();
+            assert_eq!((&*answer.text, &calls), (said.text.as_deref().unwrap_or_default(), &said.calls));
+            assert_eq!(wire.usage(&body), Some((usage, 0)));
+        }
+    }
+}

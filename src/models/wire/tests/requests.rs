@@ -25,7 +25,10 @@ fn each_format_has_its_place_for_the_system_prompt_history_tools_and_cap() {
             "model": "m", "max_output_tokens": 50, "instructions": "Be brief.",
             "input": [
                 says("user", "A"),
-                {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "B"}]},
+                {
+                    "type": "message", "id": "msg_1", "status": "completed", "role": "assistant",
+                    "content": [{"type": "output_text", "text": "B", "annotations": []}],
+                },
                 says("user", "C"),
             ],
             "tools": [{"type": "function", "name": "find", "description": "Finds.", "parameters": schema, "strict": false}],
@@ -195,4 +198,52 @@ fn a_key_goes_in_its_vendors_header_and_no_key_in_none() {
     let keyed = [bearer.clone(), bearer, json!([version, ["x-api-key", "K"]]), json!([["x-goog-api-key", "K"]])];
     assert_eq!(headers(Some("K")), keyed);
     assert_eq!(headers(None), [json!([]), json!([]), json!([version]), json!([])]);
+}
+
+#[test]
+fn a_ref_in_a_result_reaches_gemini_as_text() {
+    let mut conversation = after(answered(Gemini), Some(MODEL));
+    let Message::Turn(turn) = &mut conversation.messages[1] else { panic!("it is no turn") };
+    turn.results[0].value = Arc::new(json!([{"$ref": "#/a"}]));
+    let response = &history(Gemini, &conversation)[1]["parts"][0]["functionResponse"]["response"];
+    assert_eq!(response["output"], r##"[{"$ref":"#/a"}]"##);
+}
+
+#[test]
+fn a_schema_is_shown_as_a_plain_object_whose_arrays_have_items() {
+    let (text, list) = (json!({"type": "string"}), json!({"type": "array"}));
+    let kind = |name| json!({"properties": {"kind": {"const": name}, name: text}});
+    let cases = [
+        (json!(true), json!({})),
+        (json!({"type": "object"}), json!({})),
+        (json!({"properties": {"a": text}, "anyOf": [{"properties": {"a": {"minLength": 1}}}]}), json!({"a": text})),
+        (json!({"$ref": "#/$defs/a", "$defs": {"a": {"properties": {"a": text}}}}), json!({"a": text})),
+        (
+            json!({"oneOf": [kind("a"), {"$ref": "#/$defs/b"}], "$defs": {"b": kind("b")}}),
+            json!({"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "a": text, "b": text}),
+        ),
+        (
+            json!({"properties": {"a": {"anyOf": [list], "default": list}}}),
+            json!({"a": {"anyOf": [{"type": "array", "items": {}}], "default": list}}),
+        ),
+    ];
+    let places = ["function/parameters", "parameters", "input_schema", "functionDeclarations/0/parametersJsonSchema"];
+    for (written, properties) in cases {
+        let spec = ToolSpec { description: String::new(), parameters: written.try_into().unwrap(), hint: None };
+        for (api, place) in APIS.into_iter().zip(places) {
+            let mut sent = body(api, &Conversation { tools: vec![("find".into(), spec.clone())], ..asking() });
+            let shown = sent.pointer_mut(&format!("/tools/0/{place}")).unwrap();
+            shown.as_object_mut().unwrap().shift_remove("$defs");
+            assert_eq!(*shown, json!({"type": "object", "properties": properties}), "{api:?}");
+        }
+    }
+}
+
+#[test]
+fn a_version_that_ends_the_base_replaces_the_one_that_an_sdk_adds() {
+    let below = |api: Api, base: &str, path| api.wire().vendor().path_below(&base.parse().unwrap(), path);
+    assert_eq!(below(Gemini, "http://localhost/v1beta/", "v1/models"), "models");
+    assert_eq!(below(Anthropic, "http://localhost/v1", "v1/messages"), "messages");
+    assert_eq!(below(Anthropic, "http://localhost", "v1/messages"), "v1/messages");
+    assert_eq!(below(Openai, "http://localhost/v1", "v1/models"), "v1/models");
 }

@@ -1,0 +1,34 @@
+//! What the end of a process says about its call, for commands, programs and `once` alike.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::time::Period;
+
+use super::Verdict;
+
+/// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
+const REFUSED: u16 = 65;
+pub const NOT_RUN: u16 = 75;
+
+/// `status` is `None` for a process that was ended at its `timeout`. The fault is for any verdict but `Done`.
+pub fn read(status: Option<ExitStatus>, timeout: Duration) -> (Verdict, Fault) {
+    let unknown = |class, what: String| (Verdict::Unknown, Fault::new(class, what));
+    match status.map(|status| (status.code(), status.signal().unwrap_or(0))) {
+        Some((Some(code), _)) => read_code(code as u16),
+        Some((None, signal)) => unknown(Class::Server, format!("ended by signal {signal}")),
+        None => unknown(Class::Timeout, format!("still running after {}, and was ended", Period(timeout))),
+    }
+}
+
+pub fn read_code(code: u16) -> (Verdict, Fault) {
+    let verdict = match code {
+        0 => Verdict::Done,
+        REFUSED => Verdict::Refused,
+        NOT_RUN => Verdict::NotRun,
+        _ => Verdict::Errored,
+    };
+    (verdict, Fault::new(Class::Server, format!("exit status {code}")).with_code(format!("exit_{code}")))
+}
