@@ -21,19 +21,19 @@ pub async fn throughput(world: &World) -> Result<Vec<Row>> {
     let (mut floor, mut ours) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         floor.push(floor_rate(world).await?);
-        ours.push(rate(&batch_rig(world)?).await?);
+        ours.push(rate(&batch_rig(world, "")?).await?);
     }
     let row = Row::new("Throughput of `run --file`, 20,000 jobs", median(ours), "jobs/s", AtLeast(0.45));
     Ok(vec![row.against("floor", median(floor))])
 }
 
 pub async fn stored(world: &World) -> Result<Vec<Row>> {
-    let full = batch_rig(world)?;
+    let full = batch_rig(world, "")?;
     rate(&full).await?;
     multiply_jobs(&full)?;
     let (mut empty, mut ours) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        empty.push(rate(&batch_rig(world)?).await?);
+        empty.push(rate(&batch_rig(world, "")?).await?);
         ours.push(rate(&full).await?);
     }
     let done = full.serve().await?.jobs("done").await?;
@@ -42,8 +42,8 @@ pub async fn stored(world: &World) -> Result<Vec<Row>> {
     Ok(vec![row.against("none stored", median(empty))])
 }
 
-fn batch_rig(world: &World) -> Result<Rig> {
-    let rig = Rig::new(world, &format!("max_running = {AT_ONCE}"))?;
+pub fn batch_rig(world: &World, daemon: &str) -> Result<Rig> {
+    let rig = Rig::new(world, &format!("max_running = {AT_ONCE}\n{daemon}"))?;
     rig.write_rows(JOBS)?;
     Ok(rig)
 }
@@ -52,7 +52,7 @@ fn jobs_a_second(milliseconds: f64) -> f64 {
     JOBS as f64 * 1000.0 / milliseconds
 }
 
-async fn rate(rig: &Rig) -> Result<f64> {
+pub async fn rate(rig: &Rig) -> Result<f64> {
     milliseconds(rig.run(&["run", "instant", "--file", ROWS, "--json"])).await.map(jobs_a_second)
 }
 

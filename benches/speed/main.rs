@@ -4,6 +4,7 @@ mod bare;
 mod jobs;
 mod load;
 mod memory;
+mod postgres;
 mod report;
 mod requests;
 mod rig;
@@ -29,8 +30,10 @@ enum Measure {
     Latency,
     Gateway,
     Webhook,
+    Batch,
     Throughput,
     Stored,
+    Postgres,
     Idle,
     InFlight,
     Backlog,
@@ -44,8 +47,10 @@ impl Measure {
             Self::Latency => jobs::latency(world).await,
             Self::Gateway => requests::gateway(world).await,
             Self::Webhook => requests::webhook(world).await,
+            Self::Batch => requests::behind_batch(world).await,
             Self::Throughput => jobs::throughput(world).await,
             Self::Stored => jobs::stored(world).await,
+            Self::Postgres => postgres::throughput(world).await,
             Self::Idle => memory::idle(world).await,
             Self::InFlight => memory::in_flight(world).await,
             Self::Backlog => memory::backlog(world).await,

@@ -14,7 +14,7 @@ pub struct Row {
     pub unit: &'static str,
     /// Where there is one, the target is for the ratio to it.
     pub baseline: Option<(&'static str, f64)>,
-    pub target: Target,
+    pub target: Option<Target>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,12 @@ pub enum Target {
 
 impl Row {
     pub fn new(measure: &'static str, figure: f64, unit: &'static str, target: Target) -> Self {
-        Self { measure, figure, unit, baseline: None, target }
+        Self { target: Some(target), ..Self::stated(measure, figure, unit) }
+    }
+
+    /// A figure that has no target.
+    pub fn stated(measure: &'static str, figure: f64, unit: &'static str) -> Self {
+        Self { measure, figure, unit, baseline: None, target: None }
     }
 
     pub fn against(self, name: &'static str, figure: f64) -> Self {
@@ -48,8 +53,9 @@ impl fmt::Display for Row {
             }
         };
         let (sign, bound, is_met) = match self.target {
-            Target::AtLeast(bound) => ('≥', bound, judged >= bound),
-            Target::AtMost(bound) => ('≤', bound, judged <= bound),
+            Some(Target::AtLeast(bound)) => ('≥', bound, judged >= bound),
+            Some(Target::AtMost(bound)) => ('≤', bound, judged <= bound),
+            None => return write!(f, "| |"),
         };
         write!(f, "{sign} {bound}{unit} | {} |", if is_met { "yes" } else { "**no**" })
     }

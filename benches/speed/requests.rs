@@ -1,15 +1,17 @@
 //! How long the gateway and a webhook take to answer, at a steady rate.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::RequestBuilder;
+use reqwest::{Client, RequestBuilder};
 use sha2::Sha256;
 
 use crate::bare;
-use crate::load::{client, paced};
+use crate::load::{client, paced, send};
 use crate::report::Target::AtMost;
-use crate::report::{Row, percentile};
-use crate::rig::{Rig, SECRET, until};
+use crate::report::{Row, milliseconds, percentile};
+use crate::rig::{ROWS, Rig, SECRET, until};
 use crate::world::{self, World};
 
 /// For each side, after one more to warm up.
@@ -29,13 +31,7 @@ pub async fn gateway(world: &World) -> Result<Vec<Row>> {
 pub async fn webhook(world: &World) -> Result<Vec<Row>> {
     const PER_SECOND: u32 = 500;
     let (handler, client) = (bare::webhook()?, client().build()?);
-    let signer = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes())?;
-    let delivery = |url: &str, order| {
-        let body = world::input(order).to_string();
-        let signature = hex::encode(signer.clone().chain_update(&body).finalize().into_bytes());
-        let request = client.post(format!("{url}/hooks/github")).header("content-type", "application/json");
-        request.header("x-github-event", "push").header("x-hub-signature-256", format!("sha256={signature}")).body(body)
-    };
+    let delivery = |url: &str, order| delivery(&client, url, order);
     let mut rows = Vec::new();
     for (measure, state) in [
         ("A webhook's answer at 500 a second, p99, while its jobs run", "done"),
@@ -52,6 +48,42 @@ pub async fn webhook(world: &World) -> Result<Vec<Row>> {
         rows.push(Row::new(measure, ours, "ms", AtMost(2.0)).against("bare handler", bare));
     }
     Ok(rows)
+}
+
+/// A batch is stored in one transaction, which every other write waits for.
+pub async fn behind_batch(world: &World) -> Result<Vec<Row>> {
+    let (client, mut rows) = (client().build()?, Vec::new());
+    for (measure, size) in [
+        ("A webhook's longest wait while a file of 100,000 rows is stored", 100_000),
+        ("A webhook's longest wait while a file of 1,000,000 rows is stored", 1_000_000),
+    ] {
+        let rig = Rig::new(world, "")?;
+        let daemon = rig.serve().await?;
+        let (url, mut longest) = (daemon.url().await?, 0.0_f64);
+        rig.write_rows(size)?;
+        rig.run(&["provider", "pause", "instant"]).await?;
+        let deliver = async {
+            for order in 0.. {
+                longest = longest.max(milliseconds(send(delivery(&client, &url, order))).await?);
+                if daemon.jobs("queued").await? > size {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Ok(())
+        };
+        tokio::try_join!(rig.run(&["submit", "instant", "--file", ROWS, "--json"]), deliver)?;
+        rows.push(Row::stated(measure, longest, "ms"));
+    }
+    Ok(rows)
+}
+
+fn delivery(client: &Client, url: &str, order: usize) -> RequestBuilder {
+    let body = world::input(order).to_string();
+    let signer = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).expect("HMAC takes a key of any length");
+    let signature = hex::encode(signer.chain_update(&body).finalize().into_bytes());
+    let request = client.post(format!("{url}/hooks/github")).header("content-type", "application/json");
+    request.header("x-github-event", "push").header("x-hub-signature-256", format!("sha256={signature}")).body(body)
 }
 
 /// The servers take turns of a second, so that a slow spell of the machine falls on both.

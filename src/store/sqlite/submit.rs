@@ -120,7 +120,7 @@ fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64>
         db.run(sql, [task, &keyed.key, &keyed.digest, job.id.as_str()])?;
     }
     db.run(
-        "INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, queue, wake_at, blocked)
+        "INSERT OR FAIL INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, queue, wake_at, blocked)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?)",
         params![
             job.id.as_str(),
