@@ -10,6 +10,7 @@ mod daemon;
 mod drill;
 mod effects;
 mod examples;
+mod fleet;
 mod gateway;
 mod intake;
 mod lanes;

@@ -9,17 +9,18 @@ use tokio::sync::{broadcast, oneshot, watch};
 use crate::actor::commands::{self, CommandError};
 use crate::actor::context::Context;
 use crate::actor::lanes::{Lanes, Permit};
+use crate::actor::peers::{Peers, Signal};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
 use crate::actor::{provider, tell};
-use crate::alert::Alert;
 use crate::definition::Definition;
 use crate::event::Event;
+use crate::fleet::HostStatus;
 use crate::job::{Command, JobId, Queue};
 use crate::json;
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::settings::Settings;
-use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Store, Submission};
+use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Note, Store, Submission};
 use crate::time::Timestamp;
 use crate::world::{Observed, Setup, World};
 
@@ -31,10 +32,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Resumes whatever the store holds. No other engine may be using that store.
-    pub async fn start(world: World, setup: Setup, rng: StdRng) -> Result<Self, ractor::SpawnErr> {
-        let context = Arc::new(Context::new(world, setup, rng));
-        let (supervisor, _) = Actor::spawn(None, Supervisor { context: context.clone() }, ()).await?;
+    /// Resumes whatever the store holds. Engines that use one store at once must each have a membership.
+    pub async fn start(mut world: World, setup: Setup, rng: StdRng) -> Result<Self, ractor::SpawnErr> {
+        let (peers, unsent) = world.membership.take().map(Peers::new).unzip();
+        let context = Arc::new(Context::new(world, peers.map(Arc::new), setup, rng));
+        let (supervisor, _) = Actor::spawn(None, Supervisor { context: context.clone() }, unsent).await?;
         Ok(Self { context, lanes: Lanes::new(supervisor.clone()), supervisor })
     }
 
@@ -54,18 +56,34 @@ impl Engine {
         JobId::new(self.now(), &mut *self.context.rng())
     }
 
+    /// What this host writes.
     pub fn events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.context.events.subscribe()
     }
 
-    /// Changes whenever an alert is stored.
+    /// The same, and after a beat or two what the other hosts write, at a cost to them.
+    pub fn all_events(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.context.peers.as_ref().map_or(&self.context.events, |peers| &peers.events).subscribe()
+    }
+
+    /// Empty unless the store is shared.
+    pub fn hosts(&self) -> Vec<HostStatus> {
+        self.context.peers.iter().flat_map(|peers| peers.census().hosts()).collect()
+    }
+
+    /// Whether one of the [`duties`](crate::fleet::Membership::duties) falls to this host just now.
+    pub fn leads(&self, duty: &str) -> bool {
+        self.context.peers.as_ref().is_none_or(|peers| peers.leads(duty))
+    }
+
+    /// Changes whenever an alert may have been stored.
     pub fn alerts(&self) -> watch::Receiver<()> {
         self.context.alerted.subscribe()
     }
 
-    /// Stores a named value, and with it alerts to be delivered.
-    pub async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> store::Result<()> {
-        self.context.set_note(name, value, alerts).await
+    /// As the store's, and its alerts are then delivered.
+    pub async fn swap_note(&self, note: Note) -> store::Result<bool> {
+        self.context.swap_note(note).await
     }
 
     /// Once this returns `Ok(Ok(_))`, the jobs are durable.
@@ -95,6 +113,7 @@ impl Engine {
         let (id, command) = (id.clone(), command.clone());
         self.to_the_end(|engine| async move {
             let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
+            engine.context.signal(Signal::Changed(id.clone()));
             tell(&engine.supervisor, supervisor::Message::Changed(id));
             outcome
         })
@@ -107,10 +126,11 @@ impl Engine {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        let (writing, supervisor) = (write(self.clone()), self.supervisor.clone());
+        let (writing, engine) = (write(self.clone()), self.clone());
         let task = tokio::spawn(async move {
             let outcome = writing.await;
-            tell(&supervisor, supervisor::Message::Stir);
+            tell(&engine.supervisor, supervisor::Message::Stir);
+            engine.context.signal(Signal::Stir);
             outcome
         });
         match task.await {
@@ -158,6 +178,7 @@ impl Engine {
         for provider in self.ask(supervisor::Message::Providers).await.unwrap_or_default() {
             tell(&provider, provider::Message::Reconfigure);
         }
+        tell(&self.supervisor, supervisor::Message::Stir);
     }
 
     /// Stops dispatch, and returns once every effect in flight has settled and every job is parked.
@@ -169,6 +190,12 @@ impl Engine {
     /// Ends every actor at once, as a crash would.
     pub fn kill(&self) {
         self.supervisor.kill();
+    }
+
+    /// Gives up the lease of an engine that has ended, so that other hosts need not wait it out.
+    pub async fn leave(&self) -> store::Result<()> {
+        let Some(peers) = &self.context.peers else { return Ok(()) };
+        peers.membership.retire(&peers.membership.host).await
     }
 
     /// Returns when the supervisor has ended, which nothing but a bug or [`kill`](Self::kill) causes.

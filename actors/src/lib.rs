@@ -11,6 +11,7 @@ pub mod definition;
 mod engine;
 pub mod event;
 pub mod fault;
+pub mod fleet;
 pub mod job;
 pub mod json;
 pub mod lane;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definition::Definition;
+use crate::definition::{Definition, Task};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::retry::Retry;
 use crate::template::Template;
@@ -78,6 +78,22 @@ impl Settings {
             disabled: Some(format!("`{lane}` is no longer in the config")),
             ..LanePolicy::default()
         })
+    }
+
+    /// Why a job of this definition could not run under these settings.
+    pub fn unusable(&self, definition: &Definition) -> Option<String> {
+        let why = |lane: &LaneId| self.lane(&self.pooled(lane)).disabled;
+        let mut agents = definition.all_agents().filter(|agent| agent.models().all(|model| why(model).is_some()));
+        let model = agents.find_map(|agent| {
+            Some(format!("the provider `{}` is disabled: {}", agent.model.provider(), why(&agent.model)?))
+        });
+        let tool = |name: &String| Some(format!("the tool `{name}` is disabled: {}", why(&LaneId::of_tool(name))?));
+        let own = || {
+            let Task::Program(program) = &definition.task else { return None };
+            let lane = LaneId::of_tool(&crate::program::tool_name(&program.name));
+            Some(format!("the program is disabled: {}", why(&lane)?))
+        };
+        model.or_else(own).or_else(|| definition.tool_names().iter().find_map(tool))
     }
 
     pub fn model_retry(&self, model: &LaneId) -> Retry {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::alert::Alert;
 use crate::fault::Reason;
+use crate::fleet::HostId;
 use crate::job::{JobId, Queue, State, Summary};
 use crate::time::Timestamp;
 
@@ -55,7 +56,8 @@ pub trait Store: Send + Sync {
     /// A small value that is kept by name, such as a provider's halts.
     async fn note(&self, name: &str) -> Result<Option<String>>;
 
-    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()>;
+    /// Returns false, having written nothing, if the note is no longer what it was.
+    async fn swap_note(&self, note: Note) -> Result<bool>;
 
     /// The latest alert of each topic that has unsent ones.
     async fn unsent_alerts(&self) -> Result<Vec<Unsent>>;
@@ -156,6 +158,8 @@ pub struct Row {
     pub version: i64,
     /// The version that the latest claim made. An actor that holds another has lost the job.
     pub claim: i64,
+    /// Who made that claim.
+    pub host: HostId,
     pub summary: Summary,
 }
 
@@ -226,6 +230,9 @@ pub struct KeyOwner {
 
 #[derive(Clone, Debug)]
 pub struct Claim {
+    pub host: HostId,
+    /// On a shared store, the hashes of the definitions that this host can run. It sees no other job.
+    pub only: Option<Vec<String>>,
     pub now: Timestamp,
     /// Served in order, until `limit` jobs are claimed.
     pub wants: Vec<Want>,
@@ -245,6 +252,8 @@ pub struct Claimed {
     pub jobs: Vec<(Queue, Stored)>,
     /// The queues that still hold jobs.
     pub backlog: Vec<Queue>,
+    /// The definitions of the jobs that are ready, and that `only` left out.
+    pub passed_over: Vec<String>,
     pub next_wake: Option<Timestamp>,
 }
 
@@ -285,6 +294,16 @@ pub struct Wait {
     pub is_circular: bool,
     /// One of the jobs that wait so.
     pub example: JobId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub name: String,
+    /// `None` if there is no such note yet.
+    pub was: Option<String>,
+    pub value: String,
+    /// Raised with it.
+    pub alerts: Vec<Alert>,
 }
 
 pub type Counts = BTreeMap<State, u64>;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::conversation::{Answer, Conversation, Usage};
 use crate::fault::Fault;
+use crate::fleet::Membership;
 use crate::job::JobId;
 use crate::lane::{LaneId, Reading};
 use crate::settings::Settings;
@@ -20,6 +21,8 @@ pub struct World {
     pub store: Arc<dyn Store>,
     pub clock: Arc<dyn Clock>,
     pub observer: Arc<dyn Observer>,
+    /// `None` if no other engine uses the store.
+    pub membership: Option<Membership>,
 }
 
 /// Everything that one reading of the config gives.

@@ -144,6 +144,8 @@ pub enum Command {
         /// Where to write the copy; a file that is there is replaced
         file: PathBuf,
     },
+    /// Move the state folder's jobs and keys into the PostgreSQL database that the config names
+    Migrate,
     /// Inside a program: call a tool, or get its recorded result
     Call {
         /// One of the program's `tools`

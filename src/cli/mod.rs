@@ -12,6 +12,7 @@ mod lifecycle;
 mod link;
 mod log;
 mod manuals;
+mod migrate;
 mod operate;
 mod render;
 mod report;
@@ -109,6 +110,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Reload => lifecycle::reload(context).await,
         Command::Drain { resume } => lifecycle::drain(context, resume).await,
         Command::Backup { file } => lifecycle::backup(context, &file).await,
+        Command::Migrate => migrate::run(context).await,
         Command::Call { tool, args } => effects::call(tool, args, context.json).await,
         Command::Once { key, words } => effects::once(key, words).await,
         Command::Completions { shell } => manuals::completions(shell),

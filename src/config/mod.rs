@@ -20,7 +20,7 @@ use serde::Deserialize;
 use self::file::File;
 use self::problem::Problem;
 pub use self::schema::schema;
-pub use self::settings::{Disabled, unusable};
+pub use self::settings::Disabled;
 
 const LARGEST_CONFIG: u64 = 4 << 20;
 pub const NAME: &str = "config.toml";

@@ -123,20 +123,3 @@ fn tasks(file: &File) -> BTreeMap<String, Arc<Definition>> {
         .map(|(name, task)| (name.clone(), Arc::new(Definition::new(task, &file.agents, &specs))))
         .collect()
 }
-
-/// Why a job of this definition could not run under these settings.
-pub fn unusable(definition: &Definition, settings: &Settings) -> Option<String> {
-    let why = |lane: &LaneId| settings.lane(&settings.pooled(lane)).disabled;
-    let mut agents = definition.all_agents().filter(|agent| agent.models().all(|model| why(model).is_some()));
-    let model = agents.find_map(|agent| {
-        Some(format!("the provider `{}` is disabled: {}", agent.model.provider(), why(&agent.model)?))
-    });
-    let tool = |name: &String| Some(format!("the tool `{name}` is disabled: {}", why(&LaneId::of_tool(name))?));
-    let own = || match &definition.task {
-        Task::Program(it) => {
-            Some(format!("the program is disabled: {}", why(&LaneId::of_tool(&program::tool_name(&it.name)))?))
-        }
-        _ => None,
-    };
-    model.or_else(own).or_else(|| definition.tool_names().iter().find_map(tool))
-}

@@ -208,7 +208,7 @@ fn webhooks_schedules_and_alerts_are_checked() {
         schedules.s = { cron = "0 0 * * *", run = "support", key_field = »"id" } | only with `file`
         »alerts = {} | either `url` or `command`
         alerts = { command = ["a", »"${KEY}"] } | pass secrets in `env`
-        daemon.lease = »"0s" | longer than zero
+        daemon.lease = »"1s" | at least 2s
         alerts = { url = »"ftp://a" } | begins with http://
         "#,
     );

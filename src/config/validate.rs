@@ -20,7 +20,6 @@ const AGENT_NAMES: &[&str] = &["input", "job"];
 
 pub fn validate(file: &File) -> Vec<Problem> {
     let mut check = Check { file, problems: Vec::new() };
-    check.positive(Place::of("daemon").at("lease"), file.daemon.lease);
     check.each("providers", &file.providers, Check::provider);
     check.each("tools", &file.tools, Check::tool);
     check.each("mcp", &file.mcp, Check::mcp);
@@ -376,6 +375,8 @@ impl Check<'_> {
 
     fn ways_in(&mut self) {
         let file = self.file;
+        let why = "`lease` must be at least 2s, or a short hiccup would move this host's jobs";
+        self.require(file.daemon.lease.0.as_secs() >= 2, Place::of("daemon").at("lease"), why);
         self.each("webhooks", &file.webhooks, |check, place, _, hook| {
             check.task(place, &hook.run);
             check.require(file.daemon.listen.is_some(), place.clone(), "a webhook needs `listen` under [daemon]");

@@ -17,6 +17,8 @@ use crate::config::secret::Secrets;
 use crate::http::{self, Broken};
 use crate::tools::process::{self, Launcher};
 
+/// Where hosts share the store, one of them delivers.
+pub const DUTY: &str = "alerts";
 /// The least time between two alerts of one topic.
 const QUIET: Duration = MINUTE;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -109,6 +111,9 @@ async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, Stri
     let (engine, loaded): (&Engine, _) = (&host.engine, host.loaded());
     // They wait for the secret that is missing.
     let Ok(sink) = loaded.alerts.as_ref().map(Result::as_ref).transpose() else { return Ok(None) };
+    if !engine.leads(DUTY) {
+        return Ok(None);
+    }
     let (mut next, mut failure) = (None::<Duration>, None);
     for unsent in engine.store().unsent_alerts().await.map_err(|error| error.to_string())? {
         let wait = unsent.last_sent.map_or(Duration::ZERO, |last| between(engine.now(), last + quiet).min(quiet));

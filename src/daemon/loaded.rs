@@ -21,6 +21,7 @@ pub struct Loaded {
     pub providers: Arc<Providers>,
     pub sessions: Arc<Sessions>,
     pub token: Option<SecretString>,
+    pub database: Option<Result<SecretString, String>>,
     /// `None` for one that is disabled.
     pub hooks: BTreeMap<String, Option<Hook>>,
     pub alerts: Option<Result<Sink, String>>,
@@ -59,6 +60,8 @@ impl Loaded {
         let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
         let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
         let token = token.filter(|token| !token.expose_secret().is_empty());
+        let database = file.daemon.database.as_ref().map(|url| url.resolve(&mut Secrets::default()));
+        let database = database.map(|url| url.inspect_err(|why| note("the daemon", why)));
         let hooks = file.webhooks.iter().map(|(name, hook)| {
             (name.clone(), Hook::new(name, hook).inspect_err(|why| note(&format!("the webhook `{name}`"), why)).ok())
         });
@@ -70,6 +73,6 @@ impl Loaded {
         if let Some(Err(why)) = file.traces.as_ref().map(crate::observe::Traces::collector) {
             note("[traces]", &why);
         }
-        Self { config, setup, providers, sessions, token, hooks, alerts, disabled }
+        Self { config, setup, providers, sessions, token, database, hooks, alerts, disabled }
     }
 }

@@ -1,6 +1,7 @@
 //! Puts the daemon together, and takes it apart in good order.
 
 mod alerts;
+mod database;
 mod doorway;
 mod folder;
 mod loaded;
@@ -10,16 +11,20 @@ pub mod systemd;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rienda_actors::Engine;
 use rienda_actors::time::{Period, Timestamp};
 use rienda_actors::world::{Clock, World};
+use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use self::database::Database;
+pub use self::database::migrate;
 pub use self::folder::{Folder, socket_path};
 pub use self::loaded::Loaded;
 pub use self::signals::{Signal, Signals};
@@ -27,7 +32,9 @@ use crate::config::ConfigError;
 use crate::intake::schedule;
 use crate::observe::{self, Observatory};
 use crate::server;
-use crate::store::Sqlite;
+
+/// How long a stop waits for a shared database to take its leave.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 struct SystemClock;
 
@@ -41,6 +48,7 @@ impl Clock for SystemClock {
 pub struct Host {
     pub engine: Engine,
     pub observatory: Arc<Observatory>,
+    database: Database,
     loaded: watch::Sender<Arc<Loaded>>,
     pub started_at: Timestamp,
     pub listen: Option<SocketAddr>,
@@ -57,10 +65,10 @@ impl Host {
 
     /// A copy of the database, in a file that is gone once it is closed.
     pub async fn back_up(&self) -> anyhow::Result<std::fs::File> {
-        let state_dir = self.loaded().config.state_dir();
+        let (database, state_dir) = (self.database.clone(), self.loaded().config.state_dir());
         let copying = tokio::task::spawn_blocking(move || {
             let copy = tempfile::NamedTempFile::with_prefix_in("backup-", &state_dir)?;
-            crate::store::back_up(&folder::database_path(&state_dir), copy.path())?;
+            database.back_up(copy.path())?;
             anyhow::Ok(copy.reopen()?)
         });
         copying.await?.context("cannot copy the database; the state folder needs room for one copy of it")
@@ -71,10 +79,13 @@ impl Host {
         let old = self.loaded();
         let new = Arc::new(old.read_again()?);
         let (was, is) = (&old.config.file.daemon, &new.config.file.daemon);
+        let url = |it: &Loaded| it.database.iter().flatten().map(|url| url.expose_secret().to_owned()).next();
         let fixed = [
             ("state_dir", was.state_dir != is.state_dir),
             ("socket_group", was.socket_group != is.socket_group),
             ("listen", was.listen != is.listen),
+            ("database", was.database.is_some() != is.database.is_some() || url(&old) != url(&new)),
+            ("lease", was.lease != is.lease),
         ];
         if let Some((key, _)) = fixed.iter().find(|(_, has_changed)| *has_changed) {
             return Err(ConfigError(format!("error: `{key}` has changed, which takes a restart")));
@@ -113,20 +124,17 @@ impl Daemon {
         };
         let listen = port.as_ref().map(TcpListener::local_addr).transpose()?;
         let observatory = Arc::new(Observatory::new(&loaded.config));
+        let (database, setup) = (Database::open(&loaded).await?, loaded.setup.clone());
+        let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
+        let loaded = watch::Sender::new(Arc::new(loaded));
         let world = World {
             observer: observatory.clone(),
-            store: Arc::new(Sqlite::open(&folder::database_path(&loaded.config.state_dir()))?),
+            store: database.store(),
             clock: Arc::new(SystemClock),
+            membership: database.join(loaded.subscribe(), role)?,
         };
-        let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
-        let engine = Engine::start(world, loaded.setup.clone(), rand::make_rng()).await?;
-        let host = Arc::new(Host {
-            started_at: engine.now(),
-            engine,
-            observatory,
-            listen,
-            loaded: watch::Sender::new(Arc::new(loaded)),
-        });
+        let engine = Engine::start(world, setup, rand::make_rng()).await?;
+        let host = Arc::new(Host { started_at: engine.now(), engine, observatory, database, listen, loaded });
 
         let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
         servers.spawn(server::serve_socket(socket, host.clone()));
@@ -174,6 +182,9 @@ impl Daemon {
         // No actor may outlive the lock.
         self.host.engine.kill();
         self.host.engine.ended().await;
+        if !matches!(tokio::time::timeout(FAREWELL, self.host.engine.leave()).await, Ok(Ok(()))) {
+            tracing::warn!("cannot tell the other hosts of this stop; they take over within `lease`");
+        }
     }
 }
 

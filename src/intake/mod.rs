@@ -66,7 +66,7 @@ impl Order {
             }
             order.definition = Arc::new((*order.definition).clone().with_model(model));
         }
-        crate::config::unusable(&order.definition, settings).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
+        settings.unusable(&order.definition).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
     }
 
     /// Returns the jobs, and how many of them are new.

@@ -57,7 +57,7 @@ pub async fn stream(
         let hint = crate::text::did_you_mean(kind, Record::VARIANTS.iter().copied());
         return Err(ApiError::bad_request(format!("there is no such kind of event; {hint}")));
     }
-    let events = futures_util::stream::unfold((host.engine.events(), interest), async |(mut events, interest)| {
+    let events = futures_util::stream::unfold((host.engine.all_events(), interest), async |(mut events, interest)| {
         let data = loop {
             match events.recv().await {
                 Ok(event) if interest.covers(&event) => break encode(&event),

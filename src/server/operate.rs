@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use rienda_actors::CommandError;
 use rienda_actors::job::{self, Command, JobId};
 use rienda_actors::lane::{LaneStatus, TOOLS};
-use rienda_actors::store::Filter;
+use rienda_actors::store::{Filter, Note};
 use serde::Deserialize;
 
 use super::extract::{Body, Path};
@@ -32,6 +32,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         jobs: host.engine.store().counts(None).await?,
         lanes,
         tools,
+        hosts: host.engine.hosts(),
         schedules: schedule::statuses(&host.engine, &host.loaded().config).await?,
     }))
 }
@@ -39,8 +40,9 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
 pub async fn health(State(host): Shared) -> Result<&'static str, ApiError> {
     let checks = async {
         host.engine.gates().await.ok_or_else(|| ApiError::unavailable("the supervisor has ended"))?;
-        // It changes nothing after the first time, and still needs the writer and its lock.
-        Ok(host.engine.set_note("health", String::new(), Vec::new()).await.map(|()| "ok\n")?)
+        // There is no such note, so this changes nothing, and still needs the writer and its lock.
+        let note = Note { name: "health".into(), was: Some(String::new()), value: String::new(), alerts: Vec::new() };
+        Ok(host.engine.swap_note(note).await.map(|_| "ok\n")?)
     };
     tokio::time::timeout(HEALTH_TIME, checks)
         .await

@@ -240,6 +240,8 @@ pub struct Status {
     /// The lanes of tools. `model` is the tool's name.
     pub tools: Vec<LaneStatus>,
     pub schedules: Vec<ScheduleStatus>,
+    /// All that share the database, this one included. Empty on SQLite.
+    pub hosts: Vec<rienda_actors::fleet::HostStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -97,8 +97,8 @@ fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Br
 
 fn limits(workload: &Workload, seen: &[Seen]) -> Result<(), Breach> {
     const WINDOW: Duration = Duration::from_secs(10);
-    // A permit is good for a second, and the window may hold a request at each of its ends.
-    let most = (f64::from(workload.rpm) / 60.0 * (WINDOW.as_secs_f64() + 1.2)) as usize + 2;
+    // A permit is good for a second, the window may hold a request at each end, and each host has a first.
+    let most = (f64::from(workload.rpm) / 60.0 * (WINDOW.as_secs_f64() + 1.2)) as usize + 1 + workload.hosts;
     for calm in seen.split(|event| matches!(event, Seen::Upset)) {
         let mut times = Vec::new();
         for event in calm {

@@ -3,6 +3,7 @@
 
 mod audit;
 mod fuzz;
+mod hosts;
 mod operator;
 mod outside;
 mod run;
@@ -28,8 +29,9 @@ fn chaos(seed: u64) -> Result<String, String> {
 #[test]
 fn the_promises_hold_whatever_goes_wrong() {
     let chosen = std::env::var("SEEDS").ok().map(|range| {
-        let (from, to) = range.split_once("..").expect("SEEDS is a range, such as 0..1000");
-        from.parse().unwrap()..to.parse().unwrap()
+        let (range, step) = range.split_once('/').unwrap_or((&range, "1"));
+        let (from, to) = range.split_once("..").expect("SEEDS is a range, such as 0..1000, or 19..1000/20 with a step");
+        (from.parse::<u64>().unwrap()..to.parse().unwrap()).step_by(step.parse().unwrap())
     });
     let seeds: Vec<u64> = chosen.map_or_else(|| (0..40).chain(KEPT.iter().copied()).collect(), Iterator::collect);
     let failures: Vec<_> = seeds.into_iter().filter_map(|seed| chaos(seed).err()).take(5).collect();
@@ -38,7 +40,7 @@ fn the_promises_hold_whatever_goes_wrong() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 1000..1010 {
+    for seed in 1010..1020 {
         assert_eq!(chaos(seed), chaos(seed));
     }
     assert_ne!(chaos(1000), chaos(1001));

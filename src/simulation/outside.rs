@@ -1,7 +1,6 @@
 //! The models, the tools and the clock: what goes wrong in them, and a record of all that they saw.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,16 +14,16 @@ use rienda_actors::lane::LaneId;
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
 use serde_json::{Value, json};
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::hosts::{LEASE, Leases, Machine};
 use super::store::Boundary;
 use super::workload::{IDEMPOTENT, TOOL_TIMEOUT_MS, Workload};
 
 /// In the order in which it happened.
 #[derive(Clone, Debug)]
 pub enum Seen {
-    /// `in_flight` counts those of the same daemon to the same provider, this one included.
+    /// `in_flight` counts those of all living daemons to the same provider, this one included.
     Asked {
         job: usize,
         provider: String,
@@ -58,10 +57,10 @@ pub struct State {
     pub seen: Vec<Seen>,
     /// Calls that were sent, and whose effects are still on their way.
     landing: Vec<ToolCall>,
-    /// The daemon that is alive. Those before it can do nothing more.
-    pub daemon: usize,
-    in_flight: u32,
-    pub provider_tasks: BTreeSet<String>,
+    /// The ids of calls that a frozen machine will send when it wakes.
+    frozen_calls: Vec<Weak<str>>,
+    pub machines: Vec<Machine>,
+    pub leases: Leases,
     pub clock_error: SignedDuration,
     pub store_down_until: Instant,
     pub commits: usize,
@@ -71,7 +70,6 @@ pub struct State {
 pub struct Outside {
     pub workload: Workload,
     pub began: Instant,
-    pub crashed: Notify,
     state: Mutex<State>,
 }
 
@@ -85,7 +83,8 @@ impl State {
     }
 
     pub fn is_landing(&self, call_id: &str) -> bool {
-        self.landing.iter().any(|call| call.id == call_id)
+        let mut frozen = self.frozen_calls.iter().filter_map(Weak::upgrade);
+        self.landing.iter().any(|call| call.id == call_id) || frozen.any(|id| *id == *call_id)
     }
 
     /// Gives the chosen calls that are on their way their effects.
@@ -119,27 +118,19 @@ impl Outside {
             trouble,
             seen: Vec::new(),
             landing: Vec::new(),
-            daemon: 0,
-            in_flight: 0,
-            provider_tasks: BTreeSet::new(),
+            frozen_calls: Vec::new(),
+            machines: (0..workload.hosts).map(|_| Machine::new(0)).collect(),
+            leases: Leases::new(),
             clock_error: SignedDuration::ZERO,
             store_down_until: Instant::now(),
             commits: 0,
             crash_at,
         };
-        Arc::new(Self { workload, began: Instant::now(), crashed: Notify::new(), state: Mutex::new(state) })
+        Arc::new(Self { workload, began: Instant::now(), state: Mutex::new(state) })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
-    }
-
-    pub fn crash(&self) {
-        let mut state = self.state();
-        (state.daemon, state.in_flight) = (state.daemon + 1, 0);
-        state.provider_tasks.clear();
-        state.seen.push(Seen::Upset);
-        self.crashed.notify_one();
     }
 
     pub async fn pause_up_to(&self, millis: u64) {
@@ -152,27 +143,61 @@ impl Outside {
 #[derive(Clone)]
 pub struct Port {
     pub outside: Arc<Outside>,
-    pub daemon: usize,
+    pub machine: usize,
+    pub run: usize,
 }
 
 impl Port {
     pub fn is_alive(&self) -> bool {
-        self.outside.state().daemon == self.daemon
+        self.outside.state().machines[self.machine].run == self.run
     }
 
     /// Never returns to a daemon that has crashed.
-    pub async fn if_alive(&self) {
+    pub async fn when_awake(&self) {
+        loop {
+            if !self.is_alive() {
+                std::future::pending().await
+            }
+            let frozen_until = self.outside.state().machines[self.machine].frozen_until;
+            if frozen_until <= Instant::now() {
+                return;
+            }
+            sleep_until(frozen_until).await;
+        }
+    }
+
+    pub fn crash(&self) {
+        let mut state = self.outside.state();
+        std::mem::replace(&mut state.machines[self.machine], Machine::new(self.run + 1)).crashed.notify_one();
+        state.seen.push(Seen::Upset);
+    }
+
+    /// By this chance, where there are other hosts to take over, and often for longer than the lease.
+    pub fn maybe_freeze(&self, chance: f64) {
+        let mut state = self.outside.state();
+        if self.outside.workload.hosts > 1 && state.happens(chance) {
+            let until = Instant::now() + LEASE.mul_f64(state.rng.random_range(0.1..4.0));
+            let machine = &mut state.machines[self.machine];
+            (machine.frozen_until, machine.in_flight) = (until, Arc::default());
+            state.seen.push(Seen::Upset);
+        }
+    }
+
+    /// What a daemon does between its last look at its lease and the wire.
+    async fn set_out(&self) {
         if !self.is_alive() {
             std::future::pending().await
         }
+        self.maybe_freeze(0.03);
     }
 }
 
 impl Clock for Port {
     fn now(&self) -> Timestamp {
         let (is_alive, mut state) = (self.is_alive(), self.outside.state());
-        let is_provider = tokio::task::try_id().is_some_and(|task| state.provider_tasks.contains(&task.to_string()));
-        if is_alive && is_provider && state.happens(0.002) {
+        let providers = &state.machines[self.machine].provider_tasks;
+        let is_provider = tokio::task::try_id().is_some_and(|task| providers.contains(&task.to_string()));
+        if is_alive && is_provider && state.happens(0.002 * self.outside.workload.chatter()) {
             state.seen.push(Seen::Upset);
             drop(state);
             panic_quietly();
@@ -181,21 +206,10 @@ impl Clock for Port {
     }
 }
 
-/// Counts a request as in flight, however it ends.
-struct InFlight<'a>(&'a Port);
-
-impl Drop for InFlight<'_> {
-    fn drop(&mut self) {
-        if self.0.is_alive() {
-            self.0.outside.state().in_flight -= 1;
-        }
-    }
-}
-
 #[async_trait]
 impl Models for Port {
     async fn ask(&self, model: &LaneId, conversation: Conversation) -> Reply {
-        self.if_alive().await;
+        self.set_out().await;
         let prompt = conversation
             .messages
             .iter()
@@ -204,13 +218,14 @@ impl Models for Port {
         let (job, outside) = (prompt.unwrap().parse::<usize>().unwrap(), &*self.outside);
         let _counted = {
             let (mut state, is_limited) = (outside.state(), model.provider() == "p");
-            state.in_flight += u32::from(is_limited);
-            let (provider, at, in_flight) = (model.provider().to_owned(), outside.began.elapsed(), state.in_flight);
+            let counted = is_limited.then(|| state.machines[self.machine].in_flight.clone());
+            let in_flight = state.machines.iter().map(|it| Arc::strong_count(&it.in_flight) as u32 - 1).sum();
+            let (provider, at) = (model.provider().to_owned(), outside.began.elapsed());
             state.seen.push(Seen::Asked { job, provider, at, in_flight });
-            is_limited.then(|| InFlight(self))
+            counted
         };
         outside.pause_up_to(1500).await;
-        self.if_alive().await;
+        self.when_awake().await;
         if outside.workload.jobs[job].is_poison || outside.state().happens(0.02) {
             panic_quietly();
         }
@@ -232,10 +247,14 @@ impl Models for Port {
 #[async_trait]
 impl Tools for Port {
     async fn call(&self, call: ToolCall) -> Outcome {
-        self.if_alive().await;
+        self.set_out().await;
         let (outside, job, fault) =
             (self.outside.clone(), number(&call.job.input), |class| Fault::new(class, "planted"));
         outside.state().seen.push(Seen::Called { job, tool: call.tool.clone() });
+        let frozen = Arc::<str>::from(&*call.id);
+        outside.state().frozen_calls.push(Arc::downgrade(&frozen));
+        self.when_awake().await;
+        drop(frozen);
         let outcome = {
             let mut state = outside.state();
             match () {
@@ -270,7 +289,7 @@ impl Tools for Port {
             return Outcome::Unknown(fault(Class::Network));
         }
         landing.await.unwrap();
-        self.if_alive().await;
+        self.when_awake().await;
         if self.outside.state().happens(0.02) {
             panic_quietly();
         }

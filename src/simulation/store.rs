@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rand::RngExt;
-use rienda_actors::alert::Alert;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Result, Store, StoreError, Stored, Submission,
-    Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, StoreError, Stored,
+    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use tokio::time::Instant;
@@ -30,7 +29,7 @@ pub struct Flaky {
 }
 
 impl Flaky {
-    async fn pass<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn pass<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         self.stage().await?;
         let answer = call.await;
         self.stage().await?;
@@ -39,16 +38,17 @@ impl Flaky {
 
     /// The way to the store, or back.
     async fn stage(&self) -> Result<()> {
-        let outside = &self.port.outside;
-        self.port.if_alive().await;
+        let (outside, rarely) = (&self.port.outside, 0.001 * self.port.outside.workload.chatter());
+        self.port.when_awake().await;
         outside.pause_up_to(2).await;
-        self.port.if_alive().await;
-        if outside.state().happens(0.001) {
-            outside.crash();
-            self.port.if_alive().await;
+        self.port.maybe_freeze(rarely);
+        self.port.when_awake().await;
+        if outside.state().happens(rarely) {
+            self.port.crash();
+            self.port.when_awake().await;
         }
         let mut state = outside.state();
-        if state.happens(0.001) {
+        if state.happens(rarely) {
             state.store_down_until = Instant::now() + Duration::from_millis(state.rng.random_range(0..8000));
             state.seen.push(Seen::Upset);
         }
@@ -61,8 +61,8 @@ impl Flaky {
 
     async fn crash_if(&self, boundary: Boundary) {
         if self.port.outside.state().crash_at.take_if(|planned| *planned == boundary).is_some() {
-            self.port.outside.crash();
-            self.port.if_alive().await;
+            self.port.crash();
+            self.port.when_awake().await;
         }
     }
 
@@ -128,13 +128,13 @@ impl Store for Flaky {
     /// A provider's actor reads its note first, which is how the clock learns which tasks to crash.
     async fn note(&self, name: &str) -> Result<Option<String>> {
         if name.starts_with("provider/") && self.port.is_alive() {
-            self.port.outside.state().provider_tasks.insert(tokio::task::id().to_string());
+            self.port.outside.state().machines[self.port.machine].provider_tasks.insert(tokio::task::id().to_string());
         }
         self.pass(self.store.note(name)).await
     }
 
-    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()> {
-        self.pass(self.store.set_note(name, value, alerts)).await
+    async fn swap_note(&self, note: Note) -> Result<bool> {
+        self.pass(self.store.swap_note(note)).await
     }
 
     async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {

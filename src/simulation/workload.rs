@@ -17,6 +17,8 @@ pub const TOOL_TIMEOUT_MS: u64 = 2000;
 
 pub struct Workload {
     pub jobs: Vec<Job>,
+    /// More than one share the store, as they would on PostgreSQL.
+    pub hosts: usize,
     pub rpm: u32,
     pub concurrency: u32,
     pub attempts: u32,
@@ -46,7 +48,7 @@ impl Job {
 }
 
 impl Workload {
-    pub fn draw(rng: &mut StdRng) -> Self {
+    pub fn draw(hosts: usize, rng: &mut StdRng) -> Self {
         let job = |rng: &mut StdRng| Job {
             task: ["helper", "order"].choose(rng).unwrap(),
             thread: rng.random_bool(0.4).then(|| format!("t{}", rng.random_range(0..2))),
@@ -57,6 +59,7 @@ impl Workload {
         };
         Self {
             jobs: (0..rng.random_range(1..=10)).map(|_| job(rng)).collect(),
+            hosts,
             rpm: *[30, 120, 6000].choose(rng).unwrap(),
             concurrency: rng.random_range(1..=4),
             attempts: rng.random_range(1..=4),
@@ -73,6 +76,7 @@ impl Workload {
         let (needs_approval, has_fallback, has_deadline) = (false, false, false);
         Self {
             jobs,
+            hosts: 1,
             rpm: 6000,
             concurrency: 1,
             attempts: 4,
@@ -82,6 +86,11 @@ impl Workload {
             has_fallback,
             has_deadline,
         }
+    }
+
+    /// Scales the chance of a fault at each call to the store, which hosts that beat make far more of.
+    pub fn chatter(&self) -> f64 {
+        if self.hosts > 1 { 0.1 } else { 1.0 }
     }
 
     pub fn settings(&self) -> Arc<Settings> {

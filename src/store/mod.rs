@@ -2,6 +2,10 @@
 
 #[cfg(test)]
 mod contract;
+mod postgres;
+mod query;
 mod sqlite;
+pub mod transfer;
 
+pub use postgres::Postgres;
 pub use sqlite::{Sqlite, back_up};

@@ -3,12 +3,16 @@
 mod mock;
 mod rig;
 mod scene;
+mod schema;
+mod server;
 
 use std::time::{Duration, Instant};
 
 pub use mock::{Mock, Reply, Request};
 pub use rig::{Ran, Rig};
 pub use scene::{Latch, QUICK, assert_mentions, fate, one_step, provider, until_ended};
+pub use schema::Schema;
+pub use server::Server;
 
 /// Long, since only a test that fails waits it out.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -5,8 +5,8 @@ use futures_util::future::join_all;
 use super::context::{Context, persist};
 use super::lanes::Lanes;
 use super::provider;
-use crate::job::{Command, Job, JobId, Place, State};
-use crate::store::{Filter, RESTORED, StoreError, Written};
+use crate::job::{Command, Job, JobId, Place, Queue, State};
+use crate::store::{Filter, Note, RESTORED, StoreError, Written};
 use crate::time::Timestamp;
 
 const PAGE: usize = 256;
@@ -26,15 +26,21 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
     loop {
         let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
         let definition = context.definition(&stored.row.definition).await?.map_err(unreadable)?;
+        let is_for_others = context.peers.is_some() && context.settings().unusable(&definition).is_some();
         let mut job = Job::load(stored, definition).map_err(|error| unreadable(error.to_string()))?;
         let (settings, now) = (context.settings(), context.now());
         job.obey(command, &settings, now).map_err(CommandError::Refused)?;
         if job.unsaved().is_empty() {
             return Ok(());
         }
-        // A running job's actor decides what follows, since it may have a request in flight.
-        let is_running = job.row.summary.state == State::Running;
-        let place = if is_running { Place::Running } else { Place::from(&job.advance(&settings, now)) };
+        let place = match command {
+            // Its actor decides what follows, since it may have a request in flight.
+            _ if job.row.summary.state == State::Running => Place::Running,
+            // So does a host that knows the job's tools. A job that no host can run can still be stopped.
+            Command::Cancel | Command::HoldAsRestored => Place::from(&job.advance(&settings, now)),
+            _ if is_for_others => Place::Queued(Queue::immediate(), None),
+            _ => Place::from(&job.advance(&settings, now)),
+        };
         if let (Command::Retry { .. }, Place::Queued(queue, _)) = (command, &place) {
             for lane in queue.lanes() {
                 lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
@@ -54,7 +60,7 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
 /// have run since. Nothing is dispatched until this returns.
 pub async fn hold_restored(context: &Context, lanes: &Lanes) {
     let note = persist(|| context.store.note(RESTORED)).await;
-    let Some(taken_at) = note.and_then(|note| note.parse::<Timestamp>().ok()) else { return };
+    let Some(taken_at) = note.as_ref().and_then(|note| note.parse::<Timestamp>().ok()) else { return };
     tracing::warn!(%taken_at, "this database is a backup; its unfinished jobs are held until `rienda release`");
     let hold = async |id: &JobId| match write(context, lanes, id, &Command::HoldAsRestored).await {
         Err(CommandError::Store(error)) => Err(error),
@@ -64,7 +70,7 @@ pub async fn hold_restored(context: &Context, lanes: &Lanes) {
         }
         Ok(()) => Ok(()),
     };
-    for state in [State::Held, State::Queued] {
+    for state in [State::Running, State::Held, State::Queued] {
         let (filter, mut after) = (Filter { state: Some(state), ..Filter::default() }, 0);
         while let page @ [.., last] = &*persist(|| context.store.list(&filter, after, PAGE)).await {
             after = last.cursor;
@@ -72,5 +78,6 @@ pub async fn hold_restored(context: &Context, lanes: &Lanes) {
             join_all(old.map(|job| persist(|| hold(&job.row.id)))).await;
         }
     }
-    persist(|| context.store.set_note(RESTORED, String::new(), Vec::new())).await;
+    let cleared = Note { name: RESTORED.into(), was: note, value: String::new(), alerts: Vec::new() };
+    persist(|| context.store.swap_note(cleared.clone())).await;
 }

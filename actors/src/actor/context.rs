@@ -1,6 +1,6 @@
 //! What every actor shares.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::future::Future;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,14 +8,15 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use tokio::sync::{broadcast, watch};
 
-use crate::alert::Alert;
+use super::peers::{Peers, Signal};
 use crate::definition::Definition;
 use crate::event::Event;
 use crate::fault::Fault;
+use crate::fleet::ALONE;
 use crate::job::{Entry, Record, State};
 use crate::lane::TOOLS;
 use crate::settings::Settings;
-use crate::store::{self, Row, Store, StoreError};
+use crate::store::{self, Note, Row, Store, StoreError};
 use crate::time::Timestamp;
 use crate::world::{Clock, Observed, Observer, Setup, World};
 
@@ -25,10 +26,11 @@ pub struct Context {
     pub store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     pub observer: Arc<dyn Observer>,
+    pub peers: Option<Arc<Peers>>,
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
-    definitions: Mutex<HashMap<String, Arc<Definition>>>,
+    definitions: Mutex<BTreeMap<String, Arc<Definition>>>,
     pub events: broadcast::Sender<Arc<Event>>,
     /// Ticks whenever an alert is stored.
     pub alerted: watch::Sender<()>,
@@ -40,11 +42,12 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Context {
-    pub fn new(world: World, setup: Setup, rng: StdRng) -> Self {
+    pub fn new(world: World, peers: Option<Arc<Peers>>, setup: Setup, rng: StdRng) -> Self {
         Self {
             store: world.store,
             clock: world.clock,
             observer: world.observer,
+            peers,
             setup: watch::Sender::new(setup),
             rng: Mutex::new(rng),
             definitions: Mutex::default(),
@@ -76,11 +79,34 @@ impl Context {
         Ok(read.map_err(|error| format!("its stored definition cannot be read: {error}")))
     }
 
-    pub async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> store::Result<()> {
-        let has_alerts = !alerts.is_empty();
-        self.store.set_note(name, value, alerts).await?;
+    /// On a shared store, the definitions met so far that this host's config can run.
+    pub fn runnable(&self) -> Option<Vec<String>> {
+        self.peers.as_ref()?;
+        let (settings, known) = (self.settings(), lock(&self.definitions));
+        Some(known.iter().filter(|(_, it)| settings.unusable(it).is_none()).map(|(hash, _)| hash.clone()).collect())
+    }
+
+    pub fn host(&self) -> &str {
+        self.peers.as_ref().map_or(ALONE, |peers| &peers.membership.host)
+    }
+
+    /// The same for as long as this host has had its lease without a gap, and `None` during a gap.
+    pub fn term(&self) -> Option<u64> {
+        self.peers.as_ref().map_or(Some(0), |peers| peers.term())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(peers) = &self.peers {
+            peers.signal(signal);
+        }
+    }
+
+    pub async fn swap_note(&self, note: Note) -> store::Result<bool> {
+        let has_alerts = !note.alerts.is_empty();
+        // An error may follow a commit.
+        let swapped = self.store.swap_note(note).await;
         self.alerted.send_if_modified(|()| has_alerts);
-        Ok(())
+        swapped
     }
 
     /// Tells the log and the observer of one attempt.
@@ -120,8 +146,10 @@ impl Context {
             if crate::job::alert(row, &entry.record).is_some() {
                 self.alerted.send_replace(());
             }
-            if self.events.receiver_count() > 0 {
-                drop(self.events.send(Arc::new(Event { job: row.id.clone(), task: row.task.clone(), entry })));
+            if self.events.receiver_count() > 0 || self.peers.is_some() {
+                let event = Arc::new(Event { job: row.id.clone(), task: row.task.clone(), entry });
+                self.peers.iter().for_each(|peers| peers.publish(&event));
+                drop(self.events.send(event));
             }
         }
     }

@@ -103,12 +103,15 @@ impl Dispatch {
         self.gates.lanes.retain(|lane, _| lane.provider() != provider);
     }
 
-    pub fn set_backlog(&mut self, backlog: Vec<Queue>) {
+    /// Returns whether a queue that was empty now holds jobs.
+    pub fn set_backlog(&mut self, backlog: Vec<Queue>) -> bool {
+        let is_news = backlog.iter().any(|queue| self.queues.get(queue) != Some(&true));
         if self.queues.len() > backlog.len() + REMEMBERED {
             self.queues.clear();
         }
         self.queues.values_mut().for_each(|has_jobs| *has_jobs = false);
         self.queues.extend(backlog.into_iter().map(|queue| (queue, true)));
+        is_news
     }
 
     pub fn invite(&mut self, queue: &Queue) {

@@ -5,7 +5,10 @@ pub mod context;
 mod dispatch;
 pub mod job;
 pub mod lanes;
+mod ledger;
+pub mod peers;
 pub mod provider;
+mod pulse;
 mod recovery;
 pub mod supervisor;
 

@@ -1,26 +1,26 @@
 //! The provider actor: it owns one provider's lanes, grants permits and hears outcomes. It makes no
 //! request itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use super::context::{Context, persist};
+use super::context::{Context, lock};
 use super::lanes::Permit;
+use super::ledger::{Change, Deferred, Ledger, Save, Saved, Synced};
+use super::peers::Census;
 use super::{Alarm, Owned, answer, supervisor, tell};
-use crate::alert::Alert;
 use crate::fault::{Class, Fault};
-use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Memory, Report, Request, Stall, TOOLS};
+use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Report, Request, Stall, TOOLS};
 
 /// Callers of the gateway choose the names of models.
 const MOST_LANES: usize = 1000;
 
 type Waiter = oneshot::Sender<Result<Permit, Denial>>;
 
-pub enum Message {
+pub(crate) enum Message {
     Join {
         lane: LaneId,
         request: Request,
@@ -40,29 +40,16 @@ pub enum Message {
     /// Answered once all that came before is durable.
     Flush(oneshot::Sender<()>),
     Alarm,
-}
-
-/// What survives a restart. This is a stored format.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Saved {
-    paused: bool,
-    lanes: BTreeMap<LaneId, Memory>,
-}
-
-type Deferred = Box<dyn FnOnce() + Send>;
-
-/// A new state to store, and the answers that must not be given before it is.
-struct Save {
-    note: String,
-    alerts: Vec<Alert>,
-    then: Vec<Deferred>,
+    Beat(Arc<Census>),
+    /// Another host has written to the ledger.
+    Refresh,
+    Synced(Synced),
 }
 
 /// Each permit holds a receiver, so this is closed when none is out.
 pub type PermitsOut = tokio::sync::watch::Sender<()>;
 
-pub struct Provider {
+pub(crate) struct Provider {
     pub name: String,
     pub permits_out: PermitsOut,
     pub context: Arc<Context>,
@@ -73,10 +60,15 @@ pub struct State {
     lanes: BTreeMap<LaneId, (Lane<Waiter>, Option<Gate>)>,
     /// The gate last announced for the provider as a whole.
     whole: Gate,
+    /// What the ledger has been told, or has told.
     saved: Saved,
-    alarm: Alarm,
+    /// How many changes it has not yet answered for. Until it has, what it says is out of date.
+    unsynced: usize,
     saves: mpsc::UnboundedSender<Save>,
-    _saver: Owned,
+    ledger: Option<Owned>,
+    /// The term of the host's lease in which the lanes got their shares.
+    term: Option<u64>,
+    alarm: Alarm,
 }
 
 impl Actor for Provider {
@@ -85,15 +77,16 @@ impl Actor for Provider {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
-        let (saves, queue) = mpsc::unbounded_channel();
-        let _saver = Owned::spawn(save_in_order(self.context.clone(), self.note_name(), queue));
         Ok(State {
             lanes: BTreeMap::new(),
             whole: Gate::default(),
             saved: Saved::default(),
+            unsynced: 0,
+            // `post_start` opens the ledger, since this runs on the supervisor's task and must not wait.
+            saves: mpsc::unbounded_channel().0,
+            ledger: None,
+            term: self.context.term(),
             alarm: Alarm::default(),
-            saves,
-            _saver,
         })
     }
 
@@ -103,13 +96,10 @@ impl Actor for Provider {
         if tokio::time::timeout(crate::time::MINUTE, self.permits_out.closed()).await.is_err() {
             tracing::warn!(provider = self.name, "going on while requests from before its crash are still in flight");
         }
-        let name = self.note_name();
-        if let Some(note) = persist(|| self.context.store.note(&name)).await {
-            state.saved = serde_json::from_str(&note).unwrap_or_else(|error| {
-                tracing::error!(provider = self.name, %error, "its stored halts and counts cannot be read; starting without");
-                Saved::default()
-            });
-        }
+        let ledger = Ledger::open(self.context.clone(), self.name.clone()).await;
+        let ((saves, queue), reader) = (mpsc::unbounded_channel(), myself.clone());
+        (state.saved, state.saves) = (ledger.saved(), saves);
+        state.ledger = Some(Owned::spawn(ledger.keep(queue, move |synced| tell(&reader, Message::Synced(synced)))));
         self.open_known_lanes(state);
         self.serve_all(&myself, state, None);
         Ok(())
@@ -121,6 +111,10 @@ impl Actor for Provider {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        // ractor does not supervise tasks, and nothing that this actor grants would be stored.
+        if state.saves.is_closed() {
+            return Err("its ledger has panicked".into());
+        }
         let now = self.context.now();
         match message {
             Message::Join { lane, request, reply } => {
@@ -142,8 +136,8 @@ impl Actor for Provider {
                 reply.into_iter().for_each(|reply| answer(reply, reread.clone()));
             }
             Message::Pause(paused, reply) => {
-                state.saved.paused = paused;
-                state.lanes.values_mut().for_each(|(lane, _)| if paused { lane.pause() } else { lane.resume() });
+                state.set_paused(paused);
+                state.save(Save { changes: vec![Change::Paused(paused)], ..Save::default() });
                 self.serve_all(&myself, state, Some(reply));
             }
             Message::Redrive(lane, reply) => {
@@ -166,14 +160,53 @@ impl Actor for Provider {
                 state.alarm.rang();
                 self.serve_all(&myself, state, None);
             }
+            Message::Beat(census) => {
+                self.confer(state, &census);
+                self.serve_all(&myself, state, None);
+                state.save(Save::default());
+            }
+            Message::Refresh => state.save(Save::default()),
+            Message::Synced(synced) => {
+                self.adopt(state, synced);
+                self.serve_all(&myself, state, None);
+            }
         }
         Ok(())
     }
 }
 
 impl Provider {
-    fn note_name(&self) -> String {
-        format!("provider/{}", self.name)
+    fn confer(&self, state: &mut State, census: &Arc<Census>) {
+        // A beat that waited in the mailbox may be from before a gap in the lease.
+        let Some(peers) = self.context.peers.as_ref().filter(|peers| Arc::ptr_eq(&peers.census(), census)) else {
+            return;
+        };
+        let now = self.context.now();
+        let bids = state
+            .lanes
+            .iter_mut()
+            .filter_map(|(id, (lane, _))| Some((id.clone(), lane.confer(&census.table(id), now)?)));
+        lock(&peers.bids).extend(bids);
+        state.term = peers.term();
+    }
+
+    /// Takes up what other hosts have stored.
+    fn adopt(&self, state: &mut State, Synced { saved, changes, credits }: Synced) {
+        state.unsynced -= changes;
+        let (is_current, now) = (state.unsynced == 0, self.context.now());
+        if is_current && saved.paused != state.saved.paused {
+            state.set_paused(saved.paused);
+        }
+        let ids: BTreeSet<_> = state.lanes.keys().chain(saved.lanes.keys()).cloned().collect();
+        for id in ids {
+            let (lane, stored) = (self.lane(state, &id), saved.lanes.get(&id).cloned().unwrap_or_default());
+            lane.adopt_counts(&stored, credits.iter().filter(|(lane, _)| *lane == id).map(|(_, credit)| *credit));
+            if is_current {
+                lane.adopt_block(&stored, now);
+            }
+            let memory = lane.memory().clone();
+            state.saved.lanes.insert(id, memory);
+        }
     }
 
     /// Opens the lanes that the config names or that have a past, so that `status` shows them.
@@ -194,6 +227,10 @@ impl Provider {
             if state.saved.paused {
                 lane.pause();
             }
+            // A program's `concurrency` guards the host that it runs on.
+            if self.context.peers.is_some() && !(self.name == TOOLS && crate::program::is_start(id.model())) {
+                lane = lane.shared();
+            }
             (lane, None)
         });
         lane
@@ -205,7 +242,7 @@ impl Provider {
         }
         self.announce_whole(state);
         if let Some(reply) = when_saved {
-            state.save(Vec::new(), vec![Box::new(|| answer(reply, ()))]);
+            state.save(Save { then: vec![Box::new(|| answer(reply, ()))], ..Save::default() });
         }
     }
 
@@ -227,8 +264,10 @@ impl Provider {
     fn serve(&self, myself: &ActorRef<Message>, state: &mut State, id: &LaneId) {
         let Some((lane, announced)) = state.lanes.get_mut(id) else { return };
         let now = self.context.now();
+        // Without a lease, this host's shares are the others'. The next beat serves the waiters.
+        let has_lease = state.term.is_some() && state.term == self.context.term();
         let mut answers: Vec<Deferred> = Vec::new();
-        while let Some((reply, verdict)) = lane.poll(now) {
+        while has_lease && let Some((reply, verdict)) = lane.poll(now) {
             let permit = |grant| Permit {
                 lane: id.clone(),
                 grant,
@@ -246,27 +285,38 @@ impl Provider {
             log_change(id, announced.as_ref(), &gate);
             tell(&self.supervisor, supervisor::Message::Gate(id.clone(), announced.insert(gate).clone()));
         }
-        if let Some(at) = lane.wake_at() {
+        if let Some(at) = lane.wake_at().filter(|_| has_lease) {
             let myself = myself.clone();
             state.alarm.set(at, now, move || tell(&myself, Message::Alarm));
         }
 
         // A request is counted against the day before it is sent, or a crash would forget it.
-        let alerts = lane.take_alerts();
-        let blank = Memory::default();
-        if lane.memory() == state.saved.lanes.get(id).unwrap_or(&blank) && alerts.is_empty() {
-            return answers.into_iter().for_each(|answer| answer());
+        let (mut changes, told) = (Vec::new(), state.saved.lanes.entry(id.clone()).or_default());
+        if lane.memory() != told {
+            let from = Box::new(std::mem::replace(told, lane.memory().clone()));
+            changes.push(Change::Lane { id: id.clone(), from, to: Box::new(told.clone()) });
         }
-        state.saved.lanes.insert(id.clone(), lane.memory().clone());
-        state.saved.lanes.retain(|_, memory| *memory != blank);
-        state.save(alerts, answers);
+        if changes.is_empty() {
+            answers.drain(..).for_each(|answer| answer());
+        }
+        changes.extend(lane.take_draw().map(|draw| Change::Draw(id.clone(), draw)));
+        let alerts = lane.take_alerts();
+        if !changes.is_empty() || !alerts.is_empty() {
+            state.save(Save { changes, alerts, then: answers });
+        }
     }
 }
 
 impl State {
-    fn save(&self, alerts: Vec<Alert>, then: Vec<Deferred>) {
-        // The saver lives as long as this state does.
-        drop(self.saves.send(Save { note: crate::json::encode(&self.saved), alerts, then }));
+    fn set_paused(&mut self, paused: bool) {
+        self.saved.paused = paused;
+        self.lanes.values_mut().for_each(|(lane, _)| if paused { lane.pause() } else { lane.resume() });
+    }
+
+    fn save(&mut self, save: Save) {
+        self.unsynced += save.changes.len();
+        // The ledger lives as long as this state does.
+        drop(self.saves.send(save));
     }
 }
 
@@ -277,18 +327,5 @@ fn log_change(lane: &LaneId, old: Option<&Gate>, new: &Gate) {
         (Some(_), Some(stall)) => tracing::warn!(%lane, detail = stall.message, "lane {}", stall.state),
         (Some(_), None) => tracing::info!(%lane, "lane ready"),
         (None, _) => {}
-    }
-}
-
-/// Runs beside the actor, so that a store that is down delays grants and not `status`.
-async fn save_in_order(context: Arc<Context>, name: String, mut queue: mpsc::UnboundedReceiver<Save>) {
-    while let Some(mut save) = queue.recv().await {
-        while let Ok(later) = queue.try_recv() {
-            save.note = later.note;
-            save.alerts.extend(later.alerts);
-            save.then.extend(later.then);
-        }
-        persist(|| context.set_note(&name, save.note.clone(), save.alerts.clone())).await;
-        save.then.into_iter().for_each(|then| then());
     }
 }

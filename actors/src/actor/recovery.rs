@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::context::{Context, persist};
 use crate::fault::Reason;
+use crate::fleet::{ALONE, HostId};
 use crate::job::{Entry, JobId, Queue, Record, State, alert};
 use crate::store::{Filter, Row, Write, Written};
 
@@ -22,30 +23,59 @@ pub type Claim = (JobId, i64);
 pub enum Loss {
     /// The actor failed, with this message.
     Actor(String),
-    /// The daemon died. `alone` if this was the one suspect that it was running.
-    Daemon { alone: bool },
+    /// The daemon died, or only fell silent and `may_wake`. `alone` if this was the one suspect that
+    /// it was running.
+    Daemon { alone: bool, may_wake: bool },
     /// A claim was committed and its answer lost, so no actor was started.
     Claim,
 }
 
-/// Requeues every job that is marked as running and is not among the `active`.
-pub async fn requeue_orphans(context: &Context, active: &HashSet<Claim>, after_restart: bool) {
-    let filter = Filter { state: Some(State::Running), ..Filter::default() };
-    let (mut orphans, mut after) = (Vec::new(), 0);
-    loop {
-        let page = persist(|| context.store.list(&filter, after, PAGE)).await;
-        let Some(last) = page.last() else { break };
-        after = last.cursor;
-        orphans
-            .extend(page.into_iter().map(|job| job.row).filter(|row| !active.contains(&(row.id.clone(), row.claim))));
-    }
-    if after_restart && !orphans.is_empty() {
+/// Requeues the jobs of this host's last run.
+pub async fn after_restart(context: &Context) {
+    let membership = context.peers.as_ref().map(|peers| &peers.membership);
+    let predecessor = membership.and_then(|it| it.predecessor.as_deref());
+    let orphans = running(context, |row| row.host == ALONE || Some(&*row.host) == predecessor).await;
+    if !orphans.is_empty() {
         tracing::warn!(jobs = orphans.len(), "the last daemon did not stop cleanly; resuming its jobs");
     }
+    requeue_all(context, &orphans, false).await;
+    // Only now, or another host would take those jobs, not knowing that their host cannot wake.
+    if let Some((membership, predecessor)) = membership.zip(predecessor) {
+        persist(|| membership.retire(predecessor)).await;
+    }
+}
+
+/// Requeues the jobs of a host whose lease has run out.
+pub async fn after_lapse(context: &Context, host: &HostId) {
+    let orphans = running(context, |row| row.host == *host).await;
+    if !orphans.is_empty() {
+        tracing::warn!(host, jobs = orphans.len(), "a host's lease has run out; resuming its jobs");
+    }
+    requeue_all(context, &orphans, true).await;
+}
+
+/// Requeues the jobs that this host has claimed, and that are not among the `active`.
+pub async fn after_lost_claim(context: &Context, active: &HashSet<Claim>) {
+    let is_lost = |row: &Row| row.host == context.host() && !active.contains(&(row.id.clone(), row.claim));
+    let orphans = running(context, is_lost).await;
+    join_all(orphans.into_iter().map(|row| requeue(context, (row.id, row.claim), Loss::Claim))).await;
+}
+
+async fn running(context: &Context, is_wanted: impl Fn(&Row) -> bool) -> Vec<Row> {
+    let filter = Filter { state: Some(State::Running), ..Filter::default() };
+    let (mut rows, mut after) = (Vec::new(), 0);
+    loop {
+        let page = persist(|| context.store.list(&filter, after, PAGE)).await;
+        let Some(last) = page.last() else { return rows };
+        after = last.cursor;
+        rows.extend(page.into_iter().map(|job| job.row).filter(&is_wanted));
+    }
+}
+
+async fn requeue_all(context: &Context, orphans: &[Row], may_wake: bool) {
     let is_suspect = |row: &Row| row.summary.detail.crashes.is_suspect();
     let suspects = orphans.iter().filter(|row| is_suspect(row)).count();
-    let loss =
-        |row: &Row| if after_restart { Loss::Daemon { alone: is_suspect(row) && suspects == 1 } } else { Loss::Claim };
+    let loss = |row: &Row| Loss::Daemon { alone: is_suspect(row) && suspects == 1, may_wake };
     join_all(orphans.iter().map(|row| requeue(context, (row.id.clone(), row.claim), loss(row)))).await;
 }
 
@@ -65,12 +95,16 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
     let (now, mut summary, mut records) = (context.now(), row.summary.clone(), Vec::new());
     let crash = match loss {
         Loss::Actor(message) => Some((message.clone(), true)),
-        Loss::Daemon { alone } => Some(("the daemon stopped while the job was running".into(), *alone)),
+        Loss::Daemon { alone, may_wake: false } => {
+            Some(("the daemon stopped while the job was running".into(), *alone))
+        }
+        Loss::Daemon { alone, .. } => Some(("the host that was running the job fell silent".into(), *alone)),
         Loss::Claim => None,
     };
     if let Some((message, blamed)) = &crash {
         summary.detail.crashes.add(*blamed);
-        records.push(Record::Crashed { message: message.clone(), blamed: *blamed });
+        let may_wake = matches!(loss, Loss::Daemon { may_wake: true, .. });
+        records.push(Record::Crashed { message: message.clone(), blamed: *blamed, may_wake });
     }
     let crashes = summary.detail.crashes;
     summary.state = State::Queued;

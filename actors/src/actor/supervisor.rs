@@ -2,28 +2,34 @@
 //!
 //! It never waits for the store in a handler, so it answers while the store is down. Nothing here
 //! polls: a claim follows a change in the store, room on a lane, or the alarm for the next sleeper.
+//! On a shared store one follows each beat too, which makes up for any signal that was lost.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::context::Context;
 use super::dispatch::Dispatch;
 pub use super::dispatch::Gates;
 use super::job::{self, JobActor};
 use super::lanes::Lanes;
+use super::peers::{Census, Signal};
 use super::provider::{self, Provider};
 use super::recovery::{self, Loss};
-use super::{Alarm, Owned, answer, tell};
+use super::{Alarm, Owned, answer, pulse, tell};
+use crate::fleet::{HostId, Report};
 use crate::job::{JobId, Queue};
 use crate::lane::{Gate, LaneId};
 use crate::store::{Claim, Claimed, Stored};
 
 /// After a claim fails, before the next.
 const STORE_PAUSE: Duration = Duration::from_millis(250);
+/// A claim that timed out on its way to a shared store may still arrive there.
+const SECOND_LOOK: Duration = Duration::from_secs(60);
 
 pub enum Message {
     /// Jobs were added or changed in the store.
@@ -33,8 +39,9 @@ pub enum Message {
     Gate(LaneId, Gate),
     /// This job's actor had its first permit, so the next from its queue may start.
     Admitted(ActorId),
-    /// `None` after a recovery, or a claim that failed.
+    /// `None` if it failed.
     Claimed(Option<Claimed>),
+    Recovered,
     /// The job of an actor that crashed is back in the store.
     Requeued(ActorId),
     Alarm,
@@ -42,8 +49,14 @@ pub enum Message {
     Provider(String, oneshot::Sender<ActorRef<provider::Message>>),
     Providers(oneshot::Sender<Vec<ActorRef<provider::Message>>>),
     Gates(oneshot::Sender<Gates>),
-    /// The claims that have an actor.
-    Claims(oneshot::Sender<HashSet<recovery::Claim>>),
+    /// Its own part of this host's next report.
+    Report(oneshot::Sender<Report>),
+    /// The lease was renewed, and these hosts have lost theirs.
+    Beat(Arc<Census>, Vec<HostId>),
+    /// Another host wrote to this provider's ledger.
+    ProviderChanged(String),
+    /// Signals from other hosts may have been missed.
+    CatchUp,
     /// A program has asked for this model.
     Uses {
         program: LaneId,
@@ -77,6 +90,10 @@ pub struct State {
     dispatch: Dispatch,
     /// The one claim or recovery that is under way.
     claiming: Option<Owned>,
+    /// When to look for jobs that a failed claim took all the same, soonest last.
+    looks_due: Vec<Instant>,
+    lapsed: Vec<HostId>,
+    _pulse: Option<Owned>,
     stirred: bool,
     alarm: Alarm,
     winding_down: bool,
@@ -86,15 +103,17 @@ pub struct State {
 impl Actor for Supervisor {
     type Msg = Message;
     type State = State;
-    type Arguments = ();
+    type Arguments = Option<mpsc::Receiver<Signal>>;
 
-    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<Message>, unsent: Self::Arguments) -> Result<State, ActorProcessingErr> {
+        let pulse = self.context.peers.clone().zip(unsent);
+        let pulse = pulse.map(|(peers, unsent)| Owned::spawn(pulse::keep(peers, unsent, myself.clone())));
         let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
         let for_recovery = lanes.clone();
         let recovery = Owned::spawn(async move {
-            recovery::requeue_orphans(&context, &Default::default(), true).await;
+            recovery::after_restart(&context).await;
             super::commands::hold_restored(&context, &for_recovery).await;
-            tell(&myself, Message::Claimed(None));
+            tell(&myself, Message::Recovered);
         });
         Ok(State {
             lanes,
@@ -104,6 +123,9 @@ impl Actor for Supervisor {
             actor_of: HashMap::new(),
             dispatch: Dispatch::default(),
             claiming: Some(recovery),
+            looks_due: Vec::new(),
+            lapsed: Vec::new(),
+            _pulse: pulse,
             stirred: true,
             alarm: Alarm::default(),
             winding_down: false,
@@ -133,6 +155,7 @@ impl Actor for Supervisor {
             Message::Gate(lane, gate) => state.dispatch.set_gate(lane, gate),
             Message::Admitted(actor) => state.admit(actor),
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
+            Message::Recovered => (state.claiming, state.stirred) = (None, true),
             Message::Requeued(actor) => state.remove(actor),
             Message::Alarm => {
                 state.alarm.rang();
@@ -141,7 +164,19 @@ impl Actor for Supervisor {
             Message::Provider(name, reply) => answer(reply, self.provider(&myself, state, &name).await?),
             Message::Providers(reply) => answer(reply, state.providers.values().cloned().collect()),
             Message::Gates(reply) => answer(reply, state.dispatch.gates.clone()),
-            Message::Claims(reply) => answer(reply, state.active.values().map(|active| active.claim.clone()).collect()),
+            Message::Report(reply) => {
+                let (running, draining) = (state.active.len(), state.dispatch.gates.draining || state.winding_down);
+                answer(reply, Report { running, draining, ..Report::default() });
+            }
+            Message::Beat(census, lapsed) => {
+                state.providers.values().for_each(|provider| tell(provider, provider::Message::Beat(census.clone())));
+                (state.lapsed, state.stirred) = (lapsed, true);
+                self.context.alerted.send_replace(());
+            }
+            Message::ProviderChanged(name) => {
+                state.providers.get(&name).into_iter().for_each(|provider| tell(provider, provider::Message::Refresh));
+            }
+            Message::CatchUp => state.active.values().for_each(|active| tell(&active.actor, job::Message::Changed)),
             Message::Uses { program, model } => state.dispatch.note_use(program, model),
             Message::Drain(draining, reply) => {
                 (state.dispatch.gates.draining, state.stirred) = (draining, true);
@@ -218,10 +253,13 @@ impl Supervisor {
         if state.claiming.is_some() {
             return;
         }
+        if self.recover(myself, state) {
+            return;
+        }
         if state.active.is_empty() {
             state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
         }
-        if state.winding_down {
+        if state.winding_down || self.context.term().is_none() {
             return;
         }
         let settings = self.context.settings();
@@ -230,20 +268,45 @@ impl Supervisor {
             return;
         }
         state.stirred = false;
-        let claim = Claim { now: self.context.now(), wants: state.dispatch.wants(&settings), limit };
         let (context, myself) = (self.context.clone(), myself.clone());
+        let (host, only, wants) = (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings));
+        let claim = Claim { host, only, now: context.now(), wants, limit };
         state.claiming = Some(Owned::spawn(async move {
-            let claimed = context.store.claim(claim).await;
-            if claimed.is_err() {
-                // It may have been committed all the same.
+            let Ok(claimed) = context.store.claim(claim).await else {
                 tokio::time::sleep(STORE_PAUSE).await;
-                let (reply, active) = oneshot::channel();
-                tell(&myself, Message::Claims(reply));
-                let Ok(active) = active.await else { return };
-                recovery::requeue_orphans(&context, &active, false).await;
+                return tell(&myself, Message::Claimed(None));
+            };
+            for hash in &claimed.passed_over {
+                // Once it is known, the next claim includes it. One that cannot be read is left to others.
+                if let Ok(Ok(definition)) = context.definition(hash).await
+                    && context.settings().unusable(&definition).is_none()
+                {
+                    tell(&myself, Message::Stir);
+                }
             }
-            tell(&myself, Message::Claimed(claimed.ok()));
+            tell(&myself, Message::Claimed(Some(claimed)));
         }));
+    }
+
+    /// Starts to put back running jobs that have no actor, if there may be any. It takes the place of
+    /// a claim, whose jobs would look like those.
+    fn recover(&self, myself: &ActorRef<Message>, state: &mut State) -> bool {
+        let is_look_due = state.looks_due.pop_if(|due| *due <= Instant::now()).is_some();
+        if !is_look_due && state.lapsed.is_empty() {
+            return false;
+        }
+        let active = is_look_due.then(|| state.active.values().map(|active| active.claim.clone()).collect());
+        let (context, myself, lapsed) = (self.context.clone(), myself.clone(), std::mem::take(&mut state.lapsed));
+        state.claiming = Some(Owned::spawn(async move {
+            if let Some(active) = active {
+                recovery::after_lost_claim(&context, &active).await;
+            }
+            for host in lapsed.iter().filter(|host| *host != context.host()) {
+                recovery::after_lapse(&context, host).await;
+            }
+            tell(&myself, Message::Recovered);
+        }));
+        true
     }
 
     async fn on_claimed(
@@ -254,10 +317,13 @@ impl Supervisor {
     ) -> Result<(), ActorProcessingErr> {
         state.claiming = None;
         let Some(claimed) = claimed else {
-            state.stirred = true;
+            // It may have been committed all the same.
+            state.looks_due = vec![Instant::now() + SECOND_LOOK, Instant::now()];
             return Ok(());
         };
-        state.dispatch.set_backlog(claimed.backlog);
+        if state.dispatch.set_backlog(claimed.backlog) {
+            self.context.signal(Signal::Stir);
+        }
         if let Some(at) = claimed.next_wake {
             let myself = myself.clone();
             state.alarm.set(at, self.context.now(), move || tell(&myself, Message::Alarm));

@@ -81,6 +81,8 @@ pub struct Call {
     pub doubt: bool,
     /// By when its last send had certainly begun.
     pub doubted_at: Option<Timestamp>,
+    /// A host that fell silent had recorded the intent, and may still send it.
+    pub may_yet_run: bool,
     pub phase: Phase,
 }
 
@@ -109,7 +111,7 @@ impl Call {
     }
 
     fn settle(&mut self, phase: Phase) {
-        (self.phase, self.doubt) = (phase, false);
+        (self.phase, self.doubt, self.may_yet_run) = (phase, false, false);
     }
 }
 
@@ -199,6 +201,7 @@ impl Facts {
                     tries,
                     doubt: false,
                     doubted_at: None,
+                    may_yet_run: false,
                     phase,
                 };
                 self.calls.insert(step.clone(), call);
@@ -253,7 +256,11 @@ impl Facts {
             }
             Record::Retried { same_prefix } => self.retry(*same_prefix, at),
             Record::Rewound { undone } => self.rewind(undone),
-            Record::Crashed { blamed, .. } => self.crashes.add(*blamed),
+            Record::Crashed { blamed, may_wake, .. } => {
+                self.crashes.add(*blamed);
+                let in_flight = self.calls.values_mut().filter(|call| matches!(call.phase, Phase::InFlight(_)));
+                in_flight.for_each(|call| call.may_yet_run |= may_wake);
+            }
         }
     }
 

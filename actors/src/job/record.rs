@@ -152,6 +152,9 @@ pub enum Record {
     Crashed {
         message: String,
         blamed: bool,
+        /// Its host only fell silent, and may yet send what it was about to.
+        #[serde(default)]
+        may_wake: bool,
     },
 }
 

@@ -8,7 +8,8 @@ use super::LONGEST_WAIT;
 use crate::fault::{Class, Fault};
 use crate::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The gravest last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     RateLimit,
@@ -51,13 +52,13 @@ impl Block {
         Self { since: self.since, until: self.until, ..Self::probed(self.cause, fault, gap, now) }
     }
 
-    pub fn wants_probe(&self, now: Timestamp) -> bool {
-        !self.probing && now >= self.probe_at
+    pub fn wants_probe(&self, now: Timestamp, delay: Duration) -> bool {
+        !self.probing && now >= self.probe_at + delay
     }
 
     /// When it next changes with no request settling.
-    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let probe = (!self.probing && now < self.probe_at).then_some(self.probe_at);
+    pub fn next_change(&self, now: Timestamp, delay: Duration) -> Option<Timestamp> {
+        let probe = Some(self.probe_at + delay).filter(|at| !self.probing && now < *at);
         self.until.into_iter().chain(probe).min()
     }
 }

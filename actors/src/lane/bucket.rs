@@ -1,5 +1,22 @@
 //! Even pacing at a rate that may change at any moment.
 
+/// Some time that has passed on a lane.
+#[derive(Clone, Copy)]
+pub struct Spell {
+    pub seconds: f64,
+    /// This host's part of the lane meanwhile.
+    pub part: f64,
+    /// What other hosts sent per second.
+    pub others: f64,
+}
+
+impl Spell {
+    /// Carries forward a rate that is averaged over `memory` seconds.
+    pub fn average(self, rate: f64, memory: f64) -> f64 {
+        self.others + (rate - self.others) * (-self.seconds / memory).exp()
+    }
+}
+
 /// A request goes when nothing is owed, and its cost is then owed in full. The provider's own bucket
 /// is therefore full at each request, however small that bucket and however large the request.
 #[derive(Debug, Default)]
@@ -9,7 +26,8 @@ pub struct Bucket {
 
 impl Bucket {
     /// `rate` is per second, and `typical` the cost of a usual request.
-    pub fn refill(&mut self, seconds: f64, rate: f64, typical: f64) {
+    pub fn refill(&mut self, spell: Spell, rate: f64, typical: f64) {
+        let (seconds, rate) = (spell.seconds, rate * spell.part);
         // A little credit makes up for late timers. It is a share of what a one-second window has
         // to spare, which at one request a second is nothing.
         let credit = (rate - typical).max(0.0) * 0.1;

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, Spell};
 use super::status::{LimitStatus, Source};
 use crate::conversation::Usage;
 use crate::time::{Timestamp, between};
@@ -69,7 +69,7 @@ pub struct Meter {
     pub configured: Option<NonZeroU64>,
     told: Option<NonZeroU64>,
     bucket: Bucket,
-    /// All that was ever sent, so that two samples show how much of a change was ours.
+    /// All that any of our hosts ever sent, so that two samples show how much of a change was ours.
     sent: f64,
     last_sample: Option<Sample>,
     /// Per second: how fast the provider's count refills, net of what other clients take.
@@ -110,9 +110,10 @@ impl Meter {
         self.told
     }
 
-    pub fn elapse(&mut self, seconds: f64, typical: Usage) {
+    pub fn elapse(&mut self, spell: Spell, typical: Usage) {
+        self.sent += spell.others * spell.seconds;
         if let Some(rate) = self.rate() {
-            self.bucket.refill(seconds, rate, self.unit.of(typical));
+            self.bucket.refill(spell, rate, self.unit.of(typical));
         }
     }
 

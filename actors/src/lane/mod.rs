@@ -10,6 +10,7 @@ mod bucket;
 mod daily;
 mod estimate;
 mod line;
+mod memory;
 mod meter;
 mod pace;
 mod policy;
@@ -17,14 +18,14 @@ mod ramp;
 mod report;
 mod search;
 mod settle;
+mod share;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use self::block::{Block, Cause};
 use self::breaker::Breaker;
@@ -32,10 +33,13 @@ use self::daily::{Allowance, Tally};
 pub use self::estimate::Size;
 pub use self::line::Request;
 use self::line::{Line, Waiter};
+pub use self::memory::{Credit, Draw, Memory};
 pub use self::meter::{Reading, Unit};
 use self::pace::{Pace, Reservation};
 pub use self::policy::{BreakerPolicy, LaneId, LanePolicy, Limits, RampPolicy, TOOLS};
 pub use self::settle::Report;
+use self::share::Share;
+pub use self::share::{Bid, Table};
 pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
 use crate::alert::Alert;
 use crate::conversation::Usage;
@@ -76,14 +80,6 @@ pub enum Denial {
 
 pub type Verdict = Result<Grant, Denial>;
 
-/// What a lane keeps across a restart.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
-    block: Option<Block>,
-    requests_today: Tally,
-    tokens_today: Tally,
-}
-
 /// `W` is whatever the caller needs to answer a waiter.
 #[derive(Debug)]
 pub struct Lane<W> {
@@ -92,6 +88,8 @@ pub struct Lane<W> {
     now: Timestamp,
     paused: bool,
     memory: Memory,
+    /// `None` if this host has the lane to itself.
+    share: Option<Share>,
     /// Grows whenever a block begins or ends. The outcome of an older grant is old news, and settles
     /// tokens only: that is what makes one burst of 429s one slowdown.
     epoch: u64,
@@ -116,6 +114,7 @@ impl<W> Lane<W> {
             now,
             paused: false,
             memory,
+            share: None,
             epoch: 0,
             pace: Pace::new(),
             breaker: Breaker::default(),
@@ -193,7 +192,7 @@ impl<W> Lane<W> {
             let waiter = if is_short { None } else { self.line.pop_any() };
             return waiter.map(|waiter| (waiter.who, Err(Denial::Stalled(stall))));
         }
-        if self.is_full() || self.pace.wait().is_some() {
+        if self.is_full() || self.pace.wait().is_some() || self.lacking().is_some() {
             return None;
         }
         let waiter = self.line.pop_best(self.is_failing(), now)?;
@@ -210,7 +209,7 @@ impl<W> Lane<W> {
     pub fn wake_at(&self) -> Option<Timestamp> {
         let paced = self.pace.wait().filter(|_| !self.line.is_empty());
         let paced = paced.map(|(seconds, _)| self.now + time::seconds(seconds));
-        let blocked = self.memory.block.as_ref().and_then(|block| block.next_change(self.now));
+        let blocked = self.memory.block.as_ref().and_then(|block| block.next_change(self.now, self.probe_delay()));
         [paced, blocked, self.out_for_the_day().map(|(until, _)| until)].into_iter().flatten().min()
     }
 
@@ -246,7 +245,11 @@ impl<W> Lane<W> {
 
     fn wants_probe(&self) -> bool {
         let may_send = !self.paused && self.policy.disabled.is_none() && self.out_for_the_day().is_none();
-        may_send && self.memory.block.as_ref().is_some_and(|block| block.wants_probe(self.now))
+        may_send && self.memory.block.as_ref().is_some_and(|block| block.wants_probe(self.now, self.probe_delay()))
+    }
+
+    fn probe_delay(&self) -> Duration {
+        self.share.as_ref().map_or(Duration::ZERO, |share| share.probe_delay)
     }
 
     fn is_failing(&self) -> bool {
@@ -255,7 +258,9 @@ impl<W> Lane<W> {
 
     /// While every request is refused, they go one at a time.
     fn concurrency(&self) -> u64 {
-        if self.pace.search.streak() > 1 { 1 } else { self.policy.limits.concurrency.map_or(u64::MAX, u64::from) }
+        let own = |limit: NonZeroU64| self.share.as_ref().map_or(limit.get(), |share| share.portion.slots as u64);
+        let most = if self.pace.search.streak() > 1 { 1 } else { u64::MAX };
+        self.policy.limits.concurrency.map_or(most, own).min(most)
     }
 
     fn is_full(&self) -> bool {
@@ -265,7 +270,7 @@ impl<W> Lane<W> {
     /// Enough waiters to keep the lane busy while the next are fetched. A power of two, so that a
     /// rate that creeps does not keep the supervisor busy.
     fn appetite(&self) -> usize {
-        let jobs = (self.pace.rate() * 0.1 + 1.0).min(self.concurrency() as f64).min(256.0);
+        let jobs = (self.pace.own_rate() * 0.1 + 1.0).min(self.concurrency() as f64).min(256.0);
         (jobs as usize).next_power_of_two()
     }
 
@@ -282,24 +287,37 @@ impl<W> Lane<W> {
 
     /// Until when, and by which configured limit.
     fn out_for_the_day(&self) -> Option<(Timestamp, &'static str)> {
-        let typical = self.pace.estimator.typical;
         let full = self.allowances().filter_map(|(name, unit, allowance, tally)| {
-            Some((allowance.full_until(tally, unit.of(typical).max(1.0), self.now)?, name))
+            let lacking = Some(self.typical(unit) - self.credit(unit)).filter(|lacking| *lacking > 0.0)?;
+            Some((allowance.full_until(tally, lacking, self.now)?, name))
         });
         full.max()
     }
 
+    /// What the next request is likely to count as.
+    fn typical(&self, unit: Unit) -> f64 {
+        unit.of(self.pace.estimator.typical).max(1.0)
+    }
+
     fn count_daily(&mut self, amount: impl Fn(Unit) -> f64) {
-        let was_out = self.out_for_the_day().is_some();
         let counted = self.allowances().filter(|(_, unit, ..)| amount(*unit) != 0.0);
         let counted: Vec<_> =
             counted.map(|(_, unit, it, tally)| (unit, it.add(tally, amount(unit), self.now))).collect();
-        for (unit, tally) in counted {
-            match unit {
-                Unit::Requests => self.memory.requests_today = tally,
-                _ => self.memory.tokens_today = tally,
+        self.watching_the_day(|lane| {
+            for (unit, tally) in counted {
+                match lane.share {
+                    // The tally of a shared lane already holds what this host has drawn.
+                    Some(_) => lane.add_credit(unit, -amount(unit)),
+                    None => *lane.memory.today(unit) = tally,
+                }
             }
-        }
+        });
+    }
+
+    /// Alerts if `change` uses up a daily limit.
+    fn watching_the_day(&mut self, change: impl FnOnce(&mut Self)) {
+        let was_out = self.out_for_the_day().is_some();
+        change(self);
         if !was_out && self.out_for_the_day().is_some() {
             self.raise(Cause::DailyQuota, Class::DailyQuota);
         }

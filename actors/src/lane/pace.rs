@@ -1,7 +1,12 @@
 //! How fast a healthy lane may send: every limit, the ramp, and the rate found from 429s.
+//!
+//! Where hosts share the lane, every rate is that of the whole lane and follows what all of them
+//! send. Only the buckets are this host's own, and refill at its part of those rates.
 
 use std::num::NonZeroU64;
+use std::time::Duration;
 
+use super::bucket::Spell;
 use super::estimate::{Estimator, Size};
 use super::meter::{Meter, Reading, Unit};
 use super::policy::LanePolicy;
@@ -29,6 +34,12 @@ pub struct Pace {
     ramp: Option<Ramp>,
     /// Requests per second, averaged over [`SHOWN_OVER`] seconds.
     pub shown_rate: f64,
+    pub others_shown_rate: f64,
+    /// This host's part of the lane, from 0 to 1.
+    pub part: f64,
+    /// What the other hosts send per second, and what this one has ever sent, for each meter.
+    pub others: [f64; 4],
+    pub own_totals: [f64; 4],
     pub search: Search,
     pub estimator: Estimator,
 }
@@ -39,6 +50,10 @@ impl Pace {
             meters: Unit::ALL.map(Meter::new),
             ramp: None,
             shown_rate: 0.0,
+            others_shown_rate: 0.0,
+            part: 1.0,
+            others: [0.0; 4],
+            own_totals: [0.0; 4],
             search: Search::default(),
             estimator: Estimator::default(),
         }
@@ -59,10 +74,15 @@ impl Pace {
     }
 
     pub fn elapse(&mut self, seconds: f64) {
-        self.meters.iter_mut().for_each(|meter| meter.elapse(seconds, self.estimator.typical));
-        self.ramp.iter_mut().for_each(|ramp| ramp.elapse(seconds));
-        self.search.elapse(seconds);
+        let spell = |others| Spell { seconds, part: self.part, others };
+        for (meter, others) in self.meters.iter_mut().zip(self.others) {
+            meter.elapse(spell(others), self.estimator.typical);
+        }
+        let requests = spell(self.others[0]);
+        self.ramp.iter_mut().for_each(|ramp| ramp.elapse(requests));
+        self.search.elapse(requests);
         self.shown_rate *= (-seconds / SHOWN_OVER).exp();
+        self.others_shown_rate = requests.average(self.others_shown_rate, SHOWN_OVER);
     }
 
     /// The seconds until the next request may go and the limit that says so, unless it may go now.
@@ -70,7 +90,8 @@ impl Pace {
         let meters = self.meters.iter().map(|meter| (meter.seconds_to_wait(), meter.unit.per_minute()));
         let ramp = self.ramp.iter().map(|ramp| (ramp.seconds_to_wait(), "ramp"));
         let waits = meters.chain(ramp).chain([(self.search.seconds_to_wait(), "rpm")]);
-        waits.filter(|(seconds, _)| *seconds > 1e-6).max_by(|a, b| a.0.total_cmp(&b.0))
+        let (seconds, name) = waits.filter(|(seconds, _)| *seconds > 1e-6).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some((seconds / self.part, name))
     }
 
     /// Requests per second that the limits allow, with the ramp left out.
@@ -90,21 +111,36 @@ impl Pace {
         self.ramp_rate().unwrap_or_else(|| self.ceiling())
     }
 
+    /// This host's part of that.
+    pub fn own_rate(&self) -> f64 {
+        self.rate() * self.part.max(f64::MIN_POSITIVE)
+    }
+
     pub fn reserve(&mut self, size: Size, at: Timestamp) -> Reservation {
         let estimate = self.estimator.estimate(size);
         self.estimator.typical = estimate;
         self.ramp.iter_mut().for_each(|ramp| ramp.take(estimate.total() as f64));
         self.search.sent();
         self.shown_rate += 1.0 / SHOWN_OVER;
-        let totals = self.meters.each_mut().map(|meter| meter.charge(meter.unit.of(estimate)));
+        let totals = self.charge(|unit| unit.of(estimate));
         Reservation { estimate, size, at, totals }
     }
 
     /// Replaces a reservation with what the request really counted as.
     pub fn settle(&mut self, reserved: &Reservation, counted: impl Fn(Unit) -> f64) {
-        for meter in &mut self.meters {
-            meter.charge(counted(meter.unit) - meter.unit.of(reserved.estimate));
-        }
+        self.charge(|unit| counted(unit) - unit.of(reserved.estimate));
+    }
+
+    /// Returns each meter's running total.
+    fn charge(&mut self, amount: impl Fn(Unit) -> f64) -> [f64; 4] {
+        self.own_totals.iter_mut().zip(Unit::ALL).for_each(|(total, unit)| *total += amount(unit));
+        self.meters.each_mut().map(|meter| meter.charge(amount(meter.unit)))
+    }
+
+    /// Begins an episode of 429s, with a rest of this length.
+    pub fn slow_down(&mut self, pause: Duration) {
+        self.search.slow_down(pause.as_secs_f64());
+        self.fall_to(self.search.pace() * 0.7);
     }
 
     pub fn read(&mut self, reserved: &Reservation, reading: &Reading) {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, Spell};
 use super::policy::RampPolicy;
 
 /// Allows twice the recent rate. That average forgets half its past every `double_every`, so a busy
@@ -32,9 +32,9 @@ impl Ramp {
         self.policy.double_every.0.as_secs_f64().max(0.001) / LN_2
     }
 
-    pub fn elapse(&mut self, seconds: f64) {
-        self.bucket.refill(seconds, self.rate(), 1.0);
-        self.recent *= (-seconds / self.memory()).exp();
+    pub fn elapse(&mut self, spell: Spell) {
+        self.bucket.refill(spell, self.rate(), 1.0);
+        self.recent = spell.average(self.recent, self.memory());
     }
 
     pub fn seconds_to_wait(&self) -> f64 {

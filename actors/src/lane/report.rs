@@ -46,7 +46,7 @@ impl<W> Lane<W> {
         let resume = format!("rienda provider resume {provider}");
         let until = block.until.map_or("a probe succeeds".into(), |until| format!("{until:.0}"));
         let waiting = format!("Its jobs wait until {until}");
-        let is_probing = block.probing || block.wants_probe(self.now);
+        let is_probing = block.probing || block.wants_probe(self.now, Default::default());
         let (state, trouble, advice) = match (block.cause, block.class) {
             (Cause::RateLimit, _) => (LaneState::Limited, "is rate limited", format!("{waiting}.")),
             (Cause::DailyQuota, _) => (LaneState::Sleeping, "is out of quota for the day", format!("{waiting}.")),
@@ -129,9 +129,9 @@ impl<W> Lane<W> {
                 .clone()
                 .filter(|_| self.breaker.is_failing() && self.memory.block.is_none()),
             waits_for: waits_for.filter(|_| !self.line.is_empty()).map(str::to_owned),
-            in_flight: self.in_flight,
+            in_flight: self.in_flight + self.share.as_ref().map_or(0, |share| share.others_in_flight),
             waiting: self.line.len(),
-            rpm: per_minute(self.pace.shown_rate),
+            rpm: per_minute(self.pace.shown_rate + self.pace.others_shown_rate),
             ramp_rpm: self.pace.ramp_rate().map(per_minute),
             limits: self.limits(),
         }

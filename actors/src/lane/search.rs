@@ -1,6 +1,6 @@
 //! Finds a limit that nobody states, from the 429s that it causes.
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, Spell};
 
 /// Seconds without a 429 in which the found rate doubles. It grows ever faster, and is forgotten
 /// after four times as long, so recovery is bounded however deep the slowdown was. A slow lane takes
@@ -57,12 +57,13 @@ impl Search {
         self.streak
     }
 
-    pub fn elapse(&mut self, seconds: f64) {
+    pub fn elapse(&mut self, spell: Spell) {
         if let Some(rate) = self.rate() {
-            self.bucket.refill(seconds, rate, 1.0);
+            self.bucket.refill(spell, rate, 1.0);
         }
-        self.pace *= (-seconds).exp();
-        let older = self.episode.map(|episode| Episode { age: episode.age + seconds, ..episode });
+        self.pace = spell.average(self.pace, 1.0);
+        self.taken += spell.others * spell.seconds;
+        let older = self.episode.map(|episode| Episode { age: episode.age + spell.seconds, ..episode });
         self.episode = older.filter(|episode| episode.active() < episode.recovery() * 4.0);
     }
 

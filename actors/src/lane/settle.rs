@@ -164,8 +164,7 @@ impl<W> Lane<W> {
         let unstated = (SHORTEST_PAUSE * 2u32.pow(self.pace.search.streak().min(8))).min(MINUTE);
         let pause = fault.wait().unwrap_or(unstated);
         self.refused_since.get_or_insert(self.now);
-        self.pace.search.slow_down(pause.as_secs_f64());
-        self.pace.fall_to(self.pace.search.pace() * 0.7);
+        self.pace.slow_down(pause);
         pause
     }
 }

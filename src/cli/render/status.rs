@@ -1,6 +1,7 @@
 //! `status`, for a person.
 
 use comfy_table::{ContentArrangement, Table, presets};
+use rienda_actors::fleet::HostStatus;
 use rienda_actors::job::State;
 use rienda_actors::lane::{LaneState, LaneStatus, LimitStatus};
 
@@ -18,7 +19,7 @@ pub fn status(status: &Status) -> String {
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
-    parts.push(schedules(&status.schedules));
+    parts.extend([schedules(&status.schedules), hosts(&status.hosts)]);
     let hints = [
         (State::Held, "Held jobs wait for you: rienda jobs --state held"),
         (State::Dead, "To see why jobs died: rienda dead list"),
@@ -75,6 +76,14 @@ fn schedules(schedules: &[ScheduleStatus]) -> String {
         [it.name.clone(), it.task.clone(), it.next_run.map_or("never".into(), |at| format!("{at:.0}")), skipped]
     });
     table(["SCHEDULE", "TASK", "NEXT RUN", "SKIPPED"], rows)
+}
+
+fn hosts(hosts: &[HostStatus]) -> String {
+    let rows = hosts.iter().map(|HostStatus { about, state, running, .. }| {
+        let (name, started) = (crate::text::one_line(&about.name), format!("{:.0}", about.started_at));
+        [name, about.pid.to_string(), state.to_string(), running.to_string(), about.version.clone(), started]
+    });
+    table(["HOST", "PID", "STATE", "RUNNING", "VERSION", "STARTED"], rows)
 }
 
 /// Nothing at all for no rows.

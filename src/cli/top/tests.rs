@@ -28,7 +28,7 @@ fn lane(provider: &str, state: &str, message: Option<&str>) -> Value {
 fn status(backlog: u64, done: u64) -> Status {
     let lanes = [lane("fine", "ready", None), lane("broke", "halted", Some("Add credit, then resume it."))];
     let jobs = json!({"queued": backlog - 5, "running": 5, "held": 2, "done": done, "dead": 1, "cancelled": 0});
-    let status = json!({"version": "1", "pid": 1, "draining": false, "started_at": START, "jobs": jobs, "lanes": lanes, "tools": [], "schedules": []});
+    let status = json!({"version": "1", "pid": 1, "draining": false, "started_at": START, "jobs": jobs, "lanes": lanes, "tools": [], "schedules": [], "hosts": []});
     from_value(status).unwrap()
 }
 
@@ -125,7 +125,7 @@ fn everything_fits_80_by_24_with_the_stalled_lane_first() {
 fn a_draining_daemon_says_why_nothing_starts() {
     let mut app = app(vec![]);
     app.status.draining = true;
-    assert_shows(&app, &["no job starts until `rienda drain --resume`"]);
+    assert_shows(&app, &["draining, until `rienda drain --resume`"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Starts the runs of `[schedules.NAME]`.
 //!
 //! A run is a batch named after its schedule and its time. Starting it again after a crash finds
-//! that batch, so it fires once.
+//! that batch, so it fires once. Where hosts share the store, one of them keeps each schedule.
 
 #[cfg(test)]
 mod tests;
@@ -11,7 +11,7 @@ use std::io::{Cursor, Read};
 use std::time::Duration;
 
 use rienda_actors::alert::{Alert, AlertKind};
-use rienda_actors::store::{self, Attach, Clash};
+use rienda_actors::store::{self, Attach, Clash, Note};
 use rienda_actors::time::{MINUTE, Timestamp, between};
 use rienda_actors::{Engine, json};
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ use super::batch::{Batch, LARGEST_FILE};
 use super::{Order, Refusal};
 use crate::config::Config;
 
-/// Between looks at a last run that is waited for, and at a store that failed.
+/// Between looks at a last run that is waited for, a store that failed, or whose turn it is.
 const PATIENCE: Duration = Duration::from_secs(1);
 const REMEMBERED_SKIPS: usize = 20;
 
@@ -39,6 +39,9 @@ pub struct History {
     pub skipped: u64,
     /// The latest.
     pub skips: Vec<Skip>,
+    /// The note that this was read from.
+    #[serde(skip)]
+    stored: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,10 +61,16 @@ pub struct ScheduleStatus {
     pub skips: Vec<Skip>,
 }
 
+/// It also names the duty of keeping the schedule.
+pub fn note_name(schedule: &str) -> String {
+    format!("schedule/{schedule}")
+}
+
 async fn history(engine: &Engine, name: &str) -> store::Result<History> {
-    let note = engine.store().note(&format!("schedule/{name}")).await?;
+    let note = engine.store().note(&note_name(name)).await?;
     let unreadable = |error| store::StoreError(format!("the history of schedule {name} cannot be read: {error}"));
-    note.map_or_else(|| Ok(History::default()), |note| serde_json::from_str(&note).map_err(unreadable))
+    let history = note.as_deref().map_or_else(|| Ok(History::default()), serde_json::from_str).map_err(unreadable)?;
+    Ok(History { stored: note, ..history })
 }
 
 pub async fn statuses(engine: &Engine, config: &Config) -> store::Result<Vec<ScheduleStatus>> {
@@ -109,6 +118,9 @@ impl Keeper<'_> {
     /// Returns how long to sleep.
     async fn take_turn(&self) -> store::Result<Duration> {
         let (name, now) = (self.timetable.name, self.engine.now());
+        if !self.engine.leads(&note_name(name)) {
+            return Ok(PATIENCE);
+        }
         let mut history = history(self.engine, name).await?;
         if history.adopt(&self.timetable, now) {
             return self.save(&history, None).await;
@@ -132,8 +144,8 @@ impl Keeper<'_> {
                 Err(Refusal::Store(error)) => return Err(error),
                 Err(refusal) => {
                     let text = format!(
-                        "The run of schedule {name} that was due at {due:.0} could not start, and is skipped: {refusal}\nOnce that is mended, `rienda submit` makes up for it.\n\
-                         It is skipped. Mend the cause, and make it up with `rienda submit {}`.",
+                        "The run of schedule {name} that was due at {due:.0} could not start, and is skipped: {refusal}\n\
+                         Mend the cause, and make it up with `rienda submit {}`.",
                         self.timetable.schedule.run
                     );
                     let task = Some(self.timetable.schedule.run.clone());
@@ -153,8 +165,10 @@ impl Keeper<'_> {
     }
 
     async fn save(&self, history: &History, alert: Option<Alert>) -> store::Result<Duration> {
-        let name = format!("schedule/{}", self.timetable.name);
-        self.engine.set_note(&name, json::encode(history), alert.into_iter().collect()).await.map(|()| Duration::ZERO)
+        let (name, was) = (note_name(self.timetable.name), history.stored.clone());
+        // If another host has written meanwhile, the next turn reads that.
+        let note = Note { name, was, value: json::encode(history), alerts: alert.into_iter().collect() };
+        self.engine.swap_note(note).await.map(|_| Duration::ZERO)
     }
 
     async fn start(&self, due: Timestamp) -> Result<(), Refusal> {

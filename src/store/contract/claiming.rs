@@ -39,12 +39,13 @@ pub async fn wants_are_served_in_order_up_to_the_limit(store: Subject) {
         store.offer(Submission { queue: Queue(queue.into()), ..submission(jobs(names)) }).await.unwrap();
     }
     let wants = vec![want("c", 5), want("empty", 5), want("a", 1), want("b", 5), want("d", 5)];
-    let mut claimed = store.claim(Claim { now: at(0), wants, limit: 4 }).await.unwrap();
+    let mut claimed = store.claim(Claim { limit: 4, ..claim(0, wants) }).await.unwrap();
     assert_eq!(claimed_ids(&claimed), ["c1", "c2", "a1", "b1"]);
     claimed.backlog.sort();
     assert_eq!(claimed.backlog, ["a", "b", "d"].map(|queue| Queue(queue.into())));
 
     let (queue, first) = &claimed.jobs[0];
+    assert_eq!(first.row.host, "host");
     assert_eq!((&*queue.0, &*first.input, &first.row.summary), ("c", "\"input of c1\"", &state(State::Running)));
 }
 

@@ -1,20 +1,34 @@
 //! What is kept beside the jobs, and what retention removes.
 
-use rienda_actors::store::{Sweep, Tally, Unsent};
+use rienda_actors::store::{Note, Sweep, Tally, Unsent};
 
 use super::writing::taken_by;
 use super::*;
 
-pub async fn a_note_keeps_its_latest_value(store: Subject) {
+pub async fn a_note_changes_only_from_what_it_was(store: Subject) {
     assert_eq!(store.note("halts").await.unwrap(), None);
-    for (name, value) in [("halts", "1"), ("halts", "2"), ("other", "3")] {
-        store.set_note(name, value.into(), vec![]).await.unwrap();
+    let swaps = [
+        (Some("0"), "0", false),
+        (None, "1", true),
+        (None, "2", false),
+        (Some("1"), "3", true),
+        (Some("1"), "4", false),
+    ];
+    for (was, value, is_taken) in swaps {
+        let (was, alerts) = (was.map(Into::into), vec![alert(AlertKind::Quota, value)]);
+        assert_eq!(
+            store.swap_note(Note { name: "halts".into(), was, value: value.into(), alerts }).await.unwrap(),
+            is_taken
+        );
     }
-    assert_eq!(store.note("halts").await.unwrap().unwrap(), "2");
+    assert_eq!(store.note("halts").await.unwrap().unwrap(), "3");
+    let raised = Unsent { alert: alert(AlertKind::Quota, "3"), count: 2, last_sent: None };
+    assert_eq!(store.unsent_alerts().await.unwrap(), [raised]);
 }
 
 async fn raise(store: &Subject, alert: &Alert) {
-    store.set_note("halts", "unchanged".into(), vec![alert.clone()]).await.unwrap();
+    let (was, alerts) = (store.note("halts").await.unwrap(), vec![alert.clone()]);
+    assert!(store.swap_note(Note { name: "halts".into(), was, value: "unchanged".into(), alerts }).await.unwrap());
 }
 
 pub async fn alerts_of_a_topic_become_the_latest_and_a_count(store: Subject) {

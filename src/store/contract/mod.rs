@@ -74,7 +74,7 @@ macro_rules! suite {
                     recall_gives_the_last_done_jobs_of_a_thread
                 }
                 keeping {
-                    a_note_keeps_its_latest_value
+                    a_note_changes_only_from_what_it_was
                     alerts_of_a_topic_become_the_latest_and_a_count
                     an_alert_raised_during_a_send_stays_unsent
                     tallies_add_up_by_period_and_series
@@ -158,7 +158,7 @@ impl Subject {
     }
 
     pub async fn claim_at(&self, second: i64, wants: Vec<Want>) -> Claimed {
-        self.claim(Claim { now: at(second), wants, limit: ALL }).await.unwrap()
+        self.claim(claim(second, wants)).await.unwrap()
     }
 
     /// Claims whatever is ready in the immediate queue and in [`LANE`].
@@ -232,6 +232,10 @@ pub fn queued(queue: &str) -> Summary {
 
 pub fn finished(state: State, second: i64) -> Summary {
     Summary { state, finished_at: Some(at(second)), ..Summary::default() }
+}
+
+pub fn claim(second: i64, wants: Vec<Want>) -> Claim {
+    Claim { host: "host".into(), only: None, now: at(second), wants, limit: ALL }
 }
 
 pub fn want(queue: &str, jobs: usize) -> Want {

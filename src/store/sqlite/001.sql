@@ -18,6 +18,7 @@ CREATE TABLE jobs (
     definition  TEXT NOT NULL,
     version     INTEGER NOT NULL DEFAULT 0,
     claim       INTEGER NOT NULL DEFAULT 0,
+    host        TEXT NOT NULL DEFAULT '',   -- who made that claim, where hosts share the store
     state       TEXT NOT NULL,
     reason      TEXT,
     queue       TEXT,

@@ -14,9 +14,13 @@ use super::schema;
 pub fn back_up(database: &Path, to: &Path) -> anyhow::Result<()> {
     schema::open_reader(database)?
         .execute("VACUUM INTO ?", [to.to_str().context("the state folder's name is not UTF-8")?])?;
-    let mark = "INSERT OR REPLACE INTO notes (name, value) VALUES (?, ?)";
-    Connection::open(to)?.execute(mark, [RESTORED, &Timestamp::now().to_string()])?;
-    Ok(())
+    mark_as_backup(&Connection::open(to)?)
+}
+
+/// Whoever opens it later will hold its unfinished jobs.
+pub fn mark_as_backup(db: &Connection) -> anyhow::Result<()> {
+    db.execute("INSERT OR REPLACE INTO notes (name, value) VALUES (?, ?)", [RESTORED, &Timestamp::now().to_string()])?;
+    Ok(db.execute_batch("PRAGMA journal_mode = DELETE")?)
 }
 
 /// A backup has no write-ahead log. One that lies beside it is left from the database that it

@@ -26,15 +26,16 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<Claimed> {
         for n in best(db, want, want.jobs.min(claim.limit - jobs.len()))? {
             db.run(
                 "UPDATE OR FAIL jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL,
-                     version = version + 1, claim = version + 1
+                     version = version + 1, claim = version + 1, host = ?
                  WHERE n = ?",
-                [n],
+                params![claim.host, n],
             )?;
             jobs.extend(rows::stored(db, "n", n)?.map(|stored| (want.queue.clone(), stored)));
         }
     }
     let next_wake = db.one("SELECT min(wake_at) FROM jobs WHERE wake_at IS NOT NULL", [], |row| row.get(0))?;
-    Ok(Claimed { jobs, backlog: backlog(db)?, next_wake: rows::maybe_time(next_wake.flatten())? })
+    let next_wake = rows::maybe_time(next_wake.flatten())?;
+    Ok(Claimed { jobs, backlog: backlog(db)?, passed_over: Vec::new(), next_wake })
 }
 
 fn best(db: &Connection, want: &Want, limit: usize) -> Result<Vec<i64>> {

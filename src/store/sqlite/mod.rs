@@ -17,17 +17,16 @@ use std::path::Path;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use rienda_actors::alert::Alert;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Result, Store, StoreError, Stored, Submission,
-    Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, StoreError, Stored,
+    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
 use tokio::sync::Mutex;
 
-pub use self::backup::back_up;
+pub use self::backup::{back_up, mark_as_backup};
 use self::readers::Readers;
 use self::rows::Cached;
 use self::writer::Writer;
@@ -41,10 +40,14 @@ enum Access {
     Memory(Mutex<Connection>),
 }
 
+/// For whoever is the file's only writer.
+pub fn open_alone(path: &Path) -> anyhow::Result<Connection> {
+    schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))
+}
+
 impl Sqlite {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let db = schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Self(Access::File(Readers::new(path), Writer::start(db)?)))
+        Ok(Self(Access::File(Readers::new(path), Writer::start(open_alone(path)?)?)))
     }
 
     /// For drills and simulations.
@@ -144,14 +147,15 @@ impl Store for Sqlite {
         self.read(|db| db.one("SELECT value FROM notes WHERE name = ?", [name], |row| row.get(0))).await
     }
 
-    async fn set_note(&self, name: &str, value: String, alerts: Vec<Alert>) -> Result<()> {
-        let name = name.to_owned();
-        let set = move |db: &Connection| {
-            let sql = "INSERT INTO notes (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE value <> ?2";
-            db.run(sql, [name, value])?;
-            write::raise(db, &alerts)
+    async fn swap_note(&self, Note { name, was, value, alerts }: Note) -> Result<bool> {
+        let swap = move |db: &Connection| {
+            let changed = match &was {
+                Some(was) => db.run("UPDATE notes SET value = ? WHERE name = ? AND value = ?", [&value, &name, was])?,
+                None => db.run("INSERT OR IGNORE INTO notes (name, value) VALUES (?, ?)", [&name, &value])?,
+            };
+            if changed == 0 { Ok(false) } else { write::raise(db, &alerts).map(|()| true) }
         };
-        self.commit(set).await
+        self.commit(swap).await
     }
 
     async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {

@@ -6,26 +6,18 @@ use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
 use strum::VariantArray;
 
-use super::rows::{self, COLUMNS, Cached, INPUT, N};
+use super::rows::{self, Cached, INPUT, N};
+use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 
 /// The jobs of a batch, in the order of its rows. `CROSS JOIN` fixes the order of the tables.
 const BATCH_JOBS: &str = "batches b CROSS JOIN batch_rows r ON r.batch = b.n CROSS JOIN jobs j ON j.n = r.job";
-/// A page ends early at this size, so that large jobs take no more memory than small ones.
-const PAGE_BYTES: usize = 4 << 20;
 
 pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
     let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
-    let conditions = [
-        ("j.id", filter.id.as_ref().map(|id| id.as_str())),
-        ("j.state", filter.state.map(<&str>::from)),
-        ("j.reason", filter.reason.map(<&str>::from)),
-        ("j.task", filter.task.as_deref()),
-        ("j.thread", filter.thread.as_deref()),
-        ("b.name", filter.batch.as_deref()),
-    ];
+    let conditions = query::conditions(filter);
     let mut sql = format!("SELECT {COLUMNS}, {cursor} FROM {tables} WHERE {cursor} > ?");
     let mut values: Vec<&dyn ToSql> = vec![&after];
-    for (column, value) in conditions.iter().filter(|(_, value)| value.is_some()) {
+    for (column, value) in &conditions {
         sql += &format!(" AND {column} = ?");
         values.push(value);
     }
@@ -61,25 +53,12 @@ pub fn counts(db: &Connection, batch: Option<&str>) -> Result<Counts> {
 }
 
 pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {
-    let (jobs, name) = match group {
-        Group::Job(id) => ("jobs j WHERE j.id = ?".to_owned(), id.as_str()),
-        Group::Batch(name) => (format!("{BATCH_JOBS} WHERE b.name = ?"), name.as_str()),
-    };
-    let sql = format!(
-        "WITH RECURSIVE chain (n) AS (
-             SELECT j.n FROM {jobs} AND j.finished_at IS NULL
-             UNION
-             SELECT coalesce(j.behind, (SELECT n FROM jobs WHERE thread = j.thread AND finished_at IS NULL AND blocked = 0))
-             FROM chain CROSS JOIN jobs j USING (n) WHERE j.blocked OR j.behind IS NOT NULL
-         )
-         SELECT state, queue, min(id), blocked OR behind IS NOT NULL FROM chain CROSS JOIN jobs USING (n) GROUP BY 1, 2, 4"
-    );
+    let (sql, name) = query::waits(group, BATCH_JOBS);
     let waits = db.all(&sql, [name], |row| {
         let (state, queue) = (rows::word(row.get_ref(0)?.as_str()?)?, row.get::<_, Option<String>>(1)?.map(Queue));
         Ok(Wait { state, queue, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
     })?;
-    let (behind, ahead): (Vec<_>, Vec<_>) = waits.into_iter().partition(|wait| wait.is_circular);
-    Ok(if ahead.is_empty() { behind } else { ahead })
+    Ok(query::foremost(waits))
 }
 
 pub fn unsent_alerts(db: &Connection) -> Result<Vec<Unsent>> {

@@ -8,12 +8,11 @@ use rienda_actors::time::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Result};
 
-/// What [`row`] reads, then the input and `n`.
-pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
-    j.claim, j.state, j.reason, j.queue, j.wake_at, j.progress, j.unsettled, j.finished_at, j.detail,
-    (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
-pub const INPUT: usize = 18;
-pub const N: usize = 19;
+use crate::store::query::COLUMNS;
+
+/// Places among the [`COLUMNS`].
+pub const INPUT: usize = 19;
+pub const N: usize = 20;
 
 /// Statements through the connection's cache.
 pub trait Cached {
@@ -81,6 +80,7 @@ pub fn row(row: &rusqlite::Row) -> Result<Row> {
         definition: row.get(7)?,
         version: row.get(8)?,
         claim: row.get(9)?,
+        host: row.get(18)?,
         summary: Summary {
             state: word(row.get_ref(10)?.as_str()?)?,
             reason: row.get_ref(11)?.as_str_or_null()?.map(word).transpose()?,

@@ -42,7 +42,8 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
         // Most writes are of this kind, and it touches no index.
         let sql = "UPDATE OR FAIL jobs SET version = version + 1, detail = ? WHERE n = ?";
         db.run(sql, params![detail, n])?;
-        let sql = "UPDATE OR FAIL jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
+        let sql =
+            "UPDATE OR FAIL jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
         db.run(sql, params![write.summary.unsettled, write.summary.progress, n])?;
     } else {
         move_job(db, n, write, detail)?;

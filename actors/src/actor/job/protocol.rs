@@ -97,7 +97,7 @@ impl Driver {
 
     /// Makes the intent durable, and only then sends.
     async fn intend(&mut self, who: Who, work: Box<Work>, lane: LaneId, permit: Permit) -> Step {
-        let granted = Instant::now();
+        let (granted, term) = (Instant::now(), self.env.context.term());
         self.make_room(false);
         // A write that loses its key is refused whole, so it must hold nothing but the intent.
         if self.job.has_key(&work.step) && !self.job.unsaved().is_empty() {
@@ -111,7 +111,8 @@ impl Driver {
             Saved::Yes => {
                 // Never twice in a row, or a disk that is always slow would let nothing through.
                 self.has_withdrawn = granted.elapsed() > PERMIT_LIFE && !self.has_withdrawn;
-                if self.has_withdrawn {
+                // Across a gap in this host's lease, another host may have taken the job.
+                if self.has_withdrawn || term.is_none() || term != self.env.context.term() {
                     self.job.record(Record::Withdrawn { step: work.step }, self.env.context.now());
                 } else {
                     self.send(who, *work, lane, permit);

@@ -95,8 +95,9 @@ impl Planner<'_> {
         let Some(template) = self.settings.tool(tool).and_then(|policy| policy.key.as_ref()) else { return Ok(None) };
         let key = template.text(&Scope::new(&json!({"args": args, "job": self.job.about()})))?;
         match key.len() {
-            1..=LONGEST_KEY => Ok(Some(key)),
-            _ => Err(format!("it must be 1 to {LONGEST_KEY} bytes long")),
+            // PostgreSQL's text cannot hold a NUL.
+            1..=LONGEST_KEY if !key.contains('\0') => Ok(Some(key)),
+            _ => Err(format!("it must be 1 to {LONGEST_KEY} bytes long, with no NUL")),
         }
     }
 
@@ -161,6 +162,11 @@ impl Planner<'_> {
         let mut why = call.tries.last_fault.as_ref().map_or("it was cut off in flight".into(), ToString::to_string);
         if let Some(check) = &policy.check {
             match self.ask_check(used.step, call, check, policy) {
+                Ok(Verdict::NotRun) if call.may_yet_run => {
+                    why = "its check says that it has not, but its host fell silent and may still send it; make sure \
+                           that host has stopped"
+                        .into()
+                }
                 Ok(verdict) => {
                     let is_spent = call.tries.spent >= used.retry.over(policy.retry).attempts();
                     let verdict = if verdict == Verdict::NotRun && is_spent { Verdict::Fail } else { verdict };

@@ -9,12 +9,13 @@ use ratatui::layout::{Constraint, Flex, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, Borders, Clear, HighlightSpacing, Padding, Paragraph, Table, TableState};
+use rienda_actors::fleet::HostState;
 use rienda_actors::job::State;
 use rienda_actors::time::between;
 
 use super::app::{App, Opened, Pane};
 use super::words::{brief, sparkline, wrap};
-use crate::text::one_line;
+use crate::text::{count, one_line};
 
 pub fn draw(frame: &mut Frame, app: &App, has_colour: bool) {
     let notice = notice(app, frame.area().width);
@@ -48,8 +49,10 @@ fn header(frame: &mut Frame, app: &App, area: Rect) {
 }
 
 fn overview(frame: &mut Frame, app: &App, area: Rect) {
-    let [queue, lanes, rest] =
-        Layout::vertical([Length(1), Length(lanes::height(app, area).min(area.height / 2)), Fill(1)]).areas(area);
+    let (hosts, lanes) = (hosts(app, area.width), lanes::height(app, area).min(area.height / 2));
+    let [queue, fleet, lanes, rest] =
+        Layout::vertical([Length(1), Length(hosts.height() as u16), Length(lanes), Fill(1)]).areas(area);
+    frame.render_widget(hosts, fleet);
     let [jobs, failures] = Layout::vertical([Fill(3), Fill(2)]).areas(rest);
     backlog(frame, app, queue);
     lanes::draw(frame, app, lanes);
@@ -57,10 +60,22 @@ fn overview(frame: &mut Frame, app: &App, area: Rect) {
     jobs::failures(frame, app, failures);
 }
 
+/// Those in trouble come first, since the list may be cut short.
+fn hosts(app: &App, width: u16) -> Text<'static> {
+    let mut hosts: Vec<_> = app.status.hosts.iter().collect();
+    hosts.sort_by_key(|host| host.state == HostState::Up);
+    let told = hosts.iter().map(|host| match host.state {
+        HostState::Up => format!("{} runs {}", cell(&host.about.name), host.running),
+        state => format!("{} is {state}", cell(&host.about.name)),
+    });
+    let said = format!("{}: {}", count(hosts.len() as u64, "host"), told.collect::<Vec<_>>().join(", "));
+    wrap(&said, width.into(), 0).into_iter().take(if hosts.is_empty() { 0 } else { 2 }).collect()
+}
+
 fn backlog(frame: &mut Frame, app: &App, area: Rect) {
     let (queued, running) = (app.jobs_in(State::Queued), app.jobs_in(State::Running));
     let outlook = match (app.history.pace(), app.history.time_to_drain()) {
-        _ if app.status.draining => "no job starts until `rienda drain --resume`".yellow(),
+        _ if app.status.draining => "draining, until `rienda drain --resume`".yellow(),
         _ if queued + running == 0 => "idle".reset(),
         _ if running == 0 => "all are waiting".yellow(),
         (Some(pace), Some(time)) => format!("drains in {} at {:.0}/min", brief(time), pace * 60.0).into(),

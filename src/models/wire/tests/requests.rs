@@ -212,7 +212,7 @@ fn a_ref_in_a_result_reaches_gemini_as_text() {
 #[test]
 fn a_schema_is_shown_as_a_plain_object_whose_arrays_have_items() {
     let (text, list) = (json!({"type": "string"}), json!({"type": "array"}));
-    let kind = |name| json!({"properties": {"kind": {"const": name}, name: text}});
+    let kind = |name: &str| json!({"properties": {"kind": {"const": name}, name: text}});
     let cases = [
         (json!(true), json!({})),
         (json!({"type": "object"}), json!({})),

@@ -1,0 +1,144 @@
+//! What a provider keeps in the store: its pause, and its lanes' halts and daily counts.
+//!
+//! It is written as changes to whatever the store holds, since several hosts may keep the same one.
+//! This runs beside the actor, so that a store that is down delays grants and not `status`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use super::context::{Context, persist};
+use super::peers::Signal;
+use crate::alert::Alert;
+use crate::lane::{Credit, Draw, LaneId, Memory};
+use crate::store::Note;
+use crate::time::{MINUTE, Timestamp, between};
+
+/// This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub paused: bool,
+    pub lanes: BTreeMap<LaneId, Memory>,
+    /// When each topic was last raised, so that trouble which every host meets is told once.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    alerted: BTreeMap<String, Timestamp>,
+}
+
+pub enum Change {
+    Paused(bool),
+    Lane { id: LaneId, from: Box<Memory>, to: Box<Memory> },
+    Draw(LaneId, Draw),
+}
+
+pub type Deferred = Box<dyn FnOnce() + Send>;
+
+/// Changes to store, and the answers that must not be given before they are. With none, it asks for
+/// what other hosts have stored.
+#[derive(Default)]
+pub struct Save {
+    pub changes: Vec<Change>,
+    pub alerts: Vec<Alert>,
+    pub then: Vec<Deferred>,
+}
+
+/// What the store holds now.
+pub struct Synced {
+    pub saved: Saved,
+    /// How many more changes are in it.
+    pub changes: usize,
+    pub credits: Vec<(LaneId, Credit)>,
+}
+
+impl Saved {
+    fn apply(&mut self, changes: &[Change], now: Timestamp) -> Vec<(LaneId, Credit)> {
+        let mut credits = Vec::new();
+        for change in changes {
+            match change {
+                Change::Paused(paused) => self.paused = *paused,
+                Change::Lane { id, from, to } => self.lanes.entry(id.clone()).or_default().merge(from, to, now),
+                Change::Draw(id, draw) => {
+                    credits.push((id.clone(), self.lanes.entry(id.clone()).or_default().draw(draw, now)));
+                }
+            }
+        }
+        self.lanes.retain(|_, memory| *memory != Memory::default());
+        credits
+    }
+
+    fn keep_untold(&mut self, alerts: &mut Vec<Alert>, now: Timestamp) {
+        self.alerted.retain(|_, at| between(*at, now) < MINUTE);
+        alerts.retain(|alert| *self.alerted.entry(alert.topic()).or_insert(now) == now);
+    }
+}
+
+pub struct Ledger {
+    context: Arc<Context>,
+    provider: String,
+    /// As it was last read or written.
+    stored: Option<String>,
+}
+
+impl Ledger {
+    pub async fn open(context: Arc<Context>, provider: String) -> Self {
+        let mut ledger = Self { context, provider, stored: None };
+        ledger.read().await;
+        ledger
+    }
+
+    fn name(&self) -> String {
+        format!("provider/{}", self.provider)
+    }
+
+    async fn read(&mut self) {
+        let name = self.name();
+        self.stored = persist(|| self.context.store.note(&name)).await;
+    }
+
+    pub fn saved(&self) -> Saved {
+        self.stored.as_deref().map_or(Ok(Saved::default()), serde_json::from_str).unwrap_or_else(|error| {
+            tracing::error!(provider = self.provider, %error, "its stored halts and counts cannot be read; going on without");
+            Saved::default()
+        })
+    }
+
+    pub async fn keep(mut self, mut queue: mpsc::UnboundedReceiver<Save>, report: impl Fn(Synced)) {
+        while let Some(mut save) = queue.recv().await {
+            while let Ok(later) = queue.try_recv() {
+                save.changes.extend(later.changes);
+                save.alerts.extend(later.alerts);
+                save.then.extend(later.then);
+            }
+            let is_shared = self.context.peers.is_some();
+            let mut credits = Vec::new();
+            if !save.changes.is_empty() || !save.alerts.is_empty() {
+                credits = self.write(&save.changes, &save.alerts).await;
+                self.context.signal(Signal::Provider(self.provider.clone()));
+            } else if is_shared {
+                self.read().await;
+            }
+            if is_shared {
+                report(Synced { saved: self.saved(), changes: save.changes.len(), credits });
+            }
+            save.then.into_iter().for_each(|then| then());
+        }
+    }
+
+    async fn write(&mut self, changes: &[Change], alerts: &[Alert]) -> Vec<(LaneId, Credit)> {
+        loop {
+            let (mut saved, mut alerts, now) = (self.saved(), alerts.to_vec(), self.context.now());
+            let credits = saved.apply(changes, now);
+            if self.context.peers.is_some() {
+                saved.keep_untold(&mut alerts, now);
+            }
+            let note = Note { name: self.name(), was: self.stored.clone(), value: crate::json::encode(&saved), alerts };
+            if persist(|| self.context.swap_note(note.clone())).await {
+                self.stored = Some(note.value);
+                return credits;
+            }
+            self.read().await;
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What this host knows of the others, and its own lease. A host that is alone has none of this.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{broadcast, mpsc};
+use tokio::time::Instant;
+
+use super::context::lock;
+use crate::event::Event;
+use crate::fleet::{HostId, HostState, HostStatus, Lease, Membership, Report, Roll};
+use crate::job::JobId;
+use crate::lane::{Bid, LaneId, Table};
+use crate::time::Timestamp;
+
+/// Signals beyond this many are dropped. They only hasten what a beat would bring.
+const UNSENT_SIGNALS: usize = 4096;
+/// How long hosts keep their places in the line for a lane's odd slots.
+const TURN: i64 = 10;
+
+/// News for the other hosts. Other releases read it: add to it, and change nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// There are jobs to claim.
+    Stir,
+    /// An operator wrote to this job.
+    Changed(JobId),
+    /// This provider's halts, pauses or counts have changed.
+    Provider(String),
+    Event(Arc<Event>),
+}
+
+/// A roll, with its reports read.
+#[derive(Debug, Default)]
+pub struct Census {
+    me: HostId,
+    at: Timestamp,
+    hosts: Vec<(Lease, Report)>,
+}
+
+impl Census {
+    pub fn new(me: &str, roll: Roll) -> Self {
+        let read = |lease: Lease| {
+            let report = serde_json::from_str(&lease.report).unwrap_or_else(|error| {
+                tracing::error!(host = lease.host, %error, "a host's report cannot be read; upgrade this host");
+                Report::default()
+            });
+            (lease, report)
+        };
+        let hosts = roll.hosts.into_iter().filter(|lease| !lease.report.is_empty()).map(read).collect();
+        Self { me: me.to_owned(), at: roll.at, hosts }
+    }
+
+    fn living(&self) -> impl Iterator<Item = (&HostId, &Report)> {
+        self.hosts.iter().filter(|(lease, _)| lease.until > self.at).map(|(lease, report)| (&lease.host, report))
+    }
+
+    pub fn table(&self, lane: &LaneId) -> Table {
+        let bids = self.living().filter_map(|(host, report)| Some((host, *report.bids.get(lane)?)));
+        let mut table = Table { turn: (self.at.as_second() / TURN).unsigned_abs() as usize, ..Table::default() };
+        for (host, bid) in bids {
+            table.place += usize::from(*host < self.me);
+            if *host == self.me { table.mine = bid } else { table.others.push(bid) }
+        }
+        table
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.living().any(|(_, report)| report.bids.values().any(Bid::is_active))
+    }
+
+    /// A duty falls to the oldest host that offers to do it.
+    fn leads(&self, duty: &str) -> bool {
+        self.living().find(|(_, report)| report.duties.contains(duty)).is_some_and(|(host, _)| *host == self.me)
+    }
+
+    pub fn hosts(&self) -> Vec<HostStatus> {
+        let status = |(lease, report): &(Lease, Report)| {
+            let (state, running) = match report.draining {
+                _ if lease.until <= self.at => (HostState::Silent, 0),
+                true => (HostState::Draining, report.running),
+                false => (HostState::Up, report.running),
+            };
+            HostStatus { id: lease.host.clone(), about: report.about.clone(), state, running, lease_until: lease.until }
+        };
+        self.hosts.iter().map(status).collect()
+    }
+}
+
+/// This host's own lease, by its own timer. It ends no later than the store takes it to.
+struct Tenure {
+    until: Instant,
+    /// Grows whenever it is renewed too late.
+    term: u64,
+    census: Arc<Census>,
+}
+
+pub struct Peers {
+    pub membership: Membership,
+    tenure: Mutex<Tenure>,
+    /// For the next report. A lane puts its bid here only once it takes no more than that.
+    pub bids: Mutex<BTreeMap<LaneId, Bid>>,
+    outbox: mpsc::Sender<Signal>,
+    /// The events of all hosts.
+    pub events: broadcast::Sender<Arc<Event>>,
+}
+
+impl Peers {
+    pub fn new(membership: Membership) -> (Self, mpsc::Receiver<Signal>) {
+        let (outbox, unsent) = mpsc::channel(UNSENT_SIGNALS);
+        let tenure = Mutex::new(Tenure { until: Instant::now(), term: 0, census: Arc::default() });
+        (Self { membership, tenure, bids: Mutex::default(), outbox, events: broadcast::Sender::new(1024) }, unsent)
+    }
+
+    /// The longest time between two beats.
+    pub fn period(&self) -> Duration {
+        (self.membership.lease / 10).min(Duration::from_secs(1))
+    }
+
+    /// Short of `lease` by the time that it takes another host to notice, and to move the jobs.
+    pub fn lease_lasts(&self) -> Duration {
+        self.membership.lease - self.period() * 2
+    }
+
+    /// After a beat that was begun at `asked`. Returns whether the lease had run out before it.
+    pub fn renew(&self, asked: Instant, census: Arc<Census>) -> bool {
+        let mut tenure = lock(&self.tenure);
+        let was_over = tenure.until <= Instant::now();
+        *tenure = Tenure { until: asked + self.lease_lasts(), term: tenure.term + u64::from(was_over), census };
+        was_over
+    }
+
+    /// `None` while this host has no lease.
+    pub fn term(&self) -> Option<u64> {
+        let tenure = lock(&self.tenure);
+        (Instant::now() < tenure.until).then_some(tenure.term)
+    }
+
+    pub fn census(&self) -> Arc<Census> {
+        lock(&self.tenure).census.clone()
+    }
+
+    pub fn leads(&self, duty: &str) -> bool {
+        self.term().is_some() && self.census().leads(duty)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.outbox.try_send(signal).is_err() {
+            tracing::debug!("a signal to the other hosts was dropped");
+        }
+    }
+
+    pub fn publish(&self, event: &Arc<Event>) {
+        if self.census().living().any(|(host, report)| report.is_watched && *host != self.membership.host) {
+            self.signal(Signal::Event(event.clone()));
+        }
+        drop(self.events.send(event.clone()));
+    }
+}

@@ -1,0 +1,100 @@
+//! The tasks that keep a host in its fleet: they beat, send signals and hear those of the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::ActorRef;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::context::lock;
+use super::peers::{Census, Peers, Signal};
+use super::supervisor::Message;
+use super::tell;
+use crate::fleet::{HostId, Report};
+use crate::json;
+
+/// Between beats while any lane is in use, since shares move one step a beat.
+const QUICK_BEAT: Duration = Duration::from_millis(250);
+/// Between two messages, so that a flood of signals goes as few.
+const GATHER: Duration = Duration::from_millis(10);
+const LARGEST_MESSAGE: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    from: HostId,
+    signals: Vec<Signal>,
+}
+
+/// Never returns while the supervisor lives.
+pub async fn keep(peers: Arc<Peers>, unsent: mpsc::Receiver<Signal>, supervisor: ActorRef<Message>) {
+    tokio::join!(biased; beat(&peers, &supervisor), speak(&peers, unsent), listen(&peers, &supervisor));
+}
+
+async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
+    let (me, lasts) = (&peers.membership, peers.lease_lasts());
+    let (mut in_touch_since, mut has_had_lease) = (None, false);
+    loop {
+        let (reply, answer) = oneshot::channel();
+        tell(supervisor, Message::Report(reply));
+        let Ok(load) = answer.await else { return };
+        let report = Report {
+            about: me.about.clone(),
+            is_watched: peers.events.receiver_count() > 0,
+            duties: (me.duties)(),
+            bids: lock(&peers.bids).clone(),
+            ..load
+        };
+        let asked = Instant::now();
+        // The store reports its own outages.
+        if let Ok(Ok(mut roll)) = timeout(lasts / 2, me.fleet.beat(&me.host, lasts, json::encode(&report))).await {
+            let mut lapsed = std::mem::take(&mut roll.lapsed);
+            let census = Arc::new(Census::new(&me.host, roll));
+            if peers.renew(asked, census.clone()) && std::mem::replace(&mut has_had_lease, true) {
+                tracing::warn!("this host was silent for longer than its lease; its jobs may have moved");
+                in_touch_since = None;
+                tell(supervisor, Message::CatchUp);
+            }
+            // When the store was away, every lease ran out. The others get time to come back too.
+            if in_touch_since.get_or_insert(asked).elapsed() < lasts / 2 {
+                lapsed.clear();
+            }
+            tell(supervisor, Message::Beat(census, lapsed));
+        } else {
+            in_touch_since = None;
+        }
+        sleep(if peers.census().is_busy() { peers.period().min(QUICK_BEAT) } else { peers.period() }).await;
+    }
+}
+
+async fn speak(peers: &Peers, mut unsent: mpsc::Receiver<Signal>) {
+    let mut signals = Vec::new();
+    while unsent.recv_many(&mut signals, LARGEST_MESSAGE).await > 0 {
+        signals.dedup_by(|later, earlier| matches!((later, earlier), (Signal::Stir, Signal::Stir)));
+        let envelope = Envelope { from: peers.membership.host.clone(), signals: std::mem::take(&mut signals) };
+        if let Err(error) = peers.membership.fleet.say(json::encode(&envelope)).await {
+            tracing::debug!(%error, "signals to the other hosts were lost");
+        }
+        sleep(GATHER).await;
+    }
+}
+
+async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
+    loop {
+        let heard = peers.membership.fleet.hear().await;
+        // What a later release says may be new to this one.
+        let Some(Envelope { from, signals }) = heard.and_then(|message| serde_json::from_str(&message).ok()) else {
+            tell(supervisor, Message::CatchUp);
+            continue;
+        };
+        for signal in signals.into_iter().filter(|_| from != peers.membership.host) {
+            match signal {
+                Signal::Stir => tell(supervisor, Message::Stir),
+                Signal::Changed(job) => tell(supervisor, Message::Changed(job)),
+                Signal::Provider(name) => tell(supervisor, Message::ProviderChanged(name)),
+                Signal::Event(event) => drop(peers.events.send(event)),
+            }
+        }
+    }
+}

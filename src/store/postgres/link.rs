@@ -1,0 +1,154 @@
+//! Connections to the database, and what is said when they fail.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
+use rienda_actors::store::{Result, StoreError};
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+
+use super::address::{Address, SILENCE};
+
+/// A server whose kernel still answers may have hung all the same.
+const LONGEST_STATEMENT: Duration = Duration::from_secs(120);
+
+/// The server's own defaults may break a promise, or a plan:
+/// - with `synchronous_commit` off, a crash loses commits that were acknowledged;
+/// - the functions count on each statement seeing the latest commits;
+/// - a host that freezes while it stores a batch must not keep its locks;
+/// - a plan that was cached while a table was empty would go on reading all of it.
+const SETTINGS: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '10s';
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET enable_hashjoin = off;
+    SET enable_mergejoin = off;
+    SET jit = off";
+
+pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Statement(#[from] tokio_postgres::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Failure {
+    /// The server's own answer, where it gave one.
+    pub fn refusal(&self) -> Option<&tokio_postgres::error::DbError> {
+        if let Self::Statement(error) = self { error.as_db_error() } else { None }
+    }
+
+    /// The connection is at fault, and not what was asked.
+    pub fn is_outage(&self) -> bool {
+        let is_passing = |code: &SqlState| ["08", "25", "53", "57", "58"].iter().any(|it| code.code().starts_with(it));
+        self.refusal().is_none_or(|refusal| is_passing(refusal.code()))
+    }
+}
+
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Store(error) => error,
+            Failure::Statement(error) => explain(error),
+        }
+    }
+}
+
+/// Leaves out the server's `DETAIL`, which may quote a job's input.
+pub fn explain(error: tokio_postgres::Error) -> StoreError {
+    StoreError(match error.as_db_error() {
+        Some(refusal) => format!("PostgreSQL refused: {}", refusal.message()),
+        None => format!("PostgreSQL cannot be reached ({:#})", anyhow::Error::new(error)),
+    })
+}
+
+#[derive(Clone)]
+pub struct Link {
+    pool: Pool,
+    /// Common to all links to one database, so that an outage is logged once.
+    is_down: Arc<AtomicBool>,
+}
+
+/// It goes back to its pool only if told to. One that was dropped in mid-statement may never answer.
+pub struct Connection(Option<Object>);
+
+impl Connection {
+    pub fn client(&mut self) -> Result<&mut Object> {
+        self.0.as_mut().ok_or_else(|| StoreError("the connection was given back".into()))
+    }
+
+    pub fn give_back(mut self) {
+        self.0.take();
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
+}
+
+impl Link {
+    pub fn new(address: &Address, connections: usize, is_down: Arc<AtomicBool>) -> anyhow::Result<Self> {
+        let prepare = Hook::async_fn(|client, _| {
+            Box::pin(async { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
+        });
+        let pool = Pool::builder(Manager::new(address.config.clone(), address.tls.clone()))
+            .max_size(connections)
+            .post_create(prepare)
+            .create_timeout(Some(SILENCE))
+            .wait_timeout(Some(SILENCE))
+            .runtime(Runtime::Tokio1);
+        Ok(Self { pool: pool.build()?, is_down })
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        self.pool.get().await.map(|client| Connection(Some(client))).map_err(|error| match error {
+            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => explain(error),
+            error => StoreError(format!("PostgreSQL cannot be reached ({error})")),
+        })
+    }
+
+    /// One statement, in a transaction of its own.
+    pub async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
+        let running = async {
+            let mut connection = self.connect().await?;
+            let client = connection.client()?;
+            let rows = client.query(&client.prepare_cached(sql).await?, params).await?;
+            connection.give_back();
+            Ok(rows)
+        };
+        let late = || Err(StoreError("PostgreSQL does not answer".into()).into());
+        let rows = tokio::time::timeout(LONGEST_STATEMENT, running).await.unwrap_or_else(|_| late());
+        self.note(rows.as_ref().err());
+        rows
+    }
+
+    /// For a statement that returns exactly one row.
+    pub async fn row(&self, sql: &str, params: Params<'_>) -> Result<Row, Failure> {
+        self.rows(sql, params).await?.pop().ok_or_else(|| StoreError("PostgreSQL returned no row".into()).into())
+    }
+
+    fn note(&self, failure: Option<&Failure>) {
+        match failure {
+            None if self.is_down.swap(false, Ordering::Relaxed) => tracing::warn!("PostgreSQL is back"),
+            Some(failure) if failure.refusal().is_some_and(|it| it.code().code() == super::submit::KEY_CLASH) => {}
+            Some(failure) if !self.is_down.swap(true, Ordering::Relaxed) => {
+                let error = failure.refusal().map_or_else(|| failure.to_string(), |it| it.message().to_owned());
+                tracing::error!(
+                    error,
+                    "cannot use PostgreSQL; until it is back, no job is accepted and no effect starts"
+                );
+            }
+            _ => {}
+        }
+    }
+}

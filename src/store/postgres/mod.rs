@@ -1,0 +1,184 @@
+//! The store on PostgreSQL, which several hosts share. What each change does is in `001.sql`.
+
+mod address;
+mod fleet;
+mod link;
+mod read;
+mod schema;
+mod submit;
+#[cfg(test)]
+pub mod tests;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use rienda_actors::job::{JobId, Queue};
+use rienda_actors::store::{
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, Stored, Submission, Sweep,
+    Tally, Unsent, Wait, Write, Written,
+};
+use rienda_actors::time::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, mpsc};
+use tokio_postgres::types::FromSqlOwned;
+
+use self::address::Address;
+pub use self::link::Connection;
+use self::link::{Failure, Link, Params};
+use self::writer::Writer;
+
+/// For everything but job writes, beats and listening, which have one each.
+const CONNECTIONS: usize = 7;
+
+pub struct Postgres {
+    address: Address,
+    link: Link,
+    writer: Writer,
+    /// A beat never waits for a connection, or a busy host would lose its lease.
+    pulse: Link,
+    heard: Mutex<Option<mpsc::Receiver<Option<String>>>>,
+}
+
+impl Postgres {
+    pub async fn open(url: &str) -> anyhow::Result<Self> {
+        let (address, is_down) = (Address::parse(url)?, Arc::default());
+        let link = |connections| Link::new(&address, connections, Arc::clone(&is_down));
+        let (link, writer, pulse) = (link(CONNECTIONS)?, Writer::start(link(1)?), link(1)?);
+        let opening = async {
+            let mut connection = link.connect().await?;
+            schema::migrate(connection.client()?).await?;
+            connection.give_back();
+            anyhow::Ok(())
+        };
+        opening.await.context("cannot open the database that `database` names")?;
+        Ok(Self { address, link, writer, pulse, heard: Mutex::default() })
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        self.link.connect().await
+    }
+
+    async fn run(&self, sql: &str, params: Params<'_>) -> Result<()> {
+        Ok(self.link.rows(sql, params).await.map(drop)?)
+    }
+
+    /// The first column of the first row, if there is one.
+    async fn value<T: FromSqlOwned>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
+        let rows = self.link.rows(sql, params).await?;
+        rows.first().map(|row| row.try_get(0)).transpose().map_err(link::explain)
+    }
+
+    async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, Failure> {
+        let Claim { host, only, now, wants, limit } = claim;
+        let wants =
+            wants.iter().map(|it| json!({"queue": it.queue.0, "jobs": it.jobs, "untried_first": it.untried_first}));
+        let (now, wants, limit) = (now.as_microsecond(), wants.collect::<Value>().to_string(), limit as i64);
+        let sql = "SELECT * FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
+        let claimed = self.link.row(sql, &[&host, &only, &now, &wants, &limit]).await?;
+
+        let (taken, taken_from): (Vec<i64>, Vec<String>) = (claimed.try_get(0)?, claimed.try_get(1)?);
+        let mut stored = BTreeMap::new();
+        if !taken.is_empty() {
+            // If this host froze since the claim, some may be another's by now.
+            let still_mine = "j.n = ANY ($1) AND j.host = $2 AND j.state = 'running'";
+            stored.extend(read::stored(&self.link, still_mine, &[&taken, &host]).await?);
+        }
+        Ok(Claimed {
+            jobs: taken
+                .iter()
+                .zip(taken_from)
+                .filter_map(|(n, queue)| Some((Queue(queue), stored.remove(n)?)))
+                .collect(),
+            backlog: claimed.try_get::<_, Vec<String>>(2)?.into_iter().map(Queue).collect(),
+            passed_over: claimed.try_get(3)?,
+            next_wake: read::maybe_time(claimed.try_get(4)?)?,
+        })
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>> {
+        submit::submit(&self.link, submission).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Written> {
+        self.writer.write(&write).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        Ok(self.claim_jobs(claim).await?)
+    }
+
+    async fn load(&self, id: &JobId) -> Result<Option<Stored>> {
+        Ok(read::stored(&self.link, "j.id = $1", &[&id.as_str()]).await?.pop().map(|(_, job)| job))
+    }
+
+    async fn definition(&self, hash: &str) -> Result<Option<String>> {
+        self.value("SELECT body FROM definitions WHERE hash = $1", &[&hash]).await
+    }
+
+    async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+        Ok(read::list(&self.link, filter, after, limit).await?)
+    }
+
+    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
+        Ok(read::recall(&self.link, thread, limit).await?)
+    }
+
+    async fn counts(&self, batch: Option<&str>) -> Result<Counts> {
+        Ok(read::counts(&self.link, batch).await?)
+    }
+
+    async fn waits(&self, group: &Group) -> Result<Vec<Wait>> {
+        Ok(read::waits(&self.link, group).await?)
+    }
+
+    async fn close_batch(&self, batch: &str) -> Result<()> {
+        self.run("UPDATE batches SET closed = true WHERE name = $1", &[&batch]).await
+    }
+
+    async fn note(&self, name: &str) -> Result<Option<String>> {
+        self.value("SELECT value FROM notes WHERE name = $1", &[&name]).await
+    }
+
+    async fn swap_note(&self, Note { name, was, value, alerts }: Note) -> Result<bool> {
+        let alerts = writer::alerts_as_json(&alerts).to_string();
+        let swapped =
+            self.value("SELECT swap_note($1, $2, $3, $4::text::jsonb)", &[&name, &was, &value, &alerts]).await?;
+        Ok(swapped == Some(true))
+    }
+
+    async fn unsent_alerts(&self) -> Result<Vec<Unsent>> {
+        Ok(read::unsent_alerts(&self.link).await?)
+    }
+
+    async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()> {
+        let sql = "UPDATE alerts SET unsent = greatest(unsent - $1, 0), last_sent = $2 WHERE topic = $3";
+        self.run(sql, &[&(count as i64), &at.as_microsecond(), &topic]).await
+    }
+
+    async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {
+        let (periods, series, amounts): (Vec<_>, Vec<_>, Vec<_>) =
+            tallies.into_iter().map(|it| (it.period.as_microsecond(), it.series, it.amount)).collect();
+        // In order, so that two hosts never wait for each other's rows.
+        let sql = "INSERT INTO tallies SELECT period, series, sum(amount)
+                   FROM unnest($1::bigint[], $2::text[], $3::bigint[]) AS new (period, series, amount)
+                   GROUP BY 1, 2 ORDER BY 1, 2
+                   ON CONFLICT (period, series) DO UPDATE SET amount = tallies.amount + excluded.amount";
+        self.run(sql, &[&periods, &series, &amounts]).await
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        Ok(read::tallies(&self.link, since).await?)
+    }
+
+    async fn sweep(&self, sweep: Sweep) -> Result<bool> {
+        let [jobs, keys, tallies] =
+            [sweep.jobs_before, sweep.keys_before, sweep.tallies_before].map(Timestamp::as_microsecond);
+        Ok(self.value("SELECT sweep($1, $2, $3)", &[&jobs, &keys, &tallies]).await? == Some(true))
+    }
+}

@@ -1,0 +1,134 @@
+//! Queries, and the way from their rows to the store's types. Each is one statement, so one snapshot.
+
+use rienda_actors::job::{Queue, State, Summary};
+use rienda_actors::store::{Counts, Filter, Group, Listed, Row, StoreError, Stored, Tally, Unsent, Wait};
+use rienda_actors::time::Timestamp;
+use strum::VariantArray;
+use tokio_postgres::types::ToSql;
+
+use super::link::{Failure, Link, Params};
+use crate::store::query::{self, COLUMNS, PAGE_BYTES};
+
+type Result<T> = std::result::Result<T, Failure>;
+
+const JOURNAL: &str = "ARRAY(SELECT entry FROM journal WHERE job = j.n ORDER BY seq) AS journal";
+const BATCH_JOBS: &str = "batches b JOIN batch_rows r ON r.batch = b.n JOIN jobs j ON j.n = r.job";
+
+fn readable<T>(read: std::result::Result<T, impl std::fmt::Display>) -> Result<T> {
+    read.map_err(|error| StoreError(format!("the database holds a value that cannot be read: {error}")).into())
+}
+
+pub fn time(micros: i64) -> Result<Timestamp> {
+    readable(Timestamp::from_microsecond(micros))
+}
+
+pub fn maybe_time(micros: Option<i64>) -> Result<Option<Timestamp>> {
+    micros.map(time).transpose()
+}
+
+fn row(found: &tokio_postgres::Row) -> Result<Row> {
+    Ok(Row {
+        id: found.try_get::<_, String>("id")?.into(),
+        task: found.try_get("task")?,
+        key: found.try_get("key")?,
+        thread: found.try_get("thread")?,
+        batch: found.try_get("batch")?,
+        priority: found.try_get("priority")?,
+        created_at: time(found.try_get("created_at")?)?,
+        definition: found.try_get("definition")?,
+        version: found.try_get("version")?,
+        claim: found.try_get("claim")?,
+        host: found.try_get("host")?,
+        summary: Summary {
+            state: readable(found.try_get::<_, &str>("state")?.parse())?,
+            reason: readable(found.try_get::<_, Option<&str>>("reason")?.map(str::parse).transpose())?,
+            queue: found.try_get::<_, Option<String>>("queue")?.map(Queue),
+            wake_at: maybe_time(found.try_get("wake_at")?)?,
+            progress: readable(found.try_get::<_, i64>("progress")?.try_into())?,
+            unsettled: found.try_get("unsettled")?,
+            finished_at: maybe_time(found.try_get("finished_at")?)?,
+            detail: readable(serde_json::from_str(found.try_get("detail")?))?,
+        },
+    })
+}
+
+/// The whole jobs that meet a condition, each with its `n`.
+pub async fn stored(link: &Link, condition: &str, params: Params<'_>) -> Result<Vec<(i64, Stored)>> {
+    let sql = format!("SELECT {COLUMNS}, {JOURNAL} FROM jobs j WHERE {condition}");
+    let read = |found: &tokio_postgres::Row| {
+        let job = Stored { row: row(found)?, input: found.try_get("input")?, journal: found.try_get("journal")? };
+        Ok((found.try_get("n")?, job))
+    };
+    link.rows(&sql, params).await?.iter().map(read).collect()
+}
+
+pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+    let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
+    let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
+    let mut page = format!("SELECT {COLUMNS}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
+    let mut values: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
+    for (column, value) in &conditions {
+        values.push(value);
+        page += &format!(" AND {column} = ${}", values.len());
+    }
+    let sql = format!(
+        "SELECT * FROM (
+             SELECT *, sum(octet_length(input) + octet_length(detail))
+                 OVER (ORDER BY cursor ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+             FROM ({page} ORDER BY {cursor} LIMIT $2) AS page) AS sized
+         WHERE coalesce(bytes_before, 0) < {PAGE_BYTES} ORDER BY cursor"
+    );
+    let read = |found: &tokio_postgres::Row| {
+        Ok(Listed { cursor: found.try_get("cursor")?, row: row(found)?, input: found.try_get("input")? })
+    };
+    link.rows(&sql, &values).await?.iter().map(read).collect()
+}
+
+pub async fn recall(link: &Link, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
+    let sql =
+        format!("SELECT {JOURNAL} FROM jobs j WHERE thread = $1 AND state = 'done' ORDER BY finished_at DESC LIMIT $2");
+    let latest = link.rows(&sql, &[&thread, &(limit as i64)]).await?;
+    latest.iter().rev().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+pub async fn counts(link: &Link, batch: Option<&str>) -> Result<Counts> {
+    let found = match batch {
+        Some(batch) => {
+            link.rows(&format!("SELECT j.state, count(*) FROM {BATCH_JOBS} WHERE b.name = $1 GROUP BY 1"), &[&batch])
+                .await?
+        }
+        None => link.rows("SELECT state, sum(jobs)::bigint FROM counts GROUP BY 1", &[]).await?,
+    };
+    let mut counts: Counts = State::VARIANTS.iter().map(|state| (*state, 0)).collect();
+    for row in found {
+        counts.insert(readable(row.try_get::<_, &str>(0)?.parse())?, row.try_get::<_, i64>(1)?.unsigned_abs());
+    }
+    Ok(counts)
+}
+
+pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
+    let (sql, name) = query::waits(group, BATCH_JOBS);
+    let read = |row: &tokio_postgres::Row| {
+        let (state, queue) = (readable(row.try_get::<_, &str>(0)?.parse())?, row.try_get::<_, Option<String>>(1)?);
+        let example = row.try_get::<_, String>(2)?.into();
+        Ok(Wait { state, queue: queue.map(Queue), example, is_circular: row.try_get(3)? })
+    };
+    link.rows(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
+}
+
+pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {
+    let read = |row: &tokio_postgres::Row| {
+        let alert = readable(serde_json::from_str(row.try_get(0)?))?;
+        Ok(Unsent { alert, count: row.try_get::<_, i64>(1)?.unsigned_abs(), last_sent: maybe_time(row.try_get(2)?)? })
+    };
+    let sql = "SELECT latest, unsent, last_sent FROM alerts WHERE unsent > 0 ORDER BY topic";
+    link.rows(sql, &[]).await?.iter().map(read).collect()
+}
+
+pub async fn tallies(link: &Link, since: Timestamp) -> Result<Vec<Tally>> {
+    let read = |row: &tokio_postgres::Row| {
+        Ok(Tally { period: time(row.try_get(0)?)?, series: row.try_get(1)?, amount: row.try_get(2)? })
+    };
+    let sql = "SELECT period, series, amount FROM tallies WHERE period >= $1 ORDER BY period";
+    link.rows(sql, &[&since.as_microsecond()]).await?.iter().map(read).collect()
+}

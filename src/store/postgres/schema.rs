@@ -1,0 +1,34 @@
+//! Brings the database's schema up to date, one host at a time.
+
+use anyhow::{Context, ensure};
+use tokio_postgres::Client;
+
+/// The schema's version is how many of these have run. Append to change it; never edit one that has
+/// been released. Hosts of the release before go on running, so a migration only adds.
+const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
+
+pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
+    let transaction = client.transaction().await?;
+    let server =
+        transaction.query_one("SELECT current_schema()::text, current_setting('server_encoding')", &[]).await?;
+    let schema: Option<String> = server.try_get(0)?;
+    let schema = schema.context("no schema on its `search_path` exists, or this user may use none")?;
+    ensure!(server.try_get::<_, &str>(1)? == "UTF8", "its encoding is not UTF8; create one with `createdb -E UTF8`");
+
+    transaction.execute("SELECT pg_advisory_xact_lock(hashtext('rienda'), hashtext($1))", &[&schema]).await?;
+    transaction.batch_execute("CREATE TABLE IF NOT EXISTS rienda_migrations (version integer PRIMARY KEY)").await?;
+    let version: i32 =
+        transaction.query_one("SELECT coalesce(max(version), 0) FROM rienda_migrations", &[]).await?.try_get(0)?;
+    let known = MIGRATIONS.len();
+    ensure!(
+        version <= known as i32,
+        "a newer Rienda wrote it (schema version {version}; this one reads up to {known}). Upgrade Rienda"
+    );
+    for (applied, migration) in (1..).zip(MIGRATIONS).filter(|(applied, _)| *applied > version) {
+        let failed =
+            || format!("cannot move it to schema version {applied}; Rienda needs a database or schema of its own");
+        transaction.batch_execute(migration).await.with_context(failed)?;
+        transaction.execute("INSERT INTO rienda_migrations VALUES ($1)", &[&applied]).await?;
+    }
+    Ok(transaction.commit().await?)
+}

@@ -1,0 +1,160 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rienda_actors::fleet::Fleet;
+use rienda_actors::job::{State, Summary};
+use rienda_actors::store::{Attach, Frozen, KeyOwner};
+
+use super::*;
+use crate::store::contract::{
+    ALL, LANE, Subject, at, batch, claim, claimed, claimed_ids, finished, job, jobs, keyed, submission, suite,
+    threaded, want,
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[path = "../../../tests/support/schema.rs"]
+mod schema;
+pub use self::schema::Schema;
+
+suite!(contract, {
+    let Some(schema) = Schema::new() else { return };
+    (Postgres::open(&schema.url).await.unwrap(), schema)
+});
+
+/// Hosts that start at the same moment on an empty schema, and so race to migrate it.
+async fn hosts<const N: usize>(schema: &Schema) -> [Arc<Postgres>; N] {
+    let opened = join_all((0..N).map(|_| Postgres::open(&schema.url))).await;
+    let mut opened = opened.into_iter().map(|store| Arc::new(store.unwrap()));
+    std::array::from_fn(|_| opened.next().unwrap())
+}
+
+async fn subjects<const N: usize>(schema: &Schema) -> [Subject; N] {
+    hosts::<N>(schema).await.map(|store| Subject(store))
+}
+
+#[tokio::test]
+async fn a_newer_schema_is_refused() {
+    let Some(schema) = Schema::new() else { return };
+    let [store] = hosts(&schema).await;
+    store.run("INSERT INTO rienda_migrations VALUES (999)", &[]).await.unwrap();
+    let error = format!("{:#}", Postgres::open(&schema.url).await.err().unwrap());
+    assert!(error.contains("schema version 999") && error.contains("Upgrade Rienda"), "{error}");
+}
+
+#[tokio::test]
+async fn commits_are_synchronous_whatever_the_server_says() {
+    let Some(schema) = Schema::new() else { return };
+    let store = Postgres::open(&format!("{}%20-csynchronous_commit%3Doff", schema.url)).await.unwrap();
+    assert_eq!(store.value::<String>("SHOW synchronous_commit", &[]).await.unwrap().unwrap(), "on");
+}
+
+#[test]
+fn a_url_that_is_wrong_is_not_repeated() {
+    for url in ["host=x password=hunter2", "postgres://a:hunter2@b:port/c", "postgres://a:hunter2@b/c?sslmode=yes"] {
+        let error = format!("{:#}", Address::parse(url).err().unwrap());
+        assert!(error.contains("`database`") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn hosts_that_race_never_share_a_job_a_key_or_a_batch() {
+    let Some(schema) = Schema::new() else { return };
+    let hosts = subjects::<3>(&schema).await;
+    let named = |host: usize, n: usize| format!("{n}-{host}");
+    let rows = |host| (0..50).map(move |n| keyed(&named(host, n), &n.to_string(), "d"));
+    let added = join_all(hosts.iter().enumerate().map(|(n, host)| host.add(rows(n)))).await;
+    assert_eq!(added.iter().map(|it| it.created).sum::<u64>(), 50);
+
+    let file = |host: usize| batch(&format!("b{host}"), "rows", Attach::WhileUnfinished, [job(&named(host, 99))]);
+    let added = join_all(hosts.iter().enumerate().map(|(n, host)| host.offer(file(n)))).await;
+    assert_eq!(added.iter().map(|it| it.as_ref().unwrap().created).sum::<u64>(), 1);
+
+    let claims = join_all(hosts.iter().cycle().take(30).map(|host| host.claim_at(0, vec![want(LANE, 2)]))).await;
+    let mut taken: Vec<_> = claims.iter().flat_map(claimed_ids).chain(hosts[0].take().await).collect();
+    let mut all = hosts[0].all_ids().await;
+    taken.sort();
+    all.sort();
+    assert_eq!(taken, all);
+    assert_eq!(hosts[0].counts(None).await.unwrap()[&State::Running], 51);
+
+    let written = join_all(hosts.iter().cycle().zip(&all).map(|(host, name)| host.change_key(name, claimed()))).await;
+    let is_taken = |written: &&Written| matches!(written, Written::KeyTaken(KeyOwner { result: None, .. }));
+    assert_eq!(written.iter().filter(is_taken).count(), 50);
+}
+
+#[tokio::test]
+async fn a_job_that_arrives_as_its_thread_is_left_is_never_stranded() {
+    let Some(schema) = Schema::new() else { return };
+    let [one, other] = subjects(&schema).await;
+    one.add([threaded("0", "chat")]).await;
+    for n in 0..40 {
+        let (last, next) = (n.to_string(), (n + 1).to_string());
+        assert_eq!(one.take().await, [&*last]);
+        let finishing = one.draft(&last, finished(State::Done, 1)).await;
+        tokio::join!(one.commit(finishing), other.add([threaded(&next, "chat")]));
+    }
+}
+
+#[tokio::test]
+async fn a_host_sees_only_the_jobs_that_it_can_run() {
+    let Some(schema) = Schema::new() else { return };
+    let [store] = subjects(&schema).await;
+    let definition = Frozen { hash: "second".into(), body: "{}".into() };
+    store.offer(Submission { definition, priority: 1, ..submission(jobs(["urgent", "too"])) }).await.unwrap();
+    store.add(jobs(["a", "b"])).await;
+
+    let only = |hashes: &[&str], jobs| Claim {
+        only: Some(hashes.iter().map(|&hash| hash.into()).collect()),
+        ..claim(0, vec![want(LANE, jobs)])
+    };
+    let none = store.claim(only(&[], ALL)).await.unwrap();
+    assert_eq!((none.jobs.len(), none.backlog, none.passed_over), (0, vec![], vec!["first".into(), "second".into()]));
+    assert_eq!(claimed_ids(&store.claim(only(&["first", "second"], 1)).await.unwrap()), ["urgent"]);
+    let first = store.claim(only(&["first"], ALL)).await.unwrap();
+    assert_eq!((claimed_ids(&first), first.backlog), (vec!["a".into(), "b".into()], vec![]));
+}
+
+#[tokio::test]
+async fn a_write_that_the_server_refuses_spares_its_group() {
+    let Some(schema) = Schema::new() else { return };
+    let [store] = subjects(&schema).await;
+    store.add(jobs(["bad", "good"])).await;
+    let with =
+        async |name, entry: &str| Write { entries: vec![entry.into()], ..store.draft(name, Summary::default()).await };
+    let (bad, good) = (with("bad", "\0").await, with("good", "1").await);
+    let (bad, good) = tokio::join!(store.write(bad), store.write(good));
+    assert!(bad.is_err() && good.is_ok(), "{bad:?} {good:?}");
+}
+
+#[tokio::test]
+async fn the_roll_names_hosts_that_have_jobs_and_no_lease() {
+    let Some(schema) = Schema::new() else { return };
+    let [store] = hosts(&schema).await;
+    Subject(store.clone()).add(jobs(["a", "b"])).await;
+    for host in ["gone", "here"] {
+        store.beat(host, MINUTE, format!("report of {host}")).await.unwrap();
+        store.claim(Claim { host: host.into(), now: at(0), ..claim(0, vec![want(LANE, 1)]) }).await.unwrap();
+    }
+    assert_eq!(store.beat("here", MINUTE, "new".into()).await.unwrap().lapsed, [""; 0]);
+
+    let roll = store.beat("gone", Duration::ZERO, String::new()).await.unwrap();
+    let hosts: Vec<_> = roll.hosts.iter().map(|it| (&*it.host, &*it.report, it.until > roll.at)).collect();
+    assert_eq!((hosts, &*roll.lapsed), (vec![("gone", "", false), ("here", "new", true)], &["gone".to_owned()][..]));
+}
+
+#[tokio::test]
+async fn a_message_of_any_length_arrives_whole_and_a_broken_connection_is_owned_up_to() {
+    let Some(schema) = Schema::new() else { return };
+    let name = format!("listener-{}", schema.name);
+    let listener = Postgres::open(&format!("{}&application_name={name}", schema.url)).await.unwrap();
+    let [speaker] = hosts(&schema).await;
+    for message in ["ñ".repeat(20_000), "short".into()] {
+        assert_eq!(listener.hear().await, None);
+        speaker.say(message.clone()).await.unwrap();
+        assert_eq!(listener.hear().await, Some(message));
+        let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
+        speaker.run(cut, &[&name]).await.unwrap();
+    }
+}

@@ -1,0 +1,51 @@
+//! What the two stores ask in the same words.
+
+use rienda_actors::store::{Filter, Group, Wait};
+
+/// A job's summary, then its input and `n`.
+pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
+    j.claim, j.state, j.reason, j.queue, j.wake_at, j.progress, j.unsettled, j.finished_at, j.detail, j.host,
+    (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
+
+/// A page ends early at this size, so that large jobs take no more memory than small ones.
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// Each column that the filter narrows, with the value that it must have.
+pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
+    let all = [
+        ("j.id", filter.id.as_ref().map(|id| id.as_str())),
+        ("j.state", filter.state.map(<&str>::from)),
+        ("j.reason", filter.reason.map(<&str>::from)),
+        ("j.task", filter.task.as_deref()),
+        ("j.thread", filter.thread.as_deref()),
+        ("b.name", filter.batch.as_deref()),
+    ];
+    all.into_iter().filter_map(|(column, value)| Some((column, value?))).collect()
+}
+
+/// Follows each unfinished job of the group to those that it is behind. Returns the query, and its
+/// one parameter.
+pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
+    let (jobs, name) = match group {
+        Group::Job(id) => ("jobs j WHERE j.id".to_owned(), id.as_str()),
+        Group::Batch(name) => (format!("{batch_jobs} WHERE b.name"), name.as_str()),
+    };
+    let sql = format!(
+        "WITH RECURSIVE chain (n) AS (
+             SELECT j.n FROM {jobs} = $1 AND j.finished_at IS NULL
+             UNION
+             SELECT coalesce(j.behind,
+                 (SELECT n FROM jobs WHERE thread = j.thread AND finished_at IS NULL AND blocked = false))
+             FROM chain CROSS JOIN jobs j WHERE j.n = chain.n AND (j.blocked OR j.behind IS NOT NULL)
+         )
+         SELECT state, queue, min(id), blocked OR behind IS NOT NULL FROM chain CROSS JOIN jobs j
+         WHERE j.n = chain.n GROUP BY 1, 2, 4"
+    );
+    (sql, name)
+}
+
+/// Of what that query found, the jobs that are behind no other. If there are none, the rest wait in a circle.
+pub fn foremost(waits: Vec<Wait>) -> Vec<Wait> {
+    let (behind, ahead): (Vec<_>, Vec<_>) = waits.into_iter().partition(|wait| wait.is_circular);
+    if ahead.is_empty() { behind } else { ahead }
+}
