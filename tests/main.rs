@@ -18,6 +18,7 @@ mod lifecycle;
 mod mcp;
 mod observe;
 mod programs;
+mod released;
 mod schema;
 mod support;
 mod top;

@@ -44,6 +44,15 @@ impl Server {
         assert!(self.tell("crash"));
     }
 
+    /// Runs `psql` or one of its kin on the database, and returns what it printed.
+    pub fn client(&self, program: &str, args: &[&str]) -> String {
+        let mut client = Command::new(program);
+        client.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let output = client.args(args).arg("--dbname").arg(self.verified_url()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     fn tell(&self, action: &str) -> bool {
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/postgres.sh"));
         script.env_clear().env("PATH", std::env::var_os("PATH").unwrap());

@@ -1,5 +1,7 @@
 //! The lane against a modelled provider, on a clock that jumps from one event to the next.
 
+mod sharing;
+
 use std::num::NonZeroU64;
 
 use proptest::prelude::*;
