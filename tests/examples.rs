@@ -9,8 +9,15 @@ use serde_json::{Value, json};
 
 use crate::support::Rig;
 
-const PAGES_WITH_CONFIG: [&str; 5] =
-    ["docs/own-agents.md", "README.md", "docs/config.md", "docs/effects.md", "docs/limits.md"];
+/// For the pages whose config names a task and defines none.
+const TASKS: &str = r#"
+[providers.sim]
+api = "sim"
+[agents.support]
+model = "sim/any"
+[agents.triage]
+model = "sim/any"
+"#;
 
 fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -110,12 +117,15 @@ fn an_order_that_fails_at_any_step_keeps_neither_stock_nor_money() {
 /// The blocks of a page build on each other, so they are read as one file.
 #[test]
 fn the_config_in_the_docs_passes_check_with_no_warning() {
-    for page in PAGES_WITH_CONFIG {
-        let text = fs::read_to_string(source(page)).unwrap();
+    let mut checked = 0;
+    for page in files_in(&source("docs")).iter().chain([&source("README.md")]).filter(|page| page.is_file()) {
+        let (text, page) = (fs::read_to_string(page).unwrap(), page.display());
         let blocks: String = text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-        assert!(!blocks.is_empty(), "{page} shows no config");
-
-        let rig = Rig::new(&blocks);
+        if blocks.is_empty() {
+            continue;
+        }
+        let rig = Rig::new(&if blocks.contains("[providers.") { blocks.clone() } else { blocks.clone() + TASKS });
+        rig.write("accounts.csv", "account\n1\n");
         for script in blocks.split('"').filter_map(|word| word.strip_prefix("./")) {
             std::os::unix::fs::symlink("/bin/sh", rig.path(script)).unwrap_or_default();
         }
@@ -124,5 +134,7 @@ fn the_config_in_the_docs_passes_check_with_no_warning() {
 
         assert_eq!(ran.code, 0, "{page}: {}", ran.stderr);
         assert_eq!(ran.values()[0]["warnings"], json!([]), "{page}");
+        checked += 1;
     }
+    assert!(checked >= 10, "only {checked} pages show a config");
 }

@@ -1,4 +1,6 @@
 //! The job write: journal, summary, keys and alerts, behind one fence.
+//!
+//! `OR FAIL` spares SQLite a journal for each statement. It is safe because any error rolls back the whole group.
 
 use rienda_actors::alert::Alert;
 use rienda_actors::job::State;
