@@ -12,7 +12,7 @@ use crate::support::Rig;
 /// For the pages whose config names a task and defines none.
 const TASKS: &str = r#"
 [providers.sim]
-api = "sim"
+api = "simulated"
 [agents.support]
 model = "sim/any"
 [agents.triage]
