@@ -31,6 +31,16 @@ fn look_up(name: &str) -> Result<SecretString, String> {
     }
 }
 
+pub fn has_reference(text: &str) -> bool {
+    REFERENCE.is_match(text)
+}
+
+/// Taken as it stands, `$NAME` would be a secret that anyone can guess.
+fn require_braces(text: &str) -> Result<(), String> {
+    let is_bare = crate::text::pattern(r"^(Bearer )?\$[A-Z][A-Z0-9_]*$").is_match(text);
+    if is_bare { Err("a variable needs braces here; write ${NAME}".into()) } else { Ok(()) }
+}
+
 #[derive(Clone)]
 enum Part<T> {
     Written(T),
@@ -73,10 +83,8 @@ pub struct SecretText(String);
 impl TryFrom<String> for SecretText {
     type Error = String;
 
-    /// Taken as it stands, `$NAME` would be a secret that anyone can guess.
     fn try_from(text: String) -> Result<Self, String> {
-        let is_bare = crate::text::pattern(r"^(Bearer )?\$[A-Z][A-Z0-9_]*$").is_match(&text);
-        if is_bare { Err("a variable needs braces here; write ${NAME}".into()) } else { Ok(Self(text)) }
+        require_braces(&text).map(|()| Self(text))
     }
 }
 
@@ -94,7 +102,7 @@ impl SecretText {
 
     /// The text, if it holds no reference.
     pub fn literal(&self) -> Option<&str> {
-        (!REFERENCE.is_match(&self.0)).then_some(&self.0)
+        (!has_reference(&self.0)).then_some(&self.0)
     }
 }
 
@@ -109,6 +117,7 @@ impl TryFrom<String> for SecretTemplate {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        require_braces(&text)?;
         let compile = |part| match part {
             Part::Written(source) => Template::try_from(source).map(Part::Written),
             Part::Reference(name) => Ok(Part::Reference(name)),

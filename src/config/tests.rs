@@ -139,6 +139,9 @@ fn tools_and_mcp_servers_are_checked() {
         tools.t = { command = »["{{ args.program }}"] } | cannot be a template
         tools.t = { command = ["sh", "-c", »"echo {{ args.text }}"] } | would be run as code
         tools.t = { command = ["a", »"${KEY}"] } | pass secrets in `env`
+        tools.t = { command = ["a", »"--key=${KEY}"] } | pass secrets in `env`
+        tools.t = { url = "http://a", »body = { auth = ["${KEY}"] } } | pass secrets in `url` or `headers`
+        tools.t = { url = "http://a", headers = { a = »"Bearer $KEY" } } | needs braces
         tools.t = { url = "http://a", check = »"chrage" } | did you mean `charge`?
         tools.t = { url = "http://a", check = »"gated" } | needs approval
         tools.t = { url = "http://a", effect = "none", check = »"charge" } | needs no `check`

@@ -10,9 +10,9 @@ use rienda_actors::time::Period;
 
 use super::file::{File, Mcp, Named, Program, Provider, Switch, Tool};
 use super::problem::{Place, Problem};
-use super::secret::{SecretTemplate, SecretText};
+use super::secret::{SecretTemplate, SecretText, has_reference};
 use crate::models::Api;
-use crate::text::did_you_mean;
+use crate::text::{did_you_mean, pattern};
 
 const MOST_STEPS: usize = 200;
 const TOOL_NAMES: &[&str] = &["args", "job"];
@@ -182,6 +182,9 @@ impl Check<'_> {
             self.reads(place.at("headers").at(name), reads(value), TOOL_NAMES);
         }
         self.reads(place.at("body"), tool.body.iter().flat_map(JsonTemplate::reads).collect(), TOOL_NAMES);
+        let has_secret = tool.body.iter().flat_map(JsonTemplate::leaves).any(|leaf| has_reference(leaf.source()));
+        let message = "a ${NAME} in a body would be sent as it is written; pass secrets in `url` or `headers`";
+        self.require(!has_secret, place.at("body"), message);
         if let Some(command) = &tool.command {
             self.command(&place.at("command"), command);
         }
@@ -200,7 +203,7 @@ impl Check<'_> {
         let words: Vec<_> = command.iter().map(Template::source).collect();
         for (index, word) in command.iter().enumerate() {
             self.reads(place.at(index), word.reads(), TOOL_NAMES);
-            let is_code = crate::tools::is_script(&words[..index]);
+            let is_code = is_script(&words[..index]);
             let message = "a model's text would be run as code here; pass it as a later argument, and read \"$1\"";
             self.require(word.is_literal() || !is_code, place.at(index), message);
         }
@@ -210,7 +213,7 @@ impl Check<'_> {
     /// A `${NAME}` in a command is not looked up, so the program would get those very characters.
     fn no_secrets(&mut self, place: &Place, command: &[impl AsRef<str>]) {
         for (index, word) in command.iter().enumerate() {
-            let is_secret = crate::text::pattern(r"^\$\{\w+\}$").is_match(word.as_ref());
+            let is_secret = pattern(r"^(--?[\w-]+=)?\$\{\w+\}$").is_match(word.as_ref());
             self.require(!is_secret, place.at(index), "other users can read a command line; pass secrets in `env`");
         }
     }
@@ -417,4 +420,14 @@ impl Check<'_> {
         self.url(place.at("url"), alerts.url.as_ref());
         self.header_names(&place, &alerts.headers);
     }
+}
+
+/// Whether the word that follows these is the script of a shell or another interpreter.
+fn is_script(before: &[&str]) -> bool {
+    let program = pattern(r"(^|/)((ba|da|z|k|a|fi)?sh|python[\d.]*|node|perl|ruby|php)$");
+    let flag = pattern(r"^(-[a-z]*[cer]|--eval)$");
+    let Some((last, earlier)) = before.split_last() else { return false };
+    // After the name of a script file, such flags are the script's own.
+    let interpreter = earlier.iter().rev().find(|word| !word.starts_with('-') && **word != "pipefail");
+    flag.is_match(last) && interpreter.is_some_and(|word| program.is_match(word))
 }

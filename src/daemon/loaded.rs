@@ -70,7 +70,7 @@ impl Loaded {
             .alerts
             .as_ref()
             .map(|alerts| Sink::new(alerts, config.folder()).inspect_err(|why| note("[alerts]", why)));
-        if let Some(Err(why)) = file.traces.as_ref().map(crate::observe::Traces::collector) {
+        if let Some(Err(why)) = file.traces.as_ref().map(crate::config::file::Traces::collector) {
             note("[traces]", &why);
         }
         Self { config, setup, providers, sessions, token, database, hooks, alerts, disabled }

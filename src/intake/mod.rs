@@ -16,8 +16,6 @@ use rienda_actors::store::{Clash, Keyed, NewJob, StoreError};
 use rienda_actors::{Engine, json};
 use serde_json::Value;
 
-pub use self::schedule::Cron;
-pub use self::webhook::Platform;
 use crate::text::{self, did_you_mean};
 
 /// About two million tokens.

@@ -23,7 +23,6 @@ use self::metrics::Metrics;
 use self::report::Report;
 use self::tallies::Ledger;
 use self::traces::Tracer;
-pub use self::traces::Traces;
 use crate::config::Config;
 use crate::daemon::Host;
 

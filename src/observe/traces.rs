@@ -18,8 +18,8 @@ use tokio::sync::{mpsc, watch};
 use super::spans::{Spans, text};
 use super::{GATHERING, lock};
 use crate::config::Config;
-use crate::config::file::Named;
-use crate::config::secret::{SecretText, Secrets};
+use crate::config::file::Traces;
+use crate::config::secret::Secrets;
 use crate::daemon::Loaded;
 use crate::http::{self, Broken};
 
@@ -28,19 +28,6 @@ const BATCH: usize = 512;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: usize = 64 << 10;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// The `[traces]` table.
-#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Traces {
-    /// An OTLP/HTTP collector. `/v1/traces` is added to a URL with no path.
-    pub url: SecretText,
-    /// Sent with every export.
-    #[serde(default)]
-    pub headers: Named<SecretText>,
-    /// The name that spans appear under. The default is `rienda`.
-    pub service_name: Option<String>,
-}
 
 impl Traces {
     /// Looks up the secrets.
@@ -197,11 +184,7 @@ impl Tracer {
                 Err(Undelivered::ForNow(why)) => return Err(why),
                 Err(Undelivered::Refused { spans, why }) => {
                     self.dropped.inc_by(spans);
-                    tracing::warn!(
-                        spans,
-                        why,
-                        "the collector refused spans; check `endpoint` and `headers` in [traces]"
-                    );
+                    tracing::warn!(spans, why, "the collector refused spans; check `url` and `headers` in [traces]");
                 }
             }
             if std::mem::take(batch).len() < BATCH {

@@ -66,13 +66,3 @@ impl Adapter for CommandTool {
         }
     }
 }
-
-/// Whether the word that follows these is the script of a shell or another interpreter.
-pub fn is_script(before: &[&str]) -> bool {
-    let program = crate::text::pattern(r"(^|/)((ba|da|z|k|a|fi)?sh|python[\d.]*|node|perl|ruby|php)$");
-    let flag = crate::text::pattern(r"^(-[a-z]*[cer]|--eval)$");
-    let Some((last, earlier)) = before.split_last() else { return false };
-    // After the name of a script file, such flags are the script's own.
-    let interpreter = earlier.iter().rev().find(|word| !word.starts_with('-') && **word != "pipefail");
-    flag.is_match(last) && interpreter.is_some_and(|word| program.is_match(word))
-}

@@ -18,7 +18,6 @@ use rienda_actors::{json, program};
 use serde_json::{Value, json};
 
 use self::command::CommandTool;
-pub use self::command::is_script;
 pub use self::exit::NOT_RUN;
 use self::http::HttpTool;
 use self::mcp::McpServer;

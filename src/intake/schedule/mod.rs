@@ -17,7 +17,6 @@ use rienda_actors::{Engine, json};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::timetable::Cron;
 use self::timetable::{Timetable, Turn};
 use super::batch::{Batch, LARGEST_FILE};
 use super::{Order, Refusal};

@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::file::Schedule;
+use crate::config::file::{Cron, Schedule};
 
 fn schedule(cron: &str, more: &str) -> Schedule {
     toml::from_str(&format!("cron = '{cron}'\nrun = 'a'\n{more}")).unwrap()

@@ -2,31 +2,10 @@
 
 use std::time::Duration;
 
-use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use rienda_actors::time::{MINUTE, Timestamp, between};
-use serde::Deserialize;
 
 use crate::config::file::{Missed, Overlap, Schedule};
-
-#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
-pub struct Cron(Box<croner::Cron>);
-
-impl TryFrom<String> for Cron {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        // As in classic cron, a list of fixed times runs once on both daylight-saving days.
-        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let cron = parser
-            .parse(&text)
-            .map_err(|error| format!("not a cron pattern ({error}); write one like \"30 2 * * *\""))?;
-        let ever = cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), false);
-        ever.map(|_| Self(Box::new(cron))).map_err(|_| "this cron pattern names a date that never comes".into())
-    }
-}
 
 pub struct Timetable<'a> {
     pub name: &'a str,

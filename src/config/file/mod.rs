@@ -1,0 +1,121 @@
+//! The config file's tables, as they are written. Editors show the doc comments of the keys, by way of
+//! the JSON Schema.
+
+mod intake;
+mod providers;
+mod tools;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use rienda_actors::definition::{Agent, Workflow};
+use rienda_actors::retry::Retry;
+use rienda_actors::time::Period;
+use serde::Deserialize;
+
+pub use self::intake::*;
+pub use self::providers::*;
+pub use self::tools::*;
+pub use self::values::*;
+use super::secret::SecretText;
+
+pub type Named<T> = BTreeMap<String, T>;
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "Rienda's config")]
+pub struct File {
+    /// The process that stores and runs jobs.
+    pub daemon: Daemon,
+    /// How failed requests are repeated, unless a provider, tool, program or step says otherwise.
+    pub retry: Retry,
+    /// Model APIs.
+    pub providers: Named<Provider>,
+    /// HTTP endpoints and commands that jobs can call.
+    pub tools: Named<Tool>,
+    /// MCP servers, whose tools are named `SERVER.TOOL`.
+    pub mcp: Named<Mcp>,
+    /// Tasks in which a model answers, and may call tools.
+    pub agents: Named<Agent>,
+    /// Tasks of steps in a line, which are undone if one fails.
+    pub workflows: Named<Workflow>,
+    /// Tasks that are a process of your own.
+    pub programs: Named<Program>,
+    /// Jobs from other platforms, each at `POST /hooks/NAME`.
+    pub webhooks: Named<Webhook>,
+    /// Jobs on a timetable.
+    pub schedules: Named<Schedule>,
+    /// Where to tell a person of halts, and of held and dead jobs.
+    pub alerts: Option<Alerts>,
+    /// Where to send OpenTelemetry spans.
+    pub traces: Option<Traces>,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Daemon {
+    /// Holds the database, the control socket and the lock.
+    pub state_dir: PathBuf,
+    /// A group that may use the socket too, but not the database.
+    pub socket_group: Option<String>,
+    /// Jobs that are active at once.
+    pub max_running: NonZeroUsize,
+    /// How long a stop waits for calls. The default covers the longest timeout of a tool with an effect.
+    pub shutdown_grace: Option<Period>,
+    /// How long done and cancelled jobs stay.
+    pub keep: Period,
+    /// An IP address and port for webhooks, the HTTP API, the gateway and metrics.
+    pub listen: Option<SocketAddr>,
+    /// The bearer token for that port. Without one, only webhooks and `/healthz` are open.
+    pub token: Option<SecretText>,
+    /// The URL of a PostgreSQL database, which several hosts can share.
+    pub database: Option<SecretText>,
+    /// With `database`, how long a silent host keeps its jobs.
+    pub lease: Period,
+}
+
+impl Default for Daemon {
+    fn default() -> Self {
+        Self {
+            state_dir: "state".into(),
+            socket_group: None,
+            max_running: const { NonZeroUsize::new(1000).unwrap() },
+            shutdown_grace: None,
+            keep: Period::secs(30 * 86_400),
+            listen: None,
+            token: None,
+            database: None,
+            lease: Period::secs(15),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Alerts {
+    /// Gets each alert as a JSON POST. Set this or `command`.
+    pub url: Option<SecretText>,
+    /// With `url`: sent with every alert.
+    #[serde(default)]
+    pub headers: Named<SecretText>,
+    /// A program and its arguments. It gets each alert on stdin, as JSON.
+    pub command: Option<Vec<String>>,
+    /// With `command`: added to its environment.
+    #[serde(default)]
+    pub env: Named<SecretText>,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Traces {
+    /// An OTLP/HTTP collector. `/v1/traces` is added to a URL with no path.
+    pub url: SecretText,
+    /// Sent with every export.
+    #[serde(default)]
+    pub headers: Named<SecretText>,
+    /// The name that spans appear under. The default is `rienda`.
+    pub service_name: Option<String>,
+}

@@ -1,0 +1,95 @@
+//! `[providers.NAME]`.
+
+use std::num::NonZeroU32;
+
+use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
+use rienda_actors::retry::Retry;
+use rienda_actors::time::Period;
+use serde::Deserialize;
+
+use super::{Named, Switch, Zone, seconds};
+use crate::config::secret::SecretText;
+use crate::models::Api;
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    /// The format that it speaks. `openai` is Chat Completions, and `simulated` runs inside the daemon.
+    pub api: Api,
+    /// As that API's official SDK takes it. The default is the vendor's.
+    pub base_url: Option<SecretText>,
+    /// Such as `${OPENAI_API_KEY}`. Leave it out for a server that needs none.
+    pub api_key: Option<SecretText>,
+    /// Azure's `api-version`, Anthropic's `anthropic-version`, or the version in Gemini's path.
+    pub api_version: Option<String>,
+    /// Sent with every request.
+    #[serde(default)]
+    pub headers: Named<SecretText>,
+    /// For one whole request.
+    #[serde(default = "seconds::<60>")]
+    pub timeout: Period,
+    /// How long a call through the gateway may wait for its lane and its retries.
+    #[serde(default = "seconds::<120>")]
+    pub max_wait: Period,
+    /// For `openai`: the name under which `max_tokens` is sent. The default depends on the host.
+    pub max_tokens_field: Option<String>,
+    /// For each model. They are also learnt from response headers and 429s.
+    #[serde(default)]
+    pub limits: Limits,
+    /// Daily limits reset at midnight there. With none they refill evenly; Google's default is Pacific.
+    pub day_timezone: Option<Zone>,
+    /// Limits for single models.
+    #[serde(default)]
+    pub models: Named<Model>,
+    /// Models that share one set of limits.
+    #[serde(default)]
+    pub pools: Named<Pool>,
+    /// How the rate grows after a start or a pause, or `false`.
+    #[serde(default)]
+    pub ramp: Switch<RampPolicy>,
+    /// When to stop sending to it for a while, or `false`.
+    #[serde(default)]
+    pub breaker: Switch<BreakerPolicy>,
+    /// Laid over `[retry]`.
+    #[serde(default)]
+    pub retry: Retry,
+    /// For `simulated`: how it behaves.
+    pub simulate: Option<Simulate>,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    /// Laid over the provider's.
+    pub limits: Limits,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pool {
+    /// Their names, without the provider's.
+    pub models: Vec<String>,
+    /// For all of them together, laid over the provider's.
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Simulate {
+    /// Requests a minute, above which it answers 429.
+    pub rpm: NonZeroU32,
+    /// The share of requests that fail, from 0 to 1.
+    pub failure_rate: f64,
+    /// How long an answer takes, on average.
+    pub latency: Period,
+    /// For its random choices.
+    pub seed: u64,
+}
+
+impl Default for Simulate {
+    fn default() -> Self {
+        let latency = Period(std::time::Duration::from_millis(200));
+        Self { rpm: const { NonZeroU32::new(600).unwrap() }, failure_rate: 0.05, latency, seed: 1 }
+    }
+}

@@ -1,0 +1,168 @@
+//! What a job can set going: `[tools.NAME]`, `[mcp.NAME]` and `[programs.NAME]`.
+
+use std::num::NonZeroU64;
+
+use rienda_actors::definition::ToolUse;
+use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
+use rienda_actors::retry::Retry;
+use rienda_actors::schema::Schema;
+use rienda_actors::settings::Effect;
+use rienda_actors::template::{JsonTemplate, Template};
+use rienda_actors::time::Period;
+use serde::Deserialize;
+
+use super::{Method, Named, Switch, seconds};
+use crate::config::secret::{SecretTemplate, SecretText};
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    /// What a model is told.
+    #[serde(default)]
+    pub description: String,
+    /// A JSON Schema. Arguments that do not fit are refused before the call.
+    #[serde(default = "Schema::any_object")]
+    pub parameters: Schema,
+    /// An HTTP endpoint, as a template over `args` and `job`. Set this or `command`.
+    pub url: Option<SecretTemplate>,
+    /// With `url`: POST, which is the default, GET, PUT, PATCH or DELETE.
+    pub method: Option<Method>,
+    /// With `url`. The values are templates.
+    #[serde(default)]
+    pub headers: Named<SecretTemplate>,
+    /// With `url`: JSON whose strings are templates. The default is the arguments.
+    pub body: Option<JsonTemplate>,
+    /// A program, then its arguments as templates. It gets the call's arguments on stdin, as JSON.
+    pub command: Option<Vec<Template>>,
+    /// With `command`: added to its environment.
+    #[serde(default)]
+    pub env: Named<SecretText>,
+    /// What sending a call a second time would do.
+    #[serde(default)]
+    pub effect: Effect,
+    /// For one call.
+    #[serde(default = "seconds::<30>")]
+    pub timeout: Period,
+    /// A tool that says whether a call ran.
+    pub check: Option<String>,
+    /// A template. There is one effect for each value, across all jobs.
+    pub key: Option<Template>,
+    /// Each call waits for a person.
+    #[serde(default)]
+    pub approval: bool,
+    /// Moves HTTP statuses, or exit codes, from their usual outcome.
+    #[serde(default)]
+    pub outcomes: Outcomes,
+    /// `rpm`, `rpd` and `concurrency`.
+    #[serde(default)]
+    pub limits: Limits,
+    /// How the rate grows after a start or a pause, or `false`. It is off unless it is set.
+    #[serde(default)]
+    pub ramp: Switch<RampPolicy>,
+    /// When to stop sending to it for a while, or `false`.
+    #[serde(default)]
+    pub breaker: Switch<BreakerPolicy>,
+    /// Laid over `[retry]`.
+    #[serde(default)]
+    pub retry: Retry,
+}
+
+/// HTTP statuses, or exit codes, that are moved from their usual outcome.
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outcomes {
+    /// The call succeeded.
+    pub done: Vec<u16>,
+    /// It certainly had no effect, and is sent again.
+    pub not_run: Vec<u16>,
+    /// The tool said no.
+    pub refused: Vec<u16>,
+    /// It may have had its effect.
+    pub unknown: Vec<u16>,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mcp {
+    /// A server on stdio: the program and its arguments. Set this or `url`.
+    pub command: Option<Vec<String>>,
+    /// With `command`: added to its environment.
+    #[serde(default)]
+    pub env: Named<SecretText>,
+    /// A server on streamable HTTP.
+    pub url: Option<SecretText>,
+    /// With `url`: sent with every request.
+    #[serde(default)]
+    pub headers: Named<SecretText>,
+    /// For all of its tools. The default is `once`.
+    pub effect: Option<Effect>,
+    /// In place of `effect`: believe the server's read-only and idempotent hints.
+    #[serde(default)]
+    pub trust_hints: bool,
+    /// For one call, with the server's start if that is needed.
+    #[serde(default = "seconds::<30>")]
+    pub timeout: Period,
+    /// Each call of any of its tools waits for a person.
+    #[serde(default)]
+    pub approval: bool,
+    /// Settings for single tools.
+    #[serde(default)]
+    pub tools: Named<McpTool>,
+    /// `rpm`, `rpd` and `concurrency`, for all of its tools together.
+    #[serde(default)]
+    pub limits: Limits,
+    /// How the rate grows after a start or a pause, or `false`. It is off unless it is set.
+    #[serde(default)]
+    pub ramp: Switch<RampPolicy>,
+    /// When to stop sending to it for a while, or `false`.
+    #[serde(default)]
+    pub breaker: Switch<BreakerPolicy>,
+    /// Laid over `[retry]`.
+    #[serde(default)]
+    pub retry: Retry,
+}
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpTool {
+    /// What sending a call a second time would do.
+    pub effect: Option<Effect>,
+    /// A tool that says whether a call ran.
+    pub check: Option<String>,
+    /// A template. There is one effect for each value, across all jobs.
+    pub key: Option<Template>,
+    /// Each call waits for a person.
+    pub approval: Option<bool>,
+    /// Laid over the server's.
+    pub retry: Retry,
+}
+
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    /// The program and its arguments. It gets the job's input on stdin, and its stdout is the output.
+    pub command: Vec<String>,
+    /// Added to its environment.
+    #[serde(default)]
+    pub env: Named<SecretText>,
+    /// Unless this is `once`, it is started again unasked after it was cut off.
+    #[serde(default)]
+    pub effect: Effect,
+    /// Copies that run at once. The default is 8.
+    pub concurrency: Option<NonZeroU64>,
+    /// For one start.
+    #[serde(default = "seconds::<3600>")]
+    pub timeout: Period,
+    /// What `rienda call` may call.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    /// Those that it may reach through the gateway. The default is all that are usable and not simulated.
+    pub providers: Option<Vec<String>>,
+    /// Laid over `[retry]`.
+    #[serde(default)]
+    pub retry: Retry,
+    /// A tool to call when a job dies.
+    pub on_dead: Option<ToolUse>,
+    /// A tool to call when a job begins to wait for a person.
+    pub on_held: Option<ToolUse>,
+}
