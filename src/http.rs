@@ -73,11 +73,13 @@ pub fn headers(written: &Named<SecretText>, secrets: &mut Secrets) -> Result<Hea
     written.iter().map(|(name, value)| header(name, value.resolve(secrets)?.expose_secret())).collect()
 }
 
-/// The innermost cause, which says most and holds no URL.
 pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |error| Error::source(*error));
-    chain.last().map(ToString::to_string).unwrap_or_default()
+    root_cause(&error.without_url())
+}
+
+/// It says most. The outer errors repeat the URL, which may be a secret.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| Error::source(*error)).last().unwrap_or(error).to_string()
 }
 
 pub fn timed_out(timeout: Duration) -> Fault {

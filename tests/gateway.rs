@@ -102,6 +102,8 @@ fn a_request_that_creates_something_is_sent_once_even_if_it_names_a_model() {
         ("POST /gateway/p/v1beta/models/m:batchGenerateContent", 1),
         ("POST /gateway/p/threads/t/messages", 1),
         ("POST /gateway/p/v1/messages", 4),
+        ("POST /gateway/p/v1/messages/count_tokens", 4),
+        ("POST /gateway/p/moderations", 4),
         ("GET /gateway/p/models", 4),
         (CHAT, 4),
     ] {
@@ -202,4 +204,27 @@ fn a_client_that_leaves_frees_its_permit() {
     provider.answer(Reply::chat);
     drop(leaving);
     assert_eq!(rig.http(CHAT, &TOKEN, ASK).0, 200);
+}
+
+#[test]
+fn a_rate_limit_that_follows_only_the_opening_of_a_stream_is_retried() {
+    const OPENING: &str = "data: {\"type\":\"response.created\"}\n\ndata: {\"type\":\"response.in_progress\"}\n\n";
+    let provider = Mock::counting(|before, _| {
+        Reply::raw(move |stream| {
+            write!(stream, "{EVENTS}{OPENING}")?;
+            // So that the opening arrives alone.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            let error = json!({"type": "error", "code": "rate_limit_exceeded", "message": "Try again in 5ms."});
+            write!(stream, "data: {}\n\n", if before == 0 { error } else { json!({"type": "response.completed"}) })
+        })
+    });
+    let (status, response) = gateway("openai", &provider, "").http("POST /gateway/p/responses", &TOKEN, ASK);
+    assert_eq!((status, provider.count(), response.matches("response.created").count()), (200, 2, 1));
+    assert!(response.contains("response.completed") && !response.contains("rate_limit"), "{response}");
+}
+
+#[test]
+fn a_provider_that_forbids_a_retry_is_obeyed() {
+    let provider = Mock::new(|_| Reply::with_headers(500, &[("x-should-retry", "false")], "{}"));
+    assert_eq!((gateway("openai", &provider, "").http(CHAT, &TOKEN, ASK).0, provider.count()), (500, 1));
 }

@@ -19,6 +19,7 @@ pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
         problems.extend(deadline(config, settings, definition, Place::of(table).at(name)));
     }
     problems.extend(max_tokens(config, settings));
+    problems.extend(refused_params(config));
     problems
 }
 
@@ -89,6 +90,19 @@ fn max_tokens(config: &Config, settings: &Settings) -> impl Iterator<Item = Prob
             format!("this is more than the whole token limit of `{model}` ({limit}), so it may refuse every request");
         let is_over = u64::from(agent.max_tokens?.get()) > limit.get();
         is_over.then(|| Problem::warning(Place::of("agents").at(name).at("max_tokens"), message))
+    })
+}
+
+/// Only for the vendor's own server, since those that imitate it may take them.
+fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
+    config.file.agents.iter().flat_map(|(name, agent)| {
+        let provider = config.file.providers.get(agent.model.provider());
+        let as_usual = provider.filter(|it| it.base_url.is_none() && it.api_version.is_none());
+        let refused = as_usual.into_iter().flat_map(|it| it.api.wire().vendor().refused_params);
+        refused.filter(|param| agent.params.contains_key(**param)).map(move |param| {
+            let message = format!("this API refuses `{param}`; remove it, or give the provider an older `api_version`");
+            Problem::warning(Place::of("agents").at(name).at("params").at(param), message)
+        })
     })
 }
 

@@ -249,6 +249,16 @@ fn what_is_valid_and_unwise_gets_a_warning() {
 }
 
 #[test]
+fn a_param_that_the_default_version_of_an_api_refuses_gets_a_warning() {
+    let with = |more| {
+        let agent = "agents.a = { model = 'p/m', params.temperature = 0 }";
+        warnings(&load(&format!("providers.p = {{ api = 'anthropic'{more} }}\n{agent}")).unwrap())
+    };
+    assert!(with("").contains("refuses `temperature`"));
+    assert_eq!([with(", api_version = '2023-06-01'"), with(", base_url = 'http://localhost'")], ["", ""]);
+}
+
+#[test]
 fn no_message_repeats_a_secret_that_is_written_in_the_file() {
     let long = "sk-a1B2c3D4e5F6g7H8i9";
     for (secret, line) in [

@@ -1,5 +1,8 @@
 //! A client's request, made ready for its provider.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use axum::body::Bytes;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -11,10 +14,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Refusal;
-use crate::models::Provider;
+use crate::models::{Api, Provider, Purpose};
 
 /// Where the SDKs put their key. Gemini also takes it in the query.
-const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
+static KEY_HEADERS: LazyLock<BTreeSet<&str>> =
+    LazyLock::new(|| Api::real().flat_map(|api| api.wire().vendor().key_headers).copied().collect());
 /// Headers that belong to one connection, or to the client's dealings with this host.
 const NOT_FORWARDED: [&str; 15] = [
     "host",
@@ -36,19 +40,6 @@ const NOT_FORWARDED: [&str; 15] = [
     "alt-svc",
 ];
 
-/// The paths that only ask a model for an answer. Others can name a model too, and create something
-/// that lasts, such as a fine-tuning job, a batch or a video.
-const INFERENCE: [&str; 8] = [
-    "/completions",
-    "/responses",
-    "/embeddings",
-    "/v1/messages",
-    ":generateContent",
-    ":streamGenerateContent",
-    ":embedContent",
-    ":batchEmbedContents",
-];
-
 /// The provider's name, and the rest as it was written.
 pub fn split_path(path: &str) -> (&str, &str) {
     let path = path.strip_prefix("/gateway/").unwrap_or_default();
@@ -68,7 +59,7 @@ pub fn keys(head: &Parts) -> Vec<String> {
 /// The headers that may pass through, in either direction.
 pub fn passable(headers: &HeaderMap) -> HeaderMap {
     let passes = |name: &str| {
-        !KEY_HEADERS.contains(&name)
+        !KEY_HEADERS.contains(name)
             && !NOT_FORWARDED.contains(&name)
             && !name.starts_with("proxy-")
             && !name.starts_with("x-forwarded-")
@@ -89,8 +80,7 @@ pub struct Call {
     /// `None` for a request that no model's limits count, such as a list of models.
     pub lane: Option<LaneId>,
     pub size: Size,
-    /// Whether sending it twice can do no more than cost twice.
-    pub may_repeat: bool,
+    pub purpose: Option<Purpose>,
     /// The provider, path and query as the client wrote them, without its key.
     address: String,
 }
@@ -120,22 +110,20 @@ impl Call {
 
         let mut headers = passable(&head.headers);
         // The client knows which version of the API it speaks.
-        let own = provider
-            .headers
-            .iter()
-            .filter(|(name, _)| *name != "anthropic-version" || !head.headers.contains_key(*name));
+        let version = provider.api.wire().vendor().version_header.filter(|name| head.headers.contains_key(*name));
+        let own = provider.headers.iter().filter(|(name, _)| version != Some(name.as_str()));
         own.for_each(|(name, value)| drop(headers.insert(name, value.clone())));
 
         let outline: Outline = serde_json::from_slice(&body)
             .unwrap_or_else(|_| Outline { model: only_model(&body), ..Outline::default() });
         let in_path =
             path.split_once("models/").and_then(|(_, rest)| rest.split_once(':')).map(|(model, _)| model.to_owned());
-        let only_counts =
-            path.ends_with("count_tokens") || path.ends_with(":countTokens") || path.ends_with("/input_tokens");
-        let is_inference = INFERENCE.iter().any(|end| url.path().ends_with(end));
+        let mut known = Api::real().flat_map(|api| api.wire().vendor().paths);
+        let purpose = known.find(|(end, _)| url.path().ends_with(end)).map(|(_, purpose)| *purpose);
+        let is_limited = head.method == Method::POST && purpose != Some(Purpose::CountTokens);
         // A deployment's URL can stand for its model, and is limited all the same.
-        let unnamed = is_inference.then(|| "default".to_owned());
-        let model = in_path.or(outline.model).or(unnamed).filter(|_| head.method == Method::POST && !only_counts);
+        let unnamed = purpose.map(|_| "default".to_owned());
+        let model = in_path.or(outline.model).or(unnamed).filter(|_| is_limited);
         let lane = model.map(|model| format!("{name}/{model}").parse()).transpose();
         Ok(Self {
             provider: name.to_owned(),
@@ -147,10 +135,15 @@ impl Call {
                 bytes: text_bytes(&body),
                 max_tokens: outline.max_tokens.as_u64().and_then(|it| it.try_into().ok()),
             },
-            may_repeat: is_inference || head.method.is_safe(),
+            purpose,
             address: format!("{} {name}/{path}?{query}", head.method),
             body,
         })
+    }
+
+    /// Whether sending it twice can do no more than cost twice.
+    pub fn may_repeat(&self) -> bool {
+        self.purpose.is_some() || self.method.is_safe()
     }
 
     /// The same for a request that a program repeats, even with its keys in another order.

@@ -18,10 +18,7 @@ use super::relay::{Answer, Relay};
 use super::stream::Scanner;
 use crate::config::secret::Secrets;
 use crate::http::{self, Broken};
-use crate::models::{self, Api, LARGEST_ANSWER, Provider, failure};
-
-/// The streams that must end with a marker.
-const MARKED: [&str; 4] = ["/completions", "/responses", "/messages", ":streamGenerateContent"];
+use crate::models::{self, Api, LARGEST_ANSWER, Provider, Purpose, failure};
 
 /// Why an attempt failed, and what the provider said if it said anything whole.
 type Failed = Box<(Fault, Option<models::Response>)>;
@@ -88,7 +85,7 @@ pub struct Exchange {
     api: Api,
     /// For an event stream.
     scanner: Option<Scanner>,
-    needs_marker: bool,
+    is_answer: bool,
     /// For a whole answer, the time for all of it; for a stream, for each piece.
     timeout: Duration,
     seen: Seen,
@@ -96,7 +93,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// With `may_stream`, it returns at a stream's first event, which is the last moment to try again.
+    /// With `may_stream`, it returns once a stream's answer has begun, which is the last moment to try again.
     pub async fn run(provider: &Provider, call: &Call, mut seen: Seen, may_stream: bool) -> Result<Answer, Failed> {
         let (timeout, deadline) = (provider.timeout, Instant::now() + provider.timeout);
         let sending = async {
@@ -125,7 +122,7 @@ impl Exchange {
             head: models::Response { status: status.as_u16(), headers, body: Vec::new() },
             api: provider.api,
             scanner: is_events.then(Scanner::default),
-            needs_marker: MARKED.iter().any(|end| call.url.path().ends_with(end)),
+            is_answer: call.purpose == Some(Purpose::Answer),
             timeout,
             seen,
             concluded: None,
@@ -205,15 +202,15 @@ impl Exchange {
         let outcome = match (&mut self.scanner, broken) {
             (Some(scanner), broken) => {
                 scanner.finish();
-                let unmarked = (self.needs_marker && !scanner.has_end_marker)
+                let unmarked = (self.is_answer && !scanner.has_end_marker)
                     .then(|| Fault::new(Class::Network, "the stream ended before its last event"));
                 let fault = scanner.error.as_ref().map(classify).or(broken).or(unmarked);
-                fault.map_or(Ok(models::usage_in(self.api, &scanner.usage())), Err)
+                fault.map_or(Ok(models::usage_in(self.api, &scanner.usage)), Err)
             }
             (None, Some(broken)) if self.head.status < 300 => Err(broken),
             (None, _) => match serde_json::from_slice(&self.head.body).unwrap_or_default() {
                 // Only a model's answer is expected to be free of an `error`: a stored job may well report one.
-                body if self.head.status >= 300 || (self.needs_marker && failure::is_in(&body)) => Err(classify(&body)),
+                body if self.head.status >= 300 || (self.is_answer && failure::is_in(&body)) => Err(classify(&body)),
                 body => Ok(models::usage_in(self.api, &body)),
             },
         };

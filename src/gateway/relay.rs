@@ -60,7 +60,9 @@ impl Relay<'_> {
             }
             waiting_since = self.engine.now();
             let was_turned_away = self.call.lane.is_some() && fault.class == Class::RateLimit;
-            let may_repeat = self.call.may_repeat || was_turned_away;
+            // The SDKs, whose retries these replace, obey this header.
+            let advice = answer.as_ref().and_then(|answer| answer.headers.get("x-should-retry"));
+            let may_repeat = (self.call.may_repeat() || was_turned_away) && advice.is_none_or(|it| it != "false");
             let pause = self
                 .pause(&fault, attempt, first_sent)
                 .filter(|pause| may_repeat && Instant::now() + *pause < deadline);

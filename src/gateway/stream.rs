@@ -1,10 +1,8 @@
 //! Reads a stream of server-sent events on its way through, for its usage, its errors and its end.
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::models::{LARGEST_ANSWER, failure};
-
-const USAGE: [&str; 5] = ["/usage", "/usageMetadata", "/response/usage", "/message/usage", "/x_groq/usage"];
+use crate::models::{Api, LARGEST_ANSWER, Milestone, failure};
 
 #[derive(Default)]
 pub struct Scanner {
@@ -12,8 +10,9 @@ pub struct Scanner {
     line: Vec<u8>,
     /// The lines of data of the event that has not ended yet.
     data: Vec<u8>,
-    /// Anthropic reports its input first and its output last.
-    usage: Map<String, Value>,
+    /// A body that holds the usage as a whole answer would. Anthropic reports its input first and its output last.
+    pub usage: Value,
+    /// Something of the answer has come.
     pub has_begun: bool,
     /// SDKs take a stream that is cut off for a whole one.
     pub has_end_marker: bool,
@@ -42,11 +41,6 @@ impl Scanner {
         self.end_line();
     }
 
-    /// A body that holds the stream's usage as a whole answer would.
-    pub fn usage(&self) -> Value {
-        json!({"usage": self.usage, "usageMetadata": self.usage})
-    }
-
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.line);
         if let Some(data) = line.strip_prefix(b"data:") {
@@ -58,20 +52,18 @@ impl Scanner {
     }
 
     fn read(&mut self, data: &[u8]) {
-        self.has_begun = true;
-        let event: Value = serde_json::from_slice(data).unwrap_or_default();
-        let reported = USAGE.iter().filter_map(|path| event.pointer(path)?.as_object()).flatten();
-        self.usage.extend(
-            reported.filter(|(_, figure)| figure.is_number()).map(|(name, figure)| (name.clone(), figure.clone())),
-        );
-        let reasons = [
-            &event["choices"][0]["finish_reason"],
-            &event["candidates"][0]["finishReason"],
-            &event["promptFeedback"]["blockReason"],
-        ];
-        self.is_over |= data == b"[DONE]"
-            || matches!(event["type"].as_str(), Some("message_stop" | "response.completed" | "response.incomplete"));
-        self.has_end_marker |= self.is_over || reasons.iter().any(|reason| reason.is_string());
+        let event = serde_json::from_slice(data).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(data)));
+        for path in Api::real().flat_map(|api| api.wire().vendor().streamed_usage) {
+            let field = path.rsplit('/').next().unwrap_or_default();
+            let figures = event.pointer(path).and_then(Value::as_object).into_iter().flatten();
+            for (name, figure) in figures.filter(|(_, figure)| figure.is_number()) {
+                self.usage[field][name] = figure.clone();
+            }
+        }
+        let milestone = Api::real().find_map(|api| api.wire().milestone(&event));
+        self.has_begun |= milestone != Some(Milestone::Opened);
+        self.has_end_marker |= matches!(milestone, Some(Milestone::Finished | Milestone::Closed));
+        self.is_over |= milestone == Some(Milestone::Closed);
         if self.error.is_none() && failure::is_in(&event) {
             self.error = Some(event);
         }
@@ -80,6 +72,8 @@ impl Scanner {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn scanned(stream: &str, chunk: usize) -> Scanner {
@@ -98,7 +92,7 @@ mod tests {
         );
         for chunk in 1..stream.len() {
             let scanner = scanned(stream, chunk);
-            assert_eq!(scanner.usage()["usage"], json!({"input_tokens": 9, "output_tokens": 40}));
+            assert_eq!(scanner.usage["usage"], json!({"input_tokens": 9, "output_tokens": 40}));
             assert!(scanner.has_end_marker && scanner.error.is_none());
         }
     }

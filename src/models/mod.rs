@@ -24,7 +24,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use self::simulated::Simulated;
-pub use self::wire::{Api, Said};
+pub use self::wire::{Api, Milestone, Purpose, Said};
 use self::wire::{Options, Request};
 use crate::config::file::{self, Named};
 use crate::config::secret::{SecretText, Secrets};
@@ -207,13 +207,10 @@ pub fn read(api: Api, response: &Response, now: Timestamp) -> Reply {
     Reply { answer, usage, exempt_tokens: exempt_tokens.unwrap_or(0), readings: limits::read(&response.headers, now) }
 }
 
-/// Also how many of the input tokens count against no limit. Through the gateway, one OpenAI
-/// provider is asked in both of OpenAI's formats.
+/// Also how many of the input tokens count against no limit. Through the gateway, a provider may be
+/// asked in a format other than its own.
 pub fn usage_in(api: Api, body: &Value) -> Option<(Usage, u64)> {
-    [api, Api::Openai, Api::OpenaiResponses]
-        .iter()
-        .find_map(|api| api.wire().usage(body))
-        .filter(|(usage, _)| usage.total() > 0)
+    [api].into_iter().chain(Api::real()).find_map(|api| api.wire().usage(body)).filter(|(usage, _)| usage.total() > 0)
 }
 
 /// Where the provider's day begins, if it has one. Google's does, on either of its APIs.

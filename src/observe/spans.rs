@@ -64,12 +64,13 @@ impl Spans {
     pub fn request(&self, request: &Observed, labelled: &Labelled) -> Span {
         let (provider, target) = (request.lane.provider(), request.lane.model());
         let (is_tool, failure) = (provider == TOOLS, labelled.failure.as_ref());
-        let (operation, vendor) = match self.apis.get(provider) {
-            _ if is_tool => ("execute_tool", None),
-            Some(Api::Openai | Api::OpenaiResponses) => ("chat", Some("openai")),
-            Some(Api::Anthropic) => ("chat", Some("anthropic")),
-            Some(Api::Gemini) => ("generate_content", Some("gcp.gemini")),
-            Some(Api::Simulated) | None => ("chat", Some(provider)),
+        let (vendor, operation) = match self.apis.get(provider) {
+            _ if is_tool => (None, "execute_tool"),
+            Some(Api::Simulated) | None => (Some(provider), "chat"),
+            Some(api) => {
+                let (vendor, operation) = api.wire().vendor().traced_as;
+                (Some(vendor), operation)
+            }
         };
         let error = failure.map(|it| &*it.class);
         let attributes = [

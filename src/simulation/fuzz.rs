@@ -98,8 +98,7 @@ fn wires_rules_waits_and_streams_survive_any_response() {
         [b"data: ", input].concat().chunks(rng.random_range(1..64)).for_each(|piece| scanner.feed(piece));
         scanner.finish();
         let response = models::Response { status, headers, body: input.to_vec() };
-        let apis = [Api::Openai, Api::OpenaiResponses, Api::Anthropic, Api::Gemini];
-        apis.map(|api| models::read(api, &response, NOW).answer.is_ok()).contains(&true)
+        Api::real().filter(|api| models::read(*api, &response, NOW).answer.is_ok()).count() > 0
     });
 }
 

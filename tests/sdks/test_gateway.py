@@ -106,7 +106,7 @@ def test_an_error_inside_a_stream_raises(connect, provider, kind):
 
 
 def test_a_stream_that_is_cut_off_is_not_taken_for_a_whole_one(connect, provider, kind):
-    provider.spoil = lambda events: events[:1]
+    provider.spoil = lambda events: events[: 1 if kind is Gemini else 2]
     # Some SDKs wrap their HTTP library's error, and some let it through.
     with pytest.raises(Exception, match="incomplete chunked read|Connection error"):
         list(connect(kind).stream())

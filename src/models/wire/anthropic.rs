@@ -6,13 +6,14 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type, items, no_answer,
-    non_empty, number, parameters, result_text, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type,
+    items, no_answer, non_empty, number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "anthropic";
-/// It refuses `temperature`, `top_p` and `top_k`, which `2023-06-01` takes.
 const VERSION: &str = "2026-10-21";
+const VERSION_HEADER: &str = "anthropic-version";
+const KEY_HEADER: &str = "x-api-key";
 /// This API has no default of its own.
 const MAX_TOKENS: u32 = 4096;
 /// The reasons to stop that leave a turn fit to use.
@@ -26,15 +27,22 @@ impl Wire for Anthropic {
             base_url: "https://api.anthropic.com",
             url_variable: "ANTHROPIC_BASE_URL",
             key_variable: "ANTHROPIC_API_KEY",
+            key_headers: &[KEY_HEADER, "authorization"],
             adds_version: true,
             version_parameter: None,
+            version_header: Some(VERSION_HEADER),
+            // Version 2023-06-01 takes them.
+            refused_params: &["temperature", "top_p", "top_k"],
             day_zone: None,
+            paths: &[("/v1/messages", Purpose::Answer), ("/count_tokens", Purpose::CountTokens)],
+            streamed_usage: &["/message/usage", "/usage"],
+            traced_as: ("anthropic", "chat"),
         }
     }
 
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)> {
-        let version = ("anthropic-version", options.version.as_deref().unwrap_or(VERSION).to_owned());
-        [version].into_iter().chain(key.map(|key| ("x-api-key", key.to_owned()))).collect()
+        let version = (VERSION_HEADER, options.version.as_deref().unwrap_or(VERSION).to_owned());
+        [version].into_iter().chain(key.map(|key| (KEY_HEADER, key.to_owned()))).collect()
     }
 
     fn url(&self, request: &Request) -> Url {
@@ -110,6 +118,14 @@ impl Wire for Anthropic {
         let cached = number(&usage["cache_read_input_tokens"]);
         let input_tokens = number(usage.get("input_tokens")?) + number(&usage["cache_creation_input_tokens"]) + cached;
         Some((Usage { input_tokens, output_tokens: number(&usage["output_tokens"]) }, cached))
+    }
+
+    fn milestone(&self, event: &Value) -> Option<Milestone> {
+        match event["type"].as_str()? {
+            "message_start" => Some(Milestone::Opened),
+            "message_stop" => Some(Milestone::Closed),
+            _ => None,
+        }
     }
 
     fn imitate(&self, said: &Said) -> Value {

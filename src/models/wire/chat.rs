@@ -6,8 +6,8 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type, items, no_answer,
-    non_empty, number, parameters, result_text, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type,
+    items, no_answer, non_empty, number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "openai";
@@ -22,9 +22,20 @@ impl Wire for Chat {
             base_url: "https://api.openai.com/v1",
             url_variable: "OPENAI_BASE_URL",
             key_variable: "OPENAI_API_KEY",
+            key_headers: &["authorization", "api-key"],
             adds_version: false,
             version_parameter: Some(AZURE_VERSION),
+            version_header: None,
+            refused_params: &[],
             day_zone: None,
+            paths: &[
+                ("/completions", Purpose::Answer),
+                ("/embeddings", Purpose::Assess),
+                ("/moderations", Purpose::Assess),
+                ("/decisions", Purpose::Assess),
+            ],
+            streamed_usage: &["/usage", "/x_groq/usage"],
+            traced_as: ("openai", "chat"),
         }
     }
 
@@ -103,6 +114,13 @@ impl Wire for Chat {
         let output_tokens =
             number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(input_tokens));
         Some((Usage { input_tokens, output_tokens }, 0))
+    }
+
+    fn milestone(&self, event: &Value) -> Option<Milestone> {
+        if event == "[DONE]" {
+            return Some(Milestone::Closed);
+        }
+        event["choices"][0]["finish_reason"].is_string().then_some(Milestone::Finished)
     }
 
     fn imitate(&self, said: &Said) -> Value {

@@ -6,13 +6,14 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::{
-    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty,
-    number, parameters, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items,
+    no_answer, non_empty, number, parameters, unless_empty,
 };
 
 const API: &str = "gemini";
 /// `v1` lacks the aliases, such as `gemini-flash-latest`.
 const VERSION: &str = "v1beta";
+const KEY_HEADER: &str = "x-goog-api-key";
 /// What Google takes in place of a signature, on a call that another model made.
 pub const UNSIGNED: &str = "skip_thought_signature_validator";
 /// In the reasons to finish that another sample would meet too.
@@ -27,14 +28,27 @@ impl Wire for Gemini {
             base_url: "https://generativelanguage.googleapis.com",
             url_variable: "GOOGLE_GEMINI_BASE_URL",
             key_variable: "GEMINI_API_KEY",
+            key_headers: &[KEY_HEADER],
             adds_version: true,
             version_parameter: None,
+            version_header: None,
+            refused_params: &[],
             day_zone: Some("America/Los_Angeles"),
+            paths: &[
+                (":generateContent", Purpose::Answer),
+                (":streamGenerateContent", Purpose::Answer),
+                (":embedContent", Purpose::Assess),
+                (":batchEmbedContents", Purpose::Assess),
+                (":countTokens", Purpose::CountTokens),
+                (":computeTokens", Purpose::CountTokens),
+            ],
+            streamed_usage: &["/usageMetadata"],
+            traced_as: ("gcp.gemini", "generate_content"),
         }
     }
 
     fn headers(&self, key: Option<&str>, _: &Options) -> Vec<(&'static str, String)> {
-        key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect()
+        key.map(|key| (KEY_HEADER, key.to_owned())).into_iter().collect()
     }
 
     fn url(&self, request: &Request) -> Url {
@@ -107,6 +121,11 @@ impl Wire for Gemini {
         let input_tokens = number(usage.get("promptTokenCount")?) + number(&usage["toolUsePromptTokenCount"]);
         let output_tokens = number(&usage["candidatesTokenCount"]) + number(&usage["thoughtsTokenCount"]);
         Some((Usage { input_tokens, output_tokens }, 0))
+    }
+
+    fn milestone(&self, event: &Value) -> Option<Milestone> {
+        let reasons = [&event["candidates"][0]["finishReason"], &event["promptFeedback"]["blockReason"]];
+        reasons.into_iter().any(Value::is_string).then_some(Milestone::Finished)
     }
 
     fn imitate(&self, said: &Said) -> Value {

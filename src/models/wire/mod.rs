@@ -15,10 +15,11 @@ use rienda_actors::json;
 use rienda_actors::lane::LaneId;
 use serde::Deserialize;
 use serde_json::Value;
+use strum::VariantArray;
 
 use self::parameters::parameters;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, VariantArray, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     Openai,
@@ -37,6 +38,11 @@ impl Api {
             Self::Gemini => &gemini::Gemini,
         }
     }
+
+    /// Those that a server speaks. One server may speak several, so the gateway listens for all of them.
+    pub fn real() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|api| *api != Self::Simulated)
+    }
 }
 
 pub trait Wire: Sync {
@@ -49,6 +55,8 @@ pub trait Wire: Sync {
     fn answer(&self, body: &Value) -> Result<Answer, Fault>;
     /// Also how many of the input tokens count against no limit.
     fn usage(&self, body: &Value) -> Option<(Usage, u64)>;
+    /// `None` for an event in the middle of a stream, and for one of another format.
+    fn milestone(&self, event: &Value) -> Option<Milestone>;
     /// The body from which `answer` and `usage` would read this.
     fn imitate(&self, said: &Said) -> Value;
     /// An error of Rienda's own, in the shape that the vendor's SDK expects.
@@ -61,12 +69,46 @@ pub struct Vendor {
     /// What the official SDK reads its base URL from.
     pub url_variable: &'static str,
     pub key_variable: &'static str,
+    /// Where SDKs put their key.
+    pub key_headers: &'static [&'static str],
     /// The SDK begins each path with a version, as against leaving that to the base URL.
     pub adds_version: bool,
     /// The query parameter that carries `api_version`, if one does.
     pub version_parameter: Option<&'static str>,
+    /// The header that does.
+    pub version_header: Option<&'static str>,
+    /// The `params` that the vendor's own server refuses, unless `api_version` is set.
+    pub refused_params: &'static [&'static str],
     /// Where its daily quotas reset at midnight.
     pub day_zone: Option<&'static str>,
+    /// The paths that are safe to post twice, by how they end. Others can name a model too, and create
+    /// something that lasts, such as a fine-tuning job, a batch or a video.
+    pub paths: &'static [(&'static str, Purpose)],
+    /// JSON pointers into a stream's events. Each ends in the field that holds the usage of a whole answer.
+    pub streamed_usage: &'static [&'static str],
+    /// OpenTelemetry's `gen_ai.provider.name` and `gen_ai.operation.name`.
+    pub traced_as: (&'static str, &'static str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A model's turn. As a stream, it ends with a [`Milestone`].
+    Answer,
+    /// A model's other work, such as an embedding.
+    Assess,
+    /// It names a model, and is not held to that model's limits.
+    CountTokens,
+}
+
+/// What an event says of how far its stream has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Milestone {
+    /// It holds nothing of the answer, and a rate limit or an overload may still follow.
+    Opened,
+    /// The answer is whole. Its usage may still follow.
+    Finished,
+    /// The very last event.
+    Closed,
 }
 
 impl Vendor {

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::chat::{Chat, openai_url};
 use super::{
-    Options, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items, no_answer, non_empty,
-    number, parameters, result_text, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items,
+    no_answer, non_empty, number, parameters, result_text, unless_empty,
 };
 
 const API: &str = "openai-responses";
@@ -17,7 +17,15 @@ pub struct Responses;
 
 impl Wire for Responses {
     fn vendor(&self) -> Vendor {
-        Chat.vendor()
+        Vendor {
+            paths: &[
+                ("/responses", Purpose::Answer),
+                ("/responses/compact", Purpose::Assess),
+                ("/responses/input_tokens", Purpose::CountTokens),
+            ],
+            streamed_usage: &["/response/usage"],
+            ..Chat.vendor()
+        }
     }
 
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)> {
@@ -104,6 +112,14 @@ impl Wire for Responses {
             Usage { input_tokens: number(usage.get("input_tokens")?), output_tokens: number(&usage["output_tokens"]) },
             0,
         ))
+    }
+
+    fn milestone(&self, event: &Value) -> Option<Milestone> {
+        match event["type"].as_str()? {
+            "response.created" | "response.in_progress" => Some(Milestone::Opened),
+            "response.completed" | "response.incomplete" => Some(Milestone::Closed),
+            _ => None,
+        }
     }
 
     fn imitate(&self, said: &Said) -> Value {

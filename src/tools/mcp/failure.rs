@@ -1,16 +1,13 @@
 //! What an error from rmcp says about the call, and about the session.
 
-use std::error::Error;
-
-use reqwest::header::{HeaderMap, RETRY_AFTER};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::time::Timestamp;
 use rmcp::ServiceError;
 use rmcp::model::ErrorCode;
 use rmcp::transport::DynamicTransportError;
-use serde_json::Value;
 
 use super::client::HttpError;
+use crate::http::root_cause;
 use crate::models::failure::wait;
 use crate::tools::Verdict;
 use crate::tools::http::read_status;
@@ -89,7 +86,8 @@ impl From<DynamicTransportError> for Failure {
             Some(HttpError::InsufficientScope(_)) => Self::status(403, "403; check the token in its `headers`"),
             Some(HttpError::HttpStatus(error)) => {
                 let mut failure = Self::status(error.status, &error.to_string());
-                failure.fault.wait_s = error.retry_after.as_deref().and_then(seconds_to_wait);
+                let wait = error.retry_after.as_deref().and_then(|text| wait::parse(text, Timestamp::now()));
+                failure.fault.wait_s = wait.map(|wait| wait.as_secs_f64());
                 failure
             }
             // rmcp gives any other status only as text, in the form "HTTP 400 Bad Request: BODY".
@@ -102,14 +100,4 @@ impl From<DynamicTransportError> for Failure {
             _ => broke(&*error),
         }
     }
-}
-
-fn seconds_to_wait(retry_after: &str) -> Option<f64> {
-    let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().ok()?)]);
-    wait::stated(&headers, &Value::Null, "", Timestamp::now()).map(|wait| wait.as_secs_f64())
-}
-
-/// The outer errors repeat the URL, which may be a secret.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| Error::source(*error)).last().unwrap_or(error).to_string()
 }
