@@ -60,5 +60,9 @@ pub async fn receive(
             Order::unchecked(&loaded.setup.settings, hook.task(), hook.priority())?.submit(engine, jobs).await?.0
         }
     };
-    Ok(Json(json!({"jobs": jobs})).into_response())
+    Ok(if hook.needs_empty_answer(&delivery) {
+        ().into_response()
+    } else {
+        Json(json!({"jobs": jobs})).into_response()
+    })
 }

@@ -11,6 +11,7 @@ const HOOKS: &str = r#"
     [webhooks]
     slack = { verify = "slack", secret = "s3cret", run = "b" }
     whatsapp = { verify = "whatsapp", secret = "s3cret", verify_token = "chosen", run = "b" }
+    commands = { verify = "slack", secret = "s3cret", run = "b", when = "{{ input.command }}" }
     unset = { verify = "slack", secret = "${UNSET}", run = "b" }
     [agents.b]
     model = "p/m""#;
@@ -146,4 +147,18 @@ fn slow_senders_are_cut_off_and_hold_nobody_up() {
     assert_eq!(jobs(&rig).len(), 1);
     slow_heads.into_iter().for_each(|stream| assert_eq!(until_closed(stream), ""));
     slow_bodies.into_iter().for_each(|stream| assert!(until_closed(stream).starts_with("HTTP/1.1 408")));
+}
+
+#[test]
+fn a_slash_command_gets_an_empty_answer_since_slack_would_show_any_other() {
+    let (rig, time, body) = (rig(), jiff::Timestamp::now().as_second().to_string(), "command=%2Fask&text=hi");
+    let signature = format!("v0={}", sign("s3cret", &format!("v0:{time}:{body}")));
+    let headers = [
+        ("content-type", "application/x-www-form-urlencoded"),
+        ("x-slack-request-timestamp", &time),
+        ("x-slack-signature", &signature),
+    ];
+    let (status, response) = rig.http("POST /hooks/commands", &headers, body);
+    assert!(status == 200 && response.contains("content-length: 0\r\n"), "{response}");
+    assert_eq!(jobs(&rig)[0]["input"]["text"], "hi");
 }

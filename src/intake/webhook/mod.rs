@@ -72,6 +72,11 @@ trait Rules: Sync {
         0
     }
 
+    /// Whether the platform would take the body of our answer for a reply to its user.
+    fn shows_answer(&self, _: &Delivery) -> bool {
+        false
+    }
+
     /// For a platform that checks the URL with a GET.
     fn handshake(&self) -> Option<Handshake> {
         None
@@ -128,6 +133,11 @@ impl From<Event> for Contents {
 impl Delivery<'_> {
     fn header(&self, name: &str) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// `curl` calls every body a form, so the body must agree.
+    fn is_form(&self) -> bool {
+        self.header("content-type").contains("x-www-form-urlencoded") && !self.body.trim_ascii_start().starts_with(b"{")
     }
 
     /// Whether any of `signatures` is the HMAC-SHA256 of `prefix` and the body.
@@ -202,6 +212,10 @@ impl Hook {
 
     pub fn handshake(&self, query: &BTreeMap<String, String>) -> Option<String> {
         self.config.verify.rules().handshake()?(self.verify_token.as_ref()?.expose_secret(), query)
+    }
+
+    pub fn needs_empty_answer(&self, delivery: &Delivery) -> bool {
+        self.config.verify.rules().shows_answer(delivery)
     }
 
     pub fn verify(&self, delivery: &Delivery) -> Result<(), Unverified> {
@@ -280,8 +294,7 @@ fn storable(name: String) -> String {
 
 /// JSON, or a form: GitHub and Slack's buttons put their JSON in a `payload` field.
 fn parse(delivery: &Delivery) -> Result<Value, String> {
-    let is_form = delivery.header("content-type").contains("x-www-form-urlencoded")
-        && !delivery.body.trim_ascii_start().starts_with(b"{");
+    let is_form = delivery.is_form();
     let form: BTreeMap<_, _> = if is_form { form_urlencoded::parse(delivery.body).collect() } else { BTreeMap::new() };
     let body = match form.get("payload") {
         Some(payload) => serde_json::from_str(payload),

@@ -34,7 +34,9 @@ impl Rules for Slack {
         let is_direct =
             event["channel_type"] == "im" || event["channel"].as_str().is_some_and(|id| id.starts_with('D'));
         let place = joined(&[&event["channel"]]).filter(|_| is_direct);
-        let place = place.or(joined(&[&event["channel"], event.get("thread_ts").unwrap_or(&event["ts"])]));
+        // An edit or a deletion has a `ts` of its own, and holds the message that it is about.
+        let message = event.get("message").or(event.get("previous_message")).unwrap_or(event);
+        let place = place.or(joined(&[&event["channel"], message.get("thread_ts").unwrap_or(&message["ts"])]));
         let thread = place.map(|place| format!("{}:{place}", team.as_str().unwrap_or_default()));
         Event { key: key.unwrap_or_else(|| delivery.key_or_digest(&body["event_id"])), thread, is_wanted, input: body }
             .into()
@@ -42,5 +44,10 @@ impl Rules for Slack {
 
     fn priority(&self) -> i32 {
         10
+    }
+
+    /// Slash commands and modals come as forms. Any body is posted in the chat, or keeps the modal open with an error.
+    fn shows_answer(&self, delivery: &Delivery) -> bool {
+        delivery.is_form()
     }
 }

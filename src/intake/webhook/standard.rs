@@ -13,14 +13,18 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 pub struct Standard;
 
+/// Svix, which sends for Clerk, Resend and others, follows the standard under a prefix of its own.
+fn header<'a>(delivery: &'a Delivery, name: &str) -> &'a str {
+    let prefix = if delivery.header("webhook-id").is_empty() { "svix" } else { "webhook" };
+    delivery.header(&format!("{prefix}-{name}"))
+}
+
 impl Rules for Standard {
     fn verify(&self, delivery: &Delivery, secret: &str) -> Result<(), Unverified> {
         let key = BASE64.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok().filter(|key| !key.is_empty());
-        let (id, time) = (delivery.header("webhook-id"), delivery.header("webhook-timestamp"));
-        let signatures = delivery
-            .header("webhook-signature")
-            .split(' ')
-            .filter_map(|it| BASE64.decode(it.strip_prefix("v1,")?).ok());
+        let (id, time) = (header(delivery, "id"), header(delivery, "timestamp"));
+        let signatures =
+            header(delivery, "signature").split(' ').filter_map(|it| BASE64.decode(it.strip_prefix("v1,")?).ok());
         delivery.is_signed(
             &key.ok_or(Unverified::Secret)?,
             &format!("{id}.{time}."),
@@ -30,6 +34,6 @@ impl Rules for Standard {
     }
 
     fn open(&self, delivery: &Delivery, body: Value) -> Contents {
-        Event { key: delivery.header("webhook-id").to_owned(), thread: None, is_wanted: true, input: body }.into()
+        Event { key: header(delivery, "id").to_owned(), thread: None, is_wanted: true, input: body }.into()
     }
 }

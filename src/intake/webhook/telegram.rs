@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::{Contents, Delivery, Event, Rules, Unverified, joined, same};
 
 /// What a person can put in a message. The rest are notices, such as that someone joined.
-const SAID: [&str; 13] = [
+const SAID: [&str; 17] = [
     "text",
+    "rich_message",
     "photo",
     "voice",
     "audio",
@@ -19,6 +20,9 @@ const SAID: [&str; 13] = [
     "contact",
     "poll",
     "dice",
+    "checklist",
+    "story",
+    "paid_media",
 ];
 
 pub struct Telegram;
@@ -30,7 +34,8 @@ impl Rules for Telegram {
     }
 
     fn open(&self, delivery: &Delivery, body: Value) -> Contents {
-        if body["message"]["from"]["is_bot"] == true {
+        // For a person who writes in the name of a group or a channel, `from` is a made-up bot.
+        if body["message"]["from"]["is_bot"] == true && body["message"]["sender_chat"].is_null() {
             return Contents::none();
         }
         let places = ["/message", "/edited_message", "/channel_post", "/callback_query/message"];
@@ -39,7 +44,9 @@ impl Rules for Telegram {
         let topic = joined(&[&message["chat"]["id"], &message["message_thread_id"]])
             .filter(|_| message["is_topic_message"] == true);
         let thread = topic.or(joined(&[&message["chat"]["id"]]));
-        let is_wanted = SAID.iter().any(|field| body["message"].get(field).is_some());
+        // A channel's posts, which may be this bot's own, are copied into its discussion group.
+        let is_copy = body["message"]["is_automatic_forward"] == true;
+        let is_wanted = !is_copy && SAID.iter().any(|field| body["message"].get(field).is_some());
         Event { key: delivery.key_or_digest(&body["update_id"]), thread, is_wanted, input: body }.into()
     }
 

@@ -152,6 +152,13 @@ fn one_right_signature_among_several_is_enough() {
 }
 
 #[test]
+fn a_standard_webhook_may_come_under_svixs_names() {
+    let headers = &[("svix-signature", STANDARD.headers[0].1), ("svix-id", "msg_1"), ("svix-timestamp", "1800000000")];
+    assert_eq!(Vector { headers: Vec::leak(headers.to_vec()), ..STANDARD }.verify(), Ok(()));
+    assert_eq!(jobs(open("standard", "", headers, "{}")).remove(0).key.unwrap().key, "in:msg_1");
+}
+
+#[test]
 fn an_empty_secret_lets_nobody_in() {
     assert!(hook("stripe", " ", "").is_err());
     assert!(hook("telegram", "", "").is_err());
@@ -175,7 +182,8 @@ fn a_slack_message_has_one_key_under_any_event_id_and_its_conversations_thread()
 
 #[test]
 fn when_can_ask_for_slacks_notices_but_never_for_a_bots_messages() {
-    let edit = slack("Ev1", json!({"subtype": "message_changed"}));
+    let edit =
+        slack("Ev1", json!({"subtype": "message_changed", "ts": "3.5", "message": {"ts": "2.5", "thread_ts": "1.5"}}));
     assert_eq!(made("slack", "", &edit), NONE);
     assert_eq!(made("slack", ALWAYS, &edit), ["in:Ev1 in in:T1:C1:1.5"]);
     for own in [json!({"user": "UB"}), json!({"bot_id": "B1"}), json!({"message": {"subtype": "bot_message"}})] {
@@ -193,6 +201,14 @@ fn a_telegram_message_from_a_person_is_a_job_in_its_chat_or_topic() {
     assert_eq!(made(json!({"update_id": 7, "message": in_topic})), ["in:7 in in:-100:3"]);
     assert_eq!(made(json!({"update_id": 7, "message": {"from": {"is_bot": true}, "text": "hi"}})), NONE);
     assert_eq!(made(json!({"update_id": 7, "message": {"chat": {"id": 1}, "new_chat_members": []}})), NONE);
+}
+
+#[test]
+fn an_anonymous_telegram_admin_is_a_person_and_a_copy_of_a_channels_post_is_not() {
+    let mut message = json!({"chat": {"id": -1}, "sender_chat": {"id": -1}, "from": {"is_bot": true}, "text": "hi"});
+    assert_eq!(made("telegram", "", &json!({"update_id": 7, "message": message})), ["in:7 in in:-1"]);
+    message["is_automatic_forward"] = true.into();
+    assert_eq!(made("telegram", "", &json!({"update_id": 7, "message": message})), NONE);
 }
 
 fn whatsapp(values: &[Value]) -> Value {
@@ -220,6 +236,24 @@ fn a_whatsapp_group_has_a_thread_apart_from_its_members() {
     let messages = json!([{"id": "a", "from": "1", "group_id": "G"}, {"id": "b", "from": "1"}]);
     let body = whatsapp(&[json!({"metadata": {"phone_number_id": "P"}, "messages": messages})]);
     assert_eq!(made("whatsapp", "", &body), ["in:a in in:P:G", "in:b in in:P:1"]);
+}
+
+#[test]
+fn a_whatsapp_user_keeps_their_own_thread_with_or_without_a_phone_number() {
+    let message = |id, from, user| json!({"id": id, "from": from, "from_user_id": user});
+    let body = whatsapp(&[json!({
+        "metadata": {"phone_number_id": "P"},
+        "contacts": [{"wa_id": "", "user_id": "ES.1"}, {"wa_id": "", "user_id": "ES.2"}],
+        "messages": [message("a", "", "ES.1"), message("b", "", "ES.2"), message("c", "34600", "ES.1")],
+    })]);
+    assert_eq!(made("whatsapp", "", &body), ["in:a in in:P:ES.1", "in:b in in:P:ES.2", "in:c in in:P:ES.1"]);
+    assert!(!jobs(open("whatsapp", "", &[], &body.to_string()))[0].input.contains("ES.2"));
+}
+
+#[test]
+fn editing_or_deleting_a_whatsapp_message_makes_a_job_only_if_when_asks() {
+    let body = whatsapp(&[json!({"messages": [{"id": "a", "type": "edit"}, {"id": "b", "type": "revoke"}]})]);
+    assert_eq!([made("whatsapp", "", &body).len(), made("whatsapp", ALWAYS, &body).len()], [0, 2]);
 }
 
 #[test]

@@ -26,19 +26,21 @@ impl Rules for Whatsapp {
         let messages =
             changes.flat_map(|(entry, change)| items(&change["value"]["messages"]).map(move |it| (entry, change, it)));
         let events = messages.take(MOST_EVENTS + 1).map(|(entry, change, message)| {
-            let (value, from) = (&change["value"], message.get("from").unwrap_or(&message["from_user_id"]));
-            let senders = items(&value["contacts"]).filter(|it| it["wa_id"] == *from || it["user_id"] == *from);
+            // The phone number of someone with a username comes and goes, and their user id stays.
+            let (value, user, phone) = (&change["value"], id(&message["from_user_id"]), id(&message["from"]));
+            let senders =
+                items(&value["contacts"]).filter(|it| user == Some(&it["user_id"]) || phone == Some(&it["wa_id"]));
             let mut value = with(value, "messages", json!([message]), &["statuses", "contacts"]);
             value["contacts"] = senders.cloned().collect();
             // What someone said in private must not be in the history of their group's jobs.
-            let chat = message.get("group_id").filter(|id| id.is_string()).unwrap_or(from);
-            let thread = joined(&[&value["metadata"]["phone_number_id"], chat]);
+            let chat = id(&message["group_id"]).or(user).or(phone);
+            let thread = chat.and_then(|chat| joined(&[&value["metadata"]["phone_number_id"], chat]));
             let entry = with(entry, "changes", json!([with(change, "value", value, &[])]), &[]);
             Event {
                 input: with(&body, "entry", json!([entry]), &[]),
                 key: joined(&[&message["id"]]).unwrap_or_else(|| rienda_actors::json::digest(message)),
                 thread,
-                is_wanted: !matches!(message["type"].as_str(), Some("reaction" | "system")),
+                is_wanted: !matches!(message["type"].as_str(), Some("reaction" | "system" | "edit" | "revoke")),
             }
         });
         Contents::Events(events.collect())
@@ -51,6 +53,10 @@ impl Rules for Whatsapp {
     fn handshake(&self) -> Option<Handshake> {
         Some(handshake)
     }
+}
+
+fn id(field: &Value) -> Option<&Value> {
+    field.as_str().is_some_and(|id| !id.is_empty()).then_some(field)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
