@@ -66,7 +66,7 @@ fn the_starter_names_its_schema_and_is_valid_with_its_suggestions_uncommented() 
     let schema = rig.read(starter.lines().next().unwrap().strip_prefix("#:schema ").unwrap());
     assert_eq!(schema, rig.run(&["schema"]).stdout);
 
-    let suggested = ["[providers", "api", "base_url", "approval"];
+    let suggested = ["[providers", "api", "base_url", "limits", "approval"];
     rig.write("config.toml", suggested.iter().fold(starter, |text, it| text.replace(&format!("# {it}"), it)));
     let checked = rig.ask(&["check"]).remove(0);
     assert_eq!(checked["warnings"], json!([]));
@@ -137,4 +137,45 @@ fn a_misspelt_filter_is_refused_and_does_not_list_everything() {
     let get = |path: &str| rig.http(&format!("GET {path}"), &[("authorization", "Bearer a-token")], "").0;
     assert_eq!(get("/v1/jobs?state=dead"), 200);
     assert_eq!(["/v1/jobs?stat=dead", "/v1/jobs/x/wait?time=1", "/v1/events?kinds=held"].map(get), [400; 3]);
+}
+
+#[test]
+fn a_finished_run_says_how_to_print_its_rows_again_without_running_them() {
+    let rig = empty_folder();
+    rig.ask(&["init"]);
+    let run = ["run", "support", "--file", "tickets.csv"];
+    let said = rig.run(&run).stderr;
+    let flag = said.split_once("repeat this command with ").unwrap().1.split_once(';').unwrap().0;
+
+    let again = rig.run(&run.into_iter().chain(flag.split(' ')).chain(["--csv"]).collect::<Vec<_>>());
+
+    assert_eq!((again.code, again.stdout.matches(",done,").count()), (0, 3), "{again:?}");
+    assert_eq!(rig.read("state/refunds.jsonl").lines().count(), 3);
+    assert!(!again.stderr.contains("repeat this command"), "{again:?}");
+}
+
+#[test]
+fn submit_with_no_daemon_offers_run() {
+    let rig = Rig::new("providers.p.api = 'simulated'\nagents.a.model = 'p/m'\n");
+    assert_mentions(&rig.fails(3, &["submit", "a", "--input", "1"]).stderr, &["Use `run`", "rienda serve"]);
+}
+
+#[test]
+fn dead_list_prints_only_dead_jobs() {
+    let (mut rig, ran) = refused();
+    let ids: Vec<_> = ran.stdout.lines().map(|row| &row[..20]).collect();
+    rig.serve();
+    rig.ask(&["dead", "discard", ids[0]]);
+
+    let listed = rig.fails(1, &["dead", "list", ids[0], ids[1]]);
+
+    assert!(listed.stdout.starts_with(ids[1]) && !listed.stdout.contains(ids[0]), "{listed:?}");
+    assert_mentions(&listed.stderr, &["is cancelled, not dead"]);
+}
+
+#[test]
+fn a_filter_that_would_miss_its_jobs_is_refused() {
+    let rig = paused();
+    rig.fails(2, &["cancel", "--reason", "paused"]);
+    assert_mentions(&rig.fails(2, &["events", "--kind", "held,finish"]).stderr, &["finished"]);
 }

@@ -171,6 +171,7 @@ fn a_once_program_is_started_again_only_after_resolve() {
     let Setup { rig, charge, .. } = program(&format!("rienda call charge; {CRASH_ONCE}"), "");
     let id = rig.submit("own", json!({}));
     assert_eq!(ending(&rig.settled(&id)), ("held", "in_doubt"));
+    assert!(rig.run(&["show", &id]).stdout.contains("# start it again"));
     rig.ask(&["resolve", &id, "--not-run"]);
     assert_eq!((ending(&rig.settled(&id)), charge.requests().len()), (("done", ""), 1));
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{JobId, State};
+use rienda_actors::job::{JobId, Record, State};
 use rienda_actors::lane::LaneId;
 use serde_json::Value;
 use strum::VariantNames;
@@ -79,10 +79,10 @@ pub enum Command {
     Report(super::report::Args),
     /// Try the config against simulated failures
     Drill(super::drill::Args),
-    /// List jobs
+    /// List jobs, oldest first
     Jobs {
         /// Only jobs in this state
-        #[arg(long, value_parser = word::<State>())]
+        #[arg(long, value_parser = PossibleValuesParser::new(State::VARIANTS).try_map(|word| word.parse::<State>()))]
         state: Option<State>,
         #[command(flatten)]
         among: Among,
@@ -102,7 +102,7 @@ pub enum Command {
     /// List, retry or discard dead jobs
     #[command(subcommand)]
     Dead(Dead),
-    /// Settle a call that may or may not have run
+    /// Settle a call that may or may not have run, or a program that was cut off
     Resolve(Resolve),
     /// Let a call that waits for approval run
     Approve(OneCall),
@@ -127,9 +127,9 @@ pub enum Command {
         /// Only this task's
         #[arg(long)]
         task: Option<String>,
-        /// Only these kinds, such as held,finished
-        #[arg(long, value_name = "KIND,...")]
-        kind: Option<String>,
+        /// Only these kinds, with commas between them
+        #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Record::VARIANTS))]
+        kind: Vec<String>,
     },
     /// Make the daemon read its config again
     Reload,
@@ -216,7 +216,7 @@ pub struct Work {
 #[derive(Args, Default)]
 pub struct Among {
     /// Only jobs that are held or died for this reason
-    #[arg(long, value_parser = word::<Reason>())]
+    #[arg(long, value_parser = stored_reason())]
     pub reason: Option<Reason>,
     /// Only jobs of this task
     #[arg(long)]
@@ -290,7 +290,7 @@ pub struct Resolve {
     /// What it returned; needed if a workflow's templates read it
     #[arg(long, value_name = "JSON", value_parser = json, conflicts_with_all = ["not_run", "fail"])]
     pub result: Option<Value>,
-    /// It did not run: send it again
+    /// It did not run: send it again. A program is started again, with replay
     #[arg(long)]
     pub not_run: bool,
     /// Fail the step without sending it
@@ -317,11 +317,10 @@ pub fn json(text: &str) -> Result<Value, String> {
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }
 
-fn word<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse::<T>())
+/// A job that has not begun never stores a pause, so as a filter it would miss most of those that show it.
+fn stored_reason() -> impl TypedValueParser<Value = Reason> {
+    let words = Reason::VARIANTS.iter().filter(|word| **word != <&str>::from(Reason::Paused));
+    PossibleValuesParser::new(words).try_map(|word| word.parse::<Reason>())
 }
 
 #[cfg(test)]
@@ -345,6 +344,14 @@ mod tests {
                 let is_in_manual = arg.get_long().is_none_or(|flag| manual.contains(&format!("--{flag}")));
                 assert!(arg.get_help().is_some() && is_in_manual, "{name}: {}", arg.get_id());
             }
+        }
+    }
+
+    #[test]
+    fn every_kind_of_event_is_in_the_manual() {
+        let (_, events) = include_str!("../../docs/http-api.md").split_once("## Events").unwrap();
+        for kind in Record::VARIANTS {
+            assert!(events.contains(&format!("`{kind}`")), "{kind}");
         }
     }
 }

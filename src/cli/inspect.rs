@@ -63,12 +63,18 @@ pub async fn jobs(context: &Context, filter: Filter) -> Result {
     Ok(())
 }
 
-pub async fn these(context: &Context, ids: &[JobId]) -> Result {
+pub async fn dead(context: &Context, ids: &[JobId]) -> Result {
+    let (client, mut outcome) = (context.client()?, Ok(()));
     for id in ids {
-        let job: Job = context.client()?.get(&["jobs", id.as_str()], &()).await?;
-        Printer::new(context.style(Style::Line)).finish_with(&Job { journal: None, ..job })?;
+        let job: Job = client.get(&["jobs", id.as_str()], &()).await?;
+        if job.state == State::Dead {
+            Printer::new(context.style(Style::Line)).finish_with(&Job { journal: None, ..job })?;
+        } else {
+            log::note(format!("error: job {id} is {}, not dead; see `rienda show {id}`", job.state));
+            outcome = Err(Exit::NotDone);
+        }
     }
-    Ok(())
+    outcome
 }
 
 pub async fn show(context: &Context, id: &JobId) -> Result {

@@ -57,7 +57,7 @@ impl Link {
                     outcome = request(&self.client) => outcome,
                     error = daemon.failed() => Err(error.into()),
                     _ = signals.next() => {
-                        log::note("Stopping once the calls in flight have settled. The jobs stay stored; the same command resumes a file.");
+                        log::note("Stopping once the calls in flight have settled. The jobs stay stored.\nThe same `run --file` resumes a file, and `rienda serve` resumes every job.");
                         Err(Exit::NotDone)
                     }
                 },

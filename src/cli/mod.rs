@@ -60,16 +60,16 @@ async fn run(Cli { global, mut command }: Cli) -> Result {
             json: global.json,
         },
     };
-    let needs_config = command.needs_config();
+    let advice = command.needs_config().then(|| context.how_to_serve(&command));
     let outcome = async {
         for id in command.ids() {
             *id = ids::complete(&context.client()?, id).await?;
         }
         perform(context, command).await
     };
-    outcome.await.map_err(|exit| match exit {
-        Exit::NoDaemon(why) if needs_config => Exit::NoDaemon(format!("{why}\n{}", context.how_to_serve())),
-        exit => exit,
+    outcome.await.map_err(|exit| match (exit, advice) {
+        (Exit::NoDaemon(why), Some(advice)) => Exit::NoDaemon(format!("{why}\n{advice}")),
+        (exit, _) => exit,
     })
 }
 
@@ -91,6 +91,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Show { id } => inspect::show(context, &id).await,
         Command::Wait { id } => inspect::wait(context, id).await,
         Command::Events { job, task, kind } => {
+            let kind = (!kind.is_empty()).then(|| kind.join(","));
             inspect::events(context, [("job", job.map(|id| id.to_string())), ("task", task), ("kind", kind)]).await
         }
         Command::Cancel(chosen) => operate::cancel(context, chosen).await,
@@ -99,7 +100,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Reject { call: it, why } => {
             operate::command(context, &it.id, job::Command::Reject { call: it.call, why }).await
         }
-        Command::Dead(Dead::List { ids, .. }) if !ids.is_empty() => inspect::these(context, &ids).await,
+        Command::Dead(Dead::List { ids, .. }) if !ids.is_empty() => inspect::dead(context, &ids).await,
         Command::Dead(Dead::List { among, .. }) => {
             inspect::jobs(context, Filter { state: Some(State::Dead), ..among.into() }).await
         }
@@ -179,12 +180,16 @@ impl Context {
         Ok(writeln!(std::io::stdout(), "{shown}")?)
     }
 
-    fn how_to_serve(&self) -> String {
-        format!(
-            "`run` hosts one only until it ends, and the jobs stay stored. To see or change them,\n\
-             start one in another terminal; it also resumes those that are unfinished:\n  {} serve",
-            self.command_prefix()
-        )
+    fn how_to_serve(&self, command: &Command) -> String {
+        let advice = match command {
+            Command::Submit { .. } => "Use `run`, which needs none, or start one in another terminal:",
+            Command::Health | Command::Reload | Command::Drain { .. } => "To start one:",
+            _ => {
+                "`run` hosts one only until it ends, and the jobs stay stored. To see or change them,\n\
+                 start one in another terminal; it also resumes those that are unfinished:"
+            }
+        };
+        format!("{advice}\n  {} serve", self.command_prefix())
     }
 
     /// How a command that is offered for pasting begins.

@@ -94,11 +94,18 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
         context.style(Style::Result)
     };
     let results = Results::new(context, style, Some(batch.rows)).follow(link, [Group::Batch(name.clone())]).await?;
-    if results.all_finished() {
+    let is_finished = results.all_finished();
+    if is_finished {
         let batch = BatchName { batch: name.clone() };
         link.resuming(async |client| client.post::<BatchName>(&["batches", "close"], &batch).await).await?;
     }
-    results.conclude(Some(format!("--batch {}", shell_word(&name))))
+    let flag = format!("--batch {}", shell_word(&name));
+    let outcome = results.conclude(Some(flag.clone()));
+    // Only this name leads back to results that were paid for. JSON has it in each job.
+    if is_finished && work.batch.is_none() && work.key_field.is_none() && !context.json {
+        log::note(format!("To print these rows again, repeat this command with {flag}; without it they run anew."));
+    }
+    outcome
 }
 
 /// A file that can be read more than once, and its name for messages.

@@ -7,8 +7,12 @@ use super::*;
 const EXAMPLE: &str = include_str!("../../examples/telegram/config.toml");
 
 fn bot(model: &Mock) -> (Rig, Mock) {
+    bot_from(EXAMPLE, model)
+}
+
+fn bot_from(config: &str, model: &Mock) -> (Rig, Mock) {
     let telegram = Mock::new(|_| Reply::json(200, json!({"ok": true, "result": {"message_id": 1}})));
-    let config = EXAMPLE
+    let config = config
         .replace("https://api.telegram.org", &telegram.url)
         .replace("127.0.0.1:8787", "127.0.0.1:0")
         .replace(r#"api = "simulated""#, &format!("api = 'openai'\nbase_url = '{}'\nramp = false", model.url));
@@ -58,4 +62,22 @@ fn a_reply_in_doubt_is_not_sent_again_and_the_token_is_written_nowhere() {
     let job = say(&rig, 1, 7, "hi");
     assert_eq!((&job["reason"], telegram.requests().len()), (&json!("in_doubt"), 1));
     assert!(!(job.to_string() + &rig.read("daemon.log")).contains("bot-token"));
+}
+
+#[test]
+fn the_readmes_refund_waits_for_approval_and_the_chat_is_told() {
+    let (_, section) = include_str!("../../examples/telegram/README.md").split_once("needs approval").unwrap();
+    let (added, _) = section.split_once("```toml").unwrap().1.split_once("```").unwrap();
+    let (shop, model) = (Mock::tool(), Mock::new(Reply::chat));
+    let config = EXAMPLE.replace("deadline =", "# deadline =").replace("history =", "tools = ['refund']\nhistory =");
+    let (rig, telegram) = bot_from(&(config + &added.replace("https://shop.example", &shop.url)), &model);
+
+    let job = say(&rig, 1, 7, "A-7");
+    let id = job["id"].as_str().unwrap();
+    assert_eq!((&job["reason"], shop.requests().len()), (&json!("approval"), 0));
+    rig.ask(&["approve", id]);
+
+    assert_eq!((&rig.settled(id)["state"], shop.requests().len()), (&json!("done"), 1));
+    let sent = sent(&telegram);
+    assert_eq!((&sent[0]["text"], sent.as_array().unwrap().len()), (&json!("A colleague is looking at this."), 2));
 }

@@ -3,6 +3,7 @@
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{Entry, HeldCall, Record, State, Then, Verdict, last_hold};
 use rienda_actors::json::{clip, text};
+use rienda_actors::program;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::{Period, Timestamp, between};
 use serde::Deserialize;
@@ -163,7 +164,8 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
             String::new()
         };
     };
-    let call = call.filter(|call| !rienda_actors::program::is_start(call.tool));
+    let is_program = call.is_some_and(|call| program::is_start(call.tool));
+    let call = call.filter(|_| !is_program);
     // With its call id, a command that is typed twice cannot settle the job's next call unseen.
     let which = call.map_or(id.to_string(), |call| format!("{id} --call {}", call.id));
     let call = call.map(|HeldCall { tool, args, id: call_id }| {
@@ -172,6 +174,11 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
     let choices: &[_] = match hold.reason {
         Reason::Restored | Reason::Diverged => &[("release", "", "let it go on"), ("cancel", "", "end it")],
         Reason::Approval => &[("approve", "", "run it"), ("reject", "", "refuse it")],
+        _ if is_program => &[
+            ("resolve", "--not-run", "start it again: recorded answers and calls are replayed, its own effects repeat"),
+            ("resolve", "--ran", "take it as done (--result JSON gives its output)"),
+            ("resolve", "--fail", "leave it dead"),
+        ],
         _ => &[
             ("resolve", "--ran", "it ran: go on (--result JSON gives what it returned)"),
             ("resolve", "--not-run", "it did not: send it again"),
