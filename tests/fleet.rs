@@ -2,6 +2,7 @@
 
 mod breakdown;
 mod moving;
+mod pooling;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -155,6 +156,21 @@ fn a_job_runs_where_it_can_and_is_followed_and_cancelled_from_anywhere() {
     });
     follower.kill().unwrap();
     follower.wait().unwrap();
+}
+
+#[test]
+fn a_draining_host_waits_for_the_jobs_that_others_run() {
+    let Some(schema) = Schema::new() else { return };
+    let model = Mock::new(Reply::chat);
+    let [draining, other] = hosts(&schema.url, &agent(&model, "rpm = 120"));
+    draining.ask(&["drain"]);
+    submit_rows(&other, "a", 4);
+    let last = draining.submit("a", json!("last"));
+    assert_eq!(fate(&draining.ask(&["wait", &last])[0]), "done");
+
+    other.ask(&["drain"]);
+    let id = draining.submit("a", json!("later"));
+    until_true("the job to wait for the drain", || fate(&draining.job(&id)) == "queued paused");
 }
 
 #[test]

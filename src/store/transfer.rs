@@ -34,6 +34,8 @@ const TABLES: [&str; 11] = [
 /// Their `n` is never used twice, since other rows may point at one that was removed.
 const NUMBERED: [&str; 2] = ["jobs", "batches"];
 const PORTION_BYTES: usize = 1 << 20;
+/// A slow disk under the SQLite file must not look like a host that has frozen.
+const PATIENCE: &str = "SET LOCAL idle_in_transaction_session_timeout = '10min'; SET LOCAL tcp_user_timeout = '10min'";
 
 /// By the names of its columns, in SQLite's order.
 type Row = Map<String, Value>;
@@ -67,8 +69,8 @@ pub struct Moved {
 pub async fn move_up(file: &Path, postgres: &Postgres) -> anyhow::Result<Moved> {
     let (from, mut connection) = (sqlite::open_alone(file)?, postgres.connect().await?);
     let to = connection.client()?.transaction().await?;
-    let lock = format!("SET LOCAL idle_in_transaction_session_timeout = 0; LOCK hosts, {}", TABLES.join(", "));
-    to.batch_execute(&lock).await?;
+    let lock = format!("LOCK hosts, {}", TABLES.join(", "));
+    to.batch_execute(&format!("{PATIENCE}; SET LOCAL idle_in_transaction_session_timeout = 0; {lock}")).await?;
     let is_up: bool =
         to.query_one("SELECT EXISTS (SELECT FROM hosts WHERE lease_until > now())", &[]).await?.try_get(0)?;
     ensure!(!is_up, "a daemon is using that database; stop it first");
@@ -135,8 +137,7 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
     let (mut connection, mut db) = (postgres.connect().await?, sqlite::open_alone(file)?);
     let from = connection.client()?.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
     let to = db.transaction()?;
-    from.batch_execute("SET LOCAL enable_seqscan = on; SET LOCAL idle_in_transaction_session_timeout = '10min'")
-        .await?;
+    from.batch_execute(&format!("{PATIENCE}; SET LOCAL enable_seqscan = on")).await?;
     for table in TABLES {
         let columns = columns(&to, table)?;
         let mut insert =

@@ -92,6 +92,26 @@ fn losing_answers(server: String, marks: &'static [&'static str]) -> (String, Ar
 }
 
 #[test]
+fn a_server_that_falls_silent_is_given_up_on_and_the_sender_is_warned() {
+    let Some(server) = Server::new() else { return };
+    let [rig] = hosts(&server.verified_url(), &agent(&Mock::new(Reply::chat), ""));
+    rig.outcome("a", json!("early"));
+    // As when a synchronous replica is gone: no commit is answered.
+    let standby = |name: &str| {
+        let set = format!("ALTER SYSTEM SET synchronous_standby_names = '{name}'");
+        server.client("psql", &["-c", &set, "-c", "SELECT pg_reload_conf()"]);
+    };
+    standby("gone");
+    until_true("the warning", || rig.read("daemon.log").contains("too slow to renew"));
+    let said = rig.fails(1, &["submit", "a", "--key", "k", "--input", "\"late\""]).stderr;
+    assert_mentions(&said, &["does not answer", "may have been stored"]);
+
+    standby("");
+    assert_eq!(fate(&rig.ask(&["submit", "a", "--key", "k", "--input", "\"late\"", "--wait"])[0]), "done");
+    assert_eq!(rig.ask(&["jobs"]).len(), 2);
+}
+
+#[test]
 fn a_commit_whose_answer_is_lost_is_neither_dropped_nor_applied_twice() {
     // A submission, a claim, an intent, and an outcome.
     const MARKS: &[&str] = &["the-order", r#""untried_first":"#, r#"\"kind\":\"sent\""#, r#"\"kind\":\"returned\""#];

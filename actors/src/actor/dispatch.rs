@@ -20,6 +20,8 @@ pub struct Gates {
     /// The models that each program has asked for since the daemon started.
     uses: BTreeMap<LaneId, BTreeSet<LaneId>>,
     pub draining: bool,
+    /// Another host takes jobs, so they do not wait for this one's drain.
+    pub has_relief: bool,
 }
 
 impl Gates {
@@ -32,6 +34,10 @@ impl Gates {
                 stall: Some(Stall::indefinite(LaneState::Paused, Reason::Paused, message)),
             }];
         }
+        self.of_lanes(queue, settings)
+    }
+
+    fn of_lanes(&self, queue: &Queue, settings: &Settings) -> Vec<Gate> {
         queue
             .lanes()
             .map(|lane| self.in_the_way(&lane, settings).unwrap_or_else(|| self.get(&lane, settings)))
@@ -73,7 +79,8 @@ impl Gates {
 
     /// Why nothing in this queue can go now: the stall of each of its lanes. Empty if something can.
     pub fn stalls(&self, queue: &Queue, settings: &Settings) -> Vec<Stall> {
-        self.of(queue, settings).into_iter().map(|gate| gate.stall).collect::<Option<_>>().unwrap_or_default()
+        let gates = if self.has_relief { self.of_lanes(queue, settings) } else { self.of(queue, settings) };
+        gates.into_iter().map(|gate| gate.stall).collect::<Option<_>>().unwrap_or_default()
     }
 }
 

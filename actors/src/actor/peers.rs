@@ -1,6 +1,7 @@
 //! What this host knows of the others, and its own lease. A host that is alone has none of this.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::job::JobId;
 use crate::lane::{Bid, LaneId, Table};
 use crate::time::Timestamp;
 
-/// Signals beyond this many are dropped. They only hasten what a beat would bring.
+/// Signals beyond this many are dropped.
 const UNSENT_SIGNALS: usize = 4096;
 /// How long hosts keep their places in the line for a lane's odd slots.
 const TURN: i64 = 10;
@@ -31,6 +32,15 @@ pub enum Signal {
     /// This provider's halts, pauses or counts have changed.
     Provider(String),
     Event(Arc<Event>),
+    /// Any job may have changed, and the signal for it was lost.
+    Missed,
+}
+
+impl Signal {
+    /// A job in a long call would not hear of its cancel. A beat makes up for the rest, or they can be spared.
+    pub fn must_arrive(&self) -> bool {
+        matches!(self, Self::Changed(_) | Self::Missed)
+    }
 }
 
 /// A roll, with its reports read.
@@ -72,6 +82,11 @@ impl Census {
         self.living().any(|(_, report)| report.bids.values().any(Bid::is_active))
     }
 
+    /// Whether another host is taking jobs.
+    pub fn has_relief(&self) -> bool {
+        self.living().any(|(host, report)| *host != self.me && !report.draining)
+    }
+
     /// A duty falls to the oldest host that offers to do it.
     fn leads(&self, duty: &str) -> bool {
         self.living().find(|(_, report)| report.duties.contains(duty)).is_some_and(|(host, _)| *host == self.me)
@@ -104,6 +119,8 @@ pub struct Peers {
     /// For the next report. A lane puts its bid here only once it takes no more than that.
     pub bids: Mutex<BTreeMap<LaneId, Bid>>,
     outbox: mpsc::Sender<Signal>,
+    /// The outbox had no room for a signal that must arrive.
+    has_overflowed: AtomicBool,
     /// The events of all hosts.
     pub events: broadcast::Sender<Arc<Event>>,
 }
@@ -112,7 +129,8 @@ impl Peers {
     pub fn new(membership: Membership) -> (Self, mpsc::Receiver<Signal>) {
         let (outbox, unsent) = mpsc::channel(UNSENT_SIGNALS);
         let tenure = Mutex::new(Tenure { until: Instant::now(), term: 0, census: Arc::default() });
-        (Self { membership, tenure, bids: Mutex::default(), outbox, events: broadcast::Sender::new(1024) }, unsent)
+        let (bids, has_overflowed) = Default::default();
+        (Self { membership, tenure, bids, outbox, has_overflowed, events: broadcast::Sender::new(1024) }, unsent)
     }
 
     /// The longest time between two beats.
@@ -148,9 +166,14 @@ impl Peers {
     }
 
     pub fn signal(&self, signal: Signal) {
-        if self.outbox.try_send(signal).is_err() {
-            tracing::debug!("a signal to the other hosts was dropped");
+        if self.outbox.try_send(signal).is_err_and(|full| full.into_inner().must_arrive()) {
+            self.has_overflowed.store(true, Ordering::Relaxed);
         }
+    }
+
+    /// What stands in for the signals that the outbox had no room for.
+    pub fn take_overflow(&self) -> Option<Signal> {
+        self.has_overflowed.swap(false, Ordering::Relaxed).then_some(Signal::Missed)
     }
 
     pub fn publish(&self, event: &Arc<Event>) {

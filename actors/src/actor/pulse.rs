@@ -47,8 +47,12 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
             ..load
         };
         let asked = Instant::now();
-        // The store reports its own outages.
-        if let Ok(Ok(mut roll)) = timeout(lasts / 2, me.fleet.beat(&me.host, lasts, json::encode(&report))).await {
+        let answer = timeout(lasts / 2, me.fleet.beat(&me.host, lasts, json::encode(&report))).await;
+        // The store reports its own errors, and does not know of a wait that was given up.
+        if answer.is_err() && in_touch_since.is_some() {
+            tracing::warn!("the database is too slow to renew this host's lease; without one, no effect starts");
+        }
+        if let Ok(Ok(mut roll)) = answer {
             let mut lapsed = std::mem::take(&mut roll.lapsed);
             let census = Arc::new(Census::new(&me.host, roll));
             if peers.renew(asked, census.clone()) && std::mem::replace(&mut has_had_lease, true) {
@@ -72,9 +76,14 @@ async fn speak(peers: &Peers, mut unsent: mpsc::Receiver<Signal>) {
     let mut signals = Vec::new();
     while unsent.recv_many(&mut signals, LARGEST_MESSAGE).await > 0 {
         signals.dedup_by(|later, earlier| matches!((later, earlier), (Signal::Stir, Signal::Stir)));
+        signals.extend(peers.take_overflow());
         let envelope = Envelope { from: peers.membership.host.clone(), signals: std::mem::take(&mut signals) };
         if let Err(error) = peers.membership.fleet.say(json::encode(&envelope)).await {
             tracing::debug!(%error, "signals to the other hosts were lost");
+            if envelope.signals.iter().any(Signal::must_arrive) {
+                sleep(peers.period()).await;
+                peers.signal(Signal::Missed);
+            }
         }
         sleep(GATHER).await;
     }
@@ -93,7 +102,62 @@ async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
                 Signal::Stir => tell(supervisor, Message::Stir),
                 Signal::Changed(job) => tell(supervisor, Message::Changed(job)),
                 Signal::Provider(name) => tell(supervisor, Message::ProviderChanged(name)),
+                Signal::Missed => tell(supervisor, Message::CatchUp),
                 Signal::Event(event) => drop(peers.events.send(event)),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+    use crate::fleet::{About, Fleet, Membership, Roll};
+    use crate::store::{Result, StoreError};
+
+    /// Fails this many times, and passes on what is said after that.
+    struct Post(Mutex<usize>, mpsc::UnboundedSender<String>);
+
+    #[async_trait::async_trait]
+    impl Fleet for Post {
+        async fn beat(&self, _: &str, _: Duration, _: String) -> Result<Roll> {
+            std::future::pending().await
+        }
+
+        async fn say(&self, message: String) -> Result<()> {
+            let mut failures = lock(&self.0);
+            let Some(left) = failures.checked_sub(1) else {
+                self.1.send(message).unwrap();
+                return Ok(());
+            };
+            *failures = left;
+            Err(StoreError("the connection broke".into()))
+        }
+
+        async fn hear(&self) -> Option<String> {
+            std::future::pending().await
+        }
+    }
+
+    #[tokio::test]
+    async fn a_change_that_could_not_be_told_is_owned_up_to() {
+        for (failures, signals_ahead) in [(2, 0), (0, 10_000)] {
+            let (post, mut said) = mpsc::unbounded_channel();
+            let (peers, unsent) = Peers::new(Membership {
+                fleet: Arc::new(Post(Mutex::new(failures), post)),
+                host: "a".into(),
+                predecessor: None,
+                lease: Duration::from_millis(100),
+                about: About::default(),
+                duties: Arc::new(Default::default),
+            });
+            (0..signals_ahead).for_each(|_| peers.signal(Signal::Stir));
+            peers.signal(Signal::Changed("job".to_owned().into()));
+            tokio::select! {
+                () = speak(&peers, unsent) => unreachable!(),
+                message = timeout(crate::time::MINUTE, said.recv()) => assert!(message.unwrap().unwrap().contains("missed")),
             }
         }
     }

@@ -171,6 +171,7 @@ impl Actor for Supervisor {
             Message::Beat(census, lapsed) => {
                 state.providers.values().for_each(|provider| tell(provider, provider::Message::Beat(census.clone())));
                 (state.lapsed, state.stirred) = (lapsed, true);
+                state.dispatch.gates.has_relief = census.has_relief();
                 self.context.alerted.send_replace(());
             }
             Message::ProviderChanged(name) => {

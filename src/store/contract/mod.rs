@@ -70,6 +70,7 @@ macro_rules! suite {
                 reading {
                     lists_come_in_pages_oldest_first
                     every_filter_narrows_a_list
+                    a_name_with_a_nul_finds_nothing
                     counts_follow_each_change_of_state
                     recall_gives_the_last_done_jobs_of_a_thread
                 }

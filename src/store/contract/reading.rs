@@ -1,6 +1,7 @@
 //! Lists, counts and a thread's history.
 
 use rienda_actors::fault::Reason;
+use rienda_actors::store::Group;
 
 use super::*;
 
@@ -38,6 +39,15 @@ pub async fn every_filter_narrows_a_list(store: Subject) {
     for (filter, expected) in cases {
         assert_eq!(store.ids(filter.clone()).await, expected, "{filter:?}");
     }
+}
+
+pub async fn a_name_with_a_nul_finds_nothing(store: Subject) {
+    store.offer(batch("a", "rows", Attach::ByName, [job("a")])).await.unwrap();
+    assert!(store.load(&id("a\0")).await.unwrap().is_none());
+    assert_eq!(store.ids(of_batch("a\0")).await, NONE);
+    assert_eq!(store.counts(Some("a\0")).await.unwrap()[&State::Queued], 0);
+    assert_eq!(store.waits(&Group::Batch("a\0".into())).await.unwrap(), []);
+    store.close_batch("a\0").await.unwrap();
 }
 
 pub async fn counts_follow_each_change_of_state(store: Subject) {

@@ -40,6 +40,8 @@ impl Address {
             format!("{server}?{}", theirs.join("&")).parse().context("`database` is not a PostgreSQL URL")?;
         let (mode, verifies) = match given("sslmode").as_deref() {
             Some("disable") => (SslMode::Disable, false),
+            // Whoever names a certificate does not mean a server with none to be let through.
+            None if given("sslrootcert").is_some() => (SslMode::Require, true),
             None | Some("allow" | "prefer") => (SslMode::Prefer, false),
             Some("require") => (SslMode::Require, false),
             Some("verify-ca" | "verify-full") => (SslMode::Require, true),

@@ -1,7 +1,6 @@
 //! Connections to the database, and what is said when they fail.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
@@ -11,19 +10,29 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use super::address::{Address, SILENCE};
+use super::health::Health;
 
-/// A server whose kernel still answers may have hung all the same.
+/// One session may hang on a server that answers the others.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(120);
 
 /// The server's own defaults may break a promise, or a plan:
 /// - with `synchronous_commit` off, a crash loses commits that were acknowledged;
 /// - the functions count on each statement seeing the latest commits;
-/// - a host that freezes while it stores a batch must not keep its locks;
+/// - a host that freezes while it stores a batch, or reads a large answer, must not keep its locks;
+/// - the sessions of a host that lost power, or gave up waiting, must not use up `max_connections`.
+///   Not every server can check for the latter;
 /// - a plan that was cached while a table was empty would go on reading all of it.
 const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_user_timeout = '10s';
+    SET tcp_keepalives_idle = 10;
+    SET tcp_keepalives_interval = 2;
+    DO $$ BEGIN
+        SET client_connection_check_interval = '2s';
+    EXCEPTION WHEN undefined_object OR invalid_parameter_value THEN
+    END $$;
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
     SET enable_hashjoin = off;
@@ -38,12 +47,23 @@ pub enum Failure {
     Statement(#[from] tokio_postgres::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("PostgreSQL does not answer")]
+    Silent,
 }
 
 impl Failure {
     /// The server's own answer, where it gave one.
     pub fn refusal(&self) -> Option<&tokio_postgres::error::DbError> {
         if let Self::Statement(error) = self { error.as_db_error() } else { None }
+    }
+
+    pub fn is(&self, code: &SqlState) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.code() == code)
+    }
+
+    /// The statement was sent, and what became of it is not known.
+    pub fn may_have_committed(&self) -> bool {
+        !matches!(self, Self::Store(_)) && self.is_outage()
     }
 
     /// The connection is at fault, and not what was asked.
@@ -58,6 +78,7 @@ impl From<Failure> for StoreError {
         match failure {
             Failure::Store(error) => error,
             Failure::Statement(error) => explain(error),
+            Failure::Silent => Self(failure.to_string()),
         }
     }
 }
@@ -73,8 +94,8 @@ pub fn explain(error: tokio_postgres::Error) -> StoreError {
 #[derive(Clone)]
 pub struct Link {
     pool: Pool,
-    /// Common to all links to one database, so that an outage is logged once.
-    is_down: Arc<AtomicBool>,
+    /// Common to all links to one database.
+    health: Arc<Health>,
 }
 
 /// It goes back to its pool only if told to. One that was dropped in mid-statement may never answer.
@@ -97,7 +118,7 @@ impl Drop for Connection {
 }
 
 impl Link {
-    pub fn new(address: &Address, connections: usize, is_down: Arc<AtomicBool>) -> anyhow::Result<Self> {
+    pub fn new(address: &Address, connections: usize, health: Arc<Health>) -> anyhow::Result<Self> {
         let prepare = Hook::async_fn(|client, _| {
             Box::pin(async { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
         });
@@ -107,7 +128,7 @@ impl Link {
             .create_timeout(Some(SILENCE))
             .wait_timeout(Some(SILENCE))
             .runtime(Runtime::Tokio1);
-        Ok(Self { pool: pool.build()?, is_down })
+        Ok(Self { pool: pool.build()?, health })
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -119,16 +140,8 @@ impl Link {
 
     /// One statement, in a transaction of its own.
     pub async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
-        let running = async {
-            let mut connection = self.connect().await?;
-            let client = connection.client()?;
-            let rows = client.query(&client.prepare_cached(sql).await?, params).await?;
-            connection.give_back();
-            Ok(rows)
-        };
-        let late = || Err(StoreError("PostgreSQL does not answer".into()).into());
-        let rows = tokio::time::timeout(LONGEST_STATEMENT, running).await.unwrap_or_else(|_| late());
-        self.note(rows.as_ref().err());
+        let rows = self.query(sql, params).await;
+        self.health.note(rows.as_ref().err());
         rows
     }
 
@@ -137,18 +150,25 @@ impl Link {
         self.rows(sql, params).await?.pop().ok_or_else(|| StoreError("PostgreSQL returned no row".into()).into())
     }
 
-    fn note(&self, failure: Option<&Failure>) {
-        match failure {
-            None if self.is_down.swap(false, Ordering::Relaxed) => tracing::warn!("PostgreSQL is back"),
-            Some(failure) if failure.refusal().is_some_and(|it| it.code().code() == super::submit::KEY_CLASH) => {}
-            Some(failure) if !self.is_down.swap(true, Ordering::Relaxed) => {
-                let error = failure.refusal().map_or_else(|| failure.to_string(), |it| it.message().to_owned());
-                tracing::error!(
-                    error,
-                    "cannot use PostgreSQL; until it is back, no job is accepted and no effect starts"
-                );
-            }
-            _ => {}
-        }
+    /// For a search by a name from outside. One with a NUL is refused as text, and so names no row.
+    pub async fn search(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
+        let nothing = |failure: Failure| {
+            if failure.is(&SqlState::CHARACTER_NOT_IN_REPERTOIRE) { Ok(Vec::new()) } else { Err(failure) }
+        };
+        let rows = self.query(sql, params).await.or_else(nothing);
+        self.health.note(rows.as_ref().err());
+        rows
+    }
+
+    async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
+        let mut connection = self.connect().await?;
+        let client = connection.client()?;
+        let rows = tokio::select! {
+            biased;
+            rows = async { client.query(&client.prepare_cached(sql).await?, params).await } => rows?,
+            _ = tokio::time::timeout(LONGEST_STATEMENT, self.health.silence()) => return Err(Failure::Silent),
+        };
+        connection.give_back();
+        Ok(rows)
     }
 }

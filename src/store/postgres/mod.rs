@@ -2,7 +2,9 @@
 
 mod address;
 mod fleet;
+mod health;
 mod link;
+mod pooler;
 mod read;
 mod schema;
 mod submit;
@@ -26,6 +28,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_postgres::types::FromSqlOwned;
 
 use self::address::Address;
+use self::health::Health;
 pub use self::link::Connection;
 use self::link::{Failure, Link, Params};
 use self::writer::Writer;
@@ -44,10 +47,11 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn open(url: &str) -> anyhow::Result<Self> {
-        let (address, is_down) = (Address::parse(url)?, Arc::default());
-        let link = |connections| Link::new(&address, connections, Arc::clone(&is_down));
+        let (address, health) = (Address::parse(url)?, Arc::new(Health::new()));
+        let link = |connections| Link::new(&address, connections, health.clone());
         let (link, writer, pulse) = (link(CONNECTIONS)?, Writer::start(link(1)?), link(1)?);
         let opening = async {
+            pooler::check(&link).await?;
             let mut connection = link.connect().await?;
             schema::migrate(connection.client()?).await?;
             connection.give_back();
@@ -138,7 +142,7 @@ impl Store for Postgres {
     }
 
     async fn close_batch(&self, batch: &str) -> Result<()> {
-        self.run("UPDATE batches SET closed = true WHERE name = $1", &[&batch]).await
+        Ok(self.link.search("UPDATE batches SET closed = true WHERE name = $1", &[&batch]).await.map(drop)?)
     }
 
     async fn note(&self, name: &str) -> Result<Option<String>> {

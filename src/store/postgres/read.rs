@@ -59,7 +59,7 @@ pub async fn stored(link: &Link, condition: &str, params: Params<'_>) -> Result<
         let job = Stored { row: row(found)?, input: found.try_get("input")?, journal: found.try_get("journal")? };
         Ok((found.try_get("n")?, job))
     };
-    link.rows(&sql, params).await?.iter().map(read).collect()
+    link.search(&sql, params).await?.iter().map(read).collect()
 }
 
 pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
@@ -81,7 +81,7 @@ pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Res
     let read = |found: &tokio_postgres::Row| {
         Ok(Listed { cursor: found.try_get("cursor")?, row: row(found)?, input: found.try_get("input")? })
     };
-    link.rows(&sql, &values).await?.iter().map(read).collect()
+    link.search(&sql, &values).await?.iter().map(read).collect()
 }
 
 pub async fn recall(link: &Link, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
@@ -94,7 +94,7 @@ pub async fn recall(link: &Link, thread: &str, limit: usize) -> Result<Vec<Vec<S
 pub async fn counts(link: &Link, batch: Option<&str>) -> Result<Counts> {
     let found = match batch {
         Some(batch) => {
-            link.rows(&format!("SELECT j.state, count(*) FROM {BATCH_JOBS} WHERE b.name = $1 GROUP BY 1"), &[&batch])
+            link.search(&format!("SELECT j.state, count(*) FROM {BATCH_JOBS} WHERE b.name = $1 GROUP BY 1"), &[&batch])
                 .await?
         }
         None => link.rows("SELECT state, sum(jobs)::bigint FROM counts GROUP BY 1", &[]).await?,
@@ -113,7 +113,7 @@ pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
         let example = row.try_get::<_, String>(2)?.into();
         Ok(Wait { state, queue: queue.map(Queue), example, is_circular: row.try_get(3)? })
     };
-    link.rows(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
+    link.search(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
 }
 
 pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {

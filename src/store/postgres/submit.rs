@@ -6,17 +6,23 @@ use std::time::Duration;
 use rienda_actors::store::{Accepted, Attach, Clash, NewBatch, NewJob, Result, StoreError, Submission};
 use rienda_actors::time::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 use tokio_postgres::Transaction;
+use tokio_postgres::error::SqlState;
 
+use super::address::SILENCE;
 use super::link::{Failure, Link};
 
-/// What `add_jobs` raises for a key with another input.
-pub const KEY_CLASH: &str = "RI001";
 /// A batch is sent in portions of this many rows or bytes.
 const PORTION_ROWS: usize = 1000;
 const PORTION_BYTES: usize = 1 << 20;
 /// Before each further try to learn what became of a submission. A webhook's sender waits 3 seconds.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
+
+/// What `add_jobs` raises for a key with another input.
+pub fn key_clash() -> SqlState {
+    SqlState::from_code("RI001")
+}
 
 pub async fn submit(link: &Link, mut submission: Submission) -> Result<Result<Accepted, Clash>> {
     let common = json!({
@@ -33,7 +39,7 @@ pub async fn submit(link: &Link, mut submission: Submission) -> Result<Result<Ac
         Some(batch) => store_batch(link, &common, &batch, submission).await,
         None => store_jobs(link, &common, submission).await.map(Ok),
     };
-    stored.or_else(|failure| match failure.refusal().filter(|refusal| refusal.code().code() == KEY_CLASH) {
+    stored.or_else(|failure| match failure.refusal().filter(|refusal| *refusal.code() == key_clash()) {
         Some(refusal) => Ok(Err(Clash::Key(refusal.detail().unwrap_or_default().to_owned()))),
         None => Err(failure.into()),
     })
@@ -62,16 +68,29 @@ async fn store_jobs(link: &Link, common: &str, mut submission: Submission) -> Re
     let mut threads = BTreeSet::new();
     let jobs = portion(&mut submission.jobs, |_, _| true, &mut threads)?.unwrap_or("[]".into());
     let (threads, body, mut pauses) = (Vec::from_iter(threads), submission.definition.body, PAUSES.iter());
+    let (began, mut is_repeat) = (Instant::now(), false);
     loop {
         let sql = "SELECT * FROM submit_jobs($1::text::jsonb, $2, $3::text::jsonb, $4, $5)";
-        let is_repeat = pauses.len() < PAUSES.len();
-        match (link.row(sql, &[&common, &body, &jobs, &threads, &is_repeat]).await, pauses.next()) {
-            (Ok(row), _) => {
+        let failure = match link.row(sql, &[&common, &body, &jobs, &threads, &is_repeat]).await {
+            Ok(row) => {
                 let jobs = row.try_get::<_, Vec<String>>(0)?.into_iter().map(Into::into).collect();
                 return Ok(Accepted { batch: None, jobs, created: row.try_get::<_, i64>(1)?.unsigned_abs() });
             }
-            (Err(failure), Some(pause)) if failure.is_outage() => tokio::time::sleep(*pause).await,
-            (Err(failure), _) => return Err(failure),
+            Err(failure) => failure,
+        };
+        // An earlier try that was still running has committed since this one looked.
+        let was_overtaken = is_repeat && failure.is(&SqlState::UNIQUE_VIOLATION);
+        if !(was_overtaken || failure.is_outage() || failure.is(&SqlState::T_R_DEADLOCK_DETECTED)) {
+            return Err(failure);
+        }
+        is_repeat |= failure.may_have_committed();
+        match pauses.next().filter(|_| began.elapsed() < SILENCE) {
+            Some(pause) => tokio::time::sleep(*pause).await,
+            None if is_repeat => {
+                let advice = "The job may have been stored: send it again if it has a key, or else see `rienda jobs`";
+                return Err(StoreError(format!("{}. {advice}", StoreError::from(failure))).into());
+            }
+            None => return Err(failure),
         }
     }
 }
@@ -83,7 +102,7 @@ async fn store_batch(
     batch: &NewBatch,
     submission: Submission,
 ) -> Result<Result<Accepted, Clash>, Failure> {
-    let Submission { definition, at, mut jobs, .. } = submission;
+    let Submission { task, definition, at, jobs, .. } = submission;
     // Apart from the batch, or every other submission of the task would wait for it.
     let define = "INSERT INTO definitions VALUES ($1, $2) ON CONFLICT DO NOTHING";
     link.rows(define, &[&definition.hash, &definition.body]).await?;
@@ -93,6 +112,12 @@ async fn store_batch(
     let mut accepted = Accepted { batch: Some(batch.name.clone()), jobs: Vec::new(), created: 0 };
     if let Some(earlier) = earlier_batch(&transaction, batch).await? {
         return Ok(earlier.map(|name| Accepted { batch: Some(name), ..accepted }));
+    }
+    // Two files with the same keys in another order would each wait for a key that the other has.
+    let mut jobs = jobs.peekable();
+    if matches!(jobs.peek(), Some(Ok(NewJob { key: Some(_), .. }))) {
+        let lock = "SELECT pg_advisory_xact_lock(hashtext('job_keys'::regclass::oid::text), hashtext($1))";
+        transaction.execute(lock, &[&task]).await?;
     }
     let begin = "INSERT INTO batches (name, digest, created_at) VALUES ($1, $2, $3) RETURNING n";
     let n: i64 = transaction.query_one(begin, &[&batch.name, &batch.digest, &at.as_microsecond()]).await?.try_get(0)?;

@@ -58,6 +58,88 @@ fn a_url_that_is_wrong_is_not_repeated() {
     }
 }
 
+#[test]
+fn a_url_that_names_a_certificate_is_never_served_without_tls() {
+    let address = Address::parse("postgres://a@127.0.0.1/b?sslrootcert=system").unwrap();
+    assert_eq!(address.config.get_ssl_mode(), tokio_postgres::config::SslMode::Require);
+}
+
+#[tokio::test]
+async fn batches_with_the_same_keys_in_opposite_orders_are_both_stored() {
+    const ROWS: u64 = 2500;
+    let Some(schema) = Schema::new() else { return };
+    let [one, other] = subjects(&schema).await;
+    let file = |name: &str, key: fn(u64) -> u64| {
+        let rows = (0..ROWS).map(|row| keyed(&format!("{name}{row}"), &key(row).to_string(), "d"));
+        batch(name, name, Attach::ByName, rows)
+    };
+    let (up, down) = tokio::join!(one.offer(file("up", |row| row)), other.offer(file("down", |row| ROWS - 1 - row)));
+    assert_eq!(up.unwrap().created + down.unwrap().created, ROWS);
+}
+
+/// Waits until the sessions of that name which wait for a lock are as `wanted`, and returns them.
+async fn until_waiting(store: &Postgres, name: &str, wanted: impl Fn(&[i32]) -> bool) -> Vec<i32> {
+    let sql = "SELECT ARRAY(SELECT pid FROM pg_stat_activity WHERE application_name = $1 AND wait_event_type = 'Lock')";
+    let looking = async {
+        loop {
+            let sessions: Vec<i32> = store.value(sql, &[&name]).await.unwrap().unwrap();
+            if wanted(&sessions) {
+                return sessions;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(MINUTE, looking).await.unwrap()
+}
+
+async fn named_host(schema: &Schema) -> Postgres {
+    Postgres::open(&format!("{}&application_name={}", schema.url, schema.name)).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_submission_whose_first_try_commits_during_its_second_is_accepted() {
+    let Some(schema) = Schema::new() else { return };
+    let (store, [other]) = (named_host(&schema).await, hosts(&schema).await);
+    let mut connection = other.connect().await.unwrap();
+    let first_try = connection.client().unwrap().transaction().await.unwrap();
+    let insert = "INSERT INTO jobs (id, task, priority, created_at, definition, state) VALUES ('a', '', 0, 0, '', '')";
+    first_try.batch_execute(insert).await.unwrap();
+    let meddling = async {
+        let cut = until_waiting(&other, &schema.name, |it| !it.is_empty()).await[0];
+        other.run("SELECT pg_terminate_backend($1)", &[&cut]).await.unwrap();
+        until_waiting(&other, &schema.name, |it| it.iter().any(|session| *session != cut)).await;
+        first_try.commit().await.unwrap();
+    };
+    let (accepted, ()) = tokio::join!(store.submit(submission(jobs(["a"]))), meddling);
+    assert_eq!(accepted.unwrap().unwrap().jobs, [job("a").id]);
+}
+
+#[tokio::test]
+async fn a_statement_that_was_given_up_leaves_no_session_behind() {
+    let Some(schema) = Schema::new() else { return };
+    let (store, [other]) = (named_host(&schema).await, hosts(&schema).await);
+    let mut holder = other.connect().await.unwrap();
+    let lock = "SELECT pg_advisory_lock('jobs'::regclass::oid::bigint)";
+    holder.client().unwrap().batch_execute(lock).await.unwrap();
+    tokio::select! {
+        ran = store.run("SELECT lock_ties()", &[]) => panic!("{ran:?}"),
+        _ = until_waiting(&other, &schema.name, |it| !it.is_empty()) => {}
+    }
+    until_waiting(&other, &schema.name, <[_]>::is_empty).await;
+}
+
+#[tokio::test]
+async fn a_host_that_freezes_before_it_has_read_an_answer_loses_its_locks() {
+    let Some(schema) = Schema::new() else { return };
+    let [frozen, other] = hosts(&schema).await;
+    let mut connection = frozen.connect().await.unwrap();
+    let large = "SELECT lock_ties()::text, repeat('x', 1000000) FROM generate_series(1, 200)";
+    let _unread = connection.client().unwrap().query_raw(large, [0; 0]).await.unwrap();
+    let mut waiter = other.connect().await.unwrap();
+    let locking = waiter.client().unwrap().batch_execute("SELECT lock_ties()");
+    tokio::time::timeout(MINUTE, locking).await.unwrap().unwrap();
+}
+
 #[tokio::test]
 async fn hosts_that_race_never_share_a_job_a_key_or_a_batch() {
     let Some(schema) = Schema::new() else { return };
