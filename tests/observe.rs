@@ -286,7 +286,7 @@ fn events_are_filtered_by_task_and_kind_and_end_with_the_daemon() {
     until_true("the last event", || rig.read("events").contains(last["id"].as_str().unwrap()));
 
     let misspelt = rig.run(&["events", "--kind", "finishd"]);
-    assert!(misspelt.code == 2 && misspelt.stderr.contains("did you mean `finished`?"), "{misspelt:?}");
+    assert!(misspelt.code == 2 && misspelt.stderr.contains("exists: 'finished'"), "{misspelt:?}");
     rig.stop(Signal::SIGTERM);
     assert_eq!(reader.wait().unwrap().code(), Some(3));
     for line in rig.read("events").lines() {

@@ -69,7 +69,8 @@ fn the_readmes_refund_waits_for_approval_and_the_chat_is_told() {
     let (_, section) = include_str!("../../examples/telegram/README.md").split_once("needs approval").unwrap();
     let (added, _) = section.split_once("```toml").unwrap().1.split_once("```").unwrap();
     let (shop, model) = (Mock::tool(), Mock::new(Reply::chat));
-    let config = EXAMPLE.replace("deadline =", "# deadline =").replace("history =", "tools = ['refund']\nhistory =");
+    let hook = section.split('`').find(|code| code.starts_with("on_held")).unwrap();
+    let config = EXAMPLE.replace(r#"deadline = "10m""#, hook).replace("history =", "tools = ['refund']\nhistory =");
     let (rig, telegram) = bot_from(&(config + &added.replace("https://shop.example", &shop.url)), &model);
 
     let job = say(&rig, 1, 7, "A-7");
