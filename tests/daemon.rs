@@ -74,13 +74,14 @@ fn a_state_folder_is_private_and_has_one_daemon() {
 }
 
 #[test]
-fn sigterm_lets_an_effect_in_flight_settle() {
+fn signals_that_come_together_let_an_effect_in_flight_settle() {
     let latch = Latch::default();
     let (model, tool) = (Mock::new(Reply::chat), Mock::new(latch.before(|_| Reply::json(200, json!("paid")))));
     let mut rig = Rig::serving(&config(&model, &tool));
     let id = rig.submit("a", json!("x"));
     tool.until_asked(1);
     rig.signal(Signal::SIGTERM);
+    rig.signal(Signal::SIGINT);
     until_true("the daemon to begin stopping", || rig.read("daemon.log").contains("stopping"));
     latch.open();
     assert_eq!(rig.daemon.take().unwrap().wait().unwrap().code(), Some(0));
@@ -90,7 +91,7 @@ fn sigterm_lets_an_effect_in_flight_settle() {
 }
 
 #[test]
-fn a_second_signal_exits_at_once_and_leaves_the_effect_in_doubt() {
+fn a_later_signal_exits_at_once_and_leaves_the_effect_in_doubt() {
     let tool = Mock::new(|_| Reply::never());
     let config = config(&Mock::new(Reply::chat), &tool).replace("[tools.charge]", "[tools.charge]\ntimeout = '1h'");
     let mut rig = Rig::serving(&config);
@@ -98,7 +99,11 @@ fn a_second_signal_exits_at_once_and_leaves_the_effect_in_doubt() {
     tool.until_asked(1);
     rig.signal(Signal::SIGTERM);
     until_true("the daemon to begin stopping", || rig.read("daemon.log").contains("stopping"));
-    assert_eq!(rig.stop(Signal::SIGINT), Some(130));
+    until_true("a signal to end it", || {
+        rig.signal(Signal::SIGINT);
+        rig.daemon.as_mut().unwrap().try_wait().unwrap().is_some()
+    });
+    assert_eq!(rig.daemon.take().unwrap().wait().unwrap().code(), Some(130));
 
     rig.serve();
     assert_eq!((fate(&rig.settled(&id)), tool.count()), ("held in_doubt".into(), 1));

@@ -1,11 +1,15 @@
-//! The first SIGTERM or SIGINT asks for a clean stop, and the second ends the process at once.
+//! The first SIGTERM or SIGINT asks for a clean stop, and a later one ends the process at once.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
+
+/// Signals this close together are one request: `timeout` signals its child, and then the child's group.
+const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq)]
 pub enum Signal {
@@ -19,10 +23,15 @@ impl Signals {
     pub fn register() -> std::io::Result<Self> {
         let is_stopping = Arc::new(AtomicBool::new(false));
         for signal in [SIGTERM, SIGINT] {
-            // In this order, so that the first signal only arms the second.
             flag::register_conditional_shutdown(signal, 128 + signal, is_stopping.clone())?;
-            flag::register(signal, is_stopping.clone())?;
         }
+        // On a thread of its own, so that a later signal ends a daemon whose runtime is stuck.
+        let mut stops = signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?;
+        std::thread::Builder::new().name("signals".into()).spawn(move || {
+            stops.forever().next();
+            std::thread::sleep(ECHO);
+            is_stopping.store(true, Ordering::SeqCst);
+        })?;
         // A limit on file size then fails the write, as a full disk does, and does not kill the daemon.
         flag::register(SIGXFSZ, Arc::default())?;
         signal_hook_tokio::Signals::new([SIGTERM, SIGINT, SIGHUP]).map(Self)

@@ -62,7 +62,8 @@ fn a_server_that_is_not_the_one_named_is_refused() {
 fn losing_answers(server: String, marks: &'static [&'static str]) -> (String, Arc<Mutex<Vec<&'static str>>>) {
     let (listener, lost) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
     let (address, all_lost) = (listener.local_addr().unwrap().to_string(), lost.clone());
-    let pipe = |mut from: TcpStream, mut to: TcpStream, mut passes: Box<dyn FnMut(&[u8]) -> bool + Send>| {
+    type Sieve = Box<dyn FnMut(&[u8]) -> bool + Send>;
+    let pipe = |mut from: TcpStream, mut to: TcpStream, mut passes: Sieve| {
         std::thread::spawn(move || {
             let mut bytes = [0; 65_536];
             while let Ok(length @ 1..) = from.read(&mut bytes)
