@@ -110,14 +110,12 @@ pub async fn turns(world: &World) -> Result<Vec<Row>> {
     let rig = Rig::new(world, "")?;
     rig.run(&["run", "long", "--input", "{}"]).await?;
     let db = rig.database()?;
-    let stored: String = db.query_row(
-        "SELECT group_concat(entry) || (SELECT group_concat(detail) FROM jobs) FROM journal",
-        [],
-        |row| row.get(0),
-    )?;
+    let sql =
+        "SELECT count(*) FROM (SELECT entry FROM journal UNION ALL SELECT detail FROM jobs) WHERE instr(entry, ?)";
+    let rows_with = |turn| db.query_row(sql, [world::mark(turn)], |row| row.get(0));
     // The last turn is left out, since its text is the job's output too.
-    let copies: Vec<_> = (1..LONG_JOB_TURNS).map(|turn| stored.matches(&world::mark(turn)).count()).collect();
-    ensure!(!copies.contains(&0), "a turn is missing from the journal");
-    let most = copies.into_iter().max().unwrap_or_default();
-    Ok(vec![Row::new("Copies stored of any turn, in a job of 100 turns", most as f64, "copy", AtMost(1.0))])
+    let writes: Vec<u32> = (1..LONG_JOB_TURNS).map(rows_with).collect::<Result<_, _>>()?;
+    ensure!(!writes.contains(&0), "a turn is missing from the journal");
+    let most = writes.into_iter().max().unwrap_or_default();
+    Ok(vec![Row::new("Records that hold any one turn, in a job of 100 turns", most.into(), "record", AtMost(1.0))])
 }
