@@ -14,8 +14,8 @@ use self::run::{Scenario, run};
 use self::store::Boundary;
 use self::workload::Workload;
 
-/// Seeds that once found a bug.
-const KEPT: &[u64] = &[49, 72, 84];
+/// Seeds that once found a bug, in Rienda or in the audit.
+const KEPT: &[u64] = &[49, 72, 84, 299, 795];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {

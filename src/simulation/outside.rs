@@ -216,7 +216,7 @@ impl Models for Port {
             .rev()
             .find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
         let (job, outside) = (prompt.unwrap().parse::<usize>().unwrap(), &*self.outside);
-        let _counted = {
+        let counted = {
             let (mut state, is_limited) = (outside.state(), model.provider() == "p");
             let counted = is_limited.then(|| state.machines[self.machine].in_flight.clone());
             let in_flight = state.machines.iter().map(|it| Arc::strong_count(&it.in_flight) as u32 - 1).sum();
@@ -225,6 +225,8 @@ impl Models for Port {
             counted
         };
         outside.pause_up_to(1500).await;
+        // The provider is done with it, even if the host is frozen and has yet to read the answer.
+        drop(counted);
         self.when_awake().await;
         if outside.workload.jobs[job].is_poison || outside.state().happens(0.02) {
             panic_quietly();
