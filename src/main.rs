@@ -17,6 +17,10 @@ mod store;
 mod text;
 mod tools;
 
+/// With the system's allocator, a fifth of a busy daemon's time goes into allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
     cli::main().await
