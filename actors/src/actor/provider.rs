@@ -96,6 +96,9 @@ impl Actor for Provider {
         if tokio::time::timeout(crate::time::MINUTE, self.permits_out.closed()).await.is_err() {
             tracing::warn!(provider = self.name, "going on while requests from before its crash are still in flight");
         }
+        if let Some(peers) = &self.context.peers {
+            lock(&peers.bids).retain(|lane, _| lane.provider() != self.name);
+        }
         let ledger = Ledger::open(self.context.clone(), self.name.clone()).await;
         let ((saves, queue), reader) = (mpsc::unbounded_channel(), myself.clone());
         (state.saved, state.saves) = (ledger.saved(), saves);

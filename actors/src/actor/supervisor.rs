@@ -169,6 +169,10 @@ impl Actor for Supervisor {
                 answer(reply, Report { running, draining, ..Report::default() });
             }
             Message::Beat(census, lapsed) => {
+                // One that crashed keeps its shares from the other hosts until its successor bids anew.
+                for name in state.permits_out.keys().cloned().collect::<Vec<_>>() {
+                    self.provider(&myself, state, &name).await?;
+                }
                 state.providers.values().for_each(|provider| tell(provider, provider::Message::Beat(census.clone())));
                 (state.lapsed, state.stirred) = (lapsed, true);
                 state.dispatch.gates.has_relief = census.has_relief();
