@@ -159,7 +159,7 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
 }
 
 fn columns(db: &Connection, table: &str) -> rusqlite::Result<Vec<String>> {
-    Ok(db.prepare(&format!("SELECT * FROM {table}"))?.column_names().into_iter().map(str::to_owned).collect())
+    Ok(db.prepare(&format!("SELECT * FROM {table}"))?.column_names().map(str::to_owned).collect())
 }
 
 fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
@@ -171,7 +171,7 @@ fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
         };
         Ok((name.to_owned(), value))
     };
-    row.as_ref().column_names().into_iter().enumerate().map(cell).collect()
+    row.as_ref().column_names().enumerate().map(cell).collect()
 }
 
 /// With booleans as SQLite has them.
