@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{JobId, Record, State, Verdict};
+use rienda_actors::job::{JobId, Record, State};
 use rienda_actors::store::Stored;
 
 use super::operator::journal;
@@ -50,11 +50,15 @@ pub fn audit(
 /// No effect happens while it already stands, whatever its call id; undos take back only what stands,
 /// latest first; and how a job ended agrees with what stands.
 fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Breach> {
-    let (mut standing, mut tried, mut ids) = (BTreeSet::new(), undos_given_up(jobs), BTreeSet::new());
+    let (mut standing, mut tried, mut ids) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let mut seats = BTreeSet::new();
     for event in seen {
         match event {
             Seen::Called { job, tool, .. } => drop(tried.insert((*job, tool.clone()))),
+            // It may never have been called: a crash can come between an intent and its send.
+            Seen::GivenUp { job, step } => {
+                tried.extend(step.strip_suffix(".undo").map(|step| (*job, format!("un{step}"))))
+            }
             Seen::Cancelled { job } => {
                 require(jobs[*job].row.summary.state != State::Done, *job, || "it was cancelled, and is done".into())?
             }
@@ -93,18 +97,6 @@ fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Br
         }
     }
     Ok(())
-}
-
-/// The outside may not have seen these: a crash can come between an intent and its send.
-fn undos_given_up(jobs: &[Stored]) -> BTreeSet<(usize, String)> {
-    let entries = jobs.iter().enumerate().flat_map(|(job, it)| journal(it).into_iter().map(move |entry| (job, entry)));
-    let given_up = entries.filter_map(|(job, entry)| match entry.record {
-        Record::Resolved { step, verdict: Verdict::Fail, .. } => {
-            Some((job, format!("un{}", step.strip_suffix(".undo")?)))
-        }
-        _ => None,
-    });
-    given_up.collect()
 }
 
 fn limits(workload: &Workload, seen: &[Seen]) -> Result<(), Breach> {

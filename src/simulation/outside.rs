@@ -42,6 +42,11 @@ pub enum Seen {
     },
     /// A lane lost its memory, or its sense of time.
     Upset,
+    /// A person's verdict that this step has failed was committed.
+    GivenUp {
+        job: usize,
+        step: String,
+    },
     Finished {
         job: usize,
     },

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rand::RngExt;
-use rienda_actors::job::JobId;
+use rienda_actors::job::{Entry, JobId, Record, Verdict};
 use rienda_actors::store::{
     Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, StoreError, Stored,
     Submission, Sweep, Tally, Unsent, Wait, Write, Written,
@@ -70,10 +70,15 @@ impl Flaky {
         let commit = self.port.outside.state().commits;
         self.crash_if(Boundary::Before(commit)).await;
         let (was, is) = (self.store.load(&write.job).await?.unwrap(), write.summary.state);
-        let written = self.store.write(write).await?;
+        let written = self.store.write(write.clone()).await?;
         if written == Written::Committed {
             let (job, mut state) = (number(&serde_json::from_str(&was.input).unwrap()), self.port.outside.state());
             state.commits += 1;
+            for Entry { record, .. } in write.entries.iter().map(|entry| serde_json::from_str(entry).unwrap()) {
+                if let Record::Resolved { step, verdict: Verdict::Fail, .. } = record {
+                    state.seen.push(Seen::GivenUp { job, step });
+                }
+            }
             if is.is_finished() && !was.row.summary.state.is_finished() {
                 state.seen.push(Seen::Finished { job });
             }
