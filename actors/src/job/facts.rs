@@ -53,9 +53,16 @@ impl Tries {
 /// One turn of an agent.
 #[derive(Debug, Default)]
 pub struct Ask {
-    pub tries: BTreeMap<LaneId, Tries>,
+    /// Boxed, since a map takes room for eleven at once, and most turns have one.
+    tries: BTreeMap<LaneId, Box<Tries>>,
     pub in_flight: Option<LaneId>,
     pub answered: Option<Answered>,
+}
+
+impl Ask {
+    pub fn tries(&self, model: &LaneId) -> Option<&Tries> {
+        self.tries.get(model).map(Box::as_ref)
+    }
 }
 
 #[derive(Debug)]
@@ -286,7 +293,7 @@ impl Facts {
         } else if let Some(ask) = self.asks.get_mut(step)
             && let Some(model) = ask.in_flight.take()
         {
-            (model.to_string(), ask.tries.entry(model).or_default())
+            (model.to_string(), ask.tries.entry(model).or_default().as_mut())
         } else {
             return;
         };

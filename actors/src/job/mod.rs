@@ -206,7 +206,7 @@ impl Job {
 
     /// Which request of its step this is, counting those that cost an attempt.
     pub fn attempt_number(&self, attempt: &Attempt) -> u32 {
-        let asked = self.facts.asks.get(&attempt.step).and_then(|ask| ask.tries.get(&attempt.lane));
+        let asked = self.facts.asks.get(&attempt.step).and_then(|ask| ask.tries(&attempt.lane));
         let tries = asked.or(self.facts.calls.get(&attempt.step).map(|call| &call.tries));
         tries.map_or(0, |tries| tries.spent) + 1
     }

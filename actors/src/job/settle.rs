@@ -55,7 +55,7 @@ impl Job {
             Err(fault) => {
                 let is_own_fault = fault.class == Class::Invalid && !fault.lane_wide;
                 let free = fault.class == Class::DailyQuota || (attempt.probe && !is_own_fault);
-                let tries = self.facts.asks.get(&step).and_then(|ask| ask.tries.get(&model));
+                let tries = self.facts.asks.get(&step).and_then(|ask| ask.tries(&model));
                 let then = match fault.class {
                     // The lane does the waiting.
                     _ if free => Then::RetryAt(now),

@@ -124,7 +124,7 @@ impl Planner<'_> {
         let untried = Tries::default();
         let ask = self.job.facts.asks.get(step);
         let mut models: Vec<_> =
-            agent.models().map(|model| (model, ask.and_then(|ask| ask.tries.get(model)).unwrap_or(&untried))).collect();
+            agent.models().map(|model| (model, ask.and_then(|ask| ask.tries(model)).unwrap_or(&untried))).collect();
         // A conversation stays with the model that has its signed reasoning and its cached prefix.
         models.sort_by_key(|(model, _)| Some(*model) != last_model);
 
