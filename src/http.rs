@@ -25,6 +25,9 @@ pub fn builder() -> ClientBuilder {
         .retry(reqwest::retry::never())
         // A redirect would turn a POST into a GET, or carry a key to another host.
         .redirect(reqwest::redirect::Policy::none())
+        // HTTP/2 would put all requests to a host on one connection, where those past the server's limit
+        // of streams, often 100, wait unsent while their permits age and their timeouts run.
+        .http1_only()
         .pool_idle_timeout(IDLE)
 }
 
@@ -126,4 +129,26 @@ pub async fn read_body(response: &mut reqwest::Response, limit: usize) -> Body {
         }
     }
     body
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use rustls::server::Acceptor;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_tls_server_is_offered_http_1_alone() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = super::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        tokio::spawn(client.get(format!("https://{}", server.local_addr().unwrap())).send());
+        let (mut stream, mut acceptor) = (server.accept().unwrap().0, Acceptor::default());
+        let accepted = loop {
+            assert_ne!(acceptor.read_tls(&mut stream).unwrap(), 0, "the client hung up");
+            if let Some(accepted) = acceptor.accept().unwrap() {
+                break accepted;
+            }
+        };
+        assert_eq!(accepted.client_hello().alpn().unwrap().collect::<Vec<_>>(), [b"http/1.1"]);
+    }
 }
