@@ -11,6 +11,7 @@ use reqwest::Client;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use crate::load::{client, send};
 use crate::rig::SCRATCH;
@@ -89,6 +90,13 @@ impl Floor {
         self.log.append(answer.clone()).await?;
         Ok(serde_json::from_slice::<Value>(&answer)?["choices"][0]["message"].take())
     }
+}
+
+/// Makes calls that are never answered, and does nothing else.
+pub async fn hold(model: reqwest::Url, calls: usize) -> Result<()> {
+    let client = client().build()?;
+    let calls = (0..calls).map(|order| send(client.post(model.clone()).json(&world::first_request(order))));
+    JoinSet::from_iter(calls).join_next().await.context("no call was made")??.map(drop)
 }
 
 fn failed(error: anyhow::Error) -> (StatusCode, String) {

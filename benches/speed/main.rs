@@ -23,6 +23,9 @@ struct Args {
     /// `cargo bench` passes this. `cargo test --all-targets` does not, and its build is not worth measuring.
     #[arg(long, hide = true)]
     bench: bool,
+    /// Be the process that `in-flight` compares the daemon with.
+    #[arg(long, hide = true)]
+    hold: Option<reqwest::Url>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -62,7 +65,10 @@ impl Measure {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Args { mut measures, bench } = Args::parse();
+    let Args { mut measures, bench, hold } = Args::parse();
+    if let Some(model) = hold {
+        return bare::hold(model, memory::IN_FLIGHT).await;
+    }
     if !bench {
         return Ok(());
     }
