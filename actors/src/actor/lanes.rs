@@ -21,30 +21,40 @@ pub struct Permit {
     pub grant: Grant,
     pub(super) provider: ActorRef<provider::Message>,
     pub(super) _out: tokio::sync::watch::Receiver<()>,
-    /// What the lane hears if this is dropped.
-    pub(super) if_dropped: Option<Report>,
+    pub(super) stage: Stage,
+}
+
+pub(super) enum Stage {
+    Granted,
+    Sending,
+    Reported,
 }
 
 impl Permit {
     /// Marks the moment from which the provider may have seen the request.
     pub fn sending(&mut self) {
-        self.if_dropped = Some(Report::Abandoned);
+        self.stage = Stage::Sending;
     }
 
     /// Returns a truer reading of a failure, if the lane has one.
-    pub async fn report(mut self, report: Report) -> Option<Fault> {
-        self.if_dropped = None;
+    pub fn report(mut self, report: Report) -> impl Future<Output = Option<Fault>> {
         let (reply, reread) = matches!(report, Report::Failed { .. }).then(oneshot::channel).unzip();
+        self.settle(report, reply);
+        async { reread?.await.ok().flatten() }
+    }
+
+    fn settle(&mut self, report: Report, reply: Option<oneshot::Sender<Option<Fault>>>) {
+        self.stage = Stage::Reported;
         tell(&self.provider, provider::Message::Settle { lane: self.lane.clone(), grant: self.grant, report, reply });
-        reread?.await.ok().flatten()
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Some(report) = self.if_dropped.take() {
-            let (lane, grant) = (self.lane.clone(), self.grant);
-            tell(&self.provider, provider::Message::Settle { lane, grant, report, reply: None });
+        match self.stage {
+            Stage::Granted => self.settle(Report::Unused, None),
+            Stage::Sending => self.settle(Report::Abandoned, None),
+            Stage::Reported => {}
         }
     }
 }

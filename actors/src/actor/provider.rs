@@ -8,7 +8,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{mpsc, oneshot};
 
 use super::context::{Context, lock};
-use super::lanes::Permit;
+use super::lanes::{Permit, Stage};
 use super::ledger::{Change, Deferred, Ledger, Save, Saved, Synced};
 use super::peers::Census;
 use super::{Alarm, Owned, answer, supervisor, tell};
@@ -276,7 +276,7 @@ impl Provider {
                 grant,
                 provider: myself.clone(),
                 _out: self.permits_out.subscribe(),
-                if_dropped: Some(Report::Unused),
+                stage: Stage::Granted,
             };
             let verdict = verdict.map(permit);
             answers.push(Box::new(|| answer(reply, verdict)));
