@@ -87,7 +87,7 @@ fn multiply_jobs(rig: &Rig) -> Result<()> {
              INSERT INTO journal SELECT job + {offset}, seq, entry FROM journal WHERE job <= {JOBS};"
         ))?;
     }
-    Ok(db.execute_batch("COMMIT")?)
+    Ok(db.execute_batch(&format!("UPDATE counts SET jobs = {STORED} WHERE state = 'done'; COMMIT"))?)
 }
 
 pub async fn latency(world: &World) -> Result<Vec<Row>> {

@@ -149,7 +149,11 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
         let write = |row: Row| Ok(insert.execute(rusqlite::params_from_iter(row.into_values().map(cell))).map(drop)?);
         each_row(&from, table, &columns, write).await?;
     }
-    to.execute_batch("UPDATE jobs SET host = '' WHERE host <> ''; DELETE FROM sqlite_sequence")?;
+    to.execute_batch(
+        "UPDATE jobs SET host = '' WHERE host <> '';
+         UPDATE counts SET jobs = (SELECT count(*) FROM jobs WHERE jobs.state = counts.state);
+         DELETE FROM sqlite_sequence",
+    )?;
     for table in NUMBERED {
         let last: i64 = from.query_one(&format!("SELECT last_value FROM {table}_n_seq"), &[]).await?.try_get(0)?;
         to.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, last))?;

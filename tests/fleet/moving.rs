@@ -46,6 +46,7 @@ fn a_state_moves_up_with_its_unfinished_jobs_and_keys_and_comes_back_as_a_backup
     assert_eq!(fate(&rig.act(&held, &["approve", "ID"])), "done");
     restored.serve();
     restored.until_fate(held["id"].as_str().unwrap(), "held restored");
+    assert_eq!(restored.ask(&["status"])[0]["jobs"]["done"], 2);
     assert_eq!(submit(&restored, "first", "ñ \"1\""), done);
 
     rig.stop(Signal::SIGTERM);

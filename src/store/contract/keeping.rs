@@ -110,6 +110,8 @@ pub async fn a_job_key_outlives_its_job_and_then_expires(store: Subject) {
     assert_eq!(store.offer(submission([keyed("b", "k", "other")])).await, Err(Clash::Key("k".into())));
     assert_eq!(store.add([keyed("b", "k", "d")]).await, Accepted { batch: None, jobs: vec![id("a")], created: 0 });
     assert_eq!(store.get("a").await.row.summary.state, State::Done, "there is a job to show");
+    let counts = store.counts(None).await.unwrap();
+    assert_eq!((counts[&State::Queued], counts[&State::Done]), (0, 1));
     assert_eq!(store.take().await, NONE);
 
     sweep_all(&store, before(10, 2)).await;

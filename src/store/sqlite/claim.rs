@@ -25,7 +25,7 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<Claimed> {
     for want in &claim.wants {
         for n in best(db, want, want.jobs.min(claim.limit - jobs.len()))? {
             db.run(
-                "UPDATE OR FAIL jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL,
+                "UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL,
                      version = version + 1, claim = version + 1, host = ?
                  WHERE n = ?",
                 params![claim.host, n],

@@ -62,6 +62,7 @@ fn insert_all(db: &Connection, mut submission: Submission) -> Result<Outcome> {
             None => accepted.jobs.push(id),
         }
     }
+    db.run("UPDATE counts SET jobs = jobs + ? WHERE state = 'queued'", [accepted.created as i64])?;
     Ok(Ok(Ok(accepted)))
 }
 
@@ -109,6 +110,10 @@ fn restore_outline(db: &Connection, submission: &Submission, job: &NewJob, key: 
            FROM job_keys WHERE task = ?1 AND key = ?2"#,
         [&submission.task, key, &submission.definition.hash],
     )?;
+    db.run(
+        "UPDATE counts SET jobs = jobs + 1 WHERE state = (SELECT state FROM jobs WHERE n = last_insert_rowid())",
+        [],
+    )?;
     store_input(db, job)
 }
 
@@ -120,7 +125,7 @@ fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64>
         db.run(sql, [task, &keyed.key, &keyed.digest, job.id.as_str()])?;
     }
     db.run(
-        "INSERT OR FAIL INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, queue, wake_at, blocked)
+        "INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, queue, wake_at, blocked)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?)",
         params![
             job.id.as_str(),

@@ -1,6 +1,4 @@
 //! The job write: journal, summary, keys and alerts, behind one fence.
-//!
-//! `OR FAIL` spares SQLite a journal for each statement. It is safe because any error rolls back the whole group.
 
 use rienda_actors::alert::Alert;
 use rienda_actors::job::State;
@@ -42,10 +40,9 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     }
     if (was, is) == (State::Running, State::Running) {
         // Most writes are of this kind, and it touches no index.
-        let sql = "UPDATE OR FAIL jobs SET version = version + 1, detail = ? WHERE n = ?";
+        let sql = "UPDATE jobs SET version = version + 1, detail = ? WHERE n = ?";
         db.run(sql, params![detail, n])?;
-        let sql =
-            "UPDATE OR FAIL jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
+        let sql = "UPDATE jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
         db.run(sql, params![write.summary.unsettled, write.summary.progress, n])?;
     } else {
         move_job(db, n, write, detail)?;
@@ -59,7 +56,7 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
 fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usize> {
     let summary = &write.summary;
     db.run(
-        "UPDATE OR FAIL jobs SET version = version + 1, state = ?, reason = ?, queue = ?, wake_at = ?, progress = ?,
+        "UPDATE jobs SET version = version + 1, state = ?, reason = ?, queue = ?, wake_at = ?, progress = ?,
              unsettled = ?, finished_at = ?, detail = ?,
              behind = (SELECT job FROM effect_keys WHERE tool = ? AND key = ? AND result IS NULL)
          WHERE n = ?",
