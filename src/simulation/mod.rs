@@ -15,7 +15,7 @@ use self::store::Boundary;
 use self::workload::Workload;
 
 /// Seeds that once found a bug, in Rienda or in the audit.
-const KEPT: &[u64] = &[49, 72, 84, 299, 795, 13759, 59079, 116938, 142076];
+const KEPT: &[u64] = &[49, 72, 84, 299, 795, 13759, 59079, 60659, 116938, 142076];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {

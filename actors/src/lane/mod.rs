@@ -239,7 +239,7 @@ impl<W> Lane<W> {
         self.set_block(None);
         self.breaker = Breaker::default();
         self.pace.fall_to(0.0);
-        self.pace.search.succeeded();
+        self.pace.search.reopened();
         (self.refused_since, self.last_alert) = (None, None);
     }
 

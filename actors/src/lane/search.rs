@@ -87,6 +87,12 @@ impl Search {
         self.streak = 0;
     }
 
+    /// The lane has opened again. An episode whose rest was cut short would hold it back for all of that rest.
+    pub fn reopened(&mut self) {
+        self.streak = 0;
+        self.episode.take_if(|episode| episode.age < episode.pause);
+    }
+
     /// Begins an episode: the first 429 of a burst, after which the lane rests for `pause` seconds.
     pub fn slow_down(&mut self, pause: f64) {
         let current = self.rate();
@@ -94,15 +100,49 @@ impl Search {
         let rate = match self.episode {
             _ if self.streak > 0 || self.taken < 2.0 => current,
             Some(last) if last.age > 0.0 => {
-                let ceiling = current.unwrap_or(self.pace).min(self.pace.max(1.0));
+                let measured = self.taken / last.age;
+                // The pace alone is next to nothing if news of the refusal comes late.
+                let ceiling = current.unwrap_or(self.pace.max(measured)).min(self.pace.max(1.0));
                 // Idle spells would pass for a low limit, so one episode cuts only so deep.
                 let floor = (ceiling * 0.25 * last.active() / last.age).max(0.1 / pause.max(1.0));
-                Some((self.taken / last.age).min(ceiling).max(floor) * 0.95)
+                Some(measured.min(ceiling).max(floor) * 0.95)
             }
             _ => Some((self.pace * 0.85).max(1.0)),
         };
         self.episode = Some(Episode { rate, age: 0.0, pause });
         self.taken = 0.0;
         self.streak += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Ten requests were taken in the 100 s after one refusal, and the next is heard of when the lane has long been quiet.
+    fn refused_late(pause: f64) -> Search {
+        let mut search = Search::default();
+        search.slow_down(1.0);
+        (0..10).for_each(|_| search.sent());
+        search.succeeded();
+        search.elapse(Spell { seconds: 100.0, part: 1.0, others: 0.0 });
+        search.slow_down(pause);
+        search
+    }
+
+    #[test]
+    fn a_late_refusal_leaves_about_the_rate_that_was_taken() {
+        let rate = refused_late(60.0).rate().unwrap();
+        assert!((0.09..0.25).contains(&rate), "{rate}");
+    }
+
+    #[test]
+    fn a_found_rate_outlasts_a_reopening_only_if_its_rest_was_over() {
+        for (pause, is_kept) in [(90_000.0, false), (5.0, true)] {
+            let mut search = refused_late(pause);
+            search.elapse(Spell { seconds: 10.0, part: 1.0, others: 0.0 });
+            search.reopened();
+            assert_eq!(search.rate().is_some(), is_kept, "{pause}");
+        }
     }
 }
