@@ -62,7 +62,8 @@ fn insert_all(db: &Connection, mut submission: Submission) -> Result<Outcome> {
             None => accepted.jobs.push(id),
         }
     }
-    db.run("UPDATE counts SET jobs = jobs + ? WHERE state = 'queued'", [accepted.created as i64])?;
+    // A repeat must change no row, or the writer would take it for proof that a full disk has room again.
+    db.run("UPDATE counts SET jobs = jobs + ?1 WHERE state = 'queued' AND ?1 > 0", [accepted.created as i64])?;
     Ok(Ok(Ok(accepted)))
 }
 
