@@ -38,15 +38,18 @@ pub struct Fault {
     pub request_id: Option<String>,
     /// The wait that the response asked for, in seconds.
     pub wait_s: Option<f64>,
-    /// No request on this lane can succeed: its model or its host does not exist.
+    /// No request on this lane can succeed, for a fault of its set-up such as a model that does not exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lane_wide: bool,
+    /// The provider is well, and what the model wrote is of no use. It matters only until the attempt is settled.
+    #[serde(skip)]
+    pub bad_sample: bool,
 }
 
 impl Fault {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { class, status: None, code: None, message, request_id: None, wait_s: None, lane_wide: false }
+        let (message, lane_wide, bad_sample) = (message.into(), false, false);
+        Self { class, status: None, code: None, message, request_id: None, wait_s: None, lane_wide, bad_sample }
     }
 
     pub fn with_code(self, code: impl Into<String>) -> Self {
@@ -55,6 +58,11 @@ impl Fault {
 
     pub fn wait(&self) -> Option<Duration> {
         self.wait_s.map(crate::time::seconds).filter(|wait| !wait.is_zero())
+    }
+
+    /// It says something of this request, and nothing of its lane.
+    pub fn is_own(&self) -> bool {
+        self.bad_sample || (self.class == Class::Invalid && !self.lane_wide)
     }
 
     /// Every request will fail this way until a person acts.

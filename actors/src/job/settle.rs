@@ -53,8 +53,7 @@ impl Job {
         let record = match answer {
             Ok(answer) => Record::Answered { step, model, answer: Arc::new(answer), usage: usage.unwrap_or_default() },
             Err(fault) => {
-                let is_own_fault = fault.class == Class::Invalid && !fault.lane_wide;
-                let free = fault.class == Class::DailyQuota || (attempt.probe && !is_own_fault);
+                let free = fault.class == Class::DailyQuota || (attempt.probe && !fault.is_own());
                 let tries = self.facts.asks.get(&step).and_then(|ask| ask.tries(&model));
                 let then = match fault.class {
                     // The lane does the waiting.

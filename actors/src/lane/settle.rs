@@ -41,6 +41,11 @@ impl<W> Lane<W> {
         self.advance(now);
         self.in_flight = self.in_flight.saturating_sub(1);
         self.settle_tokens(grant, &report);
+        let report = match report {
+            // A few inputs that a model cannot answer must not open the breaker on all the others.
+            Report::Failed { fault, readings } if fault.bad_sample => Report::Served { usage: None, readings },
+            other => other,
+        };
         let is_news = grant.epoch == self.epoch;
         if let Some(block) = self.memory.block.as_mut().filter(|_| is_news) {
             block.probing = false;

@@ -1,5 +1,6 @@
 //! The agent loop: ask, run the tools that the answer calls, and ask again.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -98,8 +99,8 @@ impl Planner<'_> {
     fn run_tool(&self, run: &Run, step: &str, asked: &AskedCall, is_past: bool) -> Planned<ToolResult> {
         let error = |why: String| ToolResult { value: Arc::new(why.into()), is_error: true };
         let journalled = self.job.facts.calls.get(step).map(|call| &call.tool);
-        let mut offered = self.job.definition.tools.keys().filter(|tool| !is_past && run.agent.offers(tool));
-        let Some(tool) = journalled.or_else(|| offered.find(|tool| shown_name(tool) == asked.name)) else {
+        let offered = || self.offered(run.agent).remove(&asked.name).filter(|_| !is_past);
+        let Some(tool) = journalled.or_else(offered) else {
             return Ok(error(format!("there is no tool named {}", asked.name)));
         };
         let answer = self.call(Use::new(step, tool, Purpose::Model), || Ok(asked.args.clone()))?;
@@ -187,11 +188,12 @@ impl Planner<'_> {
         messages.push(Message::User(prompt));
         messages.extend(turns);
 
-        let mut tools: Vec<_> = self.job.definition.tools.iter().filter(|(tool, _)| agent.offers(tool)).collect();
-        tools.sort_by_key(|(tool, _)| agent.tools.iter().position(|named| named == *tool).unwrap_or(usize::MAX));
+        let mut tools: Vec<_> = self.offered(agent).into_iter().collect();
+        tools
+            .sort_by_key(|&(_, tool)| (agent.tools.iter().position(|named| named == tool).unwrap_or(usize::MAX), tool));
         Ok(Conversation {
             system,
-            tools: tools.into_iter().map(|(tool, spec)| (shown_name(tool), spec.clone())).collect(),
+            tools: tools.into_iter().map(|(shown, tool)| (shown, self.job.definition.tools[tool].clone())).collect(),
             messages,
             max_tokens: agent.max_tokens.map(NonZeroU32::get),
             output_schema: agent.output_schema.clone(),
@@ -199,14 +201,24 @@ impl Planner<'_> {
             params_for: agent.model.provider().to_owned(),
         })
     }
+
+    /// The agent's tools, by the names that the model sees. Providers take only letters, digits, `_` and `-`
+    /// in a name, 64 of them, and no name twice.
+    fn offered(&self, agent: &Agent) -> BTreeMap<String, &String> {
+        let mut offered = BTreeMap::new();
+        for tool in self.job.definition.tools.keys().filter(|tool| agent.offers(tool)) {
+            let mut name = tool.replace('.', "__").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            if name.len() > 64 || offered.contains_key(&name) {
+                name = format!("{name:.55}_{:.8}", json::hash(tool));
+            }
+            offered.insert(name, tool);
+        }
+        offered
+    }
 }
 
-/// Providers take only letters, digits, `_` and `-` in a tool's name, and 64 of them.
-fn shown_name(tool: &str) -> String {
-    let plain = tool.replace('.', "__").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    if plain.len() <= 64 { plain } else { format!("{}_{}", &plain[..55], &json::hash(tool)[..8]) }
-}
-
+/// Other wrappings come off before an answer is journalled. To see through more here would change what a stored
+/// journal has already decided.
 fn structured(text: &str, schema: &Schema) -> Result<Value, String> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

@@ -169,6 +169,16 @@ fn an_outage_is_probed_singly_and_ever_more_rarely_until_it_ends() {
 }
 
 #[test]
+fn bad_samples_open_no_breaker() {
+    let mut bench = Bench::limited(Limits::default());
+    let fault = Fault { bad_sample: true, ..Fault::new(Class::Server, "the answer is empty") };
+    for _ in 0..40 {
+        bench.send(Report::Failed { fault: fault.clone(), readings: Vec::new() });
+    }
+    assert_eq!((bench.state(), bench.alerts()), (LaneState::Ready, vec![]));
+}
+
+#[test]
 fn a_provider_that_fails_every_other_request_opens_the_breaker_too() {
     let mut bench = Bench::limited(Limits::default());
     for _ in 0..10 {
