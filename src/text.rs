@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use rienda_actors::spelling::did_you_mean;
 
 /// Compiles a pattern that is written in this program.
 pub fn pattern(source: &'static str) -> regex_lite::Regex {
@@ -33,18 +34,6 @@ pub fn size(bytes: u64) -> String {
 
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The nearest of `known`, or else a list of them.
-pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let written = written.to_lowercase().chars().take(100).collect::<String>();
-    let scored = known.iter().map(|name| (strsim::jaro_winkler(&written, &name.to_lowercase()), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness >= 0.8 => format!("did you mean `{name}`?"),
-        Some(_) => format!("choose from {}", rienda_actors::json::clip(&known.join(", "), 400)),
-        None => "there are none".into(),
-    }
 }
 
 /// Escapes whatever could command a terminal or reorder what it shows. Lines and tabs stay.

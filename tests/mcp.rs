@@ -87,6 +87,29 @@ fn a_tool_that_the_server_does_not_have_is_named() {
 }
 
 #[test]
+fn an_agent_does_not_go_without_a_tool_that_the_server_lacks_and_a_retry_takes_the_right_name() {
+    let model = Mock::new(|_| Reply::says("finished"));
+    let rig = stdio(&model, "");
+    rig.reconfigure("['s.*']", "['s.read', 's.wirte']");
+    let job = rig.outcome("a", json!("go"));
+    assert_eq!((fate(&job), model.count()), ("dead tool".into(), 0));
+    assert_mentions(&job["message"], &["no tool s.wirte", "did you mean `write`?"]);
+    assert_eq!(fate(&rig.act(&job, &["dead", "retry", "ID"])), "dead tool");
+
+    rig.reconfigure("s.wirte", "s.write");
+    assert_eq!(fate(&rig.act(&job, &["dead", "retry", "ID"])), "done");
+    assert_mentions(&model.bodies()[0]["tools"], &["s__read", "s__write"]);
+}
+
+#[test]
+fn a_step_does_not_run_if_the_server_lacks_its_undo_and_the_hook_still_does() {
+    let rig = serving("[workflows.write.on_dead]\ntool = 's.read'\nargs = { order = 'sorry' }");
+    rig.reconfigure("tool = 's.write'", "tool = 's.write'\nundo = { tool = 's.erase' }");
+    assert_mentions(&rig.outcome("write", json!("A"))["message"], &["no tool s.erase", "choose from read, write"]);
+    assert_eq!(calls(&rig).iter().map(|call| &call["name"]).collect::<Vec<_>>(), ["read"]);
+}
+
+#[test]
 fn a_call_that_the_server_died_in_is_held_and_the_next_gets_a_new_server() {
     let rig = serving("");
     rig.write("die", "");

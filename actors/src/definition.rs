@@ -14,6 +14,7 @@ use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::schema::Schema;
 use crate::settings::Effect;
+use crate::spelling::did_you_mean;
 use crate::template::{JsonTemplate, Scope, Template};
 use crate::time::Period;
 
@@ -234,13 +235,37 @@ impl Definition {
         Self { chosen_model: Some(model), ..self }
     }
 
-    /// Takes in the tools that an MCP server listed, under their full names.
+    /// Takes in the tools that an MCP server listed, under their full names. A server that lacks one
+    /// which is needed stays unlisted, so that the job stops there and a retry asks again.
     pub fn with_listing(mut self, server: &str, listed: BTreeMap<String, ToolSpec>) -> Self {
         let named = self.tool_names();
         let all = named.contains(&format!("{server}.*"));
+        if self.check_listing(server, &listed.keys().cloned().collect()).is_ok() {
+            self.unlisted.remove(server);
+        }
         self.tools.extend(listed.into_iter().filter(|(name, _)| all || named.contains(name)));
-        self.unlisted.remove(server);
         self
+    }
+
+    /// Whether the `names` that an MCP server listed include all that the task needs of it.
+    pub fn check_listing(&self, server: &str, names: &Value) -> Result<(), String> {
+        let names: Vec<_> = names.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let required = self.task.steps().iter().filter(|step| !step.optional);
+        let called = required.flat_map(|step| step.tool.iter().chain(step.undo.as_ref().map(|undo| &undo.tool)));
+        for needed in self.offered_tools().chain(called) {
+            let Some(tool) = needed.strip_prefix(server).and_then(|rest| rest.strip_prefix('.')) else { continue };
+            if !names.iter().any(|name| tool == "*" || name == needed) {
+                let own = names.iter().filter_map(|name| name.get(server.len() + 1..));
+                return Err(format!("the MCP server has no tool {needed}; {}", did_you_mean(tool, own)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that its models, or its program, may call.
+    fn offered_tools(&self) -> impl Iterator<Item = &String> {
+        let own = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
+        self.all_agents().flat_map(|agent| &agent.tools).chain(own)
     }
 
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
@@ -253,10 +278,8 @@ impl Definition {
 
     /// Every tool that it names. `server.*` stands for all of an MCP server's.
     pub fn tool_names(&self) -> BTreeSet<String> {
-        let own = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
-        let offered = self.all_agents().flat_map(|agent| &agent.tools).chain(own);
         let steps = self.task.steps().iter().filter_map(|step| step.tool.as_ref());
-        offered.chain(steps).chain(self.task.side_calls().map(|call| &call.tool)).cloned().collect()
+        self.offered_tools().chain(steps).chain(self.task.side_calls().map(|call| &call.tool)).cloned().collect()
     }
 
     pub fn program_may_call(&self, tool: &str) -> bool {

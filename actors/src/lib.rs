@@ -19,6 +19,7 @@ pub mod program;
 pub mod retry;
 pub mod schema;
 pub mod settings;
+pub mod spelling;
 pub mod store;
 pub mod template;
 pub mod time;

@@ -121,11 +121,13 @@ pub struct JobFacts {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Done(Value),
+    /// Done, with words beside the result that only a model is shown.
+    Remarked(Value, String),
     /// It certainly had no effect, and may work later.
     NotRun(Fault),
     /// The tool answered no.
     Refused(Fault),
-    /// The command ended with a plain error status. For a tool with an effect this is `Unknown`; for
+    /// The tool failed, and did not say how far it got. For a tool with an effect this is `Unknown`; for
     /// one without, it is an answer.
     Errored(Fault),
     /// It may have had its effect.

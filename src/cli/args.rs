@@ -313,7 +313,7 @@ pub enum Provider {
 }
 
 pub fn json(text: &str) -> Result<Value, String> {
-    serde_json::from_str(text)
+    rienda_actors::json::read(text)
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }
 

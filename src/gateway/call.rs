@@ -114,8 +114,8 @@ impl Call {
         let own = provider.headers.iter().filter(|(name, _)| version != Some(name.as_str()));
         own.for_each(|(name, value)| drop(headers.insert(name, value.clone())));
 
-        let outline: Outline = serde_json::from_slice(&body)
-            .unwrap_or_else(|_| Outline { model: only_model(&body), ..Outline::default() });
+        let outline: Outline =
+            json::read(&body).unwrap_or_else(|_| Outline { model: only_model(&body), ..Outline::default() });
         let in_path =
             path.split_once("models/").and_then(|(_, rest)| rest.split_once(':')).map(|(model, _)| model.to_owned());
         let mut known = Api::real().flat_map(|api| api.wire().vendor().paths);
@@ -148,6 +148,7 @@ impl Call {
 
     /// The same for a request that a program repeats, even with its keys in another order.
     pub fn digest(&self) -> String {
+        // Unmended, since journals hold digests that were made so.
         let body =
             serde_json::from_slice(&self.body).map_or_else(|_| json::hash(&self.body), |body| json::digest(&body));
         json::hash(format!("{} {body}", self.address))
@@ -160,7 +161,7 @@ fn only_model(body: &[u8]) -> Option<String> {
     struct Named {
         model: String,
     }
-    serde_json::from_slice::<Named>(body).ok().map(|named| named.model)
+    json::read::<Named>(body).ok().map(|named| named.model)
 }
 
 /// An inline image is a long run of base64, and costs about as much as a page of text whatever its size.

@@ -208,7 +208,7 @@ impl Exchange {
                 fault.map_or(Ok(models::usage_in(self.api, &scanner.usage)), Err)
             }
             (None, Some(broken)) if self.head.status < 300 => Err(broken),
-            (None, _) => match serde_json::from_slice(&self.head.body).unwrap_or_default() {
+            (None, _) => match json::read(&self.head.body).unwrap_or_default() {
                 // Only a model's answer is expected to be free of an `error`: a stored job may well report one.
                 body if self.head.status >= 300 || (self.is_answer && failure::is_in(&body)) => Err(classify(&body)),
                 body => Ok(models::usage_in(self.api, &body)),

@@ -1,5 +1,6 @@
 //! Reads a stream of server-sent events on its way through, for its usage, its errors and its end.
 
+use rienda_actors::json;
 use serde_json::Value;
 
 use crate::models::{Api, LARGEST_ANSWER, Milestone, failure};
@@ -52,7 +53,7 @@ impl Scanner {
     }
 
     fn read(&mut self, data: &[u8]) {
-        let event = serde_json::from_slice(data).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(data)));
+        let event = json::read(data).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(data)));
         for path in Api::real().flat_map(|api| api.wire().vendor().streamed_usage) {
             let field = path.rsplit('/').next().unwrap_or_default();
             let figures = event.pointer(path).and_then(Value::as_object).into_iter().flatten();
@@ -74,7 +75,7 @@ impl Scanner {
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use super::Scanner;
 
     fn scanned(stream: &str, chunk: usize) -> Scanner {
         let mut scanner = Scanner::default();

@@ -196,8 +196,7 @@ impl Provider {
 
 /// Makes sense of a response, whether it holds an answer or a failure.
 pub fn read(api: Api, response: &Response, now: Timestamp) -> Reply {
-    let body: Value =
-        serde_json::from_slice(&response.body).ok().filter(|body| !json::too_deep(body)).unwrap_or_default();
+    let body: Value = json::read(&response.body).ok().filter(|body| !json::too_deep(body)).unwrap_or_default();
     let answer = if (200..300).contains(&response.status) && !failure::is_in(&body) {
         api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))
     } else {

@@ -66,7 +66,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         if !body.bytes.trim_ascii_start().starts_with(b"{") {
             return Err(wrong("it must be a JSON object"));
         }
-        serde_json::from_slice(&body.bytes).map(Self).map_err(|error| wrong(&error.to_string()))
+        rienda_actors::json::read(&body.bytes).map(Self).map_err(|error| wrong(&error.to_string()))
     }
 }
 

@@ -90,6 +90,8 @@ pub struct Call {
     pub doubted_at: Option<Timestamp>,
     /// A host that fell silent had recorded the intent, and may still send it.
     pub may_yet_run: bool,
+    /// What the tool said beside its result, for a model.
+    pub remark: Option<String>,
     pub phase: Phase,
 }
 
@@ -209,6 +211,7 @@ impl Facts {
                     doubt: false,
                     doubted_at: None,
                     may_yet_run: false,
+                    remark: None,
                     phase,
                 };
                 self.calls.insert(step.clone(), call);
@@ -217,9 +220,12 @@ impl Facts {
                 call.tries.send(at);
                 call.phase = Phase::InFlight(*effect);
             }),
-            Record::Returned { step, result } | Record::Borrowed { step, result, .. } => {
-                let borrowed = matches!(record, Record::Borrowed { .. });
-                self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed }));
+            Record::Returned { step, result, remark } => self.on_call(step, |call| {
+                call.settle(Phase::Done { result: result.clone(), borrowed: false });
+                call.remark.clone_from(remark);
+            }),
+            Record::Borrowed { step, result, .. } => {
+                self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed: true }));
             }
             Record::Failed { step, fault, free, unknown, usage, then } => {
                 self.usage += usage.unwrap_or_default();

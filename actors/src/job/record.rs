@@ -63,6 +63,9 @@ pub enum Record {
     Returned {
         step: String,
         result: Arc<Value>,
+        /// What the tool said beside its result, for a model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        remark: Option<String>,
     },
     /// Another call with the same key had the effect.
     Borrowed {

@@ -75,7 +75,10 @@ impl Job {
             Outcome::Done(result) => {
                 let server = call.tool.strip_suffix(".*").map(str::to_owned);
                 let result = server.map_or(result.clone(), |server| self.take_listing(&server, &result));
-                return self.record(Record::Returned { step, result: Arc::new(result) }, now);
+                return self.record(Record::Returned { step, result: Arc::new(result), remark: None }, now);
+            }
+            Outcome::Remarked(result, remark) => {
+                return self.record(Record::Returned { step, result: Arc::new(result), remark: Some(remark) }, now);
             }
             Outcome::NotRun(fault) => (fault, false, false),
             Outcome::Refused(fault) => (fault, true, false),

@@ -101,7 +101,7 @@ fn tell(entry: &Entry) -> (&str, String) {
         }
         Record::Sent { step, effect: Effect::None } => (step, "sent".into()),
         Record::Sent { step, effect } => (step, format!("sent (effect: {effect})")),
-        Record::Returned { step, result } => (step, format!("returned {}", glimpse(result))),
+        Record::Returned { step, result, .. } => (step, format!("returned {}", glimpse(result))),
         Record::Borrowed { step, from, result } => {
             (step, format!("not sent, as call {from} had the same key and returned {}", glimpse(result)))
         }

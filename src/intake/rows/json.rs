@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
+use rienda_actors::json::Mended;
 use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::{Deserializer, Value};
@@ -72,7 +73,7 @@ impl<R: Read> Read for Tracked<'_, R> {
 
 pub fn read(text: impl Read, head: &[u8], sink: Sink) -> Result<(), String> {
     let position = Position::default();
-    let mut parser = Deserializer::from_reader(Tracked(BufReader::new(text), &position));
+    let mut parser = Deserializer::from_reader(Tracked(Mended::new(BufReader::new(text)), &position));
     if !is_one_array(head) {
         return parser
             .into_iter()

@@ -297,9 +297,9 @@ fn parse(delivery: &Delivery) -> Result<Value, String> {
     let is_form = delivery.is_form();
     let form: BTreeMap<_, _> = if is_form { form_urlencoded::parse(delivery.body).collect() } else { BTreeMap::new() };
     let body = match form.get("payload") {
-        Some(payload) => serde_json::from_str(payload),
+        Some(payload) => json::read(&**payload),
         None if is_form => Ok(json!(form)),
-        None => serde_json::from_slice(delivery.body),
+        None => json::read(delivery.body),
     };
     match body.map_err(|error| format!("the body is not JSON: {error}"))? {
         body if json::too_deep(&body) => Err(format!("the body is nested more than {} deep", json::MAX_DEPTH)),

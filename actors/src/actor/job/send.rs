@@ -46,7 +46,7 @@ fn asked(Reply { answer, usage, exempt_tokens, readings }: Reply, grant: &Grant)
 fn called(outcome: Outcome, effect: Effect) -> (Sent, Report) {
     let fault = match &outcome {
         // A refusal is an answer.
-        Outcome::Done(_) | Outcome::Refused(_) => None,
+        Outcome::Done(_) | Outcome::Remarked(..) | Outcome::Refused(_) => None,
         Outcome::Errored(_) if effect == Effect::None => None,
         Outcome::NotRun(fault) | Outcome::Errored(fault) | Outcome::Unknown(fault) => Some(fault.clone()),
     };
@@ -58,7 +58,7 @@ impl Sent {
     pub fn fault(&self) -> Option<&Fault> {
         match self {
             Self::Asked(answer, _) => answer.as_ref().err(),
-            Self::Called(Outcome::Done(_)) => None,
+            Self::Called(Outcome::Done(_) | Outcome::Remarked(..)) => None,
             Self::Called(Outcome::NotRun(it) | Outcome::Refused(it) | Outcome::Errored(it) | Outcome::Unknown(it)) => {
                 Some(it)
             }

@@ -104,7 +104,11 @@ impl Planner<'_> {
             return Ok(error(format!("there is no tool named {}", asked.name)));
         };
         let answer = self.call(Use::new(step, tool, Purpose::Model), || Ok(asked.args.clone()))?;
-        Ok(answer.map_or_else(error, |value| ToolResult { value, is_error: false }))
+        let shown = |value: Arc<Value>| match self.job.facts.calls.get(step).and_then(|call| call.remark.as_ref()) {
+            Some(remark) => Arc::new(format!("{remark}\n{}", json::text(&value)).into()),
+            None => value,
+        };
+        Ok(answer.map_or_else(error, |value| ToolResult { value: shown(value), is_error: false }))
     }
 
     fn ask<T>(&self, run: &Run, step: String, turns: Vec<Message>, last_model: Option<&LaneId>) -> Planned<T> {

@@ -174,7 +174,9 @@ impl Planner<'_> {
         for server in &self.job.definition.unlisted {
             let step = format!("{server}.tools-{}", self.job.facts.round + 1);
             let listed = self.call(Use::new(&step, &format!("{server}.*"), Purpose::Step), || Ok(json!({})))?;
-            listed.map_err(|why| Stop::Fail(Reason::Tool, format!("cannot list the tools of {server}: {why}")))?;
+            let listed =
+                listed.map_err(|why| Stop::Fail(Reason::Tool, format!("cannot list the tools of {server}: {why}")))?;
+            self.job.definition.check_listing(server, &listed).map_err(|why| Stop::Fail(Reason::Tool, why))?;
         }
         Ok(())
     }
