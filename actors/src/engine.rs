@@ -20,7 +20,7 @@ use crate::job::{Command, JobId, Queue};
 use crate::json;
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::settings::Settings;
-use crate::store::{self, Accepted, Clash, Frozen, NewBatch, NewJob, Note, Store, Submission};
+use crate::store::{self, Accepted, Clash, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
 use crate::time::Timestamp;
 use crate::world::{Observed, Setup, World};
 
@@ -106,7 +106,37 @@ impl Engine {
             batch,
             jobs: Box::new(jobs),
         };
-        self.to_the_end(|engine| async move { engine.store().submit(submission).await }).await
+        self.to_the_end(|engine| async move {
+            let outcome = engine.store().submit(submission).await?;
+            if let Ok(Accepted { batch, jobs, .. }) = outcome.clone() {
+                for group in batch.map(Group::Batch).into_iter().chain(jobs.into_iter().map(Group::Job)) {
+                    engine.invite(&group).await?;
+                }
+            }
+            Ok(outcome)
+        })
+        .await
+    }
+
+    /// Has a guest run these jobs, and those that they are behind just now. Any other engine runs all.
+    pub async fn invite(&self, group: &Group) -> store::Result<()> {
+        let Some(guest) = &self.context.guest else { return Ok(()) };
+        let invited = self.store().invite(guest, group).await;
+        if !matches!(invited, Ok(0)) {
+            tell(&self.supervisor, supervisor::Message::Stir);
+        }
+        invited.map(drop)
+    }
+
+    /// The largest groups of queued jobs that a guest leaves alone.
+    pub async fn left_alone(&self, limit: usize) -> store::Result<Vec<(Group, u64)>> {
+        let Some(guest) = &self.context.guest else { return Ok(Vec::new()) };
+        self.store().uninvited(guest, limit).await
+    }
+
+    /// `None` for one that this version cannot read.
+    pub async fn definition(&self, hash: &str) -> store::Result<Option<Arc<Definition>>> {
+        Ok(self.context.definition(hash).await?.ok())
     }
 
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
@@ -114,8 +144,9 @@ impl Engine {
         self.to_the_end(|engine| async move {
             let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
             engine.context.signal(Signal::Changed(id.clone()));
-            tell(&engine.supervisor, supervisor::Message::Changed(id));
-            outcome
+            tell(&engine.supervisor, supervisor::Message::Changed(id.clone()));
+            outcome?;
+            Ok(engine.invite(&Group::Job(id)).await?)
         })
         .await
     }

@@ -34,9 +34,22 @@ pub trait Store: Send + Sync {
     /// Wakes the jobs that are due, and marks the best of each wanted queue as running.
     async fn claim(&self, claim: Claim) -> Result<Claimed>;
 
+    /// Lets this guest claim the group's unfinished jobs, and those that they are behind. Returns how many
+    /// it could not claim before. A job has one guest at a time.
+    async fn invite(&self, guest: &str, group: &Group) -> Result<u64>;
+
+    /// How many queued jobs this guest may not claim: by batch, or singly where they have none. Largest first.
+    async fn uninvited(&self, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>>;
+
     async fn load(&self, id: &JobId) -> Result<Option<Stored>>;
 
     async fn definition(&self, hash: &str) -> Result<Option<String>>;
+
+    /// The hash of every definition that a job has had.
+    async fn definitions(&self) -> Result<Vec<String>>;
+
+    /// Those of these keys that the task has seen, each with its job, which may be past keeping.
+    async fn known_keys(&self, task: &str, keys: Vec<String>) -> Result<Vec<(Keyed, JobId)>>;
 
     /// Up to `limit` jobs past the cursor `after`: a batch's in the order of its rows, others oldest first.
     async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>>;
@@ -113,7 +126,15 @@ pub struct NewBatch {
     pub name: String,
     /// Of the task and the rows.
     pub digest: String,
+    /// Other digests under which the same rows may have been stored.
+    pub aliases: Vec<String>,
     pub attach: Attach,
+}
+
+impl NewBatch {
+    pub fn digests(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.digest).chain(&self.aliases)
+    }
 }
 
 /// Which earlier batch with the same digest a submission joins, in place of making jobs.
@@ -139,7 +160,7 @@ pub struct Accepted {
 pub enum Clash {
     #[error("the key `{0}` was already used with another input; choose a new key for new work")]
     Key(String),
-    #[error("the batch `{0}` exists with another task or other rows; choose a new name for new work")]
+    #[error("the batch `{0}` exists with another task, model or thread, or other rows; choose a new name for new work")]
     Batch(String),
 }
 
@@ -233,6 +254,8 @@ pub struct Claim {
     pub host: HostId,
     /// On a shared store, the hashes of the definitions that this host can run. It sees no other job.
     pub only: Option<Vec<String>>,
+    /// A guest sees only the jobs that it was [invited](Store::invite) to.
+    pub guest: Option<String>,
     pub now: Timestamp,
     /// Served in order, until `limit` jobs are claimed.
     pub wants: Vec<Want>,

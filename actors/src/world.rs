@@ -23,6 +23,8 @@ pub struct World {
     pub observer: Arc<dyn Observer>,
     /// `None` if no other engine uses the store.
     pub membership: Option<Membership>,
+    /// The engine's own name, if it is to run only the jobs that it is asked about.
+    pub guest: Option<String>,
 }
 
 /// Everything that one reading of the config gives.

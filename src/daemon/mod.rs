@@ -101,7 +101,8 @@ impl Host {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Service,
-    /// Hosted by a command for as long as that runs. It opens no port and starts no schedule.
+    /// Hosted by a command for as long as that runs. It opens no port, starts no schedule, and runs
+    /// only the jobs that commands submit, change or wait for meanwhile.
     Guest,
 }
 
@@ -132,6 +133,7 @@ impl Daemon {
             store: database.store(),
             clock: Arc::new(SystemClock),
             membership: database.join(loaded.subscribe(), role)?,
+            guest: (role == Role::Guest).then(|| format!("{:x}", rand::random::<u64>())),
         };
         let engine = Engine::start(world, setup, rand::make_rng()).await?;
         let host = Arc::new(Host { started_at: engine.now(), engine, observatory, database, listen, loaded });

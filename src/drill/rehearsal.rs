@@ -79,7 +79,13 @@ impl<'a> Rehearsal<'a> {
         let models = Arc::new(Providers::standing_in(&self.config.file.providers, &stand_in));
         let setup = Setup { settings: self.settings.clone(), models, tools: ledger.clone() };
         let clock = Arc::new(PausedClock(Instant::now()));
-        let world = World { store: Arc::new(Sqlite::in_memory()?), clock, observer: Arc::new(()), membership: None };
+        let world = World {
+            store: Arc::new(Sqlite::in_memory()?),
+            clock,
+            observer: Arc::new(()),
+            membership: None,
+            guest: None,
+        };
         let start = || Engine::start(world.clone(), setup.clone(), StdRng::seed_from_u64(0));
 
         let mut engine = start().await?;

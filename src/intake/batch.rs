@@ -58,7 +58,7 @@ impl Batch {
         let jobs =
             jobs.map(|line| serde_json::from_str::<NewJob>(&line.map_err(scratch_failed)?).map_err(scratch_failed));
         let (Order { task, definition, priority }, new) =
-            (&batch.order, NewBatch { name: name.clone(), digest, attach });
+            (&batch.order, NewBatch { name: name.clone(), digest, aliases: Vec::new(), attach });
         let accepted = engine.submit(task, definition, *priority, Some(new), jobs).await??;
         Ok(Queued { name: accepted.batch.unwrap_or(name), rows, created: accepted.created, columns })
     }

@@ -106,6 +106,8 @@ impl Follower {
             Group::Job(_) => None,
         };
         if counts.as_ref().is_none_or(|counts| counts[&job::State::Running] == 0) {
+            // They may have come from an earlier daemon, or have got behind a job that did.
+            self.engine.invite(&self.follow.group).await?;
             self.stuck = self.why_stuck().await?;
         }
         // Counting a large batch takes a while, and must stay a small part of the daemon's work.

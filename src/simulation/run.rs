@@ -119,7 +119,7 @@ async fn keep_a_daemon_up(operator: &Operator, machine: usize) {
         let crashed = outside.state().machines[machine].crashed.clone();
         let store = Arc::new(Flaky { port: port.clone(), store: operator.store.clone() });
         let membership = (outside.workload.hosts > 1).then(|| membership(&store));
-        let world = World { store, clock: Arc::new(port.clone()), observer: Arc::new(()), membership };
+        let world = World { store, clock: Arc::new(port.clone()), observer: Arc::new(()), membership, guest: None };
         let setup = Setup { settings: settings.clone(), models: Arc::new(port.clone()), tools: Arc::new(port) };
         let rng = StdRng::from_rng(&mut outside.state().rng);
         let daemon = Daemon(Engine::start(world, setup, rng).await.unwrap());

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use rand::RngExt;
 use rienda_actors::job::{Entry, JobId, Record, Verdict};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, StoreError, Stored,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
     Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
@@ -100,6 +100,22 @@ impl Store for Flaky {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         self.pass(self.store.claim(claim)).await
+    }
+
+    async fn invite(&self, guest: &str, group: &Group) -> Result<u64> {
+        self.pass(self.store.invite(guest, group)).await
+    }
+
+    async fn uninvited(&self, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+        self.pass(self.store.uninvited(guest, limit)).await
+    }
+
+    async fn definitions(&self) -> Result<Vec<String>> {
+        self.pass(self.store.definitions()).await
+    }
+
+    async fn known_keys(&self, task: &str, keys: Vec<String>) -> Result<Vec<(Keyed, JobId)>> {
+        self.pass(self.store.known_keys(task, keys)).await
     }
 
     async fn load(&self, id: &JobId) -> Result<Option<Stored>> {

@@ -23,9 +23,8 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
     all.into_iter().filter_map(|(column, value)| Some((column, value?))).collect()
 }
 
-/// Follows each unfinished job of the group to those that it is behind. Returns the query, and its
-/// one parameter.
-pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
+/// The table `chain`: each unfinished job of the group, and those that it is behind. Also its one parameter.
+fn chain<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
     let (jobs, name) = match group {
         Group::Job(id) => ("jobs j WHERE j.id".to_owned(), id.as_str()),
         Group::Batch(name) => (format!("{batch_jobs} WHERE b.name"), name.as_str()),
@@ -37,8 +36,43 @@ pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
              SELECT coalesce(j.behind,
                  (SELECT n FROM jobs WHERE thread = j.thread AND finished_at IS NULL AND blocked = false))
              FROM chain CROSS JOIN jobs j WHERE j.n = chain.n AND (j.blocked OR j.behind IS NOT NULL)
+         )"
+    );
+    (sql, name)
+}
+
+/// Invites the guest `$2` to the chain, and to all that are ahead of it in its threads. `locking` ends
+/// the choice of rows. Returns the statement, and its first parameter.
+pub fn invite<'a>(group: &'a Group, batch_jobs: &str, locking: &str) -> (String, &'a str) {
+    let (chain, name) = chain(group, batch_jobs);
+    let sql = format!(
+        "{chain}, latest (thread, n) AS (
+             SELECT j.thread, max(j.n) FROM chain CROSS JOIN jobs j WHERE j.n = chain.n AND j.blocked GROUP BY 1
+         ), needed (n) AS (
+             SELECT n FROM chain
+             UNION ALL
+             SELECT j.n FROM latest CROSS JOIN jobs j
+             WHERE j.thread = latest.thread AND j.finished_at IS NULL AND j.n < latest.n
          )
-         SELECT state, queue, min(id), blocked OR behind IS NOT NULL FROM chain CROSS JOIN jobs j
+         UPDATE jobs SET guest = $2 WHERE n IN (
+             SELECT j.n FROM needed CROSS JOIN jobs j WHERE j.n = needed.n AND coalesce(j.guest, '') <> $2 {locking})"
+    );
+    (sql, name)
+}
+
+/// A batch's name if there is one, a job's id, and a count.
+pub const UNINVITED: &str = "SELECT min(batch), min(id), count(*) FROM jobs
+    WHERE state = 'queued' AND coalesce(guest, '') <> $1 GROUP BY coalesce(batch, id) ORDER BY 3 DESC, 2 LIMIT $2";
+
+pub fn uninvited(batch: Option<String>, id: String, jobs: i64) -> (Group, u64) {
+    (batch.map_or(Group::Job(id.into()), Group::Batch), jobs.unsigned_abs())
+}
+
+/// What the jobs of the chain wait for. Returns the query, and its one parameter.
+pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
+    let (chain, name) = chain(group, batch_jobs);
+    let sql = format!(
+        "{chain} SELECT state, queue, min(id), blocked OR behind IS NOT NULL FROM chain CROSS JOIN jobs j
          WHERE j.n = chain.n GROUP BY 1, 2, 4"
     );
     (sql, name)

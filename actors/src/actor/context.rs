@@ -27,6 +27,7 @@ pub struct Context {
     clock: Arc<dyn Clock>,
     pub observer: Arc<dyn Observer>,
     pub peers: Option<Arc<Peers>>,
+    pub guest: Option<String>,
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
@@ -48,6 +49,7 @@ impl Context {
             clock: world.clock,
             observer: world.observer,
             peers,
+            guest: world.guest,
             setup: watch::Sender::new(setup),
             rng: Mutex::new(rng),
             definitions: Mutex::default(),

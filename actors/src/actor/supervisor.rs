@@ -275,7 +275,7 @@ impl Supervisor {
         state.stirred = false;
         let (context, myself) = (self.context.clone(), myself.clone());
         let (host, only, wants) = (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings));
-        let claim = Claim { host, only, now: context.now(), wants, limit };
+        let claim = Claim { host, only, guest: context.guest.clone(), now: context.now(), wants, limit };
         state.claiming = Some(Owned::spawn(async move {
             let Ok(claimed) = context.store.claim(claim).await else {
                 tokio::time::sleep(STORE_PAUSE).await;

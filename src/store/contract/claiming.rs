@@ -92,3 +92,35 @@ pub async fn held_and_finished_jobs_are_never_claimed(store: Subject) {
     }
     assert_eq!(store.take_at(100).await, NONE);
 }
+
+async fn take_as_guest(store: &Subject, untried_first: bool) -> Claimed {
+    let wants = vec![Want { untried_first, ..want(LANE, ALL) }];
+    store.claim(Claim { guest: Some("guest".into()), ..claim(0, wants) }).await.unwrap()
+}
+
+pub async fn a_guest_claims_only_what_it_was_invited_to(store: Subject) {
+    store.offer(batch("old", "1", Attach::ByName, jobs(["o1", "o2"]))).await.unwrap();
+    store.offer(batch("new", "2", Attach::ByName, jobs(["n1", "n2"]))).await.unwrap();
+    store.add([job("single")]).await;
+    store.set("n2", Summary { progress: 1, ..queued(LANE) }).await;
+    store.invite("another", &Group::Batch("old".into())).await.unwrap();
+    for newly in [2, 0] {
+        assert_eq!(store.invite("guest", &Group::Batch("new".into())).await.unwrap(), newly);
+    }
+    assert_eq!(claimed_ids(&take_as_guest(&store, true).await), ["n1"]);
+    let last = take_as_guest(&store, false).await;
+    assert_eq!((claimed_ids(&last), last.backlog), (vec!["n2".to_owned()], Vec::new()));
+    let left = [(Group::Batch("old".into()), 2), (Group::Job(id("single")), 1)];
+    assert_eq!(store.uninvited("guest", ALL).await.unwrap(), left);
+    assert_eq!(store.take().await, ["o1", "o2", "single"]);
+}
+
+pub async fn an_invitation_takes_in_the_jobs_that_are_in_the_way(store: Subject) {
+    store.add(["t1", "t2", "t3", "t4"].map(|name| threaded(name, "chat"))).await;
+    store.add([job("owner")]).await;
+    store.change_key("owner", KeyState::Claimed { args_digest: "d".into() }).await;
+    store.commit(Write { behind: Some(effect_key()), ..store.draft("t1", queued(LANE)).await }).await;
+    assert_eq!(store.invite("guest", &Group::Job(id("t3"))).await.unwrap(), 4);
+    assert_eq!(store.uninvited("guest", ALL).await.unwrap(), [(Group::Job(id("t4")), 1)]);
+    assert_eq!(claimed_ids(&take_as_guest(&store, false).await), ["owner"]);
+}

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use rienda_actors::alert::{Alert, AlertKind};
 use rienda_actors::job::{JobId, Queue, State, Summary};
 use rienda_actors::store::{
-    Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, KeyChange, KeyState, Keyed, NewBatch, NewJob,
-    Store, Stored, Submission, Want, Write, Written,
+    Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, Group, KeyChange, KeyState, Keyed, NewBatch,
+    NewJob, Store, Stored, Submission, Want, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 
@@ -36,6 +36,7 @@ macro_rules! suite {
                     a_named_batch_always_attaches_and_refuses_other_rows
                     equal_rows_attach_while_any_is_unfinished
                     a_run_attaches_until_the_batch_is_finished_and_closed
+                    a_batch_attaches_under_any_of_its_digests
                     a_row_with_a_known_key_stands_for_the_earlier_job
                 }
                 writing {
@@ -55,6 +56,8 @@ macro_rules! suite {
                     a_sleeper_wakes_into_the_immediate_queue_when_due
                     a_deadline_takes_a_job_out_of_a_stalled_queue
                     held_and_finished_jobs_are_never_claimed
+                    a_guest_claims_only_what_it_was_invited_to
+                    an_invitation_takes_in_the_jobs_that_are_in_the_way
                 }
                 waiting {
                     a_thread_runs_one_job_at_a_time_oldest_first
@@ -211,7 +214,10 @@ pub fn submission(jobs: impl IntoIterator<Item = NewJob>) -> Submission {
 }
 
 pub fn batch(name: &str, digest: &str, attach: Attach, jobs: impl IntoIterator<Item = NewJob>) -> Submission {
-    Submission { batch: Some(NewBatch { name: name.into(), digest: digest.into(), attach }), ..submission(jobs) }
+    Submission {
+        batch: Some(NewBatch { name: name.into(), digest: digest.into(), aliases: Vec::new(), attach }),
+        ..submission(jobs)
+    }
 }
 
 pub fn of_batch(name: &str) -> Filter {
@@ -236,7 +242,7 @@ pub fn finished(state: State, second: i64) -> Summary {
 }
 
 pub fn claim(second: i64, wants: Vec<Want>) -> Claim {
-    Claim { host: "host".into(), only: None, now: at(second), wants, limit: ALL }
+    Claim { host: "host".into(), only: None, guest: None, now: at(second), wants, limit: ALL }
 }
 
 pub fn want(queue: &str, jobs: usize) -> Want {

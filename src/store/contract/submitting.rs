@@ -125,3 +125,16 @@ pub async fn a_row_with_a_known_key_stands_for_the_earlier_job(store: Subject) {
     let counts = store.counts(Some("b")).await.unwrap();
     assert_eq!((counts[&State::Queued], counts[&State::Done]), (2, 2));
 }
+
+pub async fn a_batch_attaches_under_any_of_its_digests(store: Subject) {
+    store.offer(batch("b", "old", Attach::ByName, [keyed("a", "k", "d")])).await.unwrap();
+    for (name, attach) in [("b", Attach::ByName), ("other", Attach::UntilClosed)] {
+        let batch = Some(NewBatch { name: name.into(), digest: "new".into(), aliases: vec!["old".into()], attach });
+        let accepted = store.offer(Submission { batch, ..submission([job("x")]) }).await;
+        assert_eq!(accepted, Ok(Accepted { batch: Some("b".into()), jobs: vec![], created: 0 }));
+    }
+    let Submission { task, definition, .. } = submission([]);
+    assert_eq!(store.definitions().await.unwrap(), [definition.hash]);
+    let known = store.known_keys(&task, vec!["new".into(), "k".into()]).await.unwrap();
+    assert!(matches!(&*known, [(Keyed { key, digest }, job)] if key == "k" && digest == "d" && *job == id("a")));
+}

@@ -1,4 +1,4 @@
-//! The store on PostgreSQL, which several hosts share. What each change does is in `001.sql`.
+//! The store on PostgreSQL, which several hosts share. What each change does is in its SQL files.
 
 mod address;
 mod fleet;
@@ -19,8 +19,8 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::{JobId, Queue};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, Stored, Submission, Sweep,
-    Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, Stored, Submission,
+    Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
@@ -32,6 +32,7 @@ use self::health::Health;
 pub use self::link::Connection;
 use self::link::{Failure, Link, Params};
 use self::writer::Writer;
+use super::query;
 
 /// For everything but job writes, beats and listening, which have one each.
 const CONNECTIONS: usize = 7;
@@ -76,12 +77,20 @@ impl Postgres {
     }
 
     async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, Failure> {
-        let Claim { host, only, now, wants, limit } = claim;
+        let Claim { host, only, guest, now, wants, limit } = claim;
         let wants =
             wants.iter().map(|it| json!({"queue": it.queue.0, "jobs": it.jobs, "untried_first": it.untried_first}));
         let (now, wants, limit) = (now.as_microsecond(), wants.collect::<Value>().to_string(), limit as i64);
-        let sql = "SELECT * FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
-        let claimed = self.link.row(sql, &[&host, &only, &now, &wants, &limit]).await?;
+        let claimed = match guest {
+            None => {
+                let sql = "SELECT * FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
+                self.link.row(sql, &[&host, &only, &now, &wants, &limit]).await?
+            }
+            Some(guest) => {
+                let sql = "SELECT * FROM claim_invited($1, $2, $3, $4::text::jsonb, $5, $6)";
+                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &guest]).await?
+            }
+        };
 
         let (taken, taken_from): (Vec<i64>, Vec<String>) = (claimed.try_get(0)?, claimed.try_get(1)?);
         let mut stored = BTreeMap::new();
@@ -115,6 +124,26 @@ impl Store for Postgres {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         Ok(self.claim_jobs(claim).await?)
+    }
+
+    /// A job that is being written is passed over, so that the two never wait for each other's rows.
+    /// Whoever waits for it invites it again.
+    async fn invite(&self, guest: &str, group: &Group) -> Result<u64> {
+        let (sql, name) = query::invite(group, read::BATCH_JOBS, "FOR UPDATE OF j SKIP LOCKED");
+        let sql = format!("WITH invited AS ({sql} RETURNING 1) SELECT count(*) FROM invited");
+        Ok(self.value(&sql, &[&name, &guest]).await?.map_or(0, i64::unsigned_abs))
+    }
+
+    async fn uninvited(&self, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+        Ok(read::uninvited(&self.link, guest, limit).await?)
+    }
+
+    async fn definitions(&self) -> Result<Vec<String>> {
+        Ok(self.value("SELECT ARRAY(SELECT hash FROM definitions)", &[]).await?.unwrap_or_default())
+    }
+
+    async fn known_keys(&self, task: &str, keys: Vec<String>) -> Result<Vec<(Keyed, JobId)>> {
+        Ok(read::known_keys(&self.link, task, &keys).await?)
     }
 
     async fn load(&self, id: &JobId) -> Result<Option<Stored>> {

@@ -1,7 +1,7 @@
 //! Queries, and the way from their rows to the store's types. Each is one statement, so one snapshot.
 
-use rienda_actors::job::{Queue, State, Summary};
-use rienda_actors::store::{Counts, Filter, Group, Listed, Row, StoreError, Stored, Tally, Unsent, Wait};
+use rienda_actors::job::{JobId, Queue, State, Summary};
+use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Row, StoreError, Stored, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use strum::VariantArray;
 use tokio_postgres::types::ToSql;
@@ -12,7 +12,7 @@ use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 type Result<T> = std::result::Result<T, Failure>;
 
 const JOURNAL: &str = "ARRAY(SELECT entry FROM journal WHERE job = j.n ORDER BY seq) AS journal";
-const BATCH_JOBS: &str = "batches b JOIN batch_rows r ON r.batch = b.n JOIN jobs j ON j.n = r.job";
+pub const BATCH_JOBS: &str = "batches b JOIN batch_rows r ON r.batch = b.n JOIN jobs j ON j.n = r.job";
 
 fn readable<T>(read: std::result::Result<T, impl std::fmt::Display>) -> Result<T> {
     read.map_err(|error| StoreError(format!("the database holds a value that cannot be read: {error}")).into())
@@ -114,6 +114,19 @@ pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
         Ok(Wait { state, queue: queue.map(Queue), example, is_circular: row.try_get(3)? })
     };
     link.search(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
+}
+
+pub async fn uninvited(link: &Link, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+    let read = |row: &tokio_postgres::Row| Ok(query::uninvited(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?));
+    link.rows(query::UNINVITED, &[&guest, &(limit as i64)]).await?.iter().map(read).collect()
+}
+
+pub async fn known_keys(link: &Link, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
+    let sql = "SELECT key, digest, job_id FROM job_keys WHERE task = $1 AND key = ANY ($2)";
+    let read = |row: &tokio_postgres::Row| {
+        Ok((Keyed { key: row.try_get(0)?, digest: row.try_get(1)? }, row.try_get::<_, String>(2)?.into()))
+    };
+    link.search(sql, &[&task, &keys]).await?.iter().map(read).collect()
 }
 
 pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {

@@ -5,7 +5,7 @@ use tokio_postgres::Client;
 
 /// The schema's version is how many of these have run. Append to change it; never edit one that has
 /// been released. Hosts of the release before go on running, so a migration only adds.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql")];
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     let transaction = client.transaction().await?;

@@ -144,15 +144,16 @@ async fn earlier_batch(db: &Transaction<'_>, batch: &NewBatch) -> Result<Option<
     let is_named = batch.attach == Attach::ByName;
     let lock = "SELECT pg_advisory_xact_lock(hashtext('batches'::regclass::oid::text), hashtext($1))";
     db.execute(lock, &[if is_named { &batch.name } else { &batch.digest }]).await?;
+    let digests = Vec::from_iter(batch.digests());
     if is_named {
         let found =
-            db.query_opt("SELECT digest = $2 FROM batches WHERE name = $1", &[&batch.name, &batch.digest]).await?;
+            db.query_opt("SELECT digest = ANY ($2) FROM batches WHERE name = $1", &[&batch.name, &digests]).await?;
         let (name, is_same) = (batch.name.clone(), found.map(|row| row.try_get(0)).transpose()?);
         return Ok(is_same.map(|is_same| if is_same { Ok(name) } else { Err(Clash::Batch(name)) }));
     }
-    let open = "SELECT name FROM (SELECT * FROM batches WHERE digest = $1 ORDER BY n DESC LIMIT 1) b
+    let open = "SELECT name FROM (SELECT * FROM batches WHERE digest = ANY ($1) ORDER BY n DESC LIMIT 1) b
                 WHERE EXISTS (SELECT FROM batch_rows r JOIN jobs j ON j.n = r.job
                               WHERE r.batch = b.n AND (j.finished_at IS NULL OR ($2 AND NOT b.closed)))";
-    let open = db.query_opt(open, &[&batch.digest, &(batch.attach == Attach::UntilClosed)]).await?;
+    let open = db.query_opt(open, &[&digests, &(batch.attach == Attach::UntilClosed)]).await?;
     Ok(open.map(|row| row.try_get(0)).transpose()?.map(Ok))
 }

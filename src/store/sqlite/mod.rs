@@ -19,7 +19,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Listed, Note, Result, Store, StoreError, Stored,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
     Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
@@ -105,6 +105,25 @@ impl Store for Sqlite {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         self.commit(move |db| claim::claim(db, &claim)).await
+    }
+
+    async fn invite(&self, guest: &str, group: &Group) -> Result<u64> {
+        let (guest, group) = (guest.to_owned(), group.clone());
+        self.commit(move |db| claim::invite(db, &guest, &group)).await
+    }
+
+    async fn uninvited(&self, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+        let guest = guest.to_owned();
+        self.read(move |db| read::uninvited(db, &guest, limit)).await
+    }
+
+    async fn definitions(&self) -> Result<Vec<String>> {
+        self.read(|db| db.all("SELECT hash FROM definitions", [], |row| row.get(0))).await
+    }
+
+    async fn known_keys(&self, task: &str, keys: Vec<String>) -> Result<Vec<(Keyed, JobId)>> {
+        let task = task.to_owned();
+        self.read(move |db| read::known_keys(db, &task, &keys)).await
     }
 
     async fn load(&self, id: &JobId) -> Result<Option<Stored>> {

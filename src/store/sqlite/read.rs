@@ -1,7 +1,7 @@
 //! Queries, which run on connections of their own and never hold up the writer.
 
-use rienda_actors::job::{Queue, State};
-use rienda_actors::store::{Counts, Filter, Group, Listed, Tally, Unsent, Wait};
+use rienda_actors::job::{JobId, Queue, State};
+use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
 use strum::VariantArray;
@@ -10,7 +10,7 @@ use super::rows::{self, Cached, INPUT, N};
 use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 
 /// The jobs of a batch, in the order of its rows. `CROSS JOIN` fixes the order of the tables.
-const BATCH_JOBS: &str = "batches b CROSS JOIN batch_rows r ON r.batch = b.n CROSS JOIN jobs j ON j.n = r.job";
+pub const BATCH_JOBS: &str = "batches b CROSS JOIN batch_rows r ON r.batch = b.n CROSS JOIN jobs j ON j.n = r.job";
 
 pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
     let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
@@ -59,6 +59,18 @@ pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {
         Ok(Wait { state, queue, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
     })?;
     Ok(query::foremost(waits))
+}
+
+pub fn uninvited(db: &Connection, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+    let read = |row: &rusqlite::Row| Ok(query::uninvited(row.get(0)?, row.get(1)?, row.get(2)?));
+    db.all(query::UNINVITED, params![guest, limit as i64], read)
+}
+
+pub fn known_keys(db: &Connection, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
+    let sql = "SELECT key, digest, job_id FROM job_keys WHERE task = ? AND key = ?";
+    let read =
+        |row: &rusqlite::Row| Ok((Keyed { key: row.get(0)?, digest: row.get(1)? }, row.get::<_, String>(2)?.into()));
+    keys.iter().filter_map(|key| db.one(sql, [task, key], read).transpose()).collect()
 }
 
 pub fn unsent_alerts(db: &Connection) -> Result<Vec<Unsent>> {

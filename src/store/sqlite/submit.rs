@@ -1,6 +1,7 @@
 //! Stores new jobs, or finds the ones that they repeat.
 
 use rienda_actors::job::JobId;
+use rienda_actors::json::encode;
 use rienda_actors::store::{self, Accepted, Attach, Clash, Frozen, NewBatch, NewJob, Submission};
 use rusqlite::{Connection, ErrorCode, Result, params};
 
@@ -72,13 +73,15 @@ fn earlier_batch(db: &Connection, batch: &NewBatch) -> Result<Option<Result<Stri
         let digest =
             db.one("SELECT digest FROM batches WHERE name = ?", [&batch.name], |row| row.get::<_, String>(0))?;
         let name = batch.name.clone();
-        return Ok(digest.map(|digest| if digest == batch.digest { Ok(name) } else { Err(Clash::Batch(name)) }));
+        return Ok(digest
+            .map(|digest| if batch.digests().any(|own| *own == digest) { Ok(name) } else { Err(Clash::Batch(name)) }));
     }
     let open = db.one(
-        "SELECT name FROM (SELECT * FROM batches WHERE digest = ?1 ORDER BY n DESC LIMIT 1) b
+        "SELECT name FROM (SELECT * FROM batches WHERE digest IN (SELECT value FROM json_each(?1))
+                           ORDER BY n DESC LIMIT 1) b
          WHERE EXISTS (SELECT 1 FROM batch_rows r JOIN jobs j ON j.n = r.job
                        WHERE r.batch = b.n AND (j.finished_at IS NULL OR (?2 AND NOT b.closed)))",
-        params![batch.digest, batch.attach == Attach::UntilClosed],
+        params![encode(&Vec::from_iter(batch.digests())), batch.attach == Attach::UntilClosed],
         |row| row.get(0),
     )?;
     Ok(open.map(Ok))

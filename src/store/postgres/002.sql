@@ -1,0 +1,71 @@
+-- The daemon, hosted by a command, that was last asked about the job. It claims no other job.
+ALTER TABLE jobs ADD COLUMN guest text COLLATE "C";
+
+CREATE VIEW invited AS SELECT * FROM jobs WHERE guest IS NOT NULL AND queue IS NOT NULL AND NOT blocked AND behind IS NULL;
+CREATE INDEX jobs_invited ON jobs (guest, queue, definition, priority DESC, progress DESC, n)
+    WHERE guest IS NOT NULL AND queue IS NOT NULL AND NOT blocked AND behind IS NULL;
+
+-- As `ready_kinds`. Asking with `>`, in the order of `jobs_invited`, keeps the planner from `jobs_ready`, in
+-- which it would walk past the jobs that are left alone.
+CREATE VIEW invited_kinds AS
+    WITH RECURSIVE kinds AS (
+        (SELECT guest, queue, definition FROM invited ORDER BY 1, 2, 3 LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM kinds, LATERAL (
+            SELECT guest, queue, definition FROM invited
+            WHERE (guest, queue, definition) > (kinds.guest, kinds.queue, kinds.definition)
+            ORDER BY 1, 2, 3 LIMIT 1) AS next)
+    SELECT * FROM kinds;
+
+-- As `claim_jobs`, for a guest. `guest = ANY` is for the planner too: with `=` it would drop `guest` from
+-- the order, and `jobs_ready` would then fit as well.
+CREATE FUNCTION claim_invited(claimer text, runnable text[], now_at bigint, wants jsonb, most bigint, of_guest text,
+                              OUT taken bigint[], OUT taken_from text[], OUT backlog text[], OUT passed_over text[],
+                              OUT next_wake bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    want record;
+    kinds text[];
+    best bigint[];
+BEGIN
+    UPDATE jobs SET queue = '', wake_at = NULL, behind = NULL
+    WHERE n = ANY (ARRAY(SELECT n FROM jobs WHERE wake_at <= now_at FOR UPDATE SKIP LOCKED));
+    taken := '{}';
+    taken_from := '{}';
+    FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, untried_first boolean) LOOP
+        want.jobs := least(want.jobs, most - cardinality(taken));
+        kinds := ARRAY(SELECT definition FROM invited_kinds
+                       WHERE guest = of_guest AND queue = want.queue AND (runnable IS NULL OR definition = ANY (runnable)));
+        IF want.untried_first THEN
+            best := ARRAY(
+                SELECT n FROM unnest(kinds) AS kind,
+                LATERAL (SELECT priority AS top FROM invited
+                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
+                         ORDER BY guest, priority DESC LIMIT 1) AS a,
+                LATERAL (SELECT progress AS lowest FROM invited
+                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind AND priority = top
+                         ORDER BY guest DESC, progress LIMIT 1) AS b,
+                LATERAL (SELECT n FROM invited
+                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
+                             AND priority = top AND progress = lowest
+                         ORDER BY guest, n LIMIT want.jobs FOR UPDATE SKIP LOCKED) AS c
+                ORDER BY top DESC, lowest, n LIMIT want.jobs);
+        ELSE
+            best := ARRAY(
+                SELECT n FROM unnest(kinds) AS kind,
+                LATERAL (SELECT n, priority, progress FROM invited
+                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
+                         ORDER BY guest, priority DESC, progress DESC, n LIMIT want.jobs FOR UPDATE SKIP LOCKED) AS c
+                ORDER BY priority DESC, progress DESC, n LIMIT want.jobs);
+        END IF;
+        UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL, host = claimer,
+            version = version + 1, claim = version + 1
+        WHERE n = ANY (best);
+        taken := taken || best;
+        taken_from := taken_from || array_fill(want.queue, ARRAY[cardinality(best)]);
+    END LOOP;
+    PERFORM recount(array_fill('queued'::text, ARRAY[cardinality(taken)]), array_fill('running'::text, ARRAY[cardinality(taken)]));
+    SELECT coalesce(array_agg(DISTINCT queue) FILTER (WHERE runnable IS NULL OR definition = ANY (runnable)), '{}'),
+           coalesce(array_agg(DISTINCT definition) FILTER (WHERE definition <> ALL (runnable)), '{}')
+    INTO backlog, passed_over FROM invited_kinds WHERE guest = of_guest;
+    next_wake := (SELECT min(wake_at) FROM jobs);
+END $$;
