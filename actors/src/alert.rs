@@ -16,6 +16,12 @@ pub enum AlertKind {
     Approval,
     UndoFailed,
     ScheduleFailed,
+    Unreadable,
+    /// It is sent past the store, and never stored.
+    StoreDown,
+    /// One of a later release.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +36,10 @@ pub struct Alert {
 }
 
 impl Alert {
+    pub fn new(kind: AlertKind, text: String) -> Self {
+        Self { kind, text, provider: None, model: None, job: None, task: None }
+    }
+
     /// Alerts on one topic that come close together go out as one, with a count.
     pub fn topic(&self) -> String {
         crate::json::encode(&(self.kind, &self.provider, &self.model, &self.task))

@@ -1,6 +1,7 @@
 //! The handle through which the rest of the program works the actor tree.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ractor::{Actor, ActorRef};
 use rand::rngs::StdRng;
@@ -12,12 +13,13 @@ use crate::actor::lanes::{Lanes, Permit};
 use crate::actor::peers::{Peers, Signal};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
-use crate::actor::{provider, tell};
+use crate::actor::{provider, retention, tell};
+use crate::clock::Movement;
 use crate::definition::Definition;
 use crate::event::Event;
 use crate::fleet::HostStatus;
+use crate::format::Format;
 use crate::job::{Command, JobId, Queue};
-use crate::json;
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::settings::Settings;
 use crate::store::{self, Accepted, Clash, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
@@ -71,6 +73,26 @@ impl Engine {
         self.context.peers.iter().flat_map(|peers| peers.census().hosts()).collect()
     }
 
+    /// The newest that every living host reads.
+    pub fn format(&self) -> Format {
+        self.context.format()
+    }
+
+    /// Notes the time in the store, and mends what a clock that was ahead has left there. It must be
+    /// called well within every [`JUMP`](crate::clock::JUMP), or the time between looks like one.
+    pub async fn read_clock(&self) -> store::Result<Timestamp> {
+        let (believed, movement) = retention::read_clock(&self.context).await?;
+        if movement != Movement::Steady {
+            tell(&self.supervisor, supervisor::Message::Stir);
+        }
+        Ok(believed)
+    }
+
+    /// Removes the jobs that finished more than `keep` ago, and keys and tallies that are older still.
+    pub async fn sweep(&self, keep: Duration) -> store::Result<()> {
+        retention::sweep(self.store(), keep, self.read_clock().await?).await
+    }
+
     /// Whether one of the [`duties`](crate::fleet::Membership::duties) falls to this host just now.
     pub fn leads(&self, duty: &str) -> bool {
         self.context.peers.as_ref().is_none_or(|peers| peers.leads(duty))
@@ -95,10 +117,10 @@ impl Engine {
         batch: Option<NewBatch>,
         jobs: impl Iterator<Item = store::Result<NewJob>> + Send + 'static,
     ) -> store::Result<Result<Accepted, Clash>> {
-        let (at, body) = (self.now(), json::encode(definition));
+        let at = self.now();
         let submission = Submission {
             task: task.to_owned(),
-            definition: Frozen { hash: json::hash(&body), body },
+            definition: Frozen::new(definition),
             priority,
             queue: Queue::of(&definition.first_lanes()),
             wake_at: definition.task.deadline().map(|deadline| at + deadline.0),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 /// What a failure means for the job and its lane, whatever status it came under.
@@ -19,6 +20,9 @@ pub enum Class {
     Quota,
     Auth,
     Invalid,
+    /// One of a later release.
+    #[serde(other)]
+    Other,
 }
 
 impl Class {
@@ -107,6 +111,19 @@ pub enum Reason {
     UndoFailed,
     Restored,
     Diverged,
+    /// The job is set aside, since what is stored of it cannot be read.
+    Unreadable,
+    /// One of a later release.
+    #[serde(other)]
+    Other,
+}
+
+impl Reason {
+    /// For what a user typed, where a word that is not known is a mistake.
+    pub fn deserialize_known<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let known = |word: String| word.parse().map_err(|_| D::Error::unknown_variant(&word, Self::VARIANTS));
+        Option::deserialize(deserializer)?.map(known).transpose()
+    }
 }
 
 impl From<Class> for Reason {
@@ -121,6 +138,7 @@ impl From<Class> for Reason {
             Class::Quota => Self::Quota,
             Class::Auth => Self::Auth,
             Class::Invalid => Self::Invalid,
+            Class::Other => Self::Other,
         }
     }
 }

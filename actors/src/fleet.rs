@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::format::Format;
 use crate::lane::{Bid, LaneId};
 use crate::store::Result;
 use crate::time::Timestamp;
@@ -85,6 +86,8 @@ pub struct About {
 #[serde(default)]
 pub struct Report {
     pub about: About,
+    /// The newest that it reads.
+    pub format: Format,
     pub running: usize,
     pub draining: bool,
     /// Someone follows its events, and wants those of the other hosts too.
@@ -108,6 +111,9 @@ pub struct HostStatus {
     pub id: HostId,
     #[serde(flatten)]
     pub about: About,
+    /// The newest that it reads.
+    #[serde(default)]
+    pub format: Format,
     pub state: HostState,
     /// How many jobs it runs.
     pub running: usize,

@@ -6,12 +6,15 @@
 
 mod actor;
 pub mod alert;
+pub mod clock;
 pub mod conversation;
 pub mod definition;
 mod engine;
 pub mod event;
 pub mod fault;
 pub mod fleet;
+pub mod format;
+mod frozen;
 pub mod job;
 pub mod json;
 pub mod lane;

@@ -11,11 +11,16 @@ use serde::{Deserialize, Serialize};
 use crate::alert::Alert;
 use crate::fault::Reason;
 use crate::fleet::HostId;
+use crate::format::Format;
 use crate::job::{JobId, Queue, State, Summary};
 use crate::time::Timestamp;
 
 /// The note in which a backup carries the time that it was taken.
 pub const RESTORED: &str = "restored";
+/// The note that holds the [`Timeline`](crate::clock::Timeline).
+pub const CLOCK: &str = "clock";
+/// The note that is written only to see whether it can be.
+pub const PROBE: &str = "probe";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -181,7 +186,11 @@ pub struct Row {
     pub claim: i64,
     /// Who made that claim.
     pub host: HostId,
+    /// What its records may use. Only hosts that read this format claim it.
+    pub format: Format,
     pub summary: Summary,
+    /// Why some of the row cannot be read. What cannot is left at its default.
+    pub damage: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -211,6 +220,23 @@ pub struct Write {
     /// The job stays out of its queue for as long as this key is claimed and has no result.
     pub behind: Option<EffectKey>,
     pub alerts: Vec<Alert>,
+}
+
+impl Write {
+    /// One that changes nothing else, and so needs no journal to have been read.
+    pub fn of_summary(row: &Row, summary: Summary) -> Self {
+        let (entries, keys, alerts) = Default::default();
+        Self {
+            job: row.id.clone(),
+            version: row.version,
+            entries,
+            summary,
+            definition: None,
+            keys,
+            behind: None,
+            alerts,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -285,6 +311,7 @@ pub struct Claimed {
 pub struct Filter {
     pub id: Option<JobId>,
     pub state: Option<State>,
+    #[serde(default, deserialize_with = "Reason::deserialize_known")]
     pub reason: Option<Reason>,
     pub task: Option<String>,
     pub thread: Option<String>,
@@ -333,6 +360,8 @@ pub type Counts = BTreeMap<State, u64>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unsent {
+    /// As it is stored, which for an alert of a later release is not what this one would make it.
+    pub topic: String,
     pub alert: Alert,
     pub count: u64,
     pub last_sent: Option<Timestamp>,

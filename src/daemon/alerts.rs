@@ -130,7 +130,7 @@ async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, Stri
         }
         engine
             .store()
-            .alerts_sent(&unsent.alert.topic(), unsent.count, engine.now())
+            .alerts_sent(&unsent.topic, unsent.count, engine.now())
             .await
             .map_err(|error| error.to_string())?;
     }

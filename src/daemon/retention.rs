@@ -1,33 +1,38 @@
-//! Removes finished jobs once they are older than `keep`.
+//! Watches the clock, and removes finished jobs once they are older than `keep`.
 
 use std::time::Duration;
 
-use rienda_actors::store::Sweep;
-use rienda_actors::time::{DAY, HOUR};
+use rienda_actors::time::{HOUR, MINUTE};
 
 use super::Host;
 
-/// Stripe may resend an event for 30 days.
-const KEYS_OUTLIVE: Duration = Duration::from_secs(30 * DAY.as_secs());
-const REPORTS_KEPT: Duration = Duration::from_secs(400 * DAY.as_secs());
 /// However short `keep` is, whoever waits for a job must get to read it.
 const SHORTEST_KEEP: Duration = Duration::from_secs(1);
 
 /// Never returns.
 pub async fn enforce(host: &Host) {
+    tokio::join!(sweep(host), watch_clock(host));
+}
+
+async fn sweep(host: &Host) {
+    let mut reloads = host.reloads();
     loop {
-        let keep = host.loaded().config.file.daemon.keep.0.max(SHORTEST_KEEP);
-        let jobs_before = host.engine.now() - keep;
-        let sweep = Sweep {
-            jobs_before,
-            keys_before: jobs_before - KEYS_OUTLIVE,
-            tallies_before: host.engine.now() - REPORTS_KEPT.max(keep),
-        };
-        match host.engine.store().sweep(sweep).await {
-            Ok(true) => continue,
-            Ok(false) => {}
-            Err(error) => tracing::warn!(%error, "cannot remove old jobs this time"),
+        let keep = reloads.borrow_and_update().config.file.daemon.keep.0.max(SHORTEST_KEEP);
+        if let Err(error) = host.engine.sweep(keep).await {
+            tracing::warn!(%error, "cannot remove old jobs this time");
         }
-        tokio::time::sleep((keep / 10).clamp(SHORTEST_KEEP, HOUR)).await;
+        tokio::select! {
+            () = tokio::time::sleep((keep / 10).clamp(SHORTEST_KEEP, HOUR)) => {}
+            _ = reloads.changed() => {}
+        }
+    }
+}
+
+async fn watch_clock(host: &Host) {
+    loop {
+        tokio::time::sleep(MINUTE).await;
+        if let Err(error) = host.engine.read_clock().await {
+            tracing::debug!(%error, "cannot note the time");
+        }
     }
 }

@@ -72,6 +72,7 @@ pub struct Listing {
     #[param(schema_with = one_of::<job::State>, required = false)]
     state: Option<job::State>,
     #[param(schema_with = one_of::<Reason>, required = false)]
+    #[serde(default, deserialize_with = "Reason::deserialize_known")]
     reason: Option<Reason>,
     task: Option<String>,
     thread: Option<String>,

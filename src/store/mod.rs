@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod contract;
+mod decode;
 mod postgres;
 mod query;
 mod sqlite;

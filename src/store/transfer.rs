@@ -8,6 +8,7 @@ use std::pin::pin;
 use anyhow::{Context, bail, ensure};
 use futures_util::TryStreamExt;
 use rienda_actors::json::encode;
+use rienda_actors::store::{CLOCK, PROBE};
 use rusqlite::Connection;
 use rusqlite::types::{Value as Cell, ValueRef};
 use serde::Serialize;
@@ -75,9 +76,13 @@ pub async fn move_up(file: &Path, postgres: &Postgres) -> anyhow::Result<Moved> 
         to.query_one("SELECT EXISTS (SELECT FROM hosts WHERE lease_until > now())", &[]).await?.try_get(0)?;
     ensure!(!is_up, "a daemon is using that database; stop it first");
 
-    let any_row = TABLES.map(|table| format!("EXISTS (SELECT FROM {table})")).join(" OR ");
+    // A daemon that has only been started has left these notes, and nothing that is worth keeping.
+    let worth_keeping =
+        |table| if table == "notes" { format!("WHERE name NOT IN ('{CLOCK}', '{PROBE}')") } else { String::new() };
+    let any_row = TABLES.map(|table| format!("EXISTS (SELECT FROM {table} {})", worth_keeping(table))).join(" OR ");
     let was_empty: bool = to.query_one(&format!("SELECT NOT ({any_row})"), &[]).await?.try_get(0)?;
     if was_empty {
+        to.batch_execute("DELETE FROM notes").await?;
         fill(&from, &to).await?;
     }
     let mut rows = 0;

@@ -2,11 +2,15 @@
 
 use futures_util::future::join_all;
 
+use super::aside::{self, Unreadable};
 use super::context::{Context, persist};
 use super::lanes::Lanes;
 use super::provider;
+use crate::clock::is_ahead;
+use crate::format::Format;
+use crate::frozen::Unthawed;
 use crate::job::{Command, Job, JobId, Place, Queue, State};
-use crate::store::{Filter, Note, RESTORED, StoreError, Written};
+use crate::store::{Filter, Note, RESTORED, Row, StoreError, Written};
 use crate::time::Timestamp;
 
 const PAGE: usize = 256;
@@ -22,12 +26,34 @@ pub enum CommandError {
 }
 
 pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Command) -> Result<(), CommandError> {
-    let unreadable = |why: String| CommandError::Refused(format!("job {id} is damaged: {why}"));
     loop {
         let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
-        let definition = context.definition(&stored.row.definition).await?.map_err(unreadable)?;
-        let is_for_others = context.peers.is_some() && context.settings().unusable(&definition).is_some();
-        let mut job = Job::load(stored, definition).map_err(|error| unreadable(error.to_string()))?;
+        let (row, definition) = (stored.row.clone(), context.definition(&stored.row.definition).await?);
+        let is_newer = row.format > Format::NEWEST || matches!(definition, Err(Unthawed::Newer(_)));
+        if is_newer && !row.summary.detail.is_set_aside {
+            return Err(CommandError::Refused(format!(
+                "a newer Rienda wrote job {id}; use a host that has been upgraded"
+            )));
+        }
+        let is_for_others =
+            context.peers.is_some() && definition.as_ref().is_ok_and(|it| context.settings().unusable(it).is_some());
+        let job = match definition {
+            _ if row.format > Format::NEWEST => Err(Unreadable::newer(&row)),
+            Ok(definition) => Job::load(stored, definition).map_err(Unreadable::from),
+            Err(unthawed) => Err(unthawed.into()),
+        };
+        let mut job = match job {
+            Ok(job)
+                if !(row.summary.detail.is_set_aside
+                    && matches!(command, Command::Release { .. } | Command::Discard)) =>
+            {
+                job
+            }
+            job => match settle_unread(context, row, job.err(), command).await? {
+                Written::Committed => return Ok(()),
+                _ => continue,
+            },
+        };
         let (settings, now) = (context.settings(), context.now());
         job.obey(command, &settings, now).map_err(CommandError::Refused)?;
         if job.unsaved().is_empty() {
@@ -56,6 +82,30 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
     }
 }
 
+/// For a job that is set aside, or that `still` cannot be read. Nothing here rests on its journal.
+async fn settle_unread(
+    context: &Context,
+    row: Row,
+    still: Option<Unreadable>,
+    command: &Command,
+) -> Result<Written, CommandError> {
+    let may_discard = matches!(row.summary.state, State::Queued | State::Held | State::Dead);
+    let (write, entries) = match (command, still) {
+        (Command::Discard, why) if may_discard => {
+            let (write, entry) = why.unwrap_or(Unreadable("it could not be read".into())).discard(&row, context.now());
+            (write, vec![entry])
+        }
+        (_, Some(why)) => return Err(CommandError::Refused(format!("job {}: {}", row.id, why.with_remedy(&row)))),
+        (_, None) => (aside::take_up(&row), Vec::new()),
+    };
+    let summary = write.summary.clone();
+    let written = context.store.write(write).await?;
+    if written == Written::Committed {
+        context.publish(&Row { summary, ..row }, entries);
+    }
+    Ok(written)
+}
+
 /// If the store is a backup that was put back, holds the jobs that were unfinished in it: they may
 /// have run since. Nothing is dispatched until this returns.
 pub async fn hold_restored(context: &Context, lanes: &Lanes) {
@@ -74,7 +124,8 @@ pub async fn hold_restored(context: &Context, lanes: &Lanes) {
         let (filter, mut after) = (Filter { state: Some(state), ..Filter::default() }, 0);
         while let page @ [.., last] = &*persist(|| context.store.list(&filter, after, PAGE)).await {
             after = last.cursor;
-            let old = page.iter().filter(|job| job.row.created_at <= taken_at);
+            let is_old = |created_at| created_at <= taken_at || is_ahead(created_at, context.now());
+            let old = page.iter().filter(|job| is_old(job.row.created_at));
             join_all(old.map(|job| persist(|| hold(&job.row.id)))).await;
         }
     }

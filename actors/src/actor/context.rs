@@ -13,6 +13,8 @@ use crate::definition::Definition;
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::fleet::ALONE;
+use crate::format::Format;
+use crate::frozen::{Unthawed, thaw};
 use crate::job::{Entry, Record, State};
 use crate::lane::TOOLS;
 use crate::settings::Settings;
@@ -31,7 +33,7 @@ pub struct Context {
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
-    definitions: Mutex<BTreeMap<String, Arc<Definition>>>,
+    definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
     pub events: broadcast::Sender<Arc<Event>>,
     /// Ticks whenever an alert is stored.
     pub alerted: watch::Sender<()>,
@@ -70,22 +72,33 @@ impl Context {
         lock(&self.rng)
     }
 
-    /// The inner error is one that asking again cannot mend.
-    pub async fn definition(&self, hash: &str) -> store::Result<Result<Arc<Definition>, String>> {
-        if let Some(known) = lock(&self.definitions).get(hash) {
-            return Ok(Ok(known.clone()));
+    /// The inner error is one that only a person can mend.
+    pub async fn definition(&self, hash: &str) -> store::Result<Result<Arc<Definition>, Unthawed>> {
+        if let Some(known @ (Ok(_) | Err(Unthawed::Newer(_)))) = lock(&self.definitions).get(hash) {
+            return Ok(known.clone());
         }
-        let body = self.store.definition(hash).await?.unwrap_or_default();
-        let read = serde_json::from_str(&body).map(Arc::<Definition>::new);
-        let read = read.inspect(|definition| drop(lock(&self.definitions).insert(hash.to_owned(), definition.clone())));
-        Ok(read.map_err(|error| format!("its stored definition cannot be read: {error}")))
+        let body = self.store.definition(hash).await?.ok_or_else(|| Unthawed::Damaged("it is missing".into()));
+        let read = body.and_then(|body| thaw(&body)).map(Arc::new);
+        lock(&self.definitions).insert(hash.to_owned(), read.clone());
+        Ok(read)
     }
 
-    /// On a shared store, the definitions met so far that this host's config can run.
+    /// On a shared store, the definitions met so far that this host's config can run, and the damaged
+    /// ones, whose jobs it claims to set them aside.
     pub fn runnable(&self) -> Option<Vec<String>> {
         self.peers.as_ref()?;
         let (settings, known) = (self.settings(), lock(&self.definitions));
-        Some(known.iter().filter(|(_, it)| settings.unusable(it).is_none()).map(|(hash, _)| hash.clone()).collect())
+        let runnable = known.iter().filter(|(_, read)| match read {
+            Ok(definition) => settings.unusable(definition).is_none(),
+            Err(unthawed) => matches!(unthawed, Unthawed::Damaged(_)),
+        });
+        Some(runnable.map(|(hash, _)| hash.clone()).collect())
+    }
+
+    /// The newest that every living host reads. It bounds what is stored for all to read, such as reasons
+    /// and alerts. A job's records are bounded by its row's format.
+    pub fn format(&self) -> Format {
+        self.peers.as_ref().map_or(Format::NEWEST, |peers| peers.census().format())
     }
 
     pub fn host(&self) -> &str {

@@ -1,5 +1,6 @@
 //! The actor tree: a supervisor over one actor per provider and one per active job.
 
+mod aside;
 pub mod commands;
 pub mod context;
 mod dispatch;
@@ -10,6 +11,7 @@ pub mod peers;
 pub mod provider;
 mod pulse;
 mod recovery;
+pub mod retention;
 pub mod supervisor;
 
 use std::future::Future;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::context::lock;
 use crate::event::Event;
 use crate::fleet::{HostId, HostState, HostStatus, Lease, Membership, Report, Roll};
+use crate::format::Format;
 use crate::job::JobId;
 use crate::lane::{Bid, LaneId, Table};
 use crate::time::Timestamp;
@@ -49,10 +50,13 @@ pub struct Census {
     me: HostId,
     at: Timestamp,
     hosts: Vec<(Lease, Report)>,
+    /// This host has been in touch for long enough that the others could be too. When the store has been
+    /// away, every lease has run out, and says nothing of its host.
+    is_settled: bool,
 }
 
 impl Census {
-    pub fn new(me: &str, roll: Roll) -> Self {
+    pub fn new(me: &str, roll: Roll, is_settled: bool) -> Self {
         let read = |lease: Lease| {
             let report = serde_json::from_str(&lease.report).unwrap_or_else(|error| {
                 tracing::error!(host = lease.host, %error, "a host's report cannot be read; upgrade this host");
@@ -61,11 +65,17 @@ impl Census {
             (lease, report)
         };
         let hosts = roll.hosts.into_iter().filter(|lease| !lease.report.is_empty()).map(read).collect();
-        Self { me: me.to_owned(), at: roll.at, hosts }
+        Self { me: me.to_owned(), at: roll.at, hosts, is_settled }
     }
 
     fn living(&self) -> impl Iterator<Item = (&HostId, &Report)> {
         self.hosts.iter().filter(|(lease, _)| lease.until > self.at).map(|(lease, report)| (&lease.host, report))
+    }
+
+    /// The newest that every host reads which is living, or may be.
+    pub fn format(&self) -> Format {
+        let living = self.hosts.iter().filter(|(lease, _)| lease.until > self.at || !self.is_settled);
+        living.map(|(_, report)| report.format).min().unwrap_or_default()
     }
 
     pub fn table(&self, lane: &LaneId) -> Table {
@@ -99,7 +109,8 @@ impl Census {
                 true => (HostState::Draining, report.running),
                 false => (HostState::Up, report.running),
             };
-            HostStatus { id: lease.host.clone(), about: report.about.clone(), state, running, lease_until: lease.until }
+            let (about, format) = (report.about.clone(), report.format);
+            HostStatus { id: lease.host.clone(), about, format, state, running, lease_until: lease.until }
         };
         self.hosts.iter().map(status).collect()
     }
@@ -181,5 +192,32 @@ impl Peers {
             self.signal(Signal::Event(event.clone()));
         }
         drop(self.events.send(event.clone()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Beside this host, there is one with this report whose lease ends at this second.
+    fn format_beside(report: &str, until: i64, is_settled: bool) -> Format {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mine = crate::json::encode(&Report { format: Format::NEWEST, ..Report::default() });
+        let hosts = vec![
+            Lease { host: "me".into(), until: at(20), report: mine },
+            Lease { host: "other".into(), until: at(until), report: report.into() },
+        ];
+        Census::new("me", Roll { at: at(10), hosts, lapsed: Vec::new() }, is_settled).format()
+    }
+
+    #[test]
+    fn the_format_is_the_oldest_that_a_living_host_reads() {
+        assert_eq!(Census::default().format(), Format::FIRST, "before the first beat");
+        assert_eq!(format_beside("{}", 20, true), Format::FIRST, "a host that names none");
+        assert_eq!(format_beside("garbled", 20, true), Format::FIRST);
+        assert_eq!(format_beside(r#"{"format": 99}"#, 20, true), Format::NEWEST);
+        assert_eq!(format_beside("", 10, false), Format::NEWEST, "a host that has left");
+        assert_eq!(format_beside("{}", 5, true), Format::NEWEST, "a host that has died");
+        assert_eq!(format_beside("{}", 5, false), Format::FIRST, "a host that may be back after an outage");
     }
 }

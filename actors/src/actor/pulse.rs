@@ -13,6 +13,7 @@ use super::peers::{Census, Peers, Signal};
 use super::supervisor::Message;
 use super::tell;
 use crate::fleet::{HostId, Report};
+use crate::format::Format;
 use crate::json;
 
 /// Between beats while any lane is in use, since shares move one step a beat.
@@ -34,13 +35,14 @@ pub async fn keep(peers: Arc<Peers>, unsent: mpsc::Receiver<Signal>, supervisor:
 
 async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
     let (me, lasts) = (&peers.membership, peers.lease_lasts());
-    let (mut in_touch_since, mut has_had_lease) = (None, false);
+    let (mut in_touch_since, mut has_had_lease, mut format) = (None, false, Format::NEWEST);
     loop {
         let (reply, answer) = oneshot::channel();
         tell(supervisor, Message::Report(reply));
         let Ok(load) = answer.await else { return };
         let report = Report {
             about: me.about.clone(),
+            format: Format::NEWEST,
             is_watched: peers.events.receiver_count() > 0,
             duties: (me.duties)(),
             bids: lock(&peers.bids).clone(),
@@ -53,16 +55,22 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
             tracing::warn!("the database is too slow to renew this host's lease; without one, no effect starts");
         }
         if let Ok(Ok(mut roll)) = answer {
-            let mut lapsed = std::mem::take(&mut roll.lapsed);
-            let census = Arc::new(Census::new(&me.host, roll));
-            if peers.renew(asked, census.clone()) && std::mem::replace(&mut has_had_lease, true) {
-                tracing::warn!("this host was silent for longer than its lease; its jobs may have moved");
+            if peers.term().is_none() {
                 in_touch_since = None;
-                tell(supervisor, Message::CatchUp);
             }
             // When the store was away, every lease ran out. The others get time to come back too.
-            if in_touch_since.get_or_insert(asked).elapsed() < lasts / 2 {
-                lapsed.clear();
+            let is_settled = in_touch_since.get_or_insert(asked).elapsed() >= lasts / 2;
+            let lapsed = if is_settled { std::mem::take(&mut roll.lapsed) } else { Vec::new() };
+            let census = Arc::new(Census::new(&me.host, roll, is_settled));
+            if peers.renew(asked, census.clone()) && std::mem::replace(&mut has_had_lease, true) {
+                tracing::warn!("this host was silent for longer than its lease; its jobs may have moved");
+                tell(supervisor, Message::CatchUp);
+            }
+            if std::mem::replace(&mut format, census.format()) != format {
+                match format.withheld().join("; ") {
+                    none if none.is_empty() => tracing::info!("no older host is left, so every feature is on"),
+                    features => tracing::warn!(features, "some features wait until every host is upgraded"),
+                }
             }
             tell(supervisor, Message::Beat(census, lapsed));
         } else {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::aside::Unreadable;
 use super::context::{Context, persist};
 use crate::fault::Reason;
 use crate::fleet::{ALONE, HostId};
@@ -28,6 +29,8 @@ pub enum Loss {
     Daemon { alone: bool, may_wake: bool },
     /// A claim was committed and its answer lost, so no actor was started.
     Claim,
+    /// The actor could not read the job.
+    Unreadable(Unreadable),
 }
 
 /// Requeues the jobs of this host's last run.
@@ -86,12 +89,21 @@ pub async fn requeue(context: &Context, (id, claim): Claim, loss: Loss) {
         let Some(row) = row.filter(|row| row.claim == claim && row.summary.state == State::Running) else { return };
         let (write, entries) = put_back(context, &row, &loss);
         if persist(|| context.store.write(write.clone())).await == Written::Committed {
+            context.alerted.send_if_modified(|()| !write.alerts.is_empty());
             return context.publish(&Row { summary: write.summary, ..row }, entries);
         }
     }
 }
 
+fn set_aside(context: &Context, row: &Row, why: &Unreadable) -> (Write, Vec<Entry>) {
+    tracing::error!(job = %row.id, task = row.task, %why, "job set aside");
+    (why.set_aside(row, context.format()), Vec::new())
+}
+
 fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
+    if let Some(damage) = &row.damage {
+        return set_aside(context, row, &Unreadable(damage.clone()));
+    }
     let (now, mut summary, mut records) = (context.now(), row.summary.clone(), Vec::new());
     let crash = match loss {
         Loss::Actor(message) => Some((message.clone(), true)),
@@ -100,6 +112,7 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
         }
         Loss::Daemon { alone, .. } => Some(("the host that was running the job fell silent".into(), *alone)),
         Loss::Claim => None,
+        Loss::Unreadable(why) => return set_aside(context, row, why),
     };
     if let Some((message, blamed)) = &crash {
         summary.detail.crashes.add(*blamed);
@@ -123,15 +136,8 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
     }
     let alerts = records.iter().filter_map(|record| alert(row, record)).collect();
     let entries: Vec<_> = records.into_iter().map(|record| Entry { at: now, record }).collect();
-    let write = Write {
-        job: row.id.clone(),
-        version: row.version,
-        entries: entries.iter().map(crate::json::encode).collect(),
-        summary,
-        definition: None,
-        keys: Vec::new(),
-        behind: None,
-        alerts,
-    };
-    (write, entries)
+    (
+        Write { entries: entries.iter().map(crate::json::encode).collect(), alerts, ..Write::of_summary(row, summary) },
+        entries,
+    )
 }

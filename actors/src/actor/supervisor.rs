@@ -12,6 +12,7 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+use super::aside::Unreadable;
 use super::context::Context;
 use super::dispatch::Dispatch;
 pub use super::dispatch::Gates;
@@ -209,9 +210,7 @@ impl Actor for Supervisor {
     ) -> Result<(), ActorProcessingErr> {
         match event {
             SupervisionEvent::ActorTerminated(actor, ..) => state.remove(actor.get_id()),
-            SupervisionEvent::ActorFailed(actor, error) => {
-                self.on_crash(&myself, state, actor.get_id(), error.to_string())
-            }
+            SupervisionEvent::ActorFailed(actor, error) => self.on_crash(&myself, state, actor.get_id(), error),
             _ => return Ok(()),
         }
         self.dispatch(&myself, state);
@@ -237,19 +236,25 @@ impl Supervisor {
         Ok(actor)
     }
 
-    fn on_crash(&self, myself: &ActorRef<Message>, state: &mut State, actor: ActorId, error: String) {
+    fn on_crash(&self, myself: &ActorRef<Message>, state: &mut State, actor: ActorId, error: ActorProcessingErr) {
         if let Some(active) = state.active.get_mut(&actor) {
-            tracing::error!(job = %active.claim.0, error, "a job's actor crashed");
+            let loss = match error.downcast::<Unreadable>() {
+                Ok(unreadable) => Loss::Unreadable(*unreadable),
+                Err(error) => {
+                    tracing::error!(job = %active.claim.0, %error, "a job's actor crashed");
+                    Loss::Actor(error.to_string())
+                }
+            };
             let (context, claim, myself) = (self.context.clone(), active.claim.clone(), myself.clone());
             active.requeuing = Some(Owned::spawn(async move {
-                recovery::requeue(&context, claim, Loss::Actor(error)).await;
+                recovery::requeue(&context, claim, loss).await;
                 tell(&myself, Message::Requeued(actor));
             }));
             return;
         }
         // With its gates forgotten, the next job for this provider is dispatched and starts a new actor.
         for (name, _) in state.providers.extract_if(.., |_, provider| provider.get_id() == actor) {
-            tracing::error!(provider = name, error, "a provider's actor crashed");
+            tracing::error!(provider = name, %error, "a provider's actor crashed");
             state.dispatch.forget_provider(&name);
         }
     }
@@ -282,10 +287,8 @@ impl Supervisor {
                 return tell(&myself, Message::Claimed(None));
             };
             for hash in &claimed.passed_over {
-                // Once it is known, the next claim includes it. One that cannot be read is left to others.
-                if let Ok(Ok(definition)) = context.definition(hash).await
-                    && context.settings().unusable(&definition).is_none()
-                {
+                // Once it is known, the next claim includes it.
+                if context.definition(hash).await.is_ok() && context.runnable().is_some_and(|it| it.contains(hash)) {
                     tell(&myself, Message::Stir);
                 }
             }
@@ -344,8 +347,9 @@ impl Supervisor {
         myself: &ActorRef<Message>,
         state: &mut State,
         queue: Queue,
-        stored: Stored,
+        mut stored: Stored,
     ) -> Result<(), ActorProcessingErr> {
+        stored.row.format = self.context.format();
         let claim = (stored.row.id.clone(), stored.row.claim);
         let job = JobActor { context: self.context.clone(), lanes: state.lanes.clone(), supervisor: myself.clone() };
         let (actor, _) = Actor::spawn_linked(None, job, (), myself.get_cell()).await?;

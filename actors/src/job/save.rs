@@ -35,10 +35,7 @@ impl From<&Next> for Place {
 
 impl Job {
     pub fn write(&self, place: &Place, now: Timestamp) -> Write {
-        let definition = self.redefined.then(|| {
-            let body = json::encode(&self.definition);
-            Frozen { hash: json::hash(&body), body }
-        });
+        let definition = self.redefined.then(|| Frozen::new(&self.definition));
         let behind =
             if let Place::Behind(step) = place { self.facts.calls.get(step).and_then(effect_key) } else { None };
         Write {
@@ -76,6 +73,7 @@ impl Job {
                 usage: facts.usage,
                 failures: facts.failures.clone(),
                 crashes: facts.crashes,
+                is_set_aside: false,
             },
             ..Summary::default()
         };

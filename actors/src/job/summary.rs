@@ -110,6 +110,9 @@ pub struct Detail {
     pub failures: Vec<Failure>,
     #[serde(skip_serializing_if = "Crashes::is_clean")]
     pub crashes: Crashes,
+    /// It is held because it cannot be read, and not for anything in its journal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_set_aside: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

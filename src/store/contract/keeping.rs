@@ -22,8 +22,12 @@ pub async fn a_note_changes_only_from_what_it_was(store: Subject) {
         );
     }
     assert_eq!(store.note("halts").await.unwrap().unwrap(), "3");
-    let raised = Unsent { alert: alert(AlertKind::Quota, "3"), count: 2, last_sent: None };
+    let raised = never_sent(alert(AlertKind::Quota, "3"), 2);
     assert_eq!(store.unsent_alerts().await.unwrap(), [raised]);
+}
+
+fn never_sent(alert: Alert, count: u64) -> Unsent {
+    Unsent { topic: alert.topic(), alert, count, last_sent: None }
 }
 
 async fn raise(store: &Subject, alert: &Alert) {
@@ -38,7 +42,7 @@ pub async fn alerts_of_a_topic_become_the_latest_and_a_count(store: Subject) {
     }
     let mut unsent = store.unsent_alerts().await.unwrap();
     unsent.sort_by_key(|it| it.count);
-    let expected = [(other, 1), (latest, 2)].map(|(alert, count)| Unsent { alert, count, last_sent: None });
+    let expected = [(other, 1), (latest, 2)].map(|(alert, count)| never_sent(alert, count));
     assert_eq!(unsent, expected);
 }
 
@@ -49,7 +53,7 @@ pub async fn an_alert_raised_during_a_send_stays_unsent(store: Subject) {
     store.alerts_sent(&alert.topic(), 1, at(5)).await.unwrap();
     assert_eq!(
         store.unsent_alerts().await.unwrap(),
-        [Unsent { alert: alert.clone(), count: 1, last_sent: Some(at(5)) }]
+        [Unsent { last_sent: Some(at(5)), ..never_sent(alert.clone(), 1) }]
     );
     store.alerts_sent(&alert.topic(), 1, at(6)).await.unwrap();
     assert_eq!(store.unsent_alerts().await.unwrap(), []);

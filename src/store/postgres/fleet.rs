@@ -67,8 +67,8 @@ async fn beat(link: &Link, host: &str, lasts: Duration, report: &str) -> Result<
     let roll = link.row(roll, &[]).await?;
     let (ids, reports, ends): (Vec<_>, Vec<_>, Vec<_>) = (roll.try_get(1)?, roll.try_get(2)?, roll.try_get(3)?);
     let hosts = ids.into_iter().zip(reports).zip(ends);
-    let hosts = hosts.map(|((host, report), until)| Ok(Lease { host, report, until: time(until)? }));
-    Ok(Roll { at: time(roll.try_get(0)?)?, hosts: hosts.collect::<Result<_, Failure>>()?, lapsed: roll.try_get(4)? })
+    let hosts = hosts.map(|((host, report), until)| Lease { host, report, until: time(until) });
+    Ok(Roll { at: time(roll.try_get(0)?), hosts: hosts.collect(), lapsed: roll.try_get(4)? })
 }
 
 async fn keep_listening(address: Address, messages: mpsc::Sender<Option<String>>) {

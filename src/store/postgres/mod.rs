@@ -107,7 +107,7 @@ impl Postgres {
                 .collect(),
             backlog: claimed.try_get::<_, Vec<String>>(2)?.into_iter().map(Queue).collect(),
             passed_over: claimed.try_get(3)?,
-            next_wake: read::maybe_time(claimed.try_get(4)?)?,
+            next_wake: super::decode::time(claimed.try_get(4)?),
         })
     }
 }

@@ -1,12 +1,12 @@
 //! Queries, and the way from their rows to the store's types. Each is one statement, so one snapshot.
 
-use rienda_actors::job::{JobId, Queue, State, Summary};
-use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Row, StoreError, Stored, Tally, Unsent, Wait};
+use rienda_actors::job::{JobId, Queue, State};
+use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Stored, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
-use strum::VariantArray;
 use tokio_postgres::types::ToSql;
 
 use super::link::{Failure, Link, Params};
+use crate::store::decode::{self, Columns};
 use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -14,49 +14,36 @@ type Result<T> = std::result::Result<T, Failure>;
 const JOURNAL: &str = "ARRAY(SELECT entry FROM journal WHERE job = j.n ORDER BY seq) AS journal";
 pub const BATCH_JOBS: &str = "batches b JOIN batch_rows r ON r.batch = b.n JOIN jobs j ON j.n = r.job";
 
-fn readable<T>(read: std::result::Result<T, impl std::fmt::Display>) -> Result<T> {
-    read.map_err(|error| StoreError(format!("the database holds a value that cannot be read: {error}")).into())
+impl Columns for tokio_postgres::Row {
+    type Error = Failure;
+
+    fn text(&self, name: &str) -> Result<Option<&[u8]>> {
+        Ok(self.try_get::<_, Option<&str>>(name)?.map(str::as_bytes))
+    }
+
+    fn number(&self, name: &str) -> Result<Option<i64>> {
+        Ok(self.try_get(name).or_else(|_| self.try_get(name).map(|narrow: Option<i32>| narrow.map(i64::from)))?)
+    }
+
+    fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.try_get(name)?)
+    }
 }
 
-pub fn time(micros: i64) -> Result<Timestamp> {
-    readable(Timestamp::from_microsecond(micros))
+pub fn time(micros: i64) -> Timestamp {
+    decode::time(Some(micros)).unwrap_or(Timestamp::MAX)
 }
 
-pub fn maybe_time(micros: Option<i64>) -> Result<Option<Timestamp>> {
-    micros.map(time).transpose()
-}
-
-fn row(found: &tokio_postgres::Row) -> Result<Row> {
-    Ok(Row {
-        id: found.try_get::<_, String>("id")?.into(),
-        task: found.try_get("task")?,
-        key: found.try_get("key")?,
-        thread: found.try_get("thread")?,
-        batch: found.try_get("batch")?,
-        priority: found.try_get("priority")?,
-        created_at: time(found.try_get("created_at")?)?,
-        definition: found.try_get("definition")?,
-        version: found.try_get("version")?,
-        claim: found.try_get("claim")?,
-        host: found.try_get("host")?,
-        summary: Summary {
-            state: readable(found.try_get::<_, &str>("state")?.parse())?,
-            reason: readable(found.try_get::<_, Option<&str>>("reason")?.map(str::parse).transpose())?,
-            queue: found.try_get::<_, Option<String>>("queue")?.map(Queue),
-            wake_at: maybe_time(found.try_get("wake_at")?)?,
-            progress: readable(found.try_get::<_, i64>("progress")?.try_into())?,
-            unsettled: found.try_get("unsettled")?,
-            finished_at: maybe_time(found.try_get("finished_at")?)?,
-            detail: readable(serde_json::from_str(found.try_get("detail")?))?,
-        },
-    })
+fn state(row: &tokio_postgres::Row) -> Result<State> {
+    Ok(decode::state(row.try_get::<_, &str>(0)?.as_bytes()))
 }
 
 /// The whole jobs that meet a condition, each with its `n`.
 pub async fn stored(link: &Link, condition: &str, params: Params<'_>) -> Result<Vec<(i64, Stored)>> {
     let sql = format!("SELECT {COLUMNS}, {JOURNAL} FROM jobs j WHERE {condition}");
     let read = |found: &tokio_postgres::Row| {
-        let job = Stored { row: row(found)?, input: found.try_get("input")?, journal: found.try_get("journal")? };
+        let input = decode::json(found.text("input")?);
+        let job = Stored { row: decode::row(found)?, input, journal: found.try_get("journal")? };
         Ok((found.try_get("n")?, job))
     };
     link.search(&sql, params).await?.iter().map(read).collect()
@@ -79,7 +66,8 @@ pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Res
          WHERE coalesce(bytes_before, 0) < {PAGE_BYTES} ORDER BY cursor"
     );
     let read = |found: &tokio_postgres::Row| {
-        Ok(Listed { cursor: found.try_get("cursor")?, row: row(found)?, input: found.try_get("input")? })
+        let input = decode::json(found.text("input")?);
+        Ok(Listed { cursor: found.try_get("cursor")?, row: decode::row(found)?, input })
     };
     link.search(&sql, &values).await?.iter().map(read).collect()
 }
@@ -99,17 +87,14 @@ pub async fn counts(link: &Link, batch: Option<&str>) -> Result<Counts> {
         }
         None => link.rows("SELECT state, sum(jobs)::bigint FROM counts GROUP BY 1", &[]).await?,
     };
-    let mut counts: Counts = State::VARIANTS.iter().map(|state| (*state, 0)).collect();
-    for row in found {
-        counts.insert(readable(row.try_get::<_, &str>(0)?.parse())?, row.try_get::<_, i64>(1)?.unsigned_abs());
-    }
-    Ok(counts)
+    let read = |row: &tokio_postgres::Row| Ok((state(row)?, row.try_get::<_, i64>(1)?.unsigned_abs()));
+    Ok(decode::counts(found.iter().map(read).collect::<Result<Vec<_>>>()?))
 }
 
 pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
     let (sql, name) = query::waits(group, BATCH_JOBS);
     let read = |row: &tokio_postgres::Row| {
-        let (state, queue) = (readable(row.try_get::<_, &str>(0)?.parse())?, row.try_get::<_, Option<String>>(1)?);
+        let (state, queue) = (state(row)?, row.try_get::<_, Option<String>>(1)?);
         let example = row.try_get::<_, String>(2)?.into();
         Ok(Wait { state, queue: queue.map(Queue), example, is_circular: row.try_get(3)? })
     };
@@ -131,16 +116,15 @@ pub async fn known_keys(link: &Link, task: &str, keys: &[String]) -> Result<Vec<
 
 pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {
     let read = |row: &tokio_postgres::Row| {
-        let alert = readable(serde_json::from_str(row.try_get(0)?))?;
-        Ok(Unsent { alert, count: row.try_get::<_, i64>(1)?.unsigned_abs(), last_sent: maybe_time(row.try_get(2)?)? })
+        Ok(decode::unsent(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?))
     };
-    let sql = "SELECT latest, unsent, last_sent FROM alerts WHERE unsent > 0 ORDER BY topic";
+    let sql = "SELECT topic, latest, unsent, last_sent FROM alerts WHERE unsent > 0 ORDER BY topic";
     link.rows(sql, &[]).await?.iter().map(read).collect()
 }
 
 pub async fn tallies(link: &Link, since: Timestamp) -> Result<Vec<Tally>> {
     let read = |row: &tokio_postgres::Row| {
-        Ok(Tally { period: time(row.try_get(0)?)?, series: row.try_get(1)?, amount: row.try_get(2)? })
+        Ok(Tally { period: time(row.try_get(0)?), series: row.try_get(1)?, amount: row.try_get(2)? })
     };
     let sql = "SELECT period, series, amount FROM tallies WHERE period >= $1 ORDER BY period";
     link.rows(sql, &[&since.as_microsecond()]).await?.iter().map(read).collect()

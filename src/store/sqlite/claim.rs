@@ -6,7 +6,7 @@ use rusqlite::{Connection, Result, params};
 
 use super::read::BATCH_JOBS;
 use super::rows::{self, Cached};
-use crate::store::query;
+use crate::store::{decode, query};
 
 /// The jobs that a claim may take. Its guest, or null, is `?2`.
 fn ready(claim: &Claim) -> String {
@@ -31,7 +31,7 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<Claimed> {
         }
     }
     let next_wake = db.one("SELECT min(wake_at) FROM jobs WHERE wake_at IS NOT NULL", [], |row| row.get(0))?;
-    let next_wake = rows::maybe_time(next_wake.flatten())?;
+    let next_wake = decode::time(next_wake.flatten());
     Ok(Claimed { jobs, backlog: backlog(db, claim)?, passed_over: Vec::new(), next_wake })
 }
 

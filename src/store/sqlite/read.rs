@@ -1,12 +1,12 @@
 //! Queries, which run on connections of their own and never hold up the writer.
 
-use rienda_actors::job::{JobId, Queue, State};
+use rienda_actors::job::{JobId, Queue};
 use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
-use strum::VariantArray;
 
-use super::rows::{self, Cached, INPUT, N};
+use super::rows::{self, Cached};
+use crate::store::decode::{self, Columns};
 use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 
 /// The jobs of a batch, in the order of its rows. `CROSS JOIN` fixes the order of the tables.
@@ -28,8 +28,9 @@ pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Resul
         && bytes < PAGE_BYTES
         && let Some(row) = found.next()?
     {
-        let job = Listed { cursor: row.get(N + 1)?, row: rows::row(row)?, input: row.get(INPUT)? };
-        bytes += job.input.len() + row.get_ref("detail")?.as_bytes()?.len();
+        let cursor = row.get(row.as_ref().column_count() - 1)?;
+        let job = Listed { cursor, row: decode::row(row)?, input: decode::json(row.text("input")?) };
+        bytes += job.input.len() + row.text("detail")?.unwrap_or_default().len();
         page.push(job);
     }
     Ok(page)
@@ -42,20 +43,20 @@ pub fn recall(db: &Connection, thread: &str, limit: usize) -> Result<Vec<Vec<Str
 }
 
 pub fn counts(db: &Connection, batch: Option<&str>) -> Result<Counts> {
-    let read = |row: &rusqlite::Row| Ok((rows::word(row.get_ref(0)?.as_str()?)?, row.get::<_, i64>(1)?.unsigned_abs()));
+    let read = |row: &rusqlite::Row| Ok((rows::state(row, 0)?, row.get::<_, i64>(1)?.unsigned_abs()));
     let found = match batch {
         Some(batch) => {
             db.all(&format!("SELECT j.state, count(*) FROM {BATCH_JOBS} WHERE b.name = ? GROUP BY 1"), [batch], read)?
         }
         None => db.all("SELECT state, jobs FROM counts", [], read)?,
     };
-    Ok(State::VARIANTS.iter().map(|state| (*state, 0)).chain(found).collect())
+    Ok(decode::counts(found))
 }
 
 pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {
     let (sql, name) = query::waits(group, BATCH_JOBS);
     let waits = db.all(&sql, [name], |row| {
-        let (state, queue) = (rows::word(row.get_ref(0)?.as_str()?)?, row.get::<_, Option<String>>(1)?.map(Queue));
+        let (state, queue) = (rows::state(row, 0)?, row.get::<_, Option<String>>(1)?.map(Queue));
         Ok(Wait { state, queue, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
     })?;
     Ok(query::foremost(waits))
@@ -74,9 +75,8 @@ pub fn known_keys(db: &Connection, task: &str, keys: &[String]) -> Result<Vec<(K
 }
 
 pub fn unsent_alerts(db: &Connection) -> Result<Vec<Unsent>> {
-    db.all("SELECT latest, unsent, last_sent FROM alerts WHERE unsent > 0 ORDER BY rowid", [], |row| {
-        let alert = serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(rows::unreadable)?;
-        Ok(Unsent { alert, count: row.get::<_, i64>(1)?.unsigned_abs(), last_sent: rows::maybe_time(row.get(2)?)? })
+    db.all("SELECT topic, latest, unsent, last_sent FROM alerts WHERE unsent > 0 ORDER BY rowid", [], |row| {
+        Ok(decode::unsent(row.get(0)?, &rows::json(row, 1)?, row.get(2)?, row.get(3)?))
     })
 }
 
@@ -84,6 +84,12 @@ pub fn tallies(db: &Connection, since: Timestamp) -> Result<Vec<Tally>> {
     db.all(
         "SELECT period, series, amount FROM tallies WHERE period >= ? ORDER BY period",
         [since.as_microsecond()],
-        |row| Ok(Tally { period: rows::time(row.get(0)?)?, series: row.get(1)?, amount: row.get(2)? }),
+        |row| {
+            Ok(Tally {
+                period: decode::time(row.get(0)?).unwrap_or(Timestamp::MAX),
+                series: row.get(1)?,
+                amount: row.get(2)?,
+            })
+        },
     )
 }

@@ -1,18 +1,13 @@
 //! Between SQLite's rows and the store's types.
 
-use std::str::FromStr;
+use std::sync::LazyLock;
 
-use rienda_actors::job::{Queue, Summary};
-use rienda_actors::store::{Row, Stored};
-use rienda_actors::time::Timestamp;
-use rusqlite::types::Type;
+use rienda_actors::job::State;
+use rienda_actors::store::Stored;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Result};
 
+use crate::store::decode::{self, Columns};
 use crate::store::query::COLUMNS;
-
-/// Places among the [`COLUMNS`].
-pub const INPUT: usize = 19;
-pub const N: usize = 20;
 
 /// Statements through the connection's cache.
 pub trait Cached {
@@ -52,55 +47,45 @@ impl Cached for Connection {
     }
 }
 
-pub fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
-    rusqlite::Error::FromSqlConversionFailure(0, Type::Text, Box::new(error))
+impl Columns for rusqlite::Row<'_> {
+    type Error = rusqlite::Error;
+
+    fn text(&self, name: &str) -> Result<Option<&[u8]>> {
+        Ok(self.get_ref(place(name))?.as_bytes_or_null()?)
+    }
+
+    fn number(&self, name: &str) -> Result<Option<i64>> {
+        self.get(place(name))
+    }
+
+    fn flag(&self, name: &str) -> Result<bool> {
+        self.get(place(name))
+    }
 }
 
-pub fn time(micros: i64) -> Result<Timestamp> {
-    Timestamp::from_microsecond(micros).map_err(unreadable)
+/// Among the [`COLUMNS`]. SQLite would look a name up anew for each row.
+fn place(name: &str) -> usize {
+    static NAMES: LazyLock<Vec<&str>> =
+        LazyLock::new(|| COLUMNS.split(',').filter_map(|column| column.rsplit([' ', '.']).next()).collect());
+    NAMES.iter().position(|known| *known == name).unwrap_or(usize::MAX)
 }
 
-pub fn maybe_time(micros: Option<i64>) -> Result<Option<Timestamp>> {
-    micros.map(time).transpose()
+pub fn json(row: &rusqlite::Row, column: usize) -> Result<String> {
+    Ok(decode::json(row.get_ref(column)?.as_bytes_or_null()?))
 }
 
-pub fn word<T: FromStr<Err = strum::ParseError>>(text: &str) -> Result<T> {
-    text.parse().map_err(unreadable)
-}
-
-pub fn row(row: &rusqlite::Row) -> Result<Row> {
-    Ok(Row {
-        id: row.get::<_, String>(0)?.into(),
-        task: row.get(1)?,
-        key: row.get(2)?,
-        thread: row.get(3)?,
-        batch: row.get(4)?,
-        priority: row.get(5)?,
-        created_at: time(row.get(6)?)?,
-        definition: row.get(7)?,
-        version: row.get(8)?,
-        claim: row.get(9)?,
-        host: row.get(18)?,
-        summary: Summary {
-            state: word(row.get_ref(10)?.as_str()?)?,
-            reason: row.get_ref(11)?.as_str_or_null()?.map(word).transpose()?,
-            queue: row.get::<_, Option<String>>(12)?.map(Queue),
-            wake_at: maybe_time(row.get(13)?)?,
-            progress: row.get(14)?,
-            unsettled: row.get(15)?,
-            finished_at: maybe_time(row.get(16)?)?,
-            detail: serde_json::from_str(row.get_ref(17)?.as_str()?).map_err(unreadable)?,
-        },
-    })
+pub fn state(row: &rusqlite::Row, column: usize) -> Result<State> {
+    Ok(decode::state(row.get_ref(column)?.as_bytes()?))
 }
 
 pub fn journal(db: &Connection, job: i64) -> Result<Vec<String>> {
-    db.all("SELECT entry FROM journal WHERE job = ? ORDER BY seq", [job], |row| row.get(0))
+    db.all("SELECT entry FROM journal WHERE job = ? ORDER BY seq", [job], |row| json(row, 0))
 }
 
 /// The job whose unique `column` has this value.
 pub fn stored(db: &Connection, column: &str, value: impl rusqlite::ToSql) -> Result<Option<Stored>> {
     db.one(&format!("SELECT {COLUMNS} FROM jobs j WHERE j.{column} = ?"), [value], |found| {
-        Ok(Stored { row: row(found)?, input: found.get(INPUT)?, journal: journal(db, found.get(N)?)? })
+        let (row, input) = (decode::row(found)?, decode::json(found.text("input")?));
+        Ok(Stored { row, input, journal: journal(db, found.get(place("n"))?)? })
     })
 }

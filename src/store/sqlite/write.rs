@@ -7,15 +7,16 @@ use rienda_actors::store::{KeyChange, KeyOwner, KeyState, Write, Written};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, params};
 
-use super::rows::{Cached, word};
+use super::rows::{self, Cached};
 
 /// Both refusals come before the first change, since nothing here can be rolled back on its own.
 pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     let sql =
         "SELECT n, state, thread, (SELECT max(seq) FROM journal WHERE job = n) FROM jobs WHERE id = ? AND version = ?";
     let found = db.one(sql, params![write.job.as_str(), write.version], |row| {
-        let was: State = word(row.get_ref(1)?.as_str()?)?;
-        Ok((row.get::<_, i64>(0)?, was, row.get::<_, Option<String>>(2)?, row.get::<_, Option<i64>>(3)?))
+        let was = rows::state(row, 1)?;
+        let thread = row.get_ref(2)?.as_bytes_or_null()?.map(|name| String::from_utf8_lossy(name).into_owned());
+        Ok((row.get::<_, i64>(0)?, was, thread, row.get::<_, Option<i64>>(3)?))
     })?;
     let Some((n, was, thread, last_seq)) = found else { return Ok(Written::Stale) };
     for change in &write.keys {

@@ -8,6 +8,7 @@ use ractor::ActorRef;
 use super::program::Running;
 use super::strand::{Activity, Strand, Who};
 use super::{JobActor, Message};
+use crate::actor::aside::Unreadable;
 use crate::actor::context::persist;
 use crate::actor::{supervisor, tell};
 use crate::job::{Job, Next, Place, Queue, Record, State};
@@ -23,6 +24,7 @@ pub enum Flow {
     /// The job is parked, finished, or no longer this actor's.
     Leave,
     Crash(String),
+    Unreadable(Unreadable),
 }
 
 pub type Step<T = ()> = Result<T, Flow>;
@@ -58,7 +60,8 @@ impl Driver {
         queue: Queue,
         winding_down: bool,
     ) -> Step<Self> {
-        let definition = persist(|| env.context.definition(&stored.row.definition)).await.map_err(Flow::Crash)?;
+        Unreadable::check(&stored).map_err(unreadable)?;
+        let definition = persist(|| env.context.definition(&stored.row.definition)).await.map_err(unreadable)?;
         let (claim, job) = (stored.row.claim, Job::load(stored, definition).map_err(unreadable)?);
         let (invited_from, strands) = (Some(queue), BTreeMap::new());
         Ok(Self {
@@ -194,7 +197,7 @@ impl Driver {
     pub(super) async fn reload(&mut self) -> Step<bool> {
         let context = &self.env.context;
         let stored = persist(|| context.store.load(&self.job.row.id)).await.ok_or(Flow::Leave)?;
-        let definition = persist(|| context.definition(&stored.row.definition)).await.map_err(Flow::Crash)?;
+        let definition = persist(|| context.definition(&stored.row.definition)).await.map_err(unreadable)?;
         let mine = self.job.unsaved().to_vec();
         let landed = self.job.rebase(stored, definition).map_err(unreadable)?;
         if landed {
@@ -219,6 +222,6 @@ impl Driver {
     }
 }
 
-fn unreadable(error: serde_json::Error) -> Flow {
-    Flow::Crash(format!("its journal cannot be read: {error}"))
+fn unreadable(why: impl Into<Unreadable>) -> Flow {
+    Flow::Unreadable(why.into())
 }

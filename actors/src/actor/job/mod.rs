@@ -82,6 +82,7 @@ impl Actor for JobActor {
                 Ok(())
             }
             Err(Flow::Crash(error)) => Err(error.into()),
+            Err(Flow::Unreadable(why)) => Err(why.into()),
         }
     }
 }

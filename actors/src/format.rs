@@ -1,0 +1,57 @@
+//! The version gate: what may be stored while hosts of several releases share a store.
+//!
+//! Each host reports the newest format that it reads, and the fleet writes the oldest of those. A claim
+//! raises a job to the fleet's format, and passes over jobs of a newer one than its host reads.
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+/// The default is the first, since the hosts that read no other report none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Format(pub i32);
+
+/// Something whose records, reasons, alerts or queues an older host would not understand.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, VariantArray)]
+pub enum Feature {
+    #[strum(to_string = "parallel tool calls")]
+    ParallelCalls,
+    #[strum(to_string = "resuming crashed jobs by halves")]
+    Halving,
+    #[strum(to_string = "the reason and the alert `unreadable`")]
+    Unreadable,
+}
+
+impl Feature {
+    fn since(self) -> Format {
+        match self {
+            Self::ParallelCalls | Self::Halving | Self::Unreadable => Format(2),
+        }
+    }
+}
+
+impl Format {
+    pub const FIRST: Self = Self(1);
+    /// The newest that this build reads. Once a release has it, a further feature needs the next.
+    pub const NEWEST: Self = Self(2);
+
+    pub fn allows(self, feature: Feature) -> bool {
+        feature.since() <= self
+    }
+
+    /// The features that wait for a newer format than this.
+    pub fn withheld(self) -> Vec<String> {
+        Feature::VARIANTS.iter().filter(|feature| !self.allows(**feature)).map(Feature::to_string).collect()
+    }
+}
+
+impl Default for Format {
+    fn default() -> Self {
+        Self::FIRST
+    }
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
