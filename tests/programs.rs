@@ -200,6 +200,16 @@ fn a_new_effect_before_a_recorded_one_holds_the_job_until_it_is_released() {
 }
 
 #[test]
+fn a_release_does_not_let_a_later_start_make_a_call_that_nobody_saw() {
+    let script =
+        format!(r#"echo >> starts; rienda call charge --args "{{\"order\": $(wc -l < starts)}}"; {CRASH_ONCE}"#);
+    let Setup { rig, charge, .. } = program(&script, IDEMPOTENT);
+    let job = rig.act(&rig.outcome("own", json!({})), &["release", "ID"]);
+    assert_eq!((ending(&job), charge.requests().len()), (("held", "diverged"), 1));
+    assert!(job["message"].as_str().unwrap().contains(r#"asked for charge {"order":3}"#), "{job}");
+}
+
+#[test]
 fn a_program_that_needs_approval_waits_without_a_process() {
     let Setup { rig, charge, .. } = program("echo $$ > pid; rienda call charge; rienda call refund", IDEMPOTENT);
     let id = rig.submit("own", json!({}));

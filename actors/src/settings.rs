@@ -32,6 +32,8 @@ pub struct ToolPolicy {
     pub timeout: Duration,
     pub check: Option<String>,
     pub key: Option<Template>,
+    /// The tools whose calls it takes back, when it is the undo of an agent step.
+    pub undoes: Vec<String>,
     pub approval: bool,
     pub retry: Retry,
 }

@@ -115,7 +115,13 @@ pub enum Command {
         why: Option<String>,
     },
     /// Let restored or diverged jobs go on
-    Release(Chosen),
+    Release {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Only if this is still the call with which the program diverged
+        #[arg(long, value_name = "CALL_ID")]
+        call: Option<String>,
+    },
     /// Pause or resume a provider
     #[command(subcommand)]
     Provider(Provider),

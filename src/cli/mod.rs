@@ -107,7 +107,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Dead(Dead::Retry { chosen, model, wait }) => operate::retry(context, chosen, model, wait).await,
         Command::Dead(Dead::Discard(chosen)) => operate::discard(context, chosen).await,
         Command::Provider(action) => operate::provider(context, action).await,
-        Command::Release(chosen) => operate::release(context, chosen).await,
+        Command::Release { chosen, call } => operate::release(context, chosen, call).await,
         Command::Reload => lifecycle::reload(context).await,
         Command::Drain { resume } => lifecycle::drain(context, resume).await,
         Command::Backup { file } => lifecycle::backup(context, &file).await,
@@ -145,7 +145,7 @@ impl Command {
                 std::slice::from_mut(&mut call.id)
             }
             Self::Cancel(chosen)
-            | Self::Release(chosen)
+            | Self::Release { chosen, .. }
             | Self::Dead(Dead::Retry { chosen, .. } | Dead::Discard(chosen)) => &mut chosen.ids,
             Self::Dead(Dead::List { ids, .. }) => ids,
             _ => &mut [],

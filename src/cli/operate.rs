@@ -110,8 +110,8 @@ pub async fn discard(context: &Context, chosen: Chosen) -> Result {
     report(context, "discarded", &jobs).and(outcome)
 }
 
-pub async fn release(context: &Context, chosen: Chosen) -> Result {
-    let (jobs, outcome) = for_many(&mut Link::new(context, false)?, chosen, Command::Release).await?;
+pub async fn release(context: &Context, chosen: Chosen, call: Option<String>) -> Result {
+    let (jobs, outcome) = for_many(&mut Link::new(context, false)?, chosen, Command::Release { call }).await?;
     report(context, "released", &jobs).and(outcome)
 }
 

@@ -17,6 +17,7 @@ pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
     for (name, definition) in &settings.tasks {
         let table = if config.file.agents.contains_key(name) { "agents" } else { "workflows" };
         problems.extend(deadline(config, settings, definition, Place::of(table).at(name)));
+        problems.extend(standing_keys(settings, definition, Place::of(table).at(name)));
     }
     problems.extend(max_tokens(config, settings));
     problems.extend(refused_params(config));
@@ -78,6 +79,20 @@ fn deadline(config: &Config, settings: &Settings, definition: &Definition, place
     let (timeout, name) = models.chain(tools).max()?;
     let message = format!("one request to `{name}` may take {timeout}, and use up the deadline; lower its `timeout`");
     (timeout >= deadline).then(|| Problem::warning(place.at("deadline"), message))
+}
+
+/// An agent step whose undo is not said to take back any of the keyed calls that the agent may make.
+fn standing_keys(settings: &Settings, definition: &Definition, place: Place) -> impl Iterator<Item = Problem> {
+    definition.task.steps().iter().enumerate().filter_map(move |(index, step)| {
+        let (agent, undo) = (definition.agents.get(step.agent.as_ref()?)?, &step.undo.as_ref()?.tool);
+        let (keyed, _) = settings.tools.iter().find(|(tool, policy)| policy.key.is_some() && agent.offers(tool))?;
+        let message = format!(
+            "after this undo `{keyed}` keeps its key, so `dead retry` will not call it again. If `{undo}` takes it \
+             back, give that tool undoes = [\"{keyed}\"]"
+        );
+        let is_unsaid = settings.tool(undo)?.undoes.is_empty();
+        is_unsaid.then(|| Problem::warning(place.at("steps").at(index).at("undo"), message))
+    })
 }
 
 fn max_tokens(config: &Config, settings: &Settings) -> impl Iterator<Item = Problem> {

@@ -115,7 +115,7 @@ pub async fn commands(
     {
         return Err(ApiError::not_found(format!("there is no batch `{batch}`; `rienda jobs --json` shows each job's")));
     }
-    let state = if matches!(command, Command::Release) { job::State::Held } else { job::State::Dead };
+    let state = if matches!(command, Command::Release { .. }) { job::State::Held } else { job::State::Dead };
     let filter = Filter { state: Some(state), ..filter };
     let (mut jobs, mut after, began) = (Vec::new(), 0, host.engine.now());
     loop {

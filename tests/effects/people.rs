@@ -31,6 +31,16 @@ fn a_call_waits_for_approval_across_a_crash_and_approving_twice_runs_it_once() {
 }
 
 #[test]
+fn a_key_that_is_added_while_calls_wait_for_approval_makes_them_one_effect() {
+    let tool = Mock::tool();
+    let rig = serving(&tool, "approval = true");
+    let jobs = [(); 3].map(|()| rig.outcome("t", order()));
+    rig.reconfigure("approval = true", "approval = true\nkey = '{{ args.order }}'");
+    assert_eq!(jobs.map(|job| fate(&rig.act(&job, &["approve", "ID"]))), ["done"; 3]);
+    assert_eq!(tool.count(), 1);
+}
+
+#[test]
 fn an_approval_that_names_its_call_never_approves_the_next() {
     let tool = Mock::tool();
     let rig = serving(&tool, "approval = true\n[[workflows.t.steps]]\nname = 'first'\ntool = 't'");

@@ -41,7 +41,9 @@ pub enum Command {
         model: Option<LaneId>,
     },
     Discard,
-    Release,
+    Release {
+        call: Option<String>,
+    },
     #[serde(skip)]
     HoldAsRestored,
 }
@@ -91,10 +93,15 @@ impl Job {
             Command::Fail { call } => {
                 Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::Fail, by_check: false }
             }
-            Command::Release if self.facts.end.is_none() && (self.facts.restored || self.facts.diverged.is_some()) => {
+            Command::Release { call: call @ Some(_) } if self.facts.restored || *call != self.facts.shown_call => {
+                return Err(self.has_none("waits to be released", call));
+            }
+            Command::Release { .. }
+                if self.facts.end.is_none() && (self.facts.restored || self.facts.diverged.is_some()) =>
+            {
                 Record::Released
             }
-            Command::Release => {
+            Command::Release { .. } => {
                 return Err(format!("job {id} is not held as restored or diverged; see `rienda show {id}`"));
             }
             Command::HoldAsRestored if self.facts.restored || state.is_finished() => return Ok(()),

@@ -82,6 +82,7 @@ pub struct Call {
     pub args: Arc<Value>,
     pub key: Option<String>,
     by_model: bool,
+    undoes: Vec<String>,
     pub approved: bool,
     pub tries: Tries,
     /// Some send may have had the effect. Only a success or a verdict clears this.
@@ -143,8 +144,10 @@ pub struct Facts {
     pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
     /// Why, until the job is released.
     pub diverged: Option<String>,
-    /// A program's calls that it need not repeat, since a person knows that it will not.
-    pub forgiven: BTreeSet<String>,
+    /// The call with which a program last diverged. It may go once the job is released.
+    pub shown_call: Option<String>,
+    /// Calls whose step was rewound and whose effect nothing took back, so that their keys stay taken.
+    pub standing: BTreeSet<String>,
     pub restored: bool,
     pub hold: Option<Hold>,
     pub holds: u32,
@@ -197,7 +200,10 @@ impl Facts {
                 self.model = Some(model.clone());
                 self.usage += *usage;
             }
-            Record::Planned { step, tool, args, call_id, key, by_model } => {
+            Record::Planned { step, call_id, key, .. } if self.calls.get(step).is_some_and(|it| it.id == *call_id) => {
+                self.calls.entry(step.clone()).and_modify(|call| call.key.clone_from(key));
+            }
+            Record::Planned { step, tool, args, call_id, key, by_model, undoes } => {
                 let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
                 let (by_model, tries, phase) = (*by_model, Tries::default(), Phase::Ready);
                 let call = Call {
@@ -206,6 +212,7 @@ impl Facts {
                     args,
                     key,
                     by_model,
+                    undoes: undoes.clone(),
                     approved: false,
                     tries,
                     doubt: false,
@@ -255,9 +262,9 @@ impl Facts {
                 });
             }
             Record::Printed { .. } => {}
-            Record::Diverged { message, missing } => {
+            Record::Diverged { message, asked, .. } => {
                 self.diverged = Some(message.clone());
-                self.forgiven.extend(missing.iter().cloned());
+                self.shown_call = asked.as_ref().map(|asked| asked.call_id.clone());
             }
             Record::Restored => self.restored = true,
             Record::Released => self.release(),
@@ -349,6 +356,11 @@ impl Facts {
     }
 
     fn rewind(&mut self, undone: &[String]) {
+        let is_inner = |step: &str| undone.iter().any(|outer| is_within(step, outer) && step.contains(".call-"));
+        let standing =
+            self.calls.iter().filter(|(step, call)| is_inner(step) && call.owns_effect() && !self.is_undone(step));
+        let standing: Vec<_> = standing.map(|(_, call)| call.id.clone()).collect();
+        self.standing.extend(standing);
         undone.iter().for_each(|step| self.forget(step));
         self.forget_failed_calls(|_| true);
         self.asks.retain(|_, ask| ask.answered.is_some());
@@ -400,7 +412,9 @@ impl Facts {
     }
 
     pub fn is_undone(&self, step: &str) -> bool {
-        self.calls.get(&undo_step(step)).is_some_and(|undo| matches!(undo.phase, Phase::Done { .. }))
+        let outer = step.split('.').next().unwrap_or(step);
+        let undo = self.calls.get(&undo_step(outer)).filter(|undo| matches!(undo.phase, Phase::Done { .. }));
+        undo.is_some_and(|undo| step == outer || undo.undoes.iter().any(|inner| inner == step))
     }
 
     /// What each of this job's agents was asked and finally answered.

@@ -12,6 +12,8 @@ mod replay;
 mod save;
 mod settle;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

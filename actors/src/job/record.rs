@@ -46,7 +46,7 @@ pub enum Record {
         answer: Arc<Answer>,
         usage: Usage,
     },
-    /// Fixes a tool call for all of its sends.
+    /// Fixes a tool call for all of its sends. With a call id that is already known, it changes only the key.
     Planned {
         step: String,
         tool: String,
@@ -54,6 +54,9 @@ pub enum Record {
         call_id: String,
         key: Option<String>,
         by_model: bool,
+        /// For the undo of an agent step, the calls within that step which it takes back.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        undoes: Vec<String>,
     },
     /// The intent to send a tool call.
     Sent {
@@ -146,6 +149,9 @@ pub enum Record {
     Diverged {
         message: String,
         missing: Vec<String>,
+        /// The one effect that a release allows.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        asked: Option<NewEffect>,
     },
     /// The job was unfinished in a backup that was put back.
     Restored,
@@ -201,6 +207,13 @@ pub struct Abort {
     pub message: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewEffect {
+    pub call_id: String,
+    pub tool: String,
+    pub args: Arc<Value>,
+}
+
 /// The call that a hold is about.
 #[derive(Clone, Copy, Debug)]
 pub struct HeldCall<'a> {
@@ -214,7 +227,10 @@ pub fn last_hold<'a>(journal: impl DoubleEndedIterator<Item = &'a Record>) -> Op
     let mut records = journal.rev();
     let hold = records.find_map(|record| if let Record::Held(hold) = record { Some(hold) } else { None })?;
     let call = records.find_map(|record| match record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step => {
+        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step && hold.reason != Reason::Diverged => {
+            Some(HeldCall { tool, args, id: call_id })
+        }
+        Record::Diverged { asked: Some(NewEffect { call_id, tool, args }), .. } if hold.reason == Reason::Diverged => {
             Some(HeldCall { tool, args, id: call_id })
         }
         _ => None,

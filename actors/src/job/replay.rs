@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Job;
 use super::facts::{CALL_PREFIX, Call, Phase};
 use super::plan::describe;
-use super::record::Record;
+use super::record::{NewEffect, Record};
 use crate::json;
 use crate::program::Recording;
 use crate::settings::Settings;
@@ -58,16 +58,20 @@ impl Replay {
         if !has_effect(&wish.tool) || job.facts.calls.get(&wish.step).is_some_and(is_answered) {
             return None;
         }
-        let left_out = |step: &String| !self.asked.contains(step) && !job.facts.forgiven.contains(step);
+        let call_id = job.row.id.call_id(&wish.step, job.facts.generation);
+        if job.facts.diverged.is_none() && job.facts.shown_call.as_ref() == Some(&call_id) {
+            return None;
+        }
         let missing: Vec<_> =
-            job.facts.program_calls().filter(|(step, call)| left_out(step) && happened(call)).collect();
+            job.facts.program_calls().filter(|(step, call)| !self.asked.contains(*step) && happened(call)).collect();
         let (id, asked) = (&job.row.id, json::clip(&wish.args.to_string(), 300));
         let message = format!(
             "the program asked for {} {asked} without first repeating {}, which it had done before. Run \
-             `rienda release {id}` to let it have the new effect too, or `rienda cancel {id}`",
+             `rienda release {id} --call {call_id}` to let it have that one effect too, or `rienda cancel {id}`",
             wish.tool,
             describe(missing.first()?.1),
         );
-        Some(Record::Diverged { message, missing: missing.into_iter().map(|(step, _)| step.clone()).collect() })
+        let asked = Some(NewEffect { call_id, tool: wish.tool.clone(), args: Arc::new(wish.args.clone()) });
+        Some(Record::Diverged { message, missing: missing.into_iter().map(|(step, _)| step.clone()).collect(), asked })
     }
 }

@@ -121,6 +121,7 @@ impl Job {
     fn key_changes(&self) -> Vec<KeyChange> {
         let keys = self.keys();
         let freed = self.saved_keys.iter().filter(|old| keys.iter().all(|new| new.call_id != old.call_id));
+        let freed = freed.filter(|old| !self.facts.standing.contains(&old.call_id));
         let freed = freed.map(|old| KeyChange { to: KeyState::Free, ..old.clone() });
         freed.chain(keys.iter().filter(|new| !self.saved_keys.contains(new)).cloned()).collect()
     }

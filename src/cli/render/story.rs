@@ -96,8 +96,9 @@ fn tell(entry: &Entry) -> (&str, String) {
                     .unwrap_or("said nothing".into()),
             )
         }
-        Record::Planned { step, tool, args, call_id, .. } => {
-            (step, format!("{tool} {} (call id {call_id})", glimpse(args)))
+        Record::Planned { step, tool, args, call_id, key, .. } => {
+            let key = key.as_ref().map(|key| format!(", key {key}")).unwrap_or_default();
+            (step, format!("{tool} {} (call id {call_id}{key})", glimpse(args)))
         }
         Record::Sent { step, effect: Effect::None } => (step, "sent".into()),
         Record::Sent { step, effect } => (step, format!("sent (effect: {effect})")),
@@ -172,7 +173,8 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
         format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (its Idempotency-Key or $RIENDA_CALL_ID)\n\n")
     });
     let choices: &[_] = match hold.reason {
-        Reason::Restored | Reason::Diverged => &[("release", "", "let it go on"), ("cancel", "", "end it")],
+        Reason::Restored => &[("release", "", "let it go on"), ("cancel", "", "end it")],
+        Reason::Diverged => &[("release", "", "let it make this one call"), ("cancel", "", "end it")],
         Reason::Approval => &[("approve", "", "run it"), ("reject", "", "refuse it")],
         _ if is_program => &[
             ("resolve", "--not-run", "start it again: recorded answers and calls are replayed, its own effects repeat"),
@@ -186,6 +188,7 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
         ],
     };
     let choices = choices.iter().map(|(command, flag, what)| {
+        let which = if *command == "cancel" { id.as_str() } else { &which };
         format!("  # {what}\n  {}\n", format!("rienda {command} {which} {flag}").trim_end())
     });
     format!("{}Choose one:\n{}", call.unwrap_or_default(), choices.collect::<String>())

@@ -76,7 +76,7 @@ impl Verb {
 
     /// `None` if it does not apply to the job as it is now. The job must have its journal.
     pub fn on_job(self, job: &Job) -> Option<Action> {
-        let (id, call) = (&job.id, held_call(job).filter(|_| self != Self::Release));
+        let (id, call) = (&job.id, held_call(job));
         let call_id = || call.as_ref().map(|(id, _)| Some(id.clone()));
         let (command, question, done) = match self {
             _ if !Self::for_job(job).contains(&self) => return None,
@@ -96,9 +96,11 @@ impl Verb {
                 "Retry this job? It resumes at the step that failed, and runs undone steps again.",
                 "retried",
             ),
-            Self::Release => {
-                (Command::Release, "Let this job go on? It may repeat an effect that it has had.", "released")
-            }
+            Self::Release => (
+                Command::Release { call: call_id().flatten() },
+                "Let this job go on? It may repeat an effect that it has had.",
+                "released",
+            ),
             Self::Pause | Self::Resume => return None,
         };
         let subject =

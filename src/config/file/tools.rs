@@ -47,6 +47,9 @@ pub struct Tool {
     pub check: Option<String>,
     /// A template. There is one effect for each value, across all jobs.
     pub key: Option<Template>,
+    /// As the undo of an agent step, it takes back that agent's calls of these tools, and so frees their keys.
+    #[serde(default)]
+    pub undoes: Vec<String>,
     /// Each call waits for a person.
     #[serde(default)]
     pub approval: bool,
@@ -131,6 +134,8 @@ pub struct McpTool {
     pub check: Option<String>,
     /// A template. There is one effect for each value, across all jobs.
     pub key: Option<Template>,
+    /// As the undo of an agent step, it takes back that agent's calls of these tools, and so frees their keys.
+    pub undoes: Vec<String>,
     /// Each call waits for a person.
     pub approval: Option<bool>,
     /// Laid over the server's.

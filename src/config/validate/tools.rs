@@ -36,6 +36,7 @@ impl Check<'_> {
         self.tool_limits(place, tool.limits);
         self.header_names(place, &tool.headers);
         self.effect_keys(place, Some(tool.effect), tool.check.as_deref(), tool.key.as_ref());
+        self.undoes(place, &tool.undoes);
 
         let reads = |template: &SecretTemplate| template.templates().flat_map(Template::reads).collect();
         if let Some(url) = &tool.url {
@@ -107,6 +108,13 @@ impl Check<'_> {
         self.header_names(place, &server.headers);
         for (name, tool) in &server.tools {
             self.effect_keys(&place.at("tools").at(name), tool.effect, tool.check.as_deref(), tool.key.as_ref());
+            self.undoes(&place.at("tools").at(name), &tool.undoes);
+        }
+    }
+
+    fn undoes(&mut self, place: &Place, tools: &[String]) {
+        for (index, tool) in tools.iter().enumerate() {
+            self.tool_name(place.at("undoes").at(index), tool, false);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The one effect protocol: permit, intent, send, outcome.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -34,10 +35,12 @@ impl Driver {
         self.rest(who.clone());
         match (progress, activity) {
             (Progress::Panicked(message), _) => return Err(Flow::Crash(message)),
-            (Progress::Verdict(lane, Ok(permit)), Activity::Asking(work)) => {
+            // The work was planned under another config, which may have had no key or approval for it.
+            (_, Activity::Asking(_, settings)) if !Arc::ptr_eq(&settings, &self.env.context.settings()) => {}
+            (Progress::Verdict(lane, Ok(permit)), Activity::Asking(work, _)) => {
                 self.intend(who, work, lane, permit).await?
             }
-            (Progress::Verdict(lane, Err(denial)), Activity::Asking(work)) => {
+            (Progress::Verdict(lane, Err(denial)), Activity::Asking(work, _)) => {
                 self.on_denial(who, &work, lane, denial).await?
             }
             (Progress::Sent(sent), Activity::Sending { attempt, .. }) => self.settle(attempt, sent),
@@ -62,7 +65,7 @@ impl Driver {
         let invited = who != Who::Main || self.is_invited(&work);
         let request = Request { size, priority: self.job.row.priority, progress: self.job.progress(), invited };
         let (lanes, route) = (self.env.lanes.clone(), work.lanes.clone());
-        let strand = self.begin(who.clone(), Activity::Asking(work));
+        let strand = self.begin(who.clone(), Activity::Asking(work, self.env.context.settings()));
         let report = strand.reporter();
         strand.spawn(async move {
             let mut asking = std::pin::pin!(lanes.permit(&route, request));

@@ -26,7 +26,7 @@ pub enum Activity {
     #[default]
     Idle,
     Sleeping,
-    Asking(Box<Work>),
+    Asking(Box<Work>, std::sync::Arc<crate::settings::Settings>),
     /// `droppable` if giving up on it leaves no doubt.
     Sending {
         attempt: Attempt,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Planned, Planner, Stop, stop};
 use crate::fault::Reason;
-use crate::job::facts::{Call, Phase};
+use crate::job::facts::{Call, Phase, is_within};
 use crate::job::record::{Hold, Record, Verdict};
 use crate::job::{Action, Next, Work};
 use crate::lane::LaneId;
@@ -88,7 +88,17 @@ impl Planner<'_> {
             key: self.key(used.tool, &args).ok().flatten(),
             args: Arc::new(args),
             by_model: used.purpose == Purpose::Model,
+            undoes: self.taken_back(used),
         }))
+    }
+
+    /// For the undo of an agent step, the calls within it whose tools the config says that it undoes.
+    fn taken_back(&self, used: &Use) -> Vec<String> {
+        let Some((outer, policy)) = used.step.strip_suffix(".undo").zip(self.settings.tool(used.tool)) else {
+            return Vec::new();
+        };
+        let inner = self.job.facts.calls.iter().filter(|(step, _)| *step != outer && is_within(step, outer));
+        inner.filter(|(_, call)| policy.undoes.contains(&call.tool)).map(|(step, _)| step.clone()).collect()
     }
 
     fn key(&self, tool: &str, args: &Value) -> Result<Option<String>, String> {
@@ -115,21 +125,25 @@ impl Planner<'_> {
             None if purpose == Purpose::Check => {}
             None => return Err(format!("there is no tool named {}", call.tool)),
         }
-        match call.key {
-            Some(_) => Ok(()),
-            None => self
-                .key(&call.tool, &call.args)
-                .map(drop)
-                .map_err(|why| format!("the tool's key cannot be made: {why}")),
-        }
+        Ok(())
     }
 
     fn send(&self, used: &Use, call: &Call, policy: &ToolPolicy) -> Planned<Answer> {
         let step = used.step.to_owned();
         let is_listing = call.tool.ends_with(".*");
-        if call.tries.sent == 0 {
-            if let Err(why) = self.vet(call, used.purpose) {
-                return stop(Stop::Record(Record::Rejected { step, why }));
+        // Until the call may have run, it follows the config as that is now.
+        if !call.doubt {
+            let key = self.vet(call, used.purpose).and_then(|()| {
+                self.key(&call.tool, &call.args).map_err(|why| format!("the tool's key cannot be made: {why}"))
+            });
+            match key {
+                Err(why) => return stop(Stop::Record(Record::Rejected { step, why })),
+                Ok(key) if key != call.key => {
+                    let (tool, args, call_id) = (call.tool.clone(), call.args.clone(), call.id.clone());
+                    let (by_model, undoes) = (used.purpose == Purpose::Model, Vec::new());
+                    return stop(Stop::Record(Record::Planned { step, tool, args, call_id, key, by_model, undoes }));
+                }
+                Ok(_) => {}
             }
             if policy.approval && !call.approved && !is_listing {
                 let id = format!("{} --call {}", self.job.row.id, call.id);

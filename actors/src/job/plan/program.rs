@@ -23,7 +23,7 @@ impl Planner<'_> {
         let facts = &self.job.facts;
         let has_ended = facts.calls.get(RUN).is_some_and(|run| matches!(run.phase, Phase::Done { .. }));
         for (step, call) in facts.program_calls() {
-            let is_open = call.phase == Phase::Ready && call.tries.sent == 0 && !has_ended;
+            let is_open = call.phase == Phase::Ready && !has_ended;
             let waits_for_approval =
                 is_open && !call.approved && self.settings.tool(&call.tool).is_some_and(|it| it.approval);
             if call.doubt || waits_for_approval {

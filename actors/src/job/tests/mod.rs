@@ -1,0 +1,248 @@
+//! The job's states, with no actor and no clock. A [`Bench`] plays the driver, the store and the outside.
+
+mod agents;
+mod calls;
+mod keys;
+mod programs;
+mod workflows;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::conversation::{Answer, AskedCall, Usage};
+use crate::definition::{Task, ToolSpec};
+use crate::fault::{Class, Fault};
+use crate::schema::Schema;
+use crate::settings::ToolPolicy;
+use crate::store::{KeyOwner, KeyState};
+use crate::world::Outcome;
+
+const TOOLS: &[&str] = &["charge", "refund", "ship", "mail", "find"];
+
+struct Bench {
+    job: Job,
+    settings: Settings,
+    now: Timestamp,
+    stored: Stored,
+    /// The store's, by `TOOL KEY`.
+    keys: BTreeMap<String, KeyOwner>,
+    /// Each call that was sent: its tool and arguments, and its id.
+    sent: Vec<(String, String)>,
+}
+
+fn fault(class: Class) -> Fault {
+    Fault::new(class, "it failed")
+}
+
+fn done() -> Outcome {
+    Outcome::Done(json!({"ok": true}))
+}
+
+fn not_run() -> Outcome {
+    Outcome::NotRun(fault(Class::Network))
+}
+
+fn refused() -> Outcome {
+    Outcome::Refused(fault(Class::Invalid))
+}
+
+fn unknown() -> Outcome {
+    Outcome::Unknown(fault(Class::Timeout))
+}
+
+fn says(text: &str) -> Answer {
+    Answer { text: text.into(), ..Answer::default() }
+}
+
+/// Calls each tool with an order.
+fn calls(calls: &[(&str, &str)]) -> Answer {
+    let call =
+        |(name, order): &(&str, &str)| AskedCall { id: None, name: (*name).into(), args: json!({"order": order}) };
+    Answer { calls: calls.iter().map(call).collect(), ..Answer::default() }
+}
+
+/// A step that passes the input's `order` to the tool of its name.
+fn step(tool: &str) -> Value {
+    json!({"name": tool, "tool": tool, "args": {"order": "{{ input.order }}"}})
+}
+
+fn with(mut table: Value, key: &str, value: Value) -> Value {
+    table[key] = value;
+    table
+}
+
+fn agent() -> Value {
+    json!({"model": "p/m", "tools": TOOLS})
+}
+
+impl Bench {
+    fn agent(agent: Value) -> Self {
+        Self::new(json!({"agent": agent}))
+    }
+
+    /// Its steps may run the agent `a`.
+    fn workflow(steps: Value) -> Self {
+        Self::new(json!({"workflow": {"steps": steps}}))
+    }
+
+    fn new(task: Value) -> Self {
+        let spec = ToolSpec { description: String::new(), parameters: Schema::any_object(), hint: None };
+        let specs = TOOLS.iter().map(|tool| ((*tool).to_owned(), spec.clone())).collect();
+        let agents = [("a".to_owned(), serde_json::from_value(agent()).unwrap())].into();
+        let definition = Arc::new(Definition::new(serde_json::from_value::<Task>(task).unwrap(), &agents, &specs));
+        let retry = Retry { jitter: Some(false), ..Retry::default() };
+        let policy = ToolPolicy { timeout: Duration::from_secs(30), retry, ..ToolPolicy::default() };
+        let tools = TOOLS.iter().chain(&["program:task"]).map(|tool| ((*tool).to_owned(), policy.clone())).collect();
+        let settings = Settings { tools, tasks: [("task".into(), definition.clone())].into(), ..Settings::default() };
+        let now = Timestamp::UNIX_EPOCH;
+        let row = Row {
+            id: "job".to_owned().into(),
+            task: "task".into(),
+            key: None,
+            thread: None,
+            batch: None,
+            priority: 0,
+            created_at: now,
+            definition: String::new(),
+            version: 0,
+            claim: 0,
+            host: String::new(),
+            summary: Summary::default(),
+        };
+        let stored = Stored { row, input: r#"{"order":"A"}"#.into(), journal: Vec::new() };
+        let job = Job::load(stored.clone(), definition).unwrap();
+        Self { job, settings, now, stored, keys: BTreeMap::new(), sent: Vec::new() }
+    }
+
+    fn tool(&mut self, name: &str) -> &mut ToolPolicy {
+        self.settings.tools.get_mut(name).unwrap()
+    }
+
+    fn key_by_order(&mut self, tool: &str) {
+        self.tool(tool).key = Some("{{ args.order }}".to_owned().try_into().unwrap());
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+    }
+
+    /// Returns the owner of a key that kept the write from being committed.
+    fn commit(&mut self, place: &Place) -> Option<KeyOwner> {
+        let write = self.job.write(place, self.now);
+        let mut keys = self.keys.clone();
+        for change in write.keys {
+            let name = format!("{} {}", change.key.tool, change.key.key);
+            match (keys.remove(&name), change.to) {
+                (Some(owner), _) if owner.call_id != change.call_id => return Some(owner),
+                (_, KeyState::Claimed { args_digest }) => {
+                    keys.insert(name, KeyOwner { call_id: change.call_id, args_digest, result: None });
+                }
+                (owner, KeyState::Settled { result }) => {
+                    keys.insert(name, KeyOwner { result: Some(result), ..owner.unwrap() });
+                }
+                (_, KeyState::Free) => {}
+            }
+        }
+        self.keys = keys;
+        self.stored.journal.extend(write.entries);
+        self.job.saved(write.summary);
+        self.stored.row = self.job.row.clone();
+        None
+    }
+
+    /// Forgets all that is not in the store.
+    fn crash(&mut self) {
+        self.job = Job::load(self.stored.clone(), self.job.definition.clone()).unwrap();
+    }
+
+    /// Plans and commits. It says what the job needs, or else how it rests.
+    fn next(&mut self) -> String {
+        let next = self.job.advance(&self.settings, self.now);
+        assert_eq!(self.commit(&Place::from(&next)), None);
+        let summary = &self.job.row.summary;
+        match next {
+            Next::Perform(work) => format!("send {}", work.step),
+            Next::Recall { .. } => "recall".into(),
+            Next::Sleep { until, .. } => format!("sleep {}", crate::time::between(self.now, until).as_secs()),
+            Next::Rest => summary.reason.map_or(summary.state.to_string(), |why| format!("{} {why}", summary.state)),
+        }
+    }
+
+    #[track_caller]
+    fn work(&mut self, step: &str) -> Box<Work> {
+        match self.job.advance(&self.settings, self.now) {
+            Next::Perform(work) if work.step == step => work,
+            other => panic!("{step} is not to be sent, but {other:?}"),
+        }
+    }
+
+    /// Commits the step's intent. `None` if another call has its key.
+    #[track_caller]
+    fn send(&mut self, step: &str) -> Option<Attempt> {
+        let work = self.work(step);
+        let lane = work.lanes[0].clone();
+        self.commit(&Place::Running);
+        self.job.record(work.intent(&lane), self.now);
+        if let Some(owner) = self.commit(&Place::Running) {
+            self.job.rebase(self.stored.clone(), self.job.definition.clone()).unwrap();
+            self.job.meet_key_owner(&work.step, owner, self.now);
+            return None;
+        }
+        if let Action::Call { call, .. } = &work.action {
+            self.sent.push((format!("{} {}", call.tool, call.args), call.id.clone()));
+        }
+        let (retry, waited) = (Retry { jitter: Some(false), ..work.retry }, Duration::ZERO);
+        Some(Attempt { step: work.step, lane, retry, probe: false, is_fallback: false, waited, sent_at: self.now })
+    }
+
+    fn settle(&mut self, attempt: &Attempt, outcome: Outcome) {
+        self.job.settle_call(attempt, outcome, self.now, &mut StdRng::seed_from_u64(0));
+        self.commit(&Place::Running);
+    }
+
+    #[track_caller]
+    fn call(&mut self, step: &str, outcome: Outcome) {
+        let attempt = self.send(step).expect("a free key");
+        self.settle(&attempt, outcome);
+    }
+
+    #[track_caller]
+    fn ask(&mut self, step: &str, answer: Result<Answer, Fault>) {
+        let (attempt, usage) = (self.send(step).unwrap(), Usage { input_tokens: 10, output_tokens: 5 });
+        self.job.settle_ask(&attempt, answer, Some(usage), self.now, &mut StdRng::seed_from_u64(0));
+        self.commit(&Place::Running);
+    }
+
+    /// Takes the command as it comes over the socket.
+    fn try_to(&mut self, command: Value) -> Result<(), String> {
+        self.job.obey(&serde_json::from_value(command).unwrap(), &self.settings, self.now)?;
+        self.commit(&Place::Running);
+        Ok(())
+    }
+
+    #[track_caller]
+    fn obey(&mut self, command: &str) {
+        self.try_to(json!({"do": command})).unwrap();
+    }
+
+    fn message(&self) -> &str {
+        self.job.row.summary.detail.message.as_deref().unwrap_or_default()
+    }
+
+    fn output(&self) -> Value {
+        self.job.row.summary.detail.output.clone()
+    }
+
+    fn tools_sent(&self) -> Vec<&str> {
+        self.sent.iter().filter_map(|(call, _)| call.split(' ').next()).collect()
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        self.keys.keys().map(String::as_str).collect()
+    }
+}
