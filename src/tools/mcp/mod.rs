@@ -106,7 +106,7 @@ fn spec(tool: &Tool) -> ToolSpec {
     };
     let schema = Value::Object((*tool.input_schema).clone());
     let parameters =
-        if json::too_deep(&schema) { Err("it is nested too deep".to_owned()) } else { Schema::try_from(schema) };
+        if json::too_deep(&schema) { Err("it is nested too deep".to_owned()) } else { Schema::mended(schema) };
     let parameters = parameters.unwrap_or_else(|why| {
         tracing::warn!(
             tool = &*tool.name,
