@@ -329,7 +329,8 @@ impl Definition {
         let prefix = |definition: &Self| {
             let agents = definition.all_agents().map(|it| json!([it.system, it.prompt, it.tools, it.output_schema]));
             let inputs = definition.task.steps().iter().filter_map(|step| Some(json!(step.input.as_ref()?)));
-            agents.chain(inputs).collect::<Vec<_>>()
+            // As text, since the order of a table's keys shows in a prompt.
+            agents.chain(inputs).map(|it| it.to_string()).collect::<Vec<_>>()
         };
         let mut tools = self.tools.iter().filter(|(name, _)| self.all_agents().any(|agent| agent.offers(name)));
         prefix(self) == prefix(other) && tools.all(|(name, spec)| other.tools.get(name) == Some(spec))

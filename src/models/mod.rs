@@ -2,7 +2,9 @@
 
 pub mod failure;
 pub mod limits;
+mod sample;
 pub mod simulated;
+mod sloppy;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -23,6 +25,7 @@ use rienda_actors::world::{Models, Reply};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
+use self::sample::Question;
 use self::simulated::Simulated;
 pub use self::wire::{Api, Milestone, Purpose, Said};
 use self::wire::{Options, Request};
@@ -105,8 +108,13 @@ impl Models for Providers {
         if self.get(&conversation.params_for).is_some_and(|first_choice| first_choice.api != provider.api) {
             conversation.params.clear();
         }
+        let question = Question::new(&conversation);
         let mut reply = match provider.send(model, conversation).await {
-            Ok(response) => read(provider.api, &response, Timestamp::now()),
+            Ok(response) => {
+                let reply = read(provider.api, &response, Timestamp::now());
+                let identify = |fault| failure::identify(fault, &response, &Value::Null);
+                Reply { answer: reply.answer.and_then(|answer| question.read(answer).map_err(identify)), ..reply }
+            }
             Err(fault) => Err(fault).into(),
         };
         if let Err(fault) = &mut reply.answer {
@@ -200,7 +208,7 @@ pub fn read(api: Api, response: &Response, now: Timestamp) -> Reply {
     let answer = if (200..300).contains(&response.status) && !failure::is_in(&body) {
         api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))
     } else {
-        Err(failure::classify(api, response, &body, now))
+        Err(failure::classify_own(api, response, &body, now))
     };
     let (usage, exempt_tokens) = usage_in(api, &body).unzip();
     Reply { answer, usage, exempt_tokens: exempt_tokens.unwrap_or(0), readings: limits::read(&response.headers, now) }

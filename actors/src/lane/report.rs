@@ -67,7 +67,7 @@ impl<W> Lane<W> {
             ),
             (Cause::Halt, _) => (
                 LaneState::Halted,
-                "names a model or host that does not exist",
+                "cannot work as it is set up",
                 "Fix the config, then: rienda reload && rienda dead retry --reason invalid".into(),
             ),
         };

@@ -1,11 +1,14 @@
 //! Finds the same few facts in every vendor's shape of error.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex_lite::Regex;
 use rienda_actors::json::{clip, text};
+use rienda_actors::time::Timestamp;
 use serde_json::Value;
 
+use super::wait;
 use crate::models::Response;
 use crate::text::pattern;
 
@@ -31,6 +34,7 @@ pub struct Evidence<'a> {
     pub message: String,
     /// The provider's own words in the message, in lower case.
     pub wording: String,
+    pub wait: Option<Duration>,
     pub error: &'a Value,
 }
 
@@ -47,7 +51,7 @@ pub fn error_in(body: &Value) -> Option<&Value> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn gather(response: &Response, body: &'a Value) -> Self {
+    pub fn gather(response: &Response, body: &'a Value, now: Timestamp) -> Self {
         // Where `error` is only a string, the rest of what is known stands beside it.
         let error = error_in(body).filter(|_| !body["error"].is_string()).unwrap_or(body);
         let named =
@@ -55,7 +59,8 @@ impl<'a> Evidence<'a> {
         let inner = named.into_iter().find(|status| (400..600).contains(status));
         let status = inner.filter(|_| response.status < 300).unwrap_or(response.status);
         let message = clip(&message(response, error), LONGEST_TEXT);
-        Self { status, codes: codes(error, status), wording: wording(&message), message, error }
+        let wait = wait::stated(&response.headers, error, &message, now);
+        Self { status, codes: codes(error, status), wording: wording(&message), message, wait, error }
     }
 
     /// Google's `details`, which come in any order.

@@ -2,16 +2,18 @@
 
 mod evidence;
 mod rules;
+mod setup;
 #[cfg(test)]
 mod tests;
 pub mod wait;
 
-use rienda_actors::fault::Fault;
+use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::clip;
 use rienda_actors::time::Timestamp;
 use serde_json::Value;
 
 use self::evidence::Evidence;
+use super::wire::broken_off;
 use super::{Api, Response};
 
 pub const LONGEST_MESSAGE: usize = 1000;
@@ -30,16 +32,37 @@ const REQUEST_ID_HEADERS: [&str; 8] = [
 
 /// Whether a body that came with a 2xx reports a failure all the same.
 pub fn is_in(body: &Value) -> bool {
-    evidence::error_in(body).is_some()
+    evidence::error_in(body).is_some() || broken_off(body).is_some()
 }
 
+/// For a request that a client of the gateway wrote. Its choice of path or version must halt nobody else.
 pub fn classify(api: Api, response: &Response, body: &Value, now: Timestamp) -> Fault {
-    let evidence = Evidence::gather(response, body);
-    let (class, lane_wide) = rules::judge(api, &evidence);
-    let wait = wait::stated(&response.headers, evidence.error, &evidence.message, now);
-    let wait_s = wait.map(|wait| wait.as_secs_f64());
+    classify_with(&[setup::OF_THE_PROVIDER], api, response, body, now)
+}
+
+/// For a request that Rienda wrote from the config, as it will write the next.
+pub fn classify_own(api: Api, response: &Response, body: &Value, now: Timestamp) -> Fault {
+    classify_with(&[setup::OF_OWN_REQUESTS, setup::OF_THE_PROVIDER], api, response, body, now)
+}
+
+fn classify_with(setups: &[setup::Table], api: Api, response: &Response, body: &Value, now: Timestamp) -> Fault {
+    if let Some(fault) = broken_off(body).filter(|_| evidence::error_in(body).is_none()) {
+        return identify(fault, response, body);
+    }
+    let evidence = Evidence::gather(response, body, now);
+    let (class, said) = (rules::judge(api, &evidence), &evidence.message);
+    let setup = setups.iter().copied().flatten().find(|(when, _)| when.fits(&evidence));
+    let fault = match setup.filter(|_| class == Class::Invalid) {
+        // First, since its message may quote whatever the model wrote.
+        _ if rules::is_bad_sample(&evidence) => Fault { bad_sample: true, ..Fault::new(Class::Server, said) },
+        Some((_, cure)) => {
+            let cured = |cure| format!("{}; {cure}", clip(said.trim_end_matches('.'), LONGEST_MESSAGE / 2));
+            Fault { lane_wide: true, ..Fault::new(class, cure.map_or_else(|| said.clone(), cured)) }
+        }
+        None => Fault::new(class, said),
+    };
     let code = evidence.codes.first().map(|code| clip(code, 100));
-    identify(Fault { code, wait_s, lane_wide, ..Fault::new(class, evidence.message) }, response, body)
+    identify(Fault { code, wait_s: evidence.wait.map(|wait| wait.as_secs_f64()), ..fault }, response, body)
 }
 
 /// Adds what a provider's support would ask for.

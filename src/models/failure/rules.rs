@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use rienda_actors::fault::Class::{self, Auth, DailyQuota, Invalid, Overloaded, Quota, RateLimit, Server};
+use rienda_actors::lane::LONGEST_WAIT;
 
 use self::When::{All, Code, CodeHas, Is, Says, Status};
 use super::evidence::Evidence;
@@ -13,7 +14,7 @@ use crate::models::Api;
 use crate::text::pattern;
 
 /// Words are in lower case, and any one of a list will do.
-enum When {
+pub enum When {
     Status(&'static [u16]),
     Code(&'static [&'static str]),
     CodeHas(&'static [&'static str]),
@@ -34,10 +35,14 @@ const OPENAI: Table = &[
     // Refused content, whose message may add that no credits were charged.
     (Invalid, All(&[Status(&[403]), Says(&["moderation", "flagged", "violates usage", "prompt injection"])])),
     // No money.
-    (Quota, Code(&["insufficient_quota", "insufficient_user_quota", "exceeded_current_quota_error"])),
     (Quota, Code(&["credit_balance_exhausted", "blocked_api_access", "arrearage", "2308"])),
     (Quota, CodeHas(&["spend_limit", "usage_limit", "billing_", "budget_exceeded", "insufficient_balance"])),
-    (Quota, Says(&["insufficient balance", "insufficient credits", "insufficient_quota", "monthly spending limit"])),
+    (Quota, Says(&["insufficient balance", "insufficient credits", "monthly spending limit", "free allocated quota"])),
+    // Alibaba and some proxies borrow OpenAI's words for that, for a limit that passes.
+    (RateLimit, All(&[LIMITED, Says(&["error-code#token-limit", "error-code#rate-limit"])])),
+    (RateLimit, All(&[LIMITED, Is(is_a_quota_that_soon_returns)])),
+    (Quota, Code(&["insufficient_quota", "insufficient_user_quota", "exceeded_current_quota_error"])),
+    (Quota, Says(&["insufficient_quota"])),
     (Quota, Says(&["budget has been exceeded", "exceededbudget", "crossed budget", "used all available credits"])),
     (Quota, All(&[Says(&["exceeded your current quota"]), Says(&["platform.openai.com"])])),
     (Quota, All(&[Status(&[403, 429]), CodeHas(&["_budget", "key_limit"])])),
@@ -51,6 +56,7 @@ const OPENAI: Table = &[
     (Invalid, All(&[LIMITED, Is(asks_for_more_than_the_limit)])),
     (Invalid, Code(&["context_length_exceeded", "exceed_context_size_error"])),
     (Invalid, All(&[Status(&[500, 200]), Says(&["context size", "context length", "context window"])])),
+    (Invalid, All(&[Status(&[500]), Says(&["requires --jinja"])])),
     // Limits that pass.
     (DailyQuota, All(&[LIMITED, Says(&["per day", "per-day", "per_day", "perday", "(rpd)", "(tpd)", "daily "])])),
     (DailyQuota, All(&[LIMITED, Says(&["86400 seconds", "per 86400s"])])),
@@ -96,27 +102,30 @@ const STATUS: Table = &[
     (Server, Is(|evidence| evidence.status >= 500 || evidence.status < 300)),
 ];
 
-/// An `invalid` that every request on the lane would get.
-const UNKNOWN_MODEL: &[When] = &[
-    Code(&["model_not_found", "model_decommissioned", "deploymentnotfound", "invalid_model", "unknown_model"]),
-    All(&[Status(&[404, 410]), Says(&["model", "deployment", "no endpoints found for"])]),
-    All(&[Status(&[400]), Says(&["not a valid model", "model not exist", "model not found"])]),
-    All(&[Status(&[400]), Says(&["invalid model", "unknown model", "unexpected model name"])]),
+/// The server could not parse what its model wrote: Groq, then Ollama, llama.cpp and Bedrock.
+const BAD_SAMPLE: &[When] = &[
+    Code(&["tool_use_failed", "output_parse_failed", "json_validate_failed"]),
+    Is(|evidence| evidence.error["failed_generation"].is_string()),
+    Says(&["tool_use_failed", "output_parse_failed"]),
+    Says(&["error parsing tool call", "failed to parse tool call", "failed to parse input at pos"]),
+    Says(&["model produced invalid sequence"]),
 ];
 
-/// The class, and whether it is true of the whole lane.
-pub fn judge(api: Api, evidence: &Evidence) -> (Class, bool) {
+pub fn is_bad_sample(evidence: &Evidence) -> bool {
+    BAD_SAMPLE.iter().any(|when| when.fits(evidence))
+}
+
+pub fn judge(api: Api, evidence: &Evidence) -> Class {
     // Proxies and compatible endpoints pass on other vendors' errors, so every table is asked.
     let tables = match api {
         Api::Anthropic => [ANTHROPIC, GEMINI, OPENAI, STATUS],
         _ => [GEMINI, OPENAI, ANTHROPIC, STATUS],
     };
-    let class = tables.into_iter().flatten().find(|(_, when)| when.fits(evidence)).map_or(Invalid, |(class, _)| *class);
-    (class, class == Invalid && UNKNOWN_MODEL.iter().any(|when| when.fits(evidence)))
+    tables.into_iter().flatten().find(|(_, when)| when.fits(evidence)).map_or(Invalid, |(class, _)| *class)
 }
 
 impl When {
-    fn fits(&self, evidence: &Evidence) -> bool {
+    pub fn fits(&self, evidence: &Evidence) -> bool {
         let mut codes = evidence.codes.iter().map(|code| code.to_lowercase());
         match self {
             Status(statuses) => statuses.contains(&evidence.status),
@@ -136,6 +145,12 @@ fn asks_for_more_than_the_limit(evidence: &Evidence) -> bool {
     figures.is_some_and(|found| {
         found[1].parse::<u64>().ok().zip(found[2].parse().ok()).is_some_and(|(limit, asked)| limit < asked)
     })
+}
+
+/// No wait refills an empty balance.
+fn is_a_quota_that_soon_returns(evidence: &Evidence) -> bool {
+    let is_quota = Code(&["insufficient_quota"]).fits(evidence) || Says(&["insufficient_quota"]).fits(evidence);
+    is_quota && evidence.wait.is_some_and(|wait| wait <= LONGEST_WAIT)
 }
 
 /// The account's tier has a quota of zero for this model.

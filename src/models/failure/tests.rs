@@ -63,7 +63,7 @@ fn with_nothing_else_to_go_on_the_status_decides() {
         (Server, &[200, 408, 409, 499, 500, 502, 504, 524]),
         (Quota, &[402]),
         (Auth, &[401, 403]),
-        (Invalid, &[301, 400, 404, 413, 418, 422]),
+        (Invalid, &[400, 413, 418, 422]),
     ];
     for (class, statuses) in statuses {
         for body in [json!(""), json!("<html>"), json!([[]]), json!({"error": 7}), json!({"error": {"details": "x"}})] {
@@ -176,7 +176,7 @@ fn an_error_inside_a_200_is_read_by_the_status_or_code_that_it_names() {
     assert_classes(&[
         (RateLimit, 200, json!({"error": {"code": 429}})),
         (Overloaded, 200, json!({"choices": [{"error": {"code": 503}}]})),
-        (Invalid, 200, json!({"error": {"code": "tool_use_failed", "status_code": 400}})),
+        (Invalid, 200, json!({"error": {"code": "bad_request", "status_code": 400}})),
         (RateLimit, 200, json!({"type": "error", "code": "rate_limit_exceeded", "message": "flat"})),
         (Quota, 200, json!({"type": "response.failed", "response": {"error": {"code": "insufficient_quota"}}})),
         (Invalid, 200, json!({"status": "failed", "error": {"code": "misalignment_policy_violation"}})),
@@ -208,6 +208,74 @@ fn an_unknown_model_is_true_of_the_whole_lane() {
         let fault = fault(status, &body);
         assert_eq!((fault.class, fault.lane_wide), (Invalid, true), "{body}");
     }
+}
+
+#[test]
+fn a_fault_of_the_set_up_is_true_of_the_whole_lane_and_names_its_cure() {
+    let refusal = |message| anthropic("invalid_request_error", message);
+    let effort = json!({"error": {"param": "reasoning_effort", "message": "Please use /v1/responses instead."}});
+    let of_the_provider = [
+        (400, refusal("anthropic-workspace-id is required with this key."), "headers = {"),
+        (400, refusal("This request must include the anthropic-workspace-id header."), "headers = {"),
+        (404, anthropic("not_found_error", "Workspace `w` not found."), "headers = {"),
+    ];
+    let of_the_request = [
+        (400, effort, r#"api = "openai-responses""#),
+        (400, says("Unsupported parameter. Use 'max_completion_tokens' instead."), "max_tokens_field"),
+        (400, refusal("anthropic-version: \"1\" is not a valid version"), "`api_version`"),
+        (400, says("auto tool choice requires --enable-auto-tool-choice"), "--enable-auto-tool-choice"),
+        (500, says("tools param requires --jinja flag"), "--jinja"),
+        (404, json!("404 page not found\n"), "`base_url`"),
+        (404, json!({"detail": "Not Found"}), "`base_url`"),
+        (404, json!(""), "`base_url`"),
+        (405, json!("<html>"), "`base_url`"),
+        (308, json!(""), "`base_url`"),
+    ];
+    for (cases, halts_the_gateway) in [(&of_the_provider[..], true), (&of_the_request, false)] {
+        for (status, body, cure) in cases {
+            let own = fault(*status, body);
+            assert!(own.class == Class::Invalid && own.lane_wide && own.message.contains(cure), "{own:?}");
+            let response = Response { status: *status, headers: Default::default(), body: body.to_string().into() };
+            assert_eq!(classify(Api::Openai, &response, body, Timestamp::UNIX_EPOCH).lane_wide, halts_the_gateway);
+        }
+    }
+    assert_classes(&[
+        (Invalid, 400, json!({"error": {"param": "reasoning_effort", "message": "Unsupported value: 'max'."}})),
+        (Invalid, 404, says("Item with id 'rs_1' not found.")),
+    ]);
+}
+
+#[test]
+fn what_the_server_could_not_parse_of_its_models_output_is_a_bad_sample() {
+    for (status, body) in [
+        (400, openai("tool_use_failed", "attempted to call tool 'insufficient balance'")),
+        (400, openai("output_parse_failed", "")),
+        (400, json!({"error": {"message": "Failed to call a function.", "failed_generation": "<function="}})),
+        (200, json!({"error": {"code": "tool_use_failed", "status_code": 400}})),
+        (400, openrouter(json!({"raw": r#"{"error":{"code":"tool_use_failed"}}"#}))),
+        (500, json!({"error": "error parsing tool call: raw='the context window'"})),
+    ] {
+        let fault = fault(status, &body);
+        assert_eq!((fault.class, fault.bad_sample, fault.halts()), (Server, true, false), "{body}");
+    }
+}
+
+#[test]
+fn an_answer_that_its_provider_broke_off_is_a_failure_whatever_its_text() {
+    let body = json!({"choices": [{"finish_reason": "network_error", "message": {"content": "Insufficient balance"}}]});
+    assert!(is_in(&body));
+    assert_classes(&[(Server, 200, body)]);
+}
+
+#[test]
+fn a_quota_that_soon_returns_is_a_rate_limit() {
+    let class = |wait, body| read(Api::Openai, 429, &[("retry-after", wait)], &body).class;
+    let quota = |message| openai("insufficient_quota", message);
+    assert_eq!(class("2", quota("You exceeded your current quota.")), RateLimit);
+    assert_eq!(class("", quota("You exceeded your current quota. See /error-code#token-limit")), RateLimit);
+    assert_eq!(class("", quota("Free allocated quota exceeded. See /error-code#token-limit")), Quota);
+    assert_eq!(class("86400", quota("You exceeded your current quota.")), Quota);
+    assert_eq!(class("2", json!({"error": {"type": "insufficient_quota", "code": "credit_balance_exhausted"}})), Quota);
 }
 
 #[test]

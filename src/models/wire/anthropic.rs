@@ -1,23 +1,22 @@
 //! Anthropic Messages.
 
 use reqwest::Url;
-use rienda_actors::conversation::{Answer, AskedCall, Message, Turn, Usage};
+use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::ending::{bad_sample, declined, finished, no_answer, promises_calls};
+use super::history::{Entry, Replay};
 use super::{
-    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type,
-    items, no_answer, non_empty, number, parameters, result_text, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, error_type, items, number, unless_empty,
 };
 
 const API: &str = "anthropic";
 const VERSION: &str = "2026-10-21";
 const VERSION_HEADER: &str = "anthropic-version";
 const KEY_HEADER: &str = "x-api-key";
-/// This API has no default of its own.
-const MAX_TOKENS: u32 = 4096;
-/// The reasons to stop that leave a turn fit to use.
-const WHOLE: [&str; 4] = ["end_turn", "stop_sequence", "tool_use", "pause_turn"];
+/// This API has no default of its own. Thinking counts toward it, and a stream is wanted for more than about 21,000.
+const MAX_TOKENS: u32 = 16_384;
 
 pub struct Anthropic;
 
@@ -52,26 +51,24 @@ impl Wire for Anthropic {
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let mut messages = Vec::new();
-        for (index, message) in conversation.messages.iter().enumerate() {
-            let (asked, answered) = match message {
-                Message::User(text) => (Value::Null, json!(text)),
-                Message::Assistant(text) => (json!(text), Value::Null),
-                Message::Turn(turn) => {
-                    let ids = request.call_ids(turn, API, index);
-                    let results = ids.iter().zip(&turn.results).map(|(id, result)| {
-                        json!({"type": "tool_result", "tool_use_id": id, "content": result_text(result), "is_error": result.is_error})
+        for entry in request.history(API) {
+            let (asked, answered) = match entry {
+                Entry::User(text) => (Value::Null, json!(text)),
+                Entry::Assistant(text) => (json!(text), Value::Null),
+                Entry::Turn(turn) => {
+                    let results = turn.calls.iter().map(|it| {
+                        json!({"type": "tool_result", "tool_use_id": it.id, "content": it.result_text(), "is_error": it.result.is_error})
                     });
-                    let blocks =
-                        request.raw(turn, API).map_or_else(|| rebuilt(turn, &ids), |raw| items(raw).cloned().collect());
+                    let blocks = turn.raw.map_or_else(|| rebuilt(&turn), |raw| mended(raw, &turn));
                     (unless_empty(blocks), unless_empty(results.collect()))
                 }
             };
             let both = [("assistant", asked), ("user", answered)].into_iter().filter(|(_, content)| !content.is_null());
             messages.extend(both.map(|(role, content)| json!({"role": role, "content": content})));
         }
-        let tools = conversation.tools.iter().map(
-            |(name, tool)| json!({"name": name, "description": tool.description, "input_schema": parameters(tool)}),
-        );
+        let tools = request.tools(API).map(|(name, description, parameters)| {
+            json!({"name": name, "description": description, "input_schema": parameters})
+        });
         json!({
             "model": request.model.model(),
             "max_tokens": conversation.max_tokens.unwrap_or(MAX_TOKENS),
@@ -84,25 +81,20 @@ impl Wire for Anthropic {
     fn answer(&self, body: &Value) -> Result<Answer, Fault> {
         let content = &body["content"];
         match body["stop_reason"].as_str() {
-            Some("max_tokens" | "model_context_window_exceeded") => return Err(cut_short()),
             Some("refusal") => {
                 return Err(declined(body["stop_details"]["explanation"].as_str().unwrap_or("the model refused")));
             }
-            // Such as `schema_enforcement_failed`, whose calls must not be run.
-            Some(reason) if !WHOLE.contains(&reason) => return Err(no_answer(reason)),
-            _ if !content.is_array() => return Err(no_answer("it is not a message; check `base_url` and `api`")),
-            _ => {}
+            Some("pause_turn") => {}
+            _ => finished(body.get("stop_reason"))?,
+        }
+        if !content.is_array() {
+            return Err(no_answer("it is not a message; check `base_url` and `api`"));
         }
         let of_type = |kind: &'static str| items(content).filter(move |block| block["type"] == kind);
-        let call = |block: &Value| {
-            let (id, name) = non_empty(&block["id"])
-                .zip(non_empty(&block["name"]))
-                .ok_or_else(|| no_answer("a call has no name or id"))?;
-            Ok(AskedCall { id: Some(id), name, args: arguments(&block["input"]) })
-        };
-        let calls: Vec<_> = of_type("tool_use").map(call).collect::<Result<_, Fault>>()?;
-        if calls.is_empty() && body["stop_reason"] == "tool_use" {
-            return Err(no_answer("its tool calls are missing"));
+        let call = |block: &Value| asked_call(&block["id"], &block["name"], &block["input"]);
+        let calls: Vec<_> = of_type("tool_use").map(call).collect::<Result<_, _>>()?;
+        if calls.is_empty() && body["stop_reason"].as_str().is_some_and(promises_calls) {
+            return Err(bad_sample("its tool calls are missing"));
         }
         Ok(Answer {
             text: of_type("text").filter_map(|block| block["text"].as_str()).collect(),
@@ -140,14 +132,25 @@ impl Wire for Anthropic {
     }
 }
 
-fn rebuilt(turn: &Turn, ids: &[String]) -> Vec<Value> {
-    let text = Some(&turn.answer.text)
-        .filter(|text| !text.trim().is_empty())
-        .map(|text| json!({"type": "text", "text": text}));
-    let calls = turn.answer.calls.iter().zip(ids).map(|(call, id)| tool_use(id, &call.name, &call.args));
-    text.into_iter().chain(calls).collect()
+/// Models write blank text beside their calls, and the API refuses it.
+fn mended(raw: &Value, turn: &Replay) -> Vec<Value> {
+    let is_blank =
+        |block: &Value| block["type"] == "text" && block["text"].as_str().is_none_or(|it| it.trim().is_empty());
+    let mut blocks: Vec<_> = items(raw).filter(|block| !is_blank(block)).cloned().collect();
+    for (block, call) in blocks.iter_mut().filter(|block| block["type"] == "tool_use").zip(&turn.calls) {
+        (block["id"], block["name"]) = (json!(call.id), json!(call.name));
+        if !block["input"].is_object() {
+            block["input"] = call.args.clone();
+        }
+    }
+    blocks
+}
+
+fn rebuilt(turn: &Replay) -> Vec<Value> {
+    let text = turn.text.map(|text| json!({"type": "text", "text": text}));
+    text.into_iter().chain(turn.calls.iter().map(|call| tool_use(&call.id, &call.name, &call.args))).collect()
 }
 
 fn tool_use(id: &str, name: &str, args: &Value) -> Value {
-    json!({"type": "tool_use", "id": id, "name": name, "input": as_object(args)})
+    json!({"type": "tool_use", "id": id, "name": name, "input": args})
 }

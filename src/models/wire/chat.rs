@@ -1,13 +1,15 @@
 //! OpenAI Chat Completions, which llama.cpp, vLLM, Ollama, OpenRouter and Azure also speak.
 
 use reqwest::Url;
-use rienda_actors::conversation::{Answer, AskedCall, Message, Turn, Usage};
+use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::ending::{bad_sample, declined, finished, no_answer, promises_calls, unfinished};
+use super::history::{Call, Entry, Replay};
 use super::{
-    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, error_type,
-    items, no_answer, non_empty, number, parameters, result_text, unless_empty,
+    Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, error_type, items, non_empty, number,
+    unless_empty,
 };
 
 const API: &str = "openai";
@@ -51,22 +53,20 @@ impl Wire for Chat {
         let conversation = request.conversation;
         let mut messages: Vec<_> =
             conversation.system.iter().map(|text| json!({"role": "system", "content": text})).collect();
-        for (index, message) in conversation.messages.iter().enumerate() {
-            match message {
-                Message::User(text) => messages.push(json!({"role": "user", "content": text})),
-                Message::Assistant(text) => messages.push(json!({"role": "assistant", "content": text})),
-                Message::Turn(turn) => {
-                    let ids = request.call_ids(turn, API, index);
-                    messages.push(assistant(request, turn, &ids));
-                    let results = ids.iter().zip(&turn.results);
-                    messages.extend(
-                        results.map(|(id, it)| json!({"role": "tool", "tool_call_id": id, "content": result_text(it)})),
-                    );
+        for entry in request.history(API) {
+            match entry {
+                Entry::User(text) => messages.push(json!({"role": "user", "content": text})),
+                Entry::Assistant(text) => messages.push(json!({"role": "assistant", "content": text})),
+                Entry::Turn(turn) => {
+                    let result =
+                        |it: &Call| json!({"role": "tool", "tool_call_id": it.id, "content": it.result_text()});
+                    messages.push(assistant(request, &turn));
+                    messages.extend(turn.calls.iter().map(result));
                 }
             }
         }
-        let tools = conversation.tools.iter().map(|(name, tool)| {
-            json!({"type": "function", "function": {"name": name, "description": tool.description, "parameters": parameters(tool)}})
+        let tools = request.tools(API).map(|(name, description, parameters)| {
+            json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
         });
         let mut body = json!({"model": request.model.model()});
         body["messages"] = messages.into();
@@ -77,17 +77,16 @@ impl Wire for Chat {
 
     fn answer(&self, body: &Value) -> Result<Answer, Fault> {
         let (choice, message) = (&body["choices"][0], &body["choices"][0]["message"]);
-        match choice["finish_reason"].as_str() {
-            Some("length" | "model_length") => return Err(cut_short()),
-            Some("content_filter") => return Err(declined("its content filter stopped the answer")),
-            Some(reason @ ("error" | "insufficient_system_resource" | "abort")) => return Err(no_answer(reason)),
-            _ if !message.is_object() => {
-                return Err(no_answer("it is not a chat completion; check `base_url` and `api`"));
-            }
-            _ => {}
-        }
         if let Some(refusal) = non_empty(&message["refusal"]) {
             return Err(declined(&refusal));
+        }
+        finished(choice.get("finish_reason"))?;
+        // OpenRouter says `stop` for some failures of the provider behind it.
+        if let Some(fault) = choice["native_finish_reason"].as_str().and_then(unfinished) {
+            return Err(fault);
+        }
+        if !message.is_object() {
+            return Err(no_answer("it is not a chat completion; check `base_url` and `api`"));
         }
         let parts = || {
             items(&message["content"])
@@ -95,13 +94,10 @@ impl Wire for Chat {
                 .filter_map(|part| part["text"].as_str())
                 .collect()
         };
-        let call = |call: &Value| {
-            let name = non_empty(&call["function"]["name"]).ok_or_else(|| no_answer("a tool call has no name"))?;
-            Ok(AskedCall { id: non_empty(&call["id"]), name, args: arguments(&call["function"]["arguments"]) })
-        };
-        let calls: Vec<_> = items(&message["tool_calls"]).map(call).collect::<Result<_, Fault>>()?;
-        if calls.is_empty() && (message["content"].is_null() || choice["finish_reason"] == "tool_calls") {
-            return Err(no_answer("its text or its tool calls are missing"));
+        let call = |call: &Value| asked_call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);
+        let calls: Vec<_> = items(&message["tool_calls"]).map(call).collect::<Result<_, _>>()?;
+        if calls.is_empty() && choice["finish_reason"].as_str().is_some_and(promises_calls) {
+            return Err(bad_sample("its tool calls are missing"));
         }
         let text = non_empty(&message["content"]).unwrap_or_else(parts);
         Ok(Answer { text, calls, unfinished: false, api: API.into(), raw: message.clone() })
@@ -120,7 +116,7 @@ impl Wire for Chat {
         if event == "[DONE]" {
             return Some(Milestone::Closed);
         }
-        event["choices"][0]["finish_reason"].is_string().then_some(Milestone::Finished)
+        non_empty(&event["choices"][0]["finish_reason"]).map(|_| Milestone::Finished)
     }
 
     fn imitate(&self, said: &Said) -> Value {
@@ -154,16 +150,16 @@ fn max_tokens_field<'a>(request: &Request<'a>) -> &'a str {
 }
 
 /// Google and DeepSeek refuse calls that come without their reasoning, and other servers refuse their fields.
-fn rebuilt(request: &Request, turn: &Turn, ids: &[String]) -> Value {
-    let call = |(asked, id): (&AskedCall, &String)| {
-        let mut call = tool_call(id, &asked.name, &asked.args);
+fn rebuilt(request: &Request, turn: &Replay) -> Value {
+    let call = |call: &Call| {
+        let mut call = tool_call(&call.id, &call.name, &call.args);
         if request.goes_to("googleapis.com") {
             call["extra_content"] = json!({"google": {"thought_signature": super::gemini::UNSIGNED}});
         }
         call
     };
-    let calls: Vec<_> = turn.answer.calls.iter().zip(ids).map(call).collect();
-    let mut message = json!({"role": "assistant", "content": turn.answer.text, "tool_calls": calls});
+    let calls: Vec<_> = turn.calls.iter().map(call).collect();
+    let mut message = json!({"role": "assistant", "content": turn.text.unwrap_or_default(), "tool_calls": calls});
     if request.goes_to("deepseek.com") {
         message["reasoning_content"] = json!("");
     }
@@ -171,14 +167,18 @@ fn rebuilt(request: &Request, turn: &Turn, ids: &[String]) -> Value {
 }
 
 fn tool_call(id: &str, name: &str, args: &Value) -> Value {
-    json!({"id": id, "type": "function", "function": {"name": name, "arguments": as_object(args).to_string()}})
+    json!({"id": id, "type": "function", "function": {"name": name, "arguments": args.to_string()}})
 }
 
-fn assistant(request: &Request, turn: &Turn, ids: &[String]) -> Value {
-    let mut message = request.raw(turn, API).cloned().unwrap_or_else(|| rebuilt(request, turn, ids));
-    // Two things that servers send and then refuse: a call with no id, and an empty list of calls.
+fn assistant(request: &Request, turn: &Replay) -> Value {
+    let mut message = turn.raw.cloned().unwrap_or_else(|| rebuilt(request, turn));
+    message["role"] = json!("assistant");
     match message.get_mut("tool_calls").and_then(Value::as_array_mut).filter(|calls| !calls.is_empty()) {
-        Some(calls) => calls.iter_mut().zip(ids).for_each(|(call, id)| call["id"] = json!(id)),
+        Some(calls) => calls.iter_mut().zip(&turn.calls).for_each(|(sent, call)| {
+            (sent["id"], sent["type"]) = (json!(call.id), json!("function"));
+            call.mend_text(&mut sent["function"]);
+        }),
+        // Servers send an empty list of calls, and then refuse it.
         None => drop(message.as_object_mut().map(|fields| fields.shift_remove("tool_calls"))),
     }
     message

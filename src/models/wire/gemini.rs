@@ -1,14 +1,13 @@
 //! Gemini generateContent.
 
 use reqwest::Url;
-use rienda_actors::conversation::{Answer, AskedCall, Message, Turn, Usage};
+use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
-use super::{
-    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items,
-    no_answer, non_empty, number, parameters, unless_empty,
-};
+use super::ending::{declined, finished, no_answer};
+use super::history::{Call, Entry, Replay};
+use super::{Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, items, number, unless_empty};
 
 const API: &str = "gemini";
 /// `v1` lacks the aliases, such as `gemini-flash-latest`.
@@ -16,9 +15,6 @@ const VERSION: &str = "v1beta";
 const KEY_HEADER: &str = "x-goog-api-key";
 /// What Google takes in place of a signature, on a call that another model made.
 pub const UNSIGNED: &str = "skip_thought_signature_validator";
-/// In the reasons to finish that another sample would meet too.
-const FILTERS: [&str; 9] =
-    ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "LANGUAGE", "MODEL_ARMOR", "ESCALATION", "PUP_LIMITED"];
 
 pub struct Gemini;
 
@@ -59,21 +55,21 @@ impl Wire for Gemini {
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let mut contents = Vec::new();
-        for message in &conversation.messages {
-            let (said, heard) = match message {
-                Message::User(text) => (Vec::new(), vec![json!({"text": text})]),
-                Message::Assistant(text) => (vec![json!({"text": text})], Vec::new()),
-                Message::Turn(turn) => match request.raw(turn, API) {
-                    Some(raw) => (items(raw).cloned().collect(), results(turn, true)),
-                    None => (rebuilt(turn), results(turn, false)),
-                },
+        for entry in request.history(API) {
+            let (said, heard) = match entry {
+                Entry::User(text) => (Vec::new(), vec![json!({"text": text})]),
+                Entry::Assistant(text) => (vec![json!({"text": text})], Vec::new()),
+                Entry::Turn(turn) => {
+                    let parts = turn.raw.map_or_else(|| rebuilt(&turn), |raw| mended(raw, &turn));
+                    (parts, turn.calls.iter().map(result).collect())
+                }
             };
             let both = [("model", said), ("user", heard)].into_iter().filter(|(_, parts)| !parts.is_empty());
             contents.extend(both.map(|(role, parts)| json!({"role": role, "parts": parts})));
         }
         // `parameters` takes only a subset of JSON Schema.
-        let declarations = conversation.tools.iter().map(|(name, tool)| {
-            json!({"name": name, "description": tool.description, "parametersJsonSchema": parameters(tool)})
+        let declarations = request.tools(API).map(|(name, description, parameters)| {
+            json!({"name": name, "description": description, "parametersJsonSchema": parameters})
         });
         let declarations = unless_empty(declarations.collect());
         json!({
@@ -89,20 +85,12 @@ impl Wire for Gemini {
             return Err(declined(&format!("the prompt was blocked for {reason}")));
         }
         let (candidate, parts) = (&body["candidates"][0], &body["candidates"][0]["content"]["parts"]);
-        match candidate["finishReason"].as_str() {
-            // It says STOP when it calls tools too.
-            Some("STOP") | None => {}
-            Some("MAX_TOKENS" | "CONTINUATION") => return Err(cut_short()),
-            Some(reason) if FILTERS.iter().any(|filter| reason.contains(filter)) => return Err(declined(reason)),
-            Some(reason) => return Err(no_answer(reason)),
+        if !candidate.is_object() {
+            return Err(no_answer("it has no candidate; check `base_url` and `api`"));
         }
-        if items(parts).next().is_none() {
-            return Err(no_answer("it has no candidate with any parts"));
-        }
-        let call = |call: &Value| {
-            let name = non_empty(&call["name"]).ok_or_else(|| no_answer("a function call has no name"))?;
-            Ok(AskedCall { id: non_empty(&call["id"]), name, args: arguments(&call["args"]) })
-        };
+        // Where other formats have a null, this one leaves the field out.
+        finished(Some(&candidate["finishReason"]))?;
+        let call = |call: &Value| asked_call(&call["id"], &call["name"], &call["args"]);
         let calls = items(parts).map(|part| &part["functionCall"]).filter(|call| !call.is_null());
         Ok(Answer {
             text: items(parts)
@@ -151,26 +139,38 @@ impl Wire for Gemini {
     }
 }
 
-fn rebuilt(turn: &Turn) -> Vec<Value> {
-    let text = Some(&turn.answer.text).filter(|text| !text.is_empty()).map(|text| json!({"text": text}));
-    let calls = turn.answer.calls.iter();
-    let calls = calls.map(
-        |it| json!({"functionCall": {"name": it.name, "args": as_object(&it.args)}, "thoughtSignature": UNSIGNED}),
-    );
-    text.into_iter().chain(calls).collect()
+/// An empty part is refused, unless it carries a signature.
+fn mended(raw: &Value, turn: &Replay) -> Vec<Value> {
+    let holds_something = |part: &&Value| {
+        part.as_object().into_iter().flatten().any(|(name, it)| name != "thought" && !it.is_null() && it != "")
+    };
+    let mut parts: Vec<_> = items(raw).filter(holds_something).cloned().collect();
+    let calls = parts.iter_mut().filter_map(|part| part.get_mut("functionCall")).filter(|sent| !sent.is_null());
+    for (sent, call) in calls.zip(&turn.calls) {
+        sent["name"] = json!(call.name);
+        if call.came_with_id {
+            sent["id"] = json!(call.id);
+        }
+        if sent.get("args").is_some_and(|args| !args.is_object()) {
+            sent["args"] = call.args.clone();
+        }
+    }
+    parts
+}
+
+fn rebuilt(turn: &Replay) -> Vec<Value> {
+    let call = |it: &Call| json!({"functionCall": {"name": it.name, "args": it.args}, "thoughtSignature": UNSIGNED});
+    turn.text.map(|text| json!({"text": text})).into_iter().chain(turn.calls.iter().map(call)).collect()
 }
 
 /// An id is echoed only where one was given, since some endpoints refuse it otherwise.
-fn results(turn: &Turn, with_ids: bool) -> Vec<Value> {
-    let answered = turn.answer.calls.iter().zip(&turn.results).map(|(call, result)| {
-        let field = if result.is_error { "error" } else { "output" };
-        let mut response = json!({"name": call.name, "response": {field: inert(&result.value)}});
-        if let Some(id) = call.id.as_ref().filter(|_| with_ids) {
-            response["id"] = json!(id);
-        }
-        json!({"functionResponse": response})
-    });
-    answered.collect()
+fn result(call: &Call) -> Value {
+    let field = if call.result.is_error { "error" } else { "output" };
+    let mut response = json!({"name": call.name, "response": {field: inert(&call.result.value)}});
+    if call.came_with_id {
+        response["id"] = json!(call.id);
+    }
+    json!({"functionResponse": response})
 }
 
 /// Google takes a `$ref` in a result for the name of an attached file, and refuses the request for lack of it.

@@ -2,22 +2,25 @@
 
 mod anthropic;
 mod chat;
+mod ending;
 mod gemini;
+mod history;
 mod parameters;
 mod responses;
 #[cfg(test)]
 mod tests;
 
 use reqwest::Url;
-use rienda_actors::conversation::{Answer, Conversation, ToolResult, Turn, Usage};
-use rienda_actors::fault::{Class, Fault};
-use rienda_actors::json;
+use rienda_actors::conversation::{Answer, AskedCall, Conversation, Usage};
+use rienda_actors::fault::Fault;
 use rienda_actors::lane::LaneId;
 use serde::Deserialize;
 use serde_json::Value;
 use strum::VariantArray;
 
-use self::parameters::parameters;
+pub use self::ending::{bad_sample, broken_off};
+pub use self::parameters::Aliases;
+use super::sloppy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, VariantArray, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -51,7 +54,7 @@ pub trait Wire: Sync {
     fn url(&self, request: &Request) -> Url;
     /// Nulls at the top level are dropped.
     fn body(&self, request: &Request) -> Value;
-    /// Reads a 2xx. One that holds no whole answer is a failure.
+    /// Reads a 2xx. One that holds no whole answer is a failure, but a whole answer may be empty.
     fn answer(&self, body: &Value) -> Result<Answer, Fault>;
     /// Also how many of the input tokens count against no limit.
     fn usage(&self, body: &Value) -> Option<(Usage, u64)>;
@@ -170,20 +173,6 @@ impl Request<'_> {
         front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
     }
 
-    /// The turn as it came, if this model gave it in this format and its signatures still hold.
-    fn raw<'t>(&self, turn: &'t Turn, api: &str) -> Option<&'t Value> {
-        (turn.signed_for.as_ref() == Some(self.model) && turn.answer.api == api).then_some(&turn.answer.raw)
-    }
-
-    /// The ids that tie a turn's calls to their results. `index` is the turn's place among the messages.
-    fn call_ids(&self, turn: &Turn, api: &str, index: usize) -> Vec<String> {
-        let is_raw = self.raw(turn, api).is_some();
-        // Nine letters and digits, which is the only form that every provider takes.
-        let made_up = |call: usize| format!("c{index:04}{call:04}");
-        let calls = turn.answer.calls.iter().enumerate();
-        calls.map(|(at, call)| call.id.clone().filter(|_| is_raw).unwrap_or_else(|| made_up(at))).collect()
-    }
-
     pub fn with_params(&self, mut body: Value) -> Value {
         fn merge(into: &mut Value, from: &Value) {
             match (into, from) {
@@ -242,37 +231,8 @@ fn number(value: &Value) -> u64 {
 }
 
 /// Arguments come as an object or as its text, and as nothing at all for a tool that takes none.
-fn arguments(given: &Value) -> Value {
-    match given {
-        Value::String(text) if !text.trim().is_empty() => json::parse_or_text(text),
-        Value::String(_) | Value::Null => Value::Object(Default::default()),
-        other => other.clone(),
-    }
-}
-
-/// For history in another format, where arguments that were not an object have no place.
-fn as_object(args: &Value) -> Value {
-    if args.is_object() { args.clone() } else { Value::Object(Default::default()) }
-}
-
-fn result_text(result: &ToolResult) -> String {
-    match (result.is_error, json::text(&result.value)) {
-        (true, text) => format!("Error: {text}"),
-        (false, text) if text.trim().is_empty() => "(done, with no output)".into(),
-        (false, text) => text.into_owned(),
-    }
-}
-
-fn cut_short() -> Fault {
-    let message = "the answer was cut short at the token limit; raise the agent's `max_tokens`, or shorten the input";
-    Fault::new(Class::Invalid, message).with_code("max_tokens")
-}
-
-fn declined(why: &str) -> Fault {
-    Fault::new(Class::Invalid, format!("the provider declined to answer: {why}")).with_code("content_filter")
-}
-
-/// Another sample may well be whole.
-fn no_answer(why: &str) -> Fault {
-    Fault::new(Class::Server, format!("the response holds no answer: {why}"))
+fn asked_call(id: &Value, name: &Value, args: &Value) -> Result<AskedCall, Fault> {
+    let name = non_empty(name).ok_or_else(|| bad_sample("a tool call has no name"))?;
+    let read = if args.is_null() { sloppy::arguments("") } else { args.as_str().and_then(sloppy::arguments) };
+    Ok(AskedCall { id: non_empty(id), name, args: read.unwrap_or_else(|| args.clone()) })
 }

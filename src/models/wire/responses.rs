@@ -1,15 +1,14 @@
 //! OpenAI Responses.
 
 use reqwest::Url;
-use rienda_actors::conversation::{Answer, AskedCall, Message, Turn, Usage};
+use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::chat::{Chat, openai_url};
-use super::{
-    Milestone, Options, Purpose, Request, Said, Vendor, Wire, arguments, as_object, cut_short, declined, items,
-    no_answer, non_empty, number, parameters, result_text, unless_empty,
-};
+use super::ending::{cut_short, declined, no_answer, unfinished};
+use super::history::{Call, Entry, Replay};
+use super::{Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, items, number, unless_empty};
 
 const API: &str = "openai-responses";
 
@@ -39,27 +38,22 @@ impl Wire for Responses {
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let mut input = Vec::new();
-        for (index, message) in conversation.messages.iter().enumerate() {
-            match message {
-                Message::User(text) => input.push(json!({"role": "user", "content": text})),
-                Message::Assistant(text) => input.push(assistant(text, index)),
-                Message::Turn(turn) => {
-                    let ids = request.call_ids(turn, API, index);
-                    input.extend(
-                        request
-                            .raw(turn, API)
-                            .map_or_else(|| rebuilt(turn, &ids, index), |raw| items(raw).cloned().collect()),
-                    );
-                    let results = ids.iter().zip(&turn.results);
-                    input.extend(results.map(
-                        |(id, it)| json!({"type": "function_call_output", "call_id": id, "output": result_text(it)}),
-                    ));
+        let is_stored = conversation.params.get("store") == Some(&Value::Bool(true));
+        for (index, entry) in request.history(API).into_iter().enumerate() {
+            match entry {
+                Entry::User(text) => input.push(json!({"role": "user", "content": text})),
+                Entry::Assistant(text) => input.push(assistant(text, index)),
+                Entry::Turn(turn) => {
+                    let result = |it: &Call| json!({"type": "function_call_output", "call_id": it.id, "output": it.result_text()});
+                    let raw = turn.raw.filter(|raw| is_stored || !items(raw).any(is_only_a_reference));
+                    input.extend(raw.map_or_else(|| rebuilt(&turn, index), |raw| mended(raw, &turn)));
+                    input.extend(turn.calls.iter().map(result));
                 }
             }
         }
         // Strict mode is the default here, and would make every optional argument required.
-        let tools = conversation.tools.iter().map(|(name, tool)| {
-            json!({"type": "function", "name": name, "description": tool.description, "parameters": parameters(tool), "strict": false})
+        let tools = request.tools(API).map(|(name, description, parameters)| {
+            json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
         });
         json!({
             "model": request.model.model(),
@@ -67,6 +61,8 @@ impl Wire for Responses {
             "input": input,
             "tools": unless_empty(tools.collect()),
             "max_output_tokens": conversation.max_tokens,
+            // Every request carries its whole history, so the provider need keep no copy of it.
+            "store": false,
         })
     }
 
@@ -74,13 +70,12 @@ impl Wire for Responses {
         let output = &body["output"];
         match body["status"].as_str() {
             Some("incomplete") => {
-                return Err(match body["incomplete_details"]["reason"].as_str() {
-                    Some("content_filter") => declined("its content filter stopped the answer"),
-                    Some("max_output_tokens" | "max_tokens") | None => cut_short(),
-                    Some(reason) => no_answer(reason),
-                });
+                let reason = body["incomplete_details"]["reason"].as_str().unwrap_or("max_output_tokens");
+                return Err(unfinished(reason).unwrap_or_else(|| no_answer(reason)));
             }
             Some(status) if status != "completed" => return Err(no_answer(&format!("its status is {status}"))),
+            None if body.get("status").is_some() => return Err(no_answer("it has no status, so it may not be whole")),
+            _ if !output.is_array() => return Err(no_answer("it is not a response; check `base_url` and `api`")),
             _ if items(output).any(|item| item["status"] == "incomplete") => return Err(cut_short()),
             _ => {}
         }
@@ -92,16 +87,8 @@ impl Wire for Responses {
         if let Some(refusal) = parts().find_map(|part| part["refusal"].as_str()) {
             return Err(declined(refusal));
         }
-        let call = |item: &Value| {
-            let (id, name) = non_empty(&item["call_id"])
-                .zip(non_empty(&item["name"]))
-                .ok_or_else(|| no_answer("a call has no name or id"))?;
-            Ok(AskedCall { id: Some(id), name, args: arguments(&item["arguments"]) })
-        };
-        let calls: Vec<_> = of_type("function_call").map(call).collect::<Result<_, Fault>>()?;
-        if calls.is_empty() && of_type("message").next().is_none() {
-            return Err(no_answer("it has no message and no call; check `base_url` and `api`"));
-        }
+        let call = |item: &Value| asked_call(&item["call_id"], &item["name"], &item["arguments"]);
+        let calls = of_type("function_call").map(call).collect::<Result<_, _>>()?;
         let text = parts().filter_map(|part| part["text"].as_str()).collect();
         Ok(Answer { text, calls, unfinished: false, api: API.into(), raw: output.clone() })
     }
@@ -140,11 +127,27 @@ fn assistant(text: &str, index: usize) -> Value {
 }
 
 fn function_call(id: &str, name: &str, args: &Value) -> Value {
-    json!({"type": "function_call", "call_id": id, "name": name, "arguments": as_object(args).to_string()})
+    json!({"type": "function_call", "call_id": id, "name": name, "arguments": args.to_string()})
 }
 
-fn rebuilt(turn: &Turn, ids: &[String], index: usize) -> Vec<Value> {
-    let text = Some(&turn.answer.text).filter(|text| !text.is_empty()).map(|text| assistant(text, index));
-    let calls = turn.answer.calls.iter().zip(ids).map(|(call, id)| function_call(id, &call.name, &call.args));
-    text.into_iter().chain(calls).collect()
+/// Reasoning that came as a bare id, which names nothing when the response is not stored.
+fn is_only_a_reference(item: &Value) -> bool {
+    let is_sealed = item["encrypted_content"].as_str().is_some_and(|sealed| !sealed.is_empty());
+    item["type"] == "reasoning" && !is_sealed && items(&item["content"]).next().is_none()
+}
+
+fn mended(raw: &Value, turn: &Replay) -> Vec<Value> {
+    let mut output: Vec<_> = items(raw).cloned().collect();
+    // Reasoning is refused without the item that it led to.
+    while output.pop_if(|item| item["type"] == "reasoning").is_some() {}
+    for (item, call) in output.iter_mut().filter(|item| item["type"] == "function_call").zip(&turn.calls) {
+        item["call_id"] = json!(call.id);
+        call.mend_text(item);
+    }
+    output
+}
+
+fn rebuilt(turn: &Replay, index: usize) -> Vec<Value> {
+    let calls = turn.calls.iter().map(|call| function_call(&call.id, &call.name, &call.args));
+    turn.text.map(|text| assistant(text, index)).into_iter().chain(calls).collect()
 }

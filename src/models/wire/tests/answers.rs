@@ -58,7 +58,9 @@ fn an_answer_that_is_not_whole_is_a_failure_though_it_holds_calls() {
     let cases = [
         (Openai, "length", cut),
         (Openai, "model_length", cut),
+        (Openai, "max_tokens", cut),
         (Openai, "content_filter", filtered),
+        (Openai, "sensitive", filtered),
         (Openai, "insufficient_system_resource", passing),
         (OpenaiResponses, "max_output_tokens", cut),
         (OpenaiResponses, "content_filter", filtered),
@@ -116,7 +118,7 @@ fn a_response_with_no_answer_in_it_is_worth_another_attempt() {
         others.chain([Value::Null]).map(move |response| (api, response))
     });
     for (api, response) in empty.into_iter().chain(misdirected) {
-        assert_eq!(api.wire().answer(&response).unwrap_err().class, Class::Server, "{api:?} {response}");
+        assert_eq!(read(api, &asking(), &response).unwrap_err().class, Class::Server, "{api:?} {response}");
     }
 }
 

@@ -2,16 +2,21 @@
 
 mod answers;
 mod requests;
+mod samples;
+mod sloppy;
+mod strict;
 
 use std::sync::Arc;
 
-use rienda_actors::conversation::{AskedCall, Message};
+use rienda_actors::conversation::{Message, ToolResult, Turn};
 use rienda_actors::definition::ToolSpec;
+use rienda_actors::fault::Class;
 use rienda_actors::schema::Schema;
 use serde_json::json;
 
 use super::Api::{Anthropic, Gemini, Openai, OpenaiResponses};
 use super::*;
+use crate::models::sample::Question;
 
 const APIS: [Api; 4] = [Openai, OpenaiResponses, Anthropic, Gemini];
 const MODEL: &str = "provider/m";
@@ -24,7 +29,7 @@ fn two_calls(api: Api) -> Value {
                 "role": "assistant", "content": "On it.", "reasoning_details": [{"data": "SIGNED"}],
                 "tool_calls": [
                     {"id": "id:1", "type": "function", "function": {"name": "find", "arguments": "{\"q\": 1}"}},
-                    {"id": "id:2", "type": "function", "function": {"name": "pay", "arguments": ""}},
+                    {"id": "id:2", "type": "function", "function": {"name": "pay", "arguments": "{}"}},
                 ],
             }}],
             "usage": {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 120},
@@ -72,6 +77,24 @@ fn altered(api: Api, changes: &[(&str, Value)]) -> Value {
 
 fn asking() -> Conversation {
     Conversation { messages: vec![Message::User("Hello".into())], ..Conversation::default() }
+}
+
+/// With one tool, `find`.
+fn offering(parameters: Value) -> Conversation {
+    let spec = ToolSpec { description: String::new(), parameters: parameters.try_into().unwrap(), hint: None };
+    Conversation { tools: vec![("find".into(), spec)], ..asking() }
+}
+
+/// The parameters of the first tool.
+fn shown(api: Api, conversation: &Conversation) -> Value {
+    let places =
+        ["/function/parameters", "/parameters", "/input_schema", "/functionDeclarations/0/parametersJsonSchema"];
+    let tool = &body(api, conversation)["tools"][0];
+    places.iter().find_map(|place| tool.pointer(place)).unwrap().clone()
+}
+
+fn read(api: Api, conversation: &Conversation, response: &Value) -> Result<Answer, Fault> {
+    Question::new(conversation).read(api.wire().answer(response)?)
 }
 
 /// A first call is given a result, and any other an error.

@@ -22,7 +22,7 @@ fn each_format_has_its_place_for_the_system_prompt_history_tools_and_cap() {
             "tools": [{"type": "function", "function": {"name": "find", "description": "Finds.", "parameters": schema}}],
         }),
         json!({
-            "model": "m", "max_output_tokens": 50, "instructions": "Be brief.",
+            "model": "m", "max_output_tokens": 50, "store": false, "instructions": "Be brief.",
             "input": [
                 says("user", "A"),
                 {
@@ -50,7 +50,7 @@ fn each_format_has_its_place_for_the_system_prompt_history_tools_and_cap() {
 #[test]
 fn what_is_not_set_is_not_sent() {
     let fields = |api| body(api, &asking()).as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
-    assert_eq!(APIS.map(fields), ["model messages", "model input", "model max_tokens messages", "contents"]);
+    assert_eq!(APIS.map(fields), ["model messages", "model input store", "model max_tokens messages", "contents"]);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_foreign_turn_keeps_its_text_calls_and_results_and_loses_its_signatures_and_
             let as_response = match to {
                 OpenaiResponses => json!({"output": sent}),
                 Anthropic => sent[0].clone(),
-                Gemini => json!({"candidates": [{"content": sent[0]}]}),
+                Gemini => json!({"candidates": [{"content": sent[0], "finishReason": "STOP"}]}),
                 _ => json!({"choices": [{"message": sent[0]}]}),
             };
             let (read_back, original) = (to.wire().answer(&as_response).unwrap(), answered(from));
@@ -227,14 +227,11 @@ fn a_schema_is_shown_as_a_plain_object_whose_arrays_have_items() {
             json!({"a": {"anyOf": [{"type": "array", "items": {}}], "default": list}}),
         ),
     ];
-    let places = ["function/parameters", "parameters", "input_schema", "functionDeclarations/0/parametersJsonSchema"];
     for (written, properties) in cases {
-        let spec = ToolSpec { description: String::new(), parameters: written.try_into().unwrap(), hint: None };
-        for (api, place) in APIS.into_iter().zip(places) {
-            let mut sent = body(api, &Conversation { tools: vec![("find".into(), spec.clone())], ..asking() });
-            let shown = sent.pointer_mut(&format!("/tools/0/{place}")).unwrap();
+        for api in APIS {
+            let mut shown = shown(api, &offering(written.clone()));
             shown.as_object_mut().unwrap().shift_remove("$defs");
-            assert_eq!(*shown, json!({"type": "object", "properties": properties}), "{api:?}");
+            assert_eq!(shown, json!({"type": "object", "properties": properties}), "{api:?}");
         }
     }
 }

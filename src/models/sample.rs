@@ -1,0 +1,86 @@
+//! What a model wrote, read in the light of what it was asked, and alike for every API.
+//!
+//! This happens before an answer is journalled, so a kinder reading never changes what a job has already decided.
+
+use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
+use rienda_actors::fault::Fault;
+use rienda_actors::schema::Schema;
+use serde_json::Value;
+
+use super::sloppy;
+use super::wire::{Aliases, bad_sample};
+
+/// How chat templates begin a call. In an answer's text, one is a call that the server failed to recognise.
+const CALL_MARKS: [&str; 6] =
+    ["<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call", "<｜tool▁call"];
+
+/// The little of a conversation that is kept while its request is in flight.
+pub struct Question {
+    tools: Vec<(String, Schema)>,
+    output_schema: Option<Schema>,
+    has_acted: bool,
+}
+
+impl Question {
+    pub fn new(conversation: &Conversation) -> Self {
+        let acted = |it: &Message| matches!(it, Message::Turn(turn) if turn.results.iter().any(|it| !it.is_error));
+        Self {
+            tools: conversation.tools.iter().map(|(name, tool)| (name.clone(), tool.parameters.clone())).collect(),
+            output_schema: conversation.output_schema.clone(),
+            has_acted: conversation.messages.iter().any(acted),
+        }
+    }
+
+    pub fn read(&self, mut answer: Answer) -> Result<Answer, Fault> {
+        answer.calls.iter_mut().for_each(|call| self.read_call(call));
+        if !answer.calls.is_empty() || answer.unfinished {
+            return Ok(answer);
+        }
+        let text = sloppy::without_thinking(&answer.text);
+        answer.text = match &self.output_schema {
+            _ if self.is_stray_call(text) => return Err(bad_sample("the model wrote a tool call as text")),
+            // A model whose tool has done the work may have nothing to add.
+            _ if text.trim().is_empty() && self.has_acted => String::new(),
+            _ if text.trim().is_empty() => return Err(bad_sample("it is empty")),
+            Some(schema) => sloppy::answer(text, schema).map_or_else(|| text.to_owned(), |found| found.to_string()),
+            None => text.to_owned(),
+        };
+        Ok(answer)
+    }
+
+    fn is_stray_call(&self, text: &str) -> bool {
+        let marked = |line: &str| CALL_MARKS.iter().any(|mark| line.trim_start().starts_with(mark));
+        text.lines().any(marked) && self.tools.iter().any(|(name, _)| text.contains(name))
+    }
+
+    fn read_call(&self, call: &mut AskedCall) {
+        // Models leak their template's namespace and tokens into a name, and copy `SERVER.TOOL` from a prompt.
+        let bare = call.name.split("<|").next().unwrap_or_default().trim();
+        let bare = ["functions.", "default_api.", "default_api:"].iter().fold(bare, |it, to| it.trim_start_matches(to));
+        let bare = bare.replace('.', "__");
+        let Some((name, schema)) = self.tools.iter().find(|(name, _)| *name == bare) else { return };
+        call.name = name.clone();
+        Aliases::of(schema).restore(&mut call.args);
+        if schema.check(&call.args).is_err() {
+            let unquoted = unquoted(&call.args, schema);
+            if schema.check(&unquoted).is_ok() {
+                call.args = unquoted;
+            }
+        }
+    }
+}
+
+/// Models put a number, a list or an object in quotes.
+fn unquoted(args: &Value, schema: &Schema) -> Value {
+    let mut args = args.clone();
+    for (name, value) in args.as_object_mut().into_iter().flatten() {
+        let wants_other = schema.as_json()["properties"][name]["type"].as_str().is_some_and(|kind| kind != "string");
+        let Some(text) = value.as_str().filter(|_| wants_other) else { continue };
+        let meant = rienda_actors::json::parse_or_text(text);
+        // A long number would be rounded.
+        if !meant.is_number() || rienda_actors::json::text(&meant) == text {
+            *value = meant;
+        }
+    }
+    args
+}

@@ -1,0 +1,115 @@
+//! A conversation as it goes back to a server, which may refuse what it let its own model write.
+//!
+//! A turn must come out the same in every later request, since caches and signatures cover it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rienda_actors::conversation::{AskedCall, Message, ToolResult, Turn};
+use rienda_actors::json;
+use serde_json::{Value, json};
+
+use super::Request;
+use super::parameters::Aliases;
+
+/// Servers refuse an empty message, and some a conversation that skips one.
+const SILENCE: &str = "(no answer)";
+
+pub enum Entry<'a> {
+    User(&'a str),
+    Assistant(&'a str),
+    Turn(Replay<'a>),
+}
+
+pub struct Replay<'a> {
+    /// The turn as it came, if this model gave it in this format and its signatures still hold.
+    pub raw: Option<&'a Value>,
+    pub text: Option<&'a str>,
+    pub calls: Vec<Call>,
+}
+
+pub struct Call {
+    /// No other call of the conversation has it.
+    pub id: String,
+    pub came_with_id: bool,
+    pub name: String,
+    /// Always an object.
+    pub args: Value,
+    pub result: ToolResult,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn history(&self, api: &str) -> Vec<Entry<'a>> {
+        let mut ids = BTreeSet::new();
+        let entry = |(index, message): (usize, &'a Message)| match message {
+            Message::User(text) => Entry::User(text),
+            Message::Assistant(text) => Entry::Assistant(text),
+            Message::Turn(turn) => self.replay(turn, api, index, &mut ids),
+        };
+        self.conversation.messages.iter().enumerate().map(entry).collect()
+    }
+
+    fn replay(&self, turn: &'a Turn, api: &str, index: usize, ids: &mut BTreeSet<String>) -> Entry<'a> {
+        let answer = &*turn.answer;
+        let text = Some(&*answer.text).filter(|text| !text.trim().is_empty());
+        if text.is_none() && answer.calls.is_empty() && !answer.unfinished {
+            return Entry::Assistant(SILENCE);
+        }
+        let raw = (turn.signed_for.as_ref() == Some(self.model) && answer.api == api).then_some(&answer.raw);
+        let call = |(asked, result): (&AskedCall, &ToolResult)| {
+            let given = asked.id.clone().filter(|_| raw.is_some());
+            // Nine letters and digits, which is the only form that every provider takes.
+            let made_up = (0..).map(|number| format!("c{index:04}{number:04}"));
+            Call {
+                came_with_id: given.is_some(),
+                id: given.into_iter().chain(made_up).find(|id| ids.insert(id.clone())).unwrap_or_default(),
+                name: asked
+                    .name
+                    .chars()
+                    .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+                    .take(64)
+                    .collect(),
+                args: self.shown_args(asked, api),
+                result: with_unread_args(asked, result),
+            }
+        };
+        Entry::Turn(Replay { raw, text, calls: answer.calls.iter().zip(&turn.results).map(call).collect() })
+    }
+
+    fn shown_args(&self, asked: &AskedCall, api: &str) -> Value {
+        let mut args = if asked.args.is_object() { asked.args.clone() } else { json!({}) };
+        let tool = self.conversation.tools.iter().find(|(name, _)| *name == asked.name);
+        if let Some((_, tool)) = tool.filter(|_| self.needs_aliases(api)) {
+            Aliases::of(&tool.parameters).apply(&mut args);
+        }
+        args
+    }
+}
+
+/// Arguments that are no object cannot go back in the call, and the model must see them to correct them.
+fn with_unread_args(asked: &AskedCall, result: &ToolResult) -> ToolResult {
+    if asked.args.is_object() {
+        return result.clone();
+    }
+    let sent = json::clip(&json::text(&asked.args), 500);
+    ToolResult { value: Arc::new(format!("{}. You sent: {sent}", json::text(&result.value)).into()), ..*result }
+}
+
+impl Call {
+    /// For a call as it came, in a format whose `arguments` are the text of an object.
+    pub fn mend_text(&self, call: &mut Value) {
+        call["name"] = json!(self.name);
+        let parsed = call["arguments"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        if !parsed.is_some_and(|args| args.is_object()) {
+            call["arguments"] = json!(self.args.to_string());
+        }
+    }
+
+    pub fn result_text(&self) -> String {
+        match (self.result.is_error, json::text(&self.result.value)) {
+            (true, text) => format!("Error: {text}"),
+            (false, text) if text.trim().is_empty() => "(done, with no output)".into(),
+            (false, text) => text.into_owned(),
+        }
+    }
+}
