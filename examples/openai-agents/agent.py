@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from agents import Agent, ModelSettings, Runner, function_tool, set_tracing_disabled
+from agents import Agent, Runner, function_tool, set_tracing_disabled
 
 
 def refund(order: str) -> str:
@@ -33,7 +33,6 @@ def main() -> None:
         name="Support",
         instructions="You are a helpful assistant.",
         model=sys.argv[1],
-        model_settings=ModelSettings(temperature=0, max_tokens=200),
         tools=[function_tool(refund)],
     )
     print(Runner.run_sync(agent, json.load(sys.stdin)["message"]).final_output)
