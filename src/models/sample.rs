@@ -42,7 +42,10 @@ impl Question {
             // A model whose tool has done the work may have nothing to add.
             _ if text.trim().is_empty() && self.has_acted => String::new(),
             _ if text.trim().is_empty() => return Err(bad_sample("it is empty")),
-            Some(schema) => sloppy::answer(text, schema).map_or_else(|| text.to_owned(), |found| found.to_string()),
+            Some(schema) => match sloppy::answer(text, schema) {
+                Some(found) if passes_as_an_echo(&found, schema) => return Err(bad_sample("it repeats the schema")),
+                found => found.map_or_else(|| text.to_owned(), |found| found.to_string()),
+            },
             None => text.to_owned(),
         };
         Ok(answer)
@@ -68,6 +71,12 @@ impl Question {
             }
         }
     }
+}
+
+/// Small models answer with the schema itself, which fits if no property is required.
+fn passes_as_an_echo(answer: &Value, schema: &Schema) -> bool {
+    let properties = schema.as_json().get("properties");
+    properties.is_some() && answer.get("properties") == properties && schema.check(answer).is_ok()
 }
 
 /// Models put a number, a list or an object in quotes.

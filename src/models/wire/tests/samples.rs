@@ -57,6 +57,14 @@ fn thinking_is_no_part_of_an_answer_and_json_loses_its_wrappings() {
 }
 
 #[test]
+fn the_schema_itself_is_no_answer_even_where_it_fits() {
+    let schema = json!({"type": "object", "properties": {"mood": {"type": "string"}}});
+    let echo = says(Openai, Some(&schema.to_string()));
+    let conversation = Conversation { output_schema: Some(schema.try_into().unwrap()), ..asking() };
+    assert!(read(Openai, &conversation, &echo).unwrap_err().bad_sample);
+}
+
+#[test]
 fn a_call_that_the_server_left_in_the_text_is_no_answer() {
     let stray = "Looking.\n<tool_call>\n{\"name\": \"find\", \"arguments\": {}}\n</tool_call>";
     for api in APIS {
