@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::record::{Abort, Entry, Hold, Record, Then, Verdict};
 use super::summary::{Crashes, Failure, State};
+use crate::clock::is_ahead;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
@@ -30,12 +31,17 @@ pub struct Tries {
     pub spent: u32,
     pub first_sent: Option<Timestamp>,
     pub last_sent: Option<Timestamp>,
-    pub not_before: Option<Timestamp>,
+    not_before: Option<Timestamp>,
     pub last_fault: Option<Fault>,
     pub gave_up: bool,
 }
 
 impl Tries {
+    /// A wait that began under a clock which was ahead ends when the store wakes the job.
+    pub fn waits_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.not_before.filter(|until| *until > now && !self.last_sent.is_some_and(|sent| is_ahead(sent, now)))
+    }
+
     fn send(&mut self, at: Timestamp) {
         self.sent += 1;
         self.first_sent.get_or_insert(at);

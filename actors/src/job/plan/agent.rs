@@ -150,7 +150,7 @@ impl Planner<'_> {
         let mut route = Vec::new();
         let mut sleeps = Vec::new();
         for (model, tries) in models {
-            let Some(until) = tries.not_before.filter(|until| *until > self.now) else {
+            let Some(until) = tries.waits_until(self.now) else {
                 route.push(model.clone());
                 continue;
             };

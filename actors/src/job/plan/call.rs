@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Planned, Planner, Stop, stop};
+use crate::clock::is_ahead;
 use crate::fault::Reason;
 use crate::job::facts::{Call, Phase, is_within};
 use crate::job::record::{Hold, Record, Verdict};
@@ -152,7 +153,7 @@ impl Planner<'_> {
                 return stop(Stop::Hold(Hold { step, reason: Reason::Approval, message }));
             }
         }
-        if let Some(until) = call.tries.not_before.filter(|until| *until > self.now) {
+        if let Some(until) = call.tries.waits_until(self.now) {
             return self.sleep_until(until, call.tries.last_fault.as_ref().map(|fault| fault.class.into()));
         }
         let only_reads = is_listing || used.purpose == Purpose::Check;
@@ -221,11 +222,8 @@ impl Planner<'_> {
         }
         // Asked any sooner, it might say no while the call is still on its way to having its effect.
         // The intent's time is not enough to go by, since its commit may have taken long.
-        let settled_at = call
-            .tries
-            .last_sent
-            .map(|sent| sent + policy.timeout * 2)
-            .max(call.doubted_at.map(|at| at + policy.timeout));
+        let after = |at: Option<_>, wait| at.filter(|at| !is_ahead(*at, self.now)).map(|at| at + wait);
+        let settled_at = after(call.tries.last_sent, policy.timeout * 2).max(after(call.doubted_at, policy.timeout));
         if let Some(until) = settled_at.filter(|until| *until > self.now) {
             return self.sleep_until(until, Some(Reason::InDoubt));
         }

@@ -17,6 +17,7 @@ use super::*;
 use crate::conversation::{Answer, AskedCall, Usage};
 use crate::definition::{Task, ToolSpec};
 use crate::fault::{Class, Fault};
+use crate::format::Format;
 use crate::schema::Schema;
 use crate::settings::ToolPolicy;
 use crate::store::{KeyOwner, KeyState};
@@ -112,7 +113,9 @@ impl Bench {
             version: 0,
             claim: 0,
             host: String::new(),
+            format: Format::NEWEST,
             summary: Summary::default(),
+            damage: None,
         };
         let stored = Stored { row, input: r#"{"order":"A"}"#.into(), journal: Vec::new() };
         let job = Job::load(stored.clone(), definition).unwrap();
