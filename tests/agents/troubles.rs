@@ -159,3 +159,20 @@ fn the_gateway_retries_a_bad_sample_and_an_answer_that_was_broken_off() {
     assert_eq!((status, model.count()), (200, 3));
     assert_mentions(&response, &["finished"]);
 }
+
+#[test]
+fn a_key_that_spells_out_a_table_does_not_follow_the_order_written() {
+    let rig = Rig::serving(
+        "[tools.t]
+        command = ['sh', '-c', 'cat >> effects']
+        key = '{{ args }}'
+        [[workflows.w.steps]]
+        name = 's'
+        tool = 't'
+        args = { z = '{{ input }}', a = 1 }",
+    );
+    rig.outcome("w", json!({"y": 1, "b": 2}));
+    rig.reconfigure("z = '{{ input }}', a = 1", "a = 1, z = '{{ input }}'");
+    assert_eq!(fate(&rig.outcome("w", json!({"y": 1, "b": 2}))), "done");
+    assert_eq!(rig.read("effects"), "{\"z\":{\"y\":1,\"b\":2},\"a\":1}\n");
+}

@@ -14,11 +14,8 @@ use crate::job::{Action, Next, Work};
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::settings::{Effect, ToolPolicy};
-use crate::template::Scope;
 use crate::world::ToolCall;
 use crate::{json, program};
-
-const LONGEST_KEY: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -86,7 +83,7 @@ impl Planner<'_> {
             step: used.step.to_owned(),
             tool: used.tool.to_owned(),
             call_id: self.job.row.id.call_id(used.step, self.job.facts.generation),
-            key: self.key(used.tool, &args).ok().flatten(),
+            key: self.key(used, used.tool, &args).ok().flatten(),
             args: Arc::new(args),
             by_model: used.purpose == Purpose::Model,
             undoes: self.taken_back(used),
@@ -100,16 +97,6 @@ impl Planner<'_> {
         };
         let inner = self.job.facts.calls.iter().filter(|(step, _)| *step != outer && is_within(step, outer));
         inner.filter(|(_, call)| policy.undoes.contains(&call.tool)).map(|(step, _)| step.clone()).collect()
-    }
-
-    fn key(&self, tool: &str, args: &Value) -> Result<Option<String>, String> {
-        let Some(template) = self.settings.tool(tool).and_then(|policy| policy.key.as_ref()) else { return Ok(None) };
-        let key = template.text(&Scope::new(&json!({"args": args, "job": self.job.about()})))?;
-        match key.len() {
-            // PostgreSQL's text cannot hold a NUL.
-            1..=LONGEST_KEY if !key.contains('\0') => Ok(Some(key)),
-            _ => Err(format!("it must be 1 to {LONGEST_KEY} bytes long, with no NUL")),
-        }
     }
 
     /// Why a call must not be sent at all.
@@ -135,7 +122,7 @@ impl Planner<'_> {
         // Until the call may have run, it follows the config as that is now.
         if !call.doubt {
             let key = self.vet(call, used.purpose).and_then(|()| {
-                self.key(&call.tool, &call.args).map_err(|why| format!("the tool's key cannot be made: {why}"))
+                self.key(used, &call.tool, &call.args).map_err(|why| format!("the tool's key cannot be made: {why}"))
             });
             match key {
                 Err(why) => return stop(Stop::Record(Record::Rejected { step, why })),

@@ -6,6 +6,7 @@
 
 mod agent;
 mod call;
+mod key;
 mod program;
 mod workflow;
 
