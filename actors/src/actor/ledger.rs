@@ -69,7 +69,7 @@ impl Saved {
     }
 
     fn keep_untold(&mut self, alerts: &mut Vec<Alert>, now: Timestamp) {
-        self.alerted.retain(|_, at| between(*at, now) < MINUTE);
+        self.alerted.retain(|_, at| between(*at, now).max(between(now, *at)) < MINUTE);
         alerts.retain(|alert| *self.alerted.entry(alert.topic()).or_insert(now) == now);
     }
 }

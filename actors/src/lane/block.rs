@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LONGEST_WAIT;
 use crate::fault::{Class, Fault};
-use crate::time::Timestamp;
+use crate::time::{MINUTE, Timestamp, between};
 
 /// The gravest last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,6 +50,23 @@ impl Block {
     pub fn prolonged(&self, fault: &Fault, now: Timestamp) -> Self {
         let gap = self.gap.saturating_mul(2).clamp(Duration::from_millis(100), LONGEST_WAIT);
         Self { since: self.since, until: self.until, ..Self::probed(self.cause, fault, gap, now) }
+    }
+
+    pub fn set_back(&mut self, jump: Duration) {
+        [&mut self.since, &mut self.probe_at].into_iter().chain(&mut self.until).for_each(|at| *at -= jump);
+    }
+
+    /// No probe is ever put off for longer than [`LONGEST_WAIT`], so one that is shows a clock that was
+    /// ahead. A minute is allowed for between the clocks of hosts.
+    pub fn correct_times(&mut self, now: Timestamp) {
+        if between(now, self.probe_at) > LONGEST_WAIT + MINUTE {
+            let since = self.since.min(now);
+            self.set_back(between(now + self.gap.min(LONGEST_WAIT), self.probe_at));
+            self.since = since;
+        }
+        if between(now, self.since) > MINUTE {
+            self.since = now;
+        }
     }
 
     pub fn wants_probe(&self, now: Timestamp, delay: Duration) -> bool {

@@ -1,5 +1,8 @@
 //! Even pacing at a rate that may change at any moment.
 
+/// In seconds of the rate.
+const MOST_SAVED: f64 = 0.25;
+
 /// Some time that has passed on a lane.
 #[derive(Clone, Copy)]
 pub struct Spell {
@@ -27,11 +30,13 @@ pub struct Bucket {
 impl Bucket {
     /// `rate` is per second, and `typical` the cost of a usual request.
     pub fn refill(&mut self, spell: Spell, rate: f64, typical: f64) {
+        // What was saved at a higher rate would be a burst at this one.
+        let saved = self.level.min(rate * MOST_SAVED);
         let (seconds, rate) = (spell.seconds, rate * spell.part);
         // A little credit makes up for late timers. It is a share of what a one-second window has
         // to spare, which at one request a second is nothing.
         let credit = (rate - typical).max(0.0) * 0.1;
-        self.level = (self.level + seconds * rate).min(credit.max(self.level));
+        self.level = (self.level + seconds * rate).min(credit.max(saved));
     }
 
     /// No debt outlasts a minute, by when the provider's window has moved on.
@@ -41,7 +46,7 @@ impl Bucket {
 
     /// Gives back what a request did not use, short of allowing a burst.
     pub fn refund(&mut self, unused: f64, rate: f64) {
-        self.level = (self.level + unused).min((rate * 0.25).max(self.level));
+        self.level = (self.level + unused).min((rate * MOST_SAVED).max(self.level));
     }
 
     pub fn seconds_to_wait(&self, rate: f64) -> f64 {

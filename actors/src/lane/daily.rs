@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::time::{self, DAY, Timestamp};
+use crate::time::{self, DAY, HOUR, Timestamp};
 
 /// The next midnight in `zone`, which daylight saving can put 23 or 25 hours after the last.
 pub fn next_midnight(now: Timestamp, zone: &TimeZone) -> Timestamp {
@@ -18,6 +18,23 @@ pub fn next_midnight(now: Timestamp, zone: &TimeZone) -> Timestamp {
 pub struct Tally {
     used: f64,
     at: Timestamp,
+}
+
+impl Tally {
+    /// What was used under a clock that was ahead counts as used now. A small lead stands: it may be
+    /// another host's, and to take it back over midnight would begin that day twice.
+    pub fn correct_time(&mut self, now: Timestamp) {
+        if time::between(now, self.at) > HOUR {
+            self.at = now;
+        }
+    }
+
+    /// Takes up one host's change, unless that only corrected the time: other hosts may have counted since.
+    pub fn merge(&mut self, from: Self, to: Self) {
+        if to.used != from.used || to.at > from.at {
+            *self = to;
+        }
+    }
 }
 
 /// A daily limit, and when it resets.

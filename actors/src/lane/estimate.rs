@@ -48,6 +48,11 @@ impl Estimator {
         }
     }
 
+    /// The tokens of a usual request, and at least one.
+    pub fn mean(&self) -> f64 {
+        self.averages.map_or(self.typical.total() as f64, |seen| seen.input + seen.output).max(1.0)
+    }
+
     pub fn learn(&mut self, size: Size, used: Usage) {
         let (input, output) = (used.input_tokens as f64, used.output_tokens as f64);
         let new = Averages { bytes: size.bytes.max(1) as f64, input, output };

@@ -47,6 +47,10 @@ impl<W> Line<W> {
         self.0.push(waiter);
     }
 
+    pub fn arrivals(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.0.iter_mut().map(|waiter| &mut waiter.since)
+    }
+
     pub fn pop_any(&mut self) -> Option<Waiter<W>> {
         self.0.pop()
     }

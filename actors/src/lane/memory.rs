@@ -49,9 +49,16 @@ impl Memory {
         if self.lasting_block(now) == from.lasting_block(now) || gravity(to) > gravity(self) {
             self.block = to.lasting_block(now);
         }
-        if (from.requests_today, from.tokens_today) != (to.requests_today, to.tokens_today) {
-            (self.requests_today, self.tokens_today) = (to.requests_today, to.tokens_today);
-        }
+        self.requests_today.merge(from.requests_today, to.requests_today);
+        self.tokens_today.merge(from.tokens_today, to.tokens_today);
+        self.correct_times(now);
+    }
+
+    /// Brings back the times that a clock which was ahead has left in the future.
+    pub(super) fn correct_times(&mut self, now: Timestamp) {
+        self.block.iter_mut().for_each(|block| block.correct_times(now));
+        self.requests_today.correct_time(now);
+        self.tokens_today.correct_time(now);
     }
 
     /// As another host would read it.

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::bucket::{Bucket, Spell};
 use super::status::{LimitStatus, Source};
 use crate::conversation::Usage;
-use crate::time::{Timestamp, between};
 
 /// The share of a limit that is used. The rest absorbs jitter between here and the provider.
 const HEADROOM: f64 = 0.98;
@@ -58,7 +57,8 @@ pub struct Reading {
 /// The provider's count at the moment of one of our requests.
 #[derive(Clone, Copy, Debug)]
 struct Sample {
-    at: Timestamp,
+    /// The age of the lane, in seconds.
+    at: f64,
     remaining: f64,
     sent: f64,
 }
@@ -133,7 +133,7 @@ impl Meter {
     }
 
     /// Learns from the headers of a request that was granted `at`, when the running total was `sent`.
-    pub fn read(&mut self, reading: &Reading, at: Timestamp, sent: f64, typical: Usage) {
+    pub fn read(&mut self, reading: &Reading, at: f64, sent: f64, typical: Usage) {
         self.told = Some(reading.limit);
         let Some(remaining) = reading.remaining else { return };
         let sample = Sample { at, remaining: remaining as f64, sent };
@@ -146,7 +146,7 @@ impl Meter {
             return;
         }
         let last = *self.last_sample.get_or_insert(sample);
-        let seconds = between(last.at, at).as_secs_f64();
+        let seconds = at - last.at;
         if seconds >= (20.0 * noise / whole_rate).clamp(0.5, 30.0) {
             let seen = (sample.remaining - last.remaining + sample.sent - last.sent) / seconds;
             self.refill = Some(self.refill.map_or(seen, |refill| refill * 0.6 + seen * 0.4));

@@ -19,6 +19,7 @@ mod report;
 mod search;
 mod settle;
 mod share;
+mod shortage;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -153,7 +154,7 @@ impl<W> Lane<W> {
 
     /// Dead jobs are coming back, so someone believes the trouble is over.
     pub fn redrive(&mut self) {
-        self.pace.fall_to(0.0);
+        self.pace.start_over();
         if let Some(block) = self.memory.block.as_mut().filter(|block| block.until.is_none()) {
             block.probe_at = self.now;
         }
@@ -183,6 +184,7 @@ impl<W> Lane<W> {
     /// The next waiter that can be answered now.
     pub fn poll(&mut self, now: Timestamp) -> Option<(W, Verdict)> {
         self.advance(now);
+        self.memory.correct_times(now);
         if self.line.is_empty() {
             return None;
         }
@@ -196,7 +198,7 @@ impl<W> Lane<W> {
             return None;
         }
         let waiter = self.line.pop_best(self.is_failing(), now)?;
-        let reserved = self.pace.reserve(waiter.request.size, now);
+        let reserved = self.pace.reserve(waiter.request.size);
         self.count_daily(|unit| unit.of(reserved.estimate));
         self.in_flight += 1;
         if let Some(block) = &mut self.memory.block {
@@ -214,19 +216,21 @@ impl<W> Lane<W> {
     }
 
     fn advance(&mut self, now: Timestamp) {
-        if let Some(block) = &mut self.memory.block
-            && now < self.now
-        {
-            // The clock was set back, which must not lengthen a wait.
-            let jump = between(now, self.now);
-            block.probe_at -= jump;
-            block.until = block.until.map(|until| until - jump);
+        if now < self.now {
+            self.set_back(between(now, self.now));
         }
         self.pace.elapse(between(self.now, now).as_secs_f64());
         self.now = now;
         if self.memory.block.as_ref().is_some_and(|block| block.until.is_some_and(|until| until <= now)) {
             self.set_block(None);
         }
+    }
+
+    /// A clock that is set back must not lengthen a wait, or the quiet after an alert.
+    fn set_back(&mut self, jump: Duration) {
+        self.memory.block.iter_mut().for_each(|block| block.set_back(jump));
+        let alerted = self.last_alert.iter_mut().map(|(_, at)| at);
+        alerted.chain(&mut self.refused_since).chain(self.line.arrivals()).for_each(|at| *at -= jump);
     }
 
     fn set_block(&mut self, block: Option<Block>) {
@@ -238,7 +242,7 @@ impl<W> Lane<W> {
     fn reopen(&mut self) {
         self.set_block(None);
         self.breaker = Breaker::default();
-        self.pace.fall_to(0.0);
+        self.pace.start_over();
         self.pace.search.reopened();
         (self.refused_since, self.last_alert) = (None, None);
     }

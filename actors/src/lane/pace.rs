@@ -14,16 +14,17 @@ use super::ramp::Ramp;
 use super::search::Search;
 use super::status::{LimitStatus, Source};
 use crate::conversation::Usage;
-use crate::time::Timestamp;
 
 const SHOWN_OVER: f64 = 5.0;
+/// From this share of a limit on, a refusal is about the limit and not about the ramp.
+const NEAR_THE_TOP: f64 = 0.8;
 
 /// What was set aside for one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
     pub estimate: Usage,
     pub size: Size,
-    at: Timestamp,
+    at: f64,
     /// Each meter's running total, this request included.
     totals: [f64; 4],
 }
@@ -32,6 +33,8 @@ pub struct Reservation {
 pub struct Pace {
     meters: [Meter; 4],
     ramp: Option<Ramp>,
+    /// In seconds. Unlike the clock, it never goes back.
+    age: f64,
     /// Requests per second, averaged over [`SHOWN_OVER`] seconds.
     pub shown_rate: f64,
     pub others_shown_rate: f64,
@@ -49,6 +52,7 @@ impl Pace {
         Self {
             meters: Unit::ALL.map(Meter::new),
             ramp: None,
+            age: 0.0,
             shown_rate: 0.0,
             others_shown_rate: 0.0,
             part: 1.0,
@@ -66,11 +70,7 @@ impl Pace {
         {
             meter.configured = limit;
         }
-        self.ramp = policy.ramp.map(|policy| {
-            let mut ramp = self.ramp.take().unwrap_or_else(|| Ramp::new(policy));
-            ramp.policy = policy;
-            ramp
-        });
+        self.ramp = policy.ramp.map(|policy| Ramp::new(policy, self.ramp.take()));
     }
 
     pub fn elapse(&mut self, seconds: f64) {
@@ -78,8 +78,9 @@ impl Pace {
         for (meter, others) in self.meters.iter_mut().zip(self.others) {
             meter.elapse(spell(others), self.estimator.typical);
         }
-        let requests = spell(self.others[0]);
-        self.ramp.iter_mut().for_each(|ramp| ramp.elapse(requests));
+        let [requests, tokens, ..] = self.others.map(spell);
+        self.ramp.iter_mut().for_each(|ramp| ramp.elapse(requests, tokens, self.estimator.mean()));
+        self.age += seconds;
         self.search.elapse(requests);
         self.shown_rate *= (-seconds / SHOWN_OVER).exp();
         self.others_shown_rate = requests.average(self.others_shown_rate, SHOWN_OVER);
@@ -103,7 +104,7 @@ impl Pace {
 
     /// Requests per second that the ramp allows, while it is what holds the lane back.
     pub fn ramp_rate(&self) -> Option<f64> {
-        self.ramp.as_ref().map(Ramp::rate).filter(|rate| *rate < self.ceiling())
+        self.ramp.as_ref().map(|ramp| ramp.rate(self.estimator.mean())).filter(|rate| *rate < self.ceiling())
     }
 
     /// Requests per second; infinite if nothing limits them.
@@ -116,14 +117,14 @@ impl Pace {
         self.rate() * self.part.max(f64::MIN_POSITIVE)
     }
 
-    pub fn reserve(&mut self, size: Size, at: Timestamp) -> Reservation {
+    pub fn reserve(&mut self, size: Size) -> Reservation {
         let estimate = self.estimator.estimate(size);
         self.estimator.typical = estimate;
-        self.ramp.iter_mut().for_each(|ramp| ramp.take(estimate.total() as f64));
+        self.ramp.iter_mut().for_each(Ramp::take_request);
         self.search.sent();
         self.shown_rate += 1.0 / SHOWN_OVER;
         let totals = self.charge(|unit| unit.of(estimate));
-        Reservation { estimate, size, at, totals }
+        Reservation { estimate, size, at: self.age, totals }
     }
 
     /// Replaces a reservation with what the request really counted as.
@@ -134,13 +135,21 @@ impl Pace {
     /// Returns each meter's running total.
     fn charge(&mut self, amount: impl Fn(Unit) -> f64) -> [f64; 4] {
         self.own_totals.iter_mut().zip(Unit::ALL).for_each(|(total, unit)| *total += amount(unit));
+        self.ramp.iter_mut().for_each(|ramp| ramp.take_tokens(amount(Unit::Tokens)));
         self.meters.each_mut().map(|meter| meter.charge(amount(meter.unit)))
     }
 
     /// Begins an episode of 429s, with a rest of this length.
     pub fn slow_down(&mut self, pause: Duration) {
-        self.search.slow_down(pause.as_secs_f64());
-        self.fall_to(self.search.pace() * 0.7);
+        let (pause, size) = (pause.as_secs_f64(), self.estimator.mean());
+        let top = self.ceiling() * NEAR_THE_TOP;
+        let is_climbing = top.is_finite() && self.ramp_rate().is_some_and(|rate| rate < top);
+        let accepted = self.search.slow_down(pause, is_climbing);
+        let ceiling = self.ceiling();
+        if let Some(ramp) = &mut self.ramp {
+            ramp.rest(accepted, pause, size);
+            self.search.allow_for(ramp.climb_to(ceiling, size));
+        }
     }
 
     pub fn read(&mut self, reserved: &Reservation, reading: &Reading) {
@@ -151,9 +160,9 @@ impl Pace {
         }
     }
 
-    /// Makes the ramp climb again from `rate` requests per second.
-    pub fn fall_to(&mut self, rate: f64) {
-        self.ramp.iter_mut().for_each(|ramp| ramp.fall_to(rate));
+    /// Makes the ramp climb again from its foot.
+    pub fn start_over(&mut self) {
+        self.ramp.iter_mut().for_each(|ramp| ramp.fall_to(0.0, 0.0));
     }
 
     /// A configured limit per minute that is smaller than this one request.

@@ -111,13 +111,21 @@ impl Limits {
 pub struct RampPolicy {
     /// Requests a minute to begin with.
     pub start_rpm: NonZeroU32,
+    /// Tokens a minute to begin with. The default is 1,000 for each of `start_rpm`.
+    pub start_tpm: Option<NonZeroU64>,
     /// How long the rate takes to double.
     pub double_every: Period,
 }
 
+impl RampPolicy {
+    pub(super) fn start_tpm(self) -> u64 {
+        self.start_tpm.map_or(u64::from(self.start_rpm.get()) * 1000, NonZeroU64::get)
+    }
+}
+
 impl Default for RampPolicy {
     fn default() -> Self {
-        Self { start_rpm: const { NonZeroU32::new(120).unwrap() }, double_every: Period::secs(10) }
+        Self { start_rpm: const { NonZeroU32::new(120).unwrap() }, start_tpm: None, double_every: Period::secs(10) }
     }
 }
 

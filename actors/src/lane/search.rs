@@ -1,6 +1,7 @@
 //! Finds a limit that nobody states, from the 429s that it causes.
 
 use super::bucket::{Bucket, Spell};
+use super::ramp::Climb;
 
 /// Seconds without a 429 in which the found rate doubles. It grows ever faster, and is forgotten
 /// after four times as long, so recovery is bounded however deep the slowdown was. A slow lane takes
@@ -8,7 +9,8 @@ use super::bucket::{Bucket, Spell};
 const RECOVERY: f64 = 40.0;
 
 /// The provider's bucket is empty at each 429. What it took between two of them, over the time
-/// between them, is therefore the rate at which it refills.
+/// between them, is therefore the rate at which it refills. The time that the ramp cost is left out,
+/// or each rest would lower the rate that the next one finds.
 #[derive(Debug, Default)]
 pub struct Search {
     /// Requests per second, over about the last second.
@@ -27,6 +29,10 @@ struct Episode {
     rate: Option<f64>,
     age: f64,
     pause: f64,
+    /// From the end of the pause to that rate.
+    climb: Climb,
+    /// The lane was refused on its way up to that rate, and is trying for it once more.
+    is_excused: bool,
 }
 
 impl Episode {
@@ -35,7 +41,12 @@ impl Episode {
     }
 
     fn active(self) -> f64 {
-        (self.age - self.pause).max(0.0)
+        (self.age - self.pause - self.climb.seconds).max(0.0)
+    }
+
+    /// Its age, less what the ramp has cost.
+    fn span(self) -> f64 {
+        self.age - self.climb.lag(self.age - self.pause)
     }
 }
 
@@ -46,11 +57,6 @@ impl Search {
         // Growth by request keeps rare 429s that have nothing to do with our rate from adding up.
         let earned = 1.0 + 0.0025 * self.taken.clamp(0.0, 40.0);
         Some(episode.rate? * earned * (episode.active() / episode.recovery()).powi(2).exp2())
-    }
-
-    /// Requests per second that were sent just now.
-    pub fn pace(&self) -> f64 {
-        self.pace
     }
 
     pub fn streak(&self) -> u32 {
@@ -94,24 +100,39 @@ impl Search {
     }
 
     /// Begins an episode: the first 429 of a burst, after which the lane rests for `pause` seconds.
-    pub fn slow_down(&mut self, pause: f64) {
-        let current = self.rate();
-        // A refusal after nothing was taken says nothing of our rate.
-        let rate = match self.episode {
-            _ if self.streak > 0 || self.taken < 2.0 => current,
-            Some(last) if last.age > 0.0 => {
-                let measured = self.taken / last.age;
+    /// Returns the requests per second that the provider is known to accept.
+    ///
+    /// Two refusals are put down to how fast traffic grew, and lower no rate: one that follows straight
+    /// on a rest, and the first while the lane `is_climbing` to a rate that was stated or found.
+    pub fn slow_down(&mut self, pause: f64, is_climbing: bool) -> f64 {
+        let (current, last) = (self.rate(), self.episode.filter(|last| last.age > 0.0));
+        let measured = last.map(|last| self.taken.max(0.0) / last.span());
+        let was_excused = last.is_some_and(|last| last.is_excused);
+        let is_too_soon = last.is_some_and(|last| last.climb.began_too_high(last.age - last.pause));
+        let is_too_steep = is_too_soon || (is_climbing && !was_excused);
+        let rate = match last.zip(measured) {
+            // A refusal after nothing was taken says nothing of our rate.
+            _ if self.streak > 0 || self.taken < 1.0 => current,
+            _ if is_too_steep => last.and_then(|last| last.rate),
+            Some((last, measured)) => {
                 // The pace alone is next to nothing if news of the refusal comes late.
                 let ceiling = current.unwrap_or(self.pace.max(measured)).min(self.pace.max(1.0));
                 // Idle spells would pass for a low limit, so one episode cuts only so deep.
-                let floor = (ceiling * 0.25 * last.active() / last.age).max(0.1 / pause.max(1.0));
+                let floor = (ceiling * 0.25 * (1.0 - last.pause / last.age)).max(0.1 / pause.max(1.0));
                 Some(measured.min(ceiling).max(floor) * 0.95)
             }
-            _ => Some((self.pace * 0.85).max(1.0)),
+            None => Some((self.pace * 0.85).max(1.0)),
         };
-        self.episode = Some(Episode { rate, age: 0.0, pause });
+        let is_excused = if is_too_soon { was_excused } else { is_too_steep };
+        self.episode = Some(Episode { rate, age: 0.0, pause, climb: Climb::default(), is_excused });
         self.taken = 0.0;
         self.streak += 1;
+        if is_too_steep { 0.0 } else { measured.map_or(self.pace, |measured| measured.min(self.pace)) }
+    }
+
+    /// The rate of the episode that has just begun will be reached only after this.
+    pub fn allow_for(&mut self, climb: Climb) {
+        self.episode.iter_mut().for_each(|episode| episode.climb = climb);
     }
 }
 
@@ -122,11 +143,11 @@ mod tests {
     /// Ten requests were taken in the 100 s after one refusal, and the next is heard of when the lane has long been quiet.
     fn refused_late(pause: f64) -> Search {
         let mut search = Search::default();
-        search.slow_down(1.0);
+        search.slow_down(1.0, false);
         (0..10).for_each(|_| search.sent());
         search.succeeded();
         search.elapse(Spell { seconds: 100.0, part: 1.0, others: 0.0 });
-        search.slow_down(pause);
+        search.slow_down(pause, false);
         search
     }
 

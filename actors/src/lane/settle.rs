@@ -39,6 +39,10 @@ impl<W> Lane<W> {
     /// Returns a truer reading of a failure, if the lane has one.
     pub fn settle(&mut self, grant: &Grant, report: Report, now: Timestamp) -> Option<Fault> {
         self.advance(now);
+        let report = match report {
+            Report::Failed { fault, .. } if fault.is_shortage() => Report::Unused,
+            report => report,
+        };
         self.in_flight = self.in_flight.saturating_sub(1);
         self.settle_tokens(grant, &report);
         let report = match report {

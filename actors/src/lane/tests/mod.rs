@@ -1,5 +1,7 @@
 //! The lane against a modelled provider, on a clock that jumps from one event to the next.
 
+mod clock;
+mod ramping;
 mod sharing;
 
 use std::num::NonZeroU64;
@@ -179,6 +181,15 @@ fn bad_samples_open_no_breaker() {
 }
 
 #[test]
+fn this_hosts_own_shortage_counts_against_neither_breaker_nor_day() {
+    let mut bench = Bench::limited(Limits { rpd: limit(3), ..Limits::default() });
+    for _ in 0..50 {
+        bench.send(Report::Failed { fault: Fault::shortage("too many open files"), readings: Vec::new() });
+    }
+    assert_eq!((bench.now, bench.state(), bench.lane.gate().failing), (START, LaneState::Ready, false));
+}
+
+#[test]
 fn a_provider_that_fails_every_other_request_opens_the_breaker_too() {
     let mut bench = Bench::limited(Limits::default());
     for _ in 0..10 {
@@ -246,15 +257,6 @@ fn priority_goes_first_then_begun_work_unless_requests_are_failing() {
         std::iter::from_fn(|| bench.lane.poll(START).map(|(who, _)| who)).collect::<Vec<_>>()
     };
     assert_eq!((order(served()), order(failed(Class::Server, None))), (vec![2, 1, 3, 0], vec![2, 0, 3, 1]));
-}
-
-#[test]
-fn setting_the_clock_back_lengthens_no_wait() {
-    let mut bench = Bench::limited(Limits::default());
-    bench.send(failed(Class::RateLimit, Some(20.0)));
-    bench.now -= HOUR;
-    bench.grant();
-    assert_eq!(bench.now, START - HOUR + seconds(20.0));
 }
 
 fn any_report() -> impl Strategy<Value = Report> {
