@@ -176,6 +176,6 @@ fn dead_list_prints_only_dead_jobs() {
 #[test]
 fn a_filter_that_would_miss_its_jobs_is_refused() {
     let rig = paused();
-    rig.fails(2, &["cancel", "--reason", "paused"]);
+    rig.fails(2, &["cancel", "--reason", "pasued"]);
     assert_mentions(&rig.fails(2, &["events", "--kind", "held,finish"]).stderr, &["finished"]);
 }

@@ -1,8 +1,11 @@
 //! The daemon and its commands: keys, exit statuses, the lock, and stopping.
 
+mod clock;
 mod config;
+mod damage;
 mod secrets;
 mod storage;
+mod waiting;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
@@ -15,6 +18,10 @@ use crate::support::{Latch, Mock, Reply, Rig, assert_mentions, fate, provider, u
 /// The agent `a`, whose model has it call `charge` once.
 fn config(model: &Mock, tool: &Mock) -> String {
     format!("{}[tools.charge]\nurl = '{}'\n[agents.a]\nmodel = 'p/m'\ntools = ['charge']\n", provider(model), tool.url)
+}
+
+fn database(rig: &Rig) -> rusqlite::Connection {
+    rusqlite::Connection::open(rig.path("state/rienda.db")).unwrap()
 }
 
 #[test]

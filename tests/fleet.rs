@@ -3,6 +3,7 @@
 mod breakdown;
 mod moving;
 mod pooling;
+mod upgrading;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Mock, Reply, Rig, until_true};
+use crate::support::{Mock, Reply, Rig, Server, assert_mentions, until_true};
 
 fn config(model: &Mock, tool: &Mock, more: &str) -> String {
     format!(
@@ -112,17 +112,10 @@ fn retention_removes_a_finished_job_and_its_key_outlives_it() {
     assert_eq!((&again["id"], &again["state"], tool.requests().len()), (&id, &json!("done"), 1));
 }
 
-#[test]
-fn systemd_hears_of_readiness_the_watchdog_reloads_and_the_stop() {
-    let mut rig = Rig::new("");
+/// Starts the daemon as systemd would. Returns where it notifies.
+fn serve_under_systemd(rig: &mut Rig) -> UnixDatagram {
     let socket = UnixDatagram::bind(rig.path("notify")).unwrap();
     socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let expect = |state: &str| {
-        let mut message = [0; 256];
-        while !socket.recv(&mut message).is_ok_and(|length| message[..length].starts_with(state.as_bytes())) {
-            assert_ne!(std::mem::take(&mut message[0]), 0, "systemd never heard {state}");
-        }
-    };
     // systemd sets WATCHDOG_PID to the service's own, which only a shell can know before it execs.
     let mut command = std::process::Command::new("sh");
     command
@@ -130,7 +123,70 @@ fn systemd_hears_of_readiness_the_watchdog_reloads_and_the_stop() {
         .current_dir(rig.path(""));
     command.env_clear().env("NOTIFY_SOCKET", rig.path("notify")).env("WATCHDOG_USEC", "600000");
     rig.daemon = Some(command.spawn().unwrap());
+    socket
+}
 
+fn hear(socket: &UnixDatagram, state: &str) {
+    let mut message = [0; 256];
+    while !socket.recv(&mut message).is_ok_and(|length| message[..length].starts_with(state.as_bytes())) {
+        assert_ne!(std::mem::take(&mut message[0]), 0, "systemd never heard {state}");
+    }
+}
+
+#[test]
+fn the_watchdog_is_fed_through_an_outage_of_postgres_of_which_a_person_is_told() {
+    let Some(server) = Server::new() else { return };
+    let inbox = Mock::tool();
+    let mut rig = Rig::new(&format!("daemon.database = '{}'\nalerts.url = '{}'", server.verified_url(), inbox.url));
+    let socket = serve_under_systemd(&mut rig);
+    hear(&socket, "READY=1");
+    server.crash();
+    // More than the socket can have queued from before.
+    (0..30).for_each(|_| hear(&socket, "WATCHDOG=1"));
+    assert_mentions(&rig.fails(1, &["health"]).stderr, &["PostgreSQL"]);
+    inbox.until_asked(1);
+    assert_eq!(inbox.bodies()[0]["kind"], "store_down");
+
+    // A full socket would block the daemon.
+    drop(socket);
+    server.start();
+    until_true("it to be well again", || rig.run(&["health"]).code == 0);
+}
+
+#[test]
+fn a_backup_that_is_killed_leaves_no_partial_copy() {
+    let mut rig = Rig::serving("");
+    let names = |rig: &Rig, folder| {
+        let files = rig.path(folder).read_dir().unwrap();
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect::<Vec<_>>()
+    };
+    std::fs::create_dir(rig.path("copies")).unwrap();
+    rig.ask(&["backup", "state/backup-monday"]);
+    // The command has opened its file, and waits for a daemon that is frozen.
+    rig.signal(Signal::SIGSTOP);
+    let mut command = rig.command(&["backup", "copies/copy.db"]).spawn().unwrap();
+    let open_files = || std::fs::read_dir(format!("/proc/{}/fd", command.id())).unwrap().flatten();
+    until_true("its file", || {
+        open_files().any(|open| open.path().read_link().is_ok_and(|file| file.to_string_lossy().contains("/copies/")))
+    });
+    command.kill().and_then(|()| command.wait()).unwrap();
+    assert_eq!(names(&rig, "copies"), [""; 0]);
+
+    rig.write("state/rienda.backup-AbC123", "half");
+    rig.write("state/rienda.backup-AbC123-journal", "half");
+    rig.crash();
+    assert_eq!(
+        names(&rig, "state").iter().filter(|name| name.contains("backup")).collect::<Vec<_>>(),
+        ["backup-monday"]
+    );
+    assert_eq!(rig.path("state/backup-monday").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn systemd_hears_of_readiness_the_watchdog_reloads_and_the_stop() {
+    let mut rig = Rig::new("");
+    let socket = serve_under_systemd(&mut rig);
+    let expect = |state| hear(&socket, state);
     expect("READY=1");
     assert_eq!(rig.run(&["status"]).code, 0, "ready means that the socket answers");
     expect("WATCHDOG=1");

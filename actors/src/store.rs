@@ -282,6 +282,8 @@ pub struct Claim {
     pub only: Option<Vec<String>>,
     /// A guest sees only the jobs that it was [invited](Store::invite) to.
     pub guest: Option<String>,
+    /// What it raises jobs to. On a shared store, it sees none of a newer format than this build reads.
+    pub format: Format,
     pub now: Timestamp,
     /// Served in order, until `limit` jobs are claimed.
     pub wants: Vec<Want>,
@@ -313,6 +315,9 @@ pub struct Filter {
     pub state: Option<State>,
     #[serde(default, deserialize_with = "Reason::deserialize_known")]
     pub reason: Option<Reason>,
+    /// Any job in a queue passes for `reason`, since only its lanes know why it waits.
+    #[serde(skip)]
+    pub any_queued: bool,
     pub task: Option<String>,
     pub thread: Option<String>,
     pub batch: Option<String>,

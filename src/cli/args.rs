@@ -221,8 +221,8 @@ pub struct Work {
 
 #[derive(Args, Default)]
 pub struct Among {
-    /// Only jobs that are held or died for this reason
-    #[arg(long, value_parser = stored_reason())]
+    /// Only jobs that wait, are held or died for this reason
+    #[arg(long, value_parser = reason())]
     pub reason: Option<Reason>,
     /// Only jobs of this task
     #[arg(long)]
@@ -323,10 +323,8 @@ pub fn json(text: &str) -> Result<Value, String> {
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }
 
-/// A job that has not begun never stores a pause, so as a filter it would miss most of those that show it.
-fn stored_reason() -> impl TypedValueParser<Value = Reason> {
-    let words = Reason::VARIANTS.iter().filter(|word| **word != <&str>::from(Reason::Paused));
-    PossibleValuesParser::new(words).try_map(|word| word.parse::<Reason>())
+fn reason() -> impl TypedValueParser<Value = Reason> {
+    PossibleValuesParser::new(Reason::VARIANTS).try_map(|word| word.parse::<Reason>())
 }
 
 #[cfg(test)]

@@ -155,7 +155,7 @@ impl Command {
 
 impl From<Among> for Filter {
     fn from(Among { reason, task, thread, batch }: Among) -> Self {
-        Self { id: None, state: None, reason, task, thread, batch }
+        Self { reason, task, thread, batch, ..Self::default() }
     }
 }
 

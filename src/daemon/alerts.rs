@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use rienda_actors::Engine;
-use rienda_actors::store::Unsent;
+use rienda_actors::alert::Alert;
 use rienda_actors::time::{MINUTE, between};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -41,11 +41,11 @@ impl Sink {
         })
     }
 
-    async fn send(&self, unsent: &Unsent) -> Result<(), String> {
-        let mut body = json!(unsent.alert);
-        let more = if unsent.count > 1 { format!(" (and {} more like it)", unsent.count - 1) } else { String::new() };
-        let text = crate::text::printable(&format!("{}{more}", unsent.alert.text));
-        body["count"] = json!(unsent.count);
+    async fn send(&self, alert: &Alert, count: u64) -> Result<(), String> {
+        let mut body = json!(alert);
+        let more = if count > 1 { format!(" (and {} more like it)", count - 1) } else { String::new() };
+        let text = crate::text::printable(&format!("{}{more}", alert.text));
+        body["count"] = json!(count);
         match self {
             Self::Url(url, headers) => {
                 body["text"] = Value::String(for_chat(&text));
@@ -106,6 +106,14 @@ pub async fn flush(host: &Host) {
     }
 }
 
+/// For an alert that the store cannot hold. Every host sends its own. Returns false if it must be sent again.
+pub async fn send_now(host: &Host, alert: Alert) -> bool {
+    let loaded = host.loaded();
+    let Some(Ok(sink)) = &loaded.alerts else { return false };
+    let sent = sink.send(&alert, 1).await;
+    sent.inspect_err(|why| tracing::warn!(why, "cannot deliver an alert; it will be sent again")).is_ok()
+}
+
 /// Returns the time until the next is due.
 async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, String> {
     let (engine, loaded): (&Engine, _) = (&host.engine, host.loaded());
@@ -116,13 +124,16 @@ async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, Stri
     }
     let (mut next, mut failure) = (None::<Duration>, None);
     for unsent in engine.store().unsent_alerts().await.map_err(|error| error.to_string())? {
-        let wait = unsent.last_sent.map_or(Duration::ZERO, |last| between(engine.now(), last + quiet).min(quiet));
+        // One that seems to have gone in the future was sent by a clock that was ahead.
+        let (now, soon) = (engine.now(), engine.now() + quiet);
+        let wait =
+            unsent.last_sent.filter(|last| *last <= soon).map_or(Duration::ZERO, |last| between(now, last + quiet));
         if !wait.is_zero() {
             next = Some(next.map_or(wait, |next| next.min(wait)));
             continue;
         }
         if let Some(sink) = sink
-            && let Err(why) = sink.send(&unsent).await
+            && let Err(why) = sink.send(&unsent.alert, unsent.count).await
         {
             // One that the other end refuses must not hold up the rest.
             failure = Some(why);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use rienda_actors::fleet::{About, Membership};
 use rienda_actors::job::JobId;
-use rienda_actors::store::Store;
+use rienda_actors::store::{Store, StoreError};
 use rienda_actors::time::Timestamp;
 use secrecy::ExposeSecret;
 use tokio::runtime::Handle;
@@ -43,6 +43,13 @@ impl Database {
         match self {
             Self::File(store, _) => store.clone(),
             Self::Shared(store) => store.clone(),
+        }
+    }
+
+    pub fn failures(&self) -> watch::Receiver<Option<StoreError>> {
+        match self {
+            Self::File(store, _) => store.failures(),
+            Self::Shared(store) => store.failures(),
         }
     }
 

@@ -1,12 +1,15 @@
 //! The state folder, and the lock that elects its one daemon.
 
-use std::fs::{DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{DirBuilder, DirEntry, File, OpenOptions, Permissions, ReadDir, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tokio::net::UnixListener;
+
+/// `rienda backup` refuses to write a name like this in the state folder, so no such file is a user's.
+pub const PARTIAL_BACKUP: &str = "rienda.backup-";
 
 pub fn socket_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.sock")
@@ -37,6 +40,15 @@ impl Folder {
             Ok(()) => Ok(Some(Self { path: path.to_owned(), _lock: lock })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
+        }
+    }
+
+    /// A daemon that died while it made one has left its copy, and SQLite's files beside it.
+    pub fn remove_partial_backups(&self) {
+        let is_partial = |file: &DirEntry| file.file_name().to_string_lossy().starts_with(PARTIAL_BACKUP);
+        let remove_all = |files: ReadDir| files.flatten().filter(is_partial).try_for_each(|file| remove(&file.path()));
+        if let Err(error) = self.path.read_dir().and_then(remove_all) {
+            tracing::warn!(%error, "cannot remove the {PARTIAL_BACKUP}* files of a backup that was cut short");
         }
     }
 

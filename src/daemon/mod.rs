@@ -8,6 +8,7 @@ mod loaded;
 mod retention;
 mod signals;
 pub mod systemd;
+pub mod vitals;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rienda_actors::Engine;
+use rienda_actors::store::StoreError;
 use rienda_actors::time::{Period, Timestamp};
 use rienda_actors::world::{Clock, World};
 use secrecy::ExposeSecret;
@@ -49,6 +51,8 @@ pub struct Host {
     pub engine: Engine,
     pub observatory: Arc<Observatory>,
     database: Database,
+    /// Why the store takes no writes just now.
+    trouble: watch::Sender<Option<StoreError>>,
     loaded: watch::Sender<Arc<Loaded>>,
     pub started_at: Timestamp,
     pub listen: Option<SocketAddr>,
@@ -67,7 +71,7 @@ impl Host {
     pub async fn back_up(&self) -> anyhow::Result<std::fs::File> {
         let (database, state_dir) = (self.database.clone(), self.loaded().config.state_dir());
         let copying = tokio::task::spawn_blocking(move || {
-            let copy = tempfile::NamedTempFile::with_prefix_in("backup-", &state_dir)?;
+            let copy = tempfile::NamedTempFile::with_prefix_in(folder::PARTIAL_BACKUP, &state_dir)?;
             database.back_up(copy.path())?;
             anyhow::Ok(copy.reopen()?)
         });
@@ -124,6 +128,7 @@ impl Daemon {
             None => None,
         };
         let listen = port.as_ref().map(TcpListener::local_addr).transpose()?;
+        folder.remove_partial_backups();
         let observatory = Arc::new(Observatory::new(&loaded.config));
         let (database, setup) = (Database::open(&loaded).await?, loaded.setup.clone());
         let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
@@ -136,7 +141,15 @@ impl Daemon {
             guest: (role == Role::Guest).then(|| format!("{:x}", rand::random::<u64>())),
         };
         let engine = Engine::start(world, setup, rand::make_rng()).await?;
-        let host = Arc::new(Host { started_at: engine.now(), engine, observatory, database, listen, loaded });
+        let host = Arc::new(Host {
+            started_at: engine.now(),
+            engine,
+            observatory,
+            database,
+            trouble: watch::Sender::default(),
+            listen,
+            loaded,
+        });
 
         let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
         servers.spawn(server::serve_socket(socket, host.clone()));
@@ -153,6 +166,7 @@ impl Daemon {
             };
             tokio::join!(
                 alerts::deliver(&shared),
+                vitals::watch(&shared),
                 retention::enforce(&shared),
                 observe::keep(&shared),
                 systemd::feed_watchdog(&shared),

@@ -23,12 +23,12 @@ pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-/// Feeds the watchdog for as long as the supervisor and the store answer. It asks the store only to
-/// read: a restart would cut off calls in flight, and would mend neither a lock nor a full disk.
+/// Feeds the watchdog for as long as the supervisor answers, whatever the store does. A restart would
+/// mend no outage, lock or full disk, and would lose the results that wait in memory to be written.
 pub async fn feed_watchdog(host: &Host) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {
-        if host.engine.gates().await.is_some() && host.engine.store().counts(None).await.is_ok() {
+        if host.engine.gates().await.is_some() {
             notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep(limit / 3).await;

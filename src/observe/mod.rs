@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rienda_actors::Engine;
+use rienda_actors::clock::is_ahead;
 use rienda_actors::store::{Row, StoreError};
 use rienda_actors::world::{Observed, Observer};
 
@@ -57,7 +58,8 @@ impl Observatory {
         self.ledger.flush(engine).await;
         let now = engine.now();
         let since = tallies::floor(now - last, tallies::PERIOD);
-        let tallies = engine.store().tallies(since).await?;
+        let mut tallies = engine.store().tallies(since).await?;
+        tallies.retain(|tally| !is_ahead(tally.period, now));
         let adding = tokio::task::spawn_blocking(move || Report::new(since, now, &tallies));
         adding.await.map_err(|error| StoreError(format!("the report was not made: {error}")))
     }

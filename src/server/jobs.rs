@@ -18,6 +18,8 @@ use super::view::{ErrorBody, Job, Page, Submit, Viewer, one_of};
 use super::{ApiError, Shared, follow};
 use crate::intake::{Order, new_job};
 
+const LARGEST_PAGE: u32 = 1000;
+
 fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
     let outside = || ApiError::bad_request(format!("`{name}` must be from {} to {}", range.start(), range.end()));
     range.contains(&value).then_some(value).ok_or_else(outside)
@@ -93,11 +95,22 @@ pub struct Listing {
 ))]
 pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result<Json<Page>, ApiError> {
     let Listing { state, reason, task, thread, batch, after, limit } = listing;
-    let filter = Filter { id: None, state, reason, task, thread, batch };
-    let limit = within("limit", limit.unwrap_or(100), 1..=1000)?;
-    let found = host.engine.store().list(&filter, after.unwrap_or(0), limit as usize).await?;
-    let (next, viewer) = (found.last().map(|job| job.cursor), viewer(&host.engine).await);
-    Ok(Json(Page { jobs: found.into_iter().map(|job| viewer.job(job.row, &job.input)).collect(), next }))
+    let (limit, viewer) =
+        (within("limit", limit.unwrap_or(100), 1..=LARGEST_PAGE)? as usize, viewer(&host.engine).await);
+    let any_queued = reason.is_some_and(|reason| viewer.gates.may_stall(reason));
+    let (filter, mut after) = (Filter { id: None, state, reason, any_queued, task, thread, batch }, after.unwrap_or(0));
+    loop {
+        let found =
+            host.engine.store().list(&filter, after, if any_queued { LARGEST_PAGE as usize } else { limit }).await?;
+        let Some(last) = found.last() else { return Ok(Json(Page { jobs: Vec::new(), next: None })) };
+        after = last.cursor;
+        let fitting = found.into_iter().filter(|job| reason.is_none() || viewer.why(&job.row).0 == reason).take(limit);
+        let (cursors, jobs): (Vec<_>, Vec<_>) =
+            fitting.map(|job| (job.cursor, viewer.job(job.row, &job.input))).collect();
+        if !jobs.is_empty() {
+            return Ok(Json(Page { jobs, next: cursors.last().copied() }));
+        }
+    }
 }
 
 /// Read a job, with its journal

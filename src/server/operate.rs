@@ -6,15 +6,16 @@ use axum::Json;
 use axum::extract::State;
 use futures_util::future::join_all;
 use rienda_actors::CommandError;
+use rienda_actors::clock::is_ahead;
 use rienda_actors::job::{self, Command, JobId};
 use rienda_actors::lane::{LaneStatus, TOOLS};
-use rienda_actors::store::{Filter, Note};
+use rienda_actors::store::Filter;
 use serde::Deserialize;
 
 use super::extract::{Body, Path};
 use super::view::{Changed, Drain, ForMany, Job, Reloaded, Status};
 use super::{ApiError, Shared, jobs};
-use crate::daemon::Host;
+use crate::daemon::{Host, vitals};
 use crate::intake::{check_provider, schedule};
 
 /// How many jobs' commands share a commit.
@@ -33,6 +34,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         lanes,
         tools,
         hosts: host.engine.hosts(),
+        withheld: host.engine.format().withheld(),
         schedules: schedule::statuses(&host.engine, &host.loaded().config).await?,
     }))
 }
@@ -40,9 +42,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
 pub async fn health(State(host): Shared) -> Result<&'static str, ApiError> {
     let checks = async {
         host.engine.gates().await.ok_or_else(|| ApiError::unavailable("the supervisor has ended"))?;
-        // There is no such note, so this changes nothing, and still needs the writer and its lock.
-        let note = Note { name: "health".into(), was: Some(String::new()), value: String::new(), alerts: Vec::new() };
-        Ok(host.engine.swap_note(note).await.map(|_| "ok\n")?)
+        Ok(vitals::check(&host).await.map(|()| "ok\n")?)
     };
     tokio::time::timeout(HEALTH_TIME, checks)
         .await
@@ -123,8 +123,9 @@ pub async fn commands(
         let Some(last) = page.last() else { return Ok(Json(Changed { jobs })) };
         after = last.cursor;
         // A job that several rows share must not be retried again if it dies meanwhile.
-        let ids: Vec<_> =
-            page.into_iter().filter(|job| job.row.summary.finished_at <= Some(began)).map(|job| job.row.id).collect();
+        let meanwhile = |at| at > began && !is_ahead(at, host.engine.now());
+        let earlier = page.into_iter().filter(|job| !job.row.summary.finished_at.is_some_and(meanwhile));
+        let ids: Vec<_> = earlier.map(|job| job.row.id).collect();
         for (outcome, id) in
             join_all(ids.iter().map(|id| host.engine.command(id, &command))).await.into_iter().zip(&ids)
         {

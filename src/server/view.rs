@@ -102,15 +102,27 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    pub fn job(&self, row: Row, input: &str) -> Job {
-        let Row { id, task, key, thread, batch, priority, created_at, summary, .. } = row;
-        let (detail, mut reason) = (summary.detail, summary.reason);
-        let mut message = detail.message;
-        // Nobody writes to each job of a backlog when its lane stalls or recovers.
-        if let Some(queue) = &summary.queue {
-            let stall = self.gates.stalls(queue, &self.settings).into_iter().next();
-            (reason, message) = stall.map(|stall| (stall.reason, stall.message)).unzip();
+    /// The job's reason and message.
+    pub fn why(&self, Row { summary, damage, .. }: &Row) -> (Option<Reason>, Option<String>) {
+        match (damage, &summary.queue) {
+            _ if summary.detail.is_set_aside => (Some(Reason::Unreadable), summary.detail.message.clone()),
+            (Some(damage), _) => {
+                (Some(Reason::Unreadable), Some(format!("it is stored as {}, but {damage}", summary.state)))
+            }
+            // Nobody writes to each job of a backlog when its lane stalls or recovers.
+            (None, Some(queue)) => {
+                self.gates.stalls(queue, &self.settings).into_iter().next().map(|it| (it.reason, it.message)).unzip()
+            }
+            (None, None) => (summary.reason, summary.detail.message.clone()),
         }
+    }
+
+    pub fn job(&self, row: Row, input: &str) -> Job {
+        let (reason, message) = self.why(&row);
+        let Row { id, task, key, thread, batch, priority, created_at, summary, damage, .. } = row;
+        // Whoever waits for it must not take a result that is lost for a result of null.
+        let is_lost = summary.state == State::Done && damage.is_some() && summary.detail.output.is_null();
+        let detail = summary.detail;
         Job {
             id,
             task,
@@ -118,7 +130,7 @@ impl Viewer {
             thread,
             batch,
             priority,
-            state: summary.state,
+            state: if is_lost { State::Dead } else { summary.state },
             reason,
             message,
             input: rienda_actors::json::parse_or_text(input),
@@ -242,6 +254,9 @@ pub struct Status {
     pub schedules: Vec<ScheduleStatus>,
     /// All that share the database, this one included. Empty on SQLite.
     pub hosts: Vec<rienda_actors::fleet::HostStatus>,
+    /// The features that wait until every host is upgraded.
+    #[serde(default)]
+    pub withheld: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -65,7 +65,7 @@ pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
         version: read.number("version")?,
         claim: read.number("claim")?,
         host: read.owned("host")?.unwrap_or_default(),
-        format: Format::FIRST,
+        format: Format(read.number("format")?),
         summary: Summary {
             state: read.check("state", state).unwrap_or(State::Held),
             reason: read.text("reason")?.map(|word| word.parse().unwrap_or(Reason::Other)),

@@ -5,22 +5,25 @@ use rienda_actors::store::{Filter, Group, Wait};
 /// A job's summary, then its input and `n`.
 pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
     j.claim, j.state, j.reason, j.queue, j.wake_at, j.progress, j.unsettled, j.finished_at, j.detail, j.host,
-    (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
+    j.format, (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
 
 /// A page ends early at this size, so that large jobs take no more memory than small ones.
 pub const PAGE_BYTES: usize = 4 << 20;
 
-/// Each column that the filter narrows, with the value that it must have.
+/// Each condition of the filter, with the value for its `?`.
 pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
     let all = [
-        ("j.id", filter.id.as_ref().map(|id| id.as_str())),
-        ("j.state", filter.state.map(<&str>::from)),
-        ("j.reason", filter.reason.map(<&str>::from)),
-        ("j.task", filter.task.as_deref()),
-        ("j.thread", filter.thread.as_deref()),
-        ("b.name", filter.batch.as_deref()),
+        ("j.id = ?", filter.id.as_ref().map(|id| id.as_str())),
+        ("j.state = ?", filter.state.map(<&str>::from)),
+        (
+            if filter.any_queued { "(j.reason = ? OR j.queue IS NOT NULL)" } else { "j.reason = ?" },
+            filter.reason.map(<&str>::from),
+        ),
+        ("j.task = ?", filter.task.as_deref()),
+        ("j.thread = ?", filter.thread.as_deref()),
+        ("b.name = ?", filter.batch.as_deref()),
     ];
-    all.into_iter().filter_map(|(column, value)| Some((column, value?))).collect()
+    all.into_iter().filter_map(|(condition, value)| Some((condition, value?))).collect()
 }
 
 /// The table `chain`: each unfinished job of the group, and those that it is behind. Also its one parameter.

@@ -28,7 +28,7 @@ impl Schema {
     }
 
     /// On a thread of its own, since the caller may or may not be in a runtime.
-    fn run(&self, sql: String) {
+    pub fn run(&self, sql: String) {
         let running = async {
             let (client, connection) = tokio_postgres::connect(&self.server, tokio_postgres::NoTls).await.unwrap();
             tokio::spawn(connection);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::suspects;
 use crate::fault::Reason;
 use crate::job::Queue;
 use crate::lane::{Gate, LaneId, LaneState, Stall};
@@ -22,6 +23,8 @@ pub struct Gates {
     pub draining: bool,
     /// Another host takes jobs, so they do not wait for this one's drain.
     pub has_relief: bool,
+    /// A suspect runs alone, or is about to.
+    is_isolating: bool,
 }
 
 impl Gates {
@@ -68,7 +71,7 @@ impl Gates {
     fn serving(&self, queue: &Queue, settings: &Settings) -> Gate {
         let gates = self.of(queue, settings);
         if gates.is_empty() {
-            return Gate { room: if queue.is_suspects() { 1 } else { BATCH }, ..Gate::default() };
+            return Gate { room: queue.width().map_or(BATCH, |width| width.max(1)), ..Gate::default() };
         }
         let is_passed_over = |gate: &Gate| gate.stall.as_ref().is_some_and(|stall| stall.diverts);
         // A lane that wants a probe takes one job, and must not keep the rest from their fallback.
@@ -80,7 +83,21 @@ impl Gates {
     /// Why nothing in this queue can go now: the stall of each of its lanes. Empty if something can.
     pub fn stalls(&self, queue: &Queue, settings: &Settings) -> Vec<Stall> {
         let gates = if self.has_relief { self.of_lanes(queue, settings) } else { self.of(queue, settings) };
-        gates.into_iter().map(|gate| gate.stall).collect::<Option<_>>().unwrap_or_default()
+        let stalls: Option<Vec<_>> = gates.into_iter().map(|gate| gate.stall).collect();
+        stalls.filter(|stalls| !stalls.is_empty()).unwrap_or_else(|| self.after_crashes(queue).into_iter().collect())
+    }
+
+    fn after_crashes(&self, queue: &Queue) -> Option<Stall> {
+        let isolating =
+            "a job that may have crashed the daemon is being tried alone; `rienda jobs --state running` shows it";
+        let message = queue.width().map(suspects::explain).or_else(|| self.is_isolating.then(|| isolating.into()))?;
+        Some(Stall { hopeless_from: None, ..Stall::indefinite(LaneState::Paused, Reason::Crash, message) })
+    }
+
+    /// False only if no queue has a stall with this reason.
+    pub fn may_stall(&self, reason: Reason) -> bool {
+        let mut stalls = self.lanes.values().filter_map(|gate| gate.stall.as_ref());
+        reason == Reason::Crash || (reason == Reason::Paused && self.draining) || stalls.any(|it| it.reason == reason)
     }
 }
 
@@ -130,7 +147,20 @@ impl Dispatch {
         self.invited.retain(|_, invited| *invited > 0);
     }
 
-    fn want(&self, queue: &Queue, settings: &Settings) -> Option<Want> {
+    /// Of the suspects that wait, or are not yet cleared, how many the smallest group takes at a time.
+    fn narrowest(&self) -> Option<usize> {
+        let waiting = self.queues.iter().filter(|(_, has_jobs)| **has_jobs).map(|(queue, _)| queue);
+        waiting.chain(self.invited.keys()).filter_map(Queue::width).min()
+    }
+
+    pub fn present_gates(&self) -> Gates {
+        Gates { is_isolating: self.narrowest() == Queue::alone().width(), ..self.gates.clone() }
+    }
+
+    fn want(&self, queue: &Queue, narrowest: Option<usize>, settings: &Settings) -> Option<Want> {
+        if (queue.is_suspects() || narrowest == Queue::alone().width()) && queue.width() != narrowest {
+            return None;
+        }
         let gate = self.gates.serving(queue, settings);
         let jobs = gate.room.saturating_sub(self.invited.get(queue).copied().unwrap_or(0));
         (jobs > 0).then(|| Want { queue: queue.clone(), jobs, untried_first: gate.failing })
@@ -138,12 +168,14 @@ impl Dispatch {
 
     /// Whether a queue that is known to hold jobs has room.
     pub fn has_work(&self, settings: &Settings) -> bool {
-        self.queues.iter().any(|(queue, has_jobs)| *has_jobs && self.want(queue, settings).is_some())
+        let narrowest = self.narrowest();
+        self.queues.iter().any(|(queue, has_jobs)| *has_jobs && self.want(queue, narrowest, settings).is_some())
     }
 
     /// Queues take turns to be first, so that none starves when `max_running` is what binds.
     pub fn wants(&mut self, settings: &Settings) -> Vec<Want> {
-        let mut wants: Vec<_> = self.queues.keys().filter_map(|queue| self.want(queue, settings)).collect();
+        let narrowest = self.narrowest();
+        let mut wants: Vec<_> = self.queues.keys().filter_map(|queue| self.want(queue, narrowest, settings)).collect();
         self.turn = self.turn.wrapping_add(1);
         let first = self.turn.checked_rem(wants.len()).unwrap_or(0);
         wants.rotate_left(first);

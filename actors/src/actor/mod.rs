@@ -13,6 +13,7 @@ mod pulse;
 mod recovery;
 pub mod retention;
 pub mod supervisor;
+mod suspects;
 
 use std::future::Future;
 

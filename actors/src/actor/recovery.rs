@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::aside::Unreadable;
 use super::context::{Context, persist};
+use super::suspects::{Lineup, Sentence};
 use crate::fault::Reason;
 use crate::fleet::{ALONE, HostId};
 use crate::job::{Entry, JobId, Queue, Record, State, alert};
@@ -24,9 +25,8 @@ pub type Claim = (JobId, i64);
 pub enum Loss {
     /// The actor failed, with this message.
     Actor(String),
-    /// The daemon died, or only fell silent and `may_wake`. `alone` if this was the one suspect that
-    /// it was running.
-    Daemon { alone: bool, may_wake: bool },
+    /// The daemon died, or only fell silent and `may_wake`.
+    Daemon { sentence: Sentence, may_wake: bool },
     /// A claim was committed and its answer lost, so no actor was started.
     Claim,
     /// The actor could not read the job.
@@ -40,6 +40,10 @@ pub async fn after_restart(context: &Context) {
     let orphans = running(context, |row| row.host == ALONE || Some(&*row.host) == predecessor).await;
     if !orphans.is_empty() {
         tracing::warn!(jobs = orphans.len(), "the last daemon did not stop cleanly; resuming its jobs");
+    }
+    // Until the first beat, it is not known which queues the other hosts understand.
+    while !orphans.is_empty() && context.term().is_none() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
     requeue_all(context, &orphans, false).await;
     // Only now, or another host would take those jobs, not knowing that their host cannot wake.
@@ -76,9 +80,9 @@ async fn running(context: &Context, is_wanted: impl Fn(&Row) -> bool) -> Vec<Row
 }
 
 async fn requeue_all(context: &Context, orphans: &[Row], may_wake: bool) {
-    let is_suspect = |row: &Row| row.summary.detail.crashes.is_suspect();
-    let suspects = orphans.iter().filter(|row| is_suspect(row)).count();
-    let loss = |row: &Row| Loss::Daemon { alone: is_suspect(row) && suspects == 1, may_wake };
+    let lineup = Lineup::of(orphans.iter().map(|row| row.summary.detail.crashes));
+    let loss =
+        |row: &Row| Loss::Daemon { sentence: lineup.sentence(row.summary.detail.crashes, context.format()), may_wake };
     join_all(orphans.iter().map(|row| requeue(context, (row.id.clone(), row.claim), loss(row)))).await;
 }
 
@@ -107,10 +111,12 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
     let (now, mut summary, mut records) = (context.now(), row.summary.clone(), Vec::new());
     let crash = match loss {
         Loss::Actor(message) => Some((message.clone(), true)),
-        Loss::Daemon { alone, may_wake: false } => {
-            Some(("the daemon stopped while the job was running".into(), *alone))
+        Loss::Daemon { sentence, may_wake: false } => {
+            Some(("the daemon stopped while the job was running".into(), sentence.is_blamed))
         }
-        Loss::Daemon { alone, .. } => Some(("the host that was running the job fell silent".into(), *alone)),
+        Loss::Daemon { sentence, .. } => {
+            Some(("the host that was running the job fell silent".into(), sentence.is_blamed))
+        }
         Loss::Claim => None,
         Loss::Unreadable(why) => return set_aside(context, row, why),
     };
@@ -132,7 +138,8 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
             (summary.reason, summary.wake_at) =
                 (Some(Reason::Crash), Some(now + RESTART_DELAY * 2u32.pow(crashes.blamed_for - 1)));
         }
-        _ => summary.queue = Some(if crashes.is_suspect() { Queue::suspects() } else { Queue::immediate() }),
+        Loss::Daemon { sentence, .. } => summary.queue = Some(sentence.queue.clone()),
+        _ => summary.queue = Some(if crashes.is_suspect() { Queue::suspects(1) } else { Queue::immediate() }),
     }
     let alerts = records.iter().filter_map(|record| alert(row, record)).collect();
     let entries: Vec<_> = records.into_iter().map(|record| Entry { at: now, record }).collect();

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -21,7 +22,7 @@ use super::lanes::Lanes;
 use super::peers::{Census, Signal};
 use super::provider::{self, Provider};
 use super::recovery::{self, Loss};
-use super::{Alarm, Owned, answer, pulse, tell};
+use super::{Alarm, Owned, answer, pulse, suspects, tell};
 use crate::fleet::{HostId, Report};
 use crate::job::{JobId, Queue};
 use crate::lane::{Gate, LaneId};
@@ -77,6 +78,8 @@ struct Active {
     claim: recovery::Claim,
     actor: ActorRef<job::Message>,
     invited_from: Option<Queue>,
+    /// Ends the time that it has to itself.
+    _solitude: Option<Owned>,
     requeuing: Option<Owned>,
 }
 
@@ -164,7 +167,7 @@ impl Actor for Supervisor {
             }
             Message::Provider(name, reply) => answer(reply, self.provider(&myself, state, &name).await?),
             Message::Providers(reply) => answer(reply, state.providers.values().cloned().collect()),
-            Message::Gates(reply) => answer(reply, state.dispatch.gates.clone()),
+            Message::Gates(reply) => answer(reply, state.dispatch.present_gates()),
             Message::Report(reply) => {
                 let (running, draining) = (state.active.len(), state.dispatch.gates.draining || state.winding_down);
                 answer(reply, Report { running, draining, ..Report::default() });
@@ -280,7 +283,15 @@ impl Supervisor {
         state.stirred = false;
         let (context, myself) = (self.context.clone(), myself.clone());
         let (host, only, wants) = (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings));
-        let claim = Claim { host, only, guest: context.guest.clone(), now: context.now(), wants, limit };
+        let claim = Claim {
+            host,
+            only,
+            guest: context.guest.clone(),
+            format: context.format(),
+            now: context.now(),
+            wants,
+            limit,
+        };
         state.claiming = Some(Owned::spawn(async move {
             let Ok(claimed) = context.store.claim(claim).await else {
                 tokio::time::sleep(STORE_PAUSE).await;
@@ -347,19 +358,25 @@ impl Supervisor {
         myself: &ActorRef<Message>,
         state: &mut State,
         queue: Queue,
-        mut stored: Stored,
+        stored: Stored,
     ) -> Result<(), ActorProcessingErr> {
-        stored.row.format = self.context.format();
         let claim = (stored.row.id.clone(), stored.row.claim);
         let job = JobActor { context: self.context.clone(), lanes: state.lanes.clone(), supervisor: myself.clone() };
         let (actor, _) = Actor::spawn_linked(None, job, (), myself.get_cell()).await?;
+        let _solitude = (queue == Queue::alone()).then(|| {
+            let (lasts, myself, actor) =
+                (suspects::solitude(stored.row.summary.detail.crashes), myself.clone(), actor.get_id());
+            Owned::spawn(tokio::time::sleep(lasts).map(move |()| tell(&myself, Message::Admitted(actor))))
+        });
         tell(
             &actor,
             job::Message::Start { stored: Box::new(stored), queue: queue.clone(), wind_down: state.winding_down },
         );
         state.dispatch.invite(&queue);
         state.actor_of.insert(claim.0.clone(), actor.get_id());
-        state.active.insert(actor.get_id(), Active { claim, actor, invited_from: Some(queue), requeuing: None });
+        state
+            .active
+            .insert(actor.get_id(), Active { claim, actor, invited_from: Some(queue), _solitude, requeuing: None });
         Ok(())
     }
 }

@@ -57,13 +57,26 @@ impl Queue {
         Self(String::new())
     }
 
-    /// For jobs that were caught in several crashes of the daemon, and resume singly.
-    pub fn suspects() -> Self {
-        Self(Self::SUSPECTS.into())
+    /// For jobs that were caught in several crashes of the daemon, and resume this many at a time.
+    pub fn suspects(width: usize) -> Self {
+        Self(if width == 1 { Self::SUSPECTS.into() } else { format!("{}-{width}", Self::SUSPECTS) })
+    }
+
+    /// For a suspect beside which no other job may start.
+    pub fn alone() -> Self {
+        Self::suspects(0)
+    }
+
+    /// `None` unless it is a queue of suspects.
+    pub fn width(&self) -> Option<usize> {
+        match self.0.strip_prefix(Self::SUSPECTS)? {
+            "" => Some(1),
+            width => width.strip_prefix('-')?.parse().ok(),
+        }
     }
 
     pub fn is_suspects(&self) -> bool {
-        self.0 == Self::SUSPECTS
+        self.width().is_some()
     }
 
     pub fn of(lanes: &[LaneId]) -> Self {
@@ -134,6 +147,8 @@ pub struct Crashes {
 }
 
 impl Crashes {
+    const SUSPICIOUS: u32 = 3;
+
     pub fn add(&mut self, blamed: bool) {
         self.caught_in += 1;
         self.blamed_for += u32::from(blamed);
@@ -144,7 +159,12 @@ impl Crashes {
     }
 
     pub fn is_suspect(self) -> bool {
-        self.caught_in >= 3
+        self.caught_in >= Self::SUSPICIOUS
+    }
+
+    /// How many it was caught in as a suspect.
+    pub fn beyond_suspicion(self) -> u32 {
+        self.caught_in.saturating_sub(Self::SUSPICIOUS)
     }
 
     /// The job is given up in good order, with its undos and its `on_dead`.

@@ -19,7 +19,7 @@ pub fn status(status: &Status) -> String {
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
-    parts.extend([schedules(&status.schedules), hosts(&status.hosts)]);
+    parts.extend([schedules(&status.schedules), hosts(&status.hosts), withheld(status)]);
     let hints = [
         (State::Held, "Held jobs wait for you: rienda jobs --state held"),
         (State::Dead, "To see why jobs died: rienda dead list"),
@@ -76,6 +76,21 @@ fn schedules(schedules: &[ScheduleStatus]) -> String {
         [it.name.clone(), it.task.clone(), it.next_run.map_or("never".into(), |at| format!("{at:.0}")), skipped]
     });
     table(["SCHEDULE", "TASK", "NEXT RUN", "SKIPPED"], rows)
+}
+
+fn withheld(Status { withheld, hosts, .. }: &Status) -> String {
+    let newest = hosts.iter().map(|host| host.format).max();
+    let older = hosts.iter().filter(|host| Some(host.format) < newest);
+    let older: Vec<_> =
+        older.map(|it| format!("{} (pid {})", crate::text::one_line(&it.about.name), it.about.pid)).collect();
+    if withheld.is_empty() || older.is_empty() {
+        return String::new();
+    }
+    format!(
+        "These features wait until every host is upgraded: {}.\nStill to upgrade: {}.",
+        withheld.join("; "),
+        older.join(", ")
+    )
 }
 
 fn hosts(hosts: &[HostStatus]) -> String {

@@ -11,8 +11,9 @@ use std::io::{Cursor, Read};
 use std::time::Duration;
 
 use rienda_actors::alert::{Alert, AlertKind};
-use rienda_actors::store::{self, Attach, Clash, Note};
-use rienda_actors::time::{MINUTE, Timestamp, between};
+use rienda_actors::clock::is_ahead;
+use rienda_actors::store::{self, Attach, Clash, Group, Note};
+use rienda_actors::time::{DAY, MINUTE, Timestamp, between};
 use rienda_actors::{Engine, json};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -32,6 +33,9 @@ const REMEMBERED_SKIPS: usize = 20;
 pub struct History {
     /// Every run through this time has been started or skipped.
     handled: Timestamp,
+    /// Where `handled` stood when the clock was last set back, until the clock is there again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<Timestamp>,
     /// The pattern and zone under which they were.
     times: String,
     pub last_batch: Option<String>,
@@ -76,6 +80,7 @@ pub async fn statuses(engine: &Engine, config: &Config) -> store::Result<Vec<Sch
     let mut statuses = Vec::new();
     for (name, schedule) in &config.file.schedules {
         let (timetable, mut history) = (Timetable { name, schedule }, history(engine, name).await?);
+        history.follow_clock(engine.now(), config.file.daemon.keep.0);
         history.adopt(&timetable, engine.now());
         let History { handled, last_batch, skipped, skips, .. } = history;
         let next_run = timetable.next_start(handled);
@@ -121,7 +126,7 @@ impl Keeper<'_> {
             return Ok(PATIENCE);
         }
         let mut history = history(self.engine, name).await?;
-        if history.adopt(&self.timetable, now) {
+        if history.follow_clock(now, self.config.file.daemon.keep.0) | history.adopt(&self.timetable, now) {
             return self.save(&history, None).await;
         }
         let mut turn = self.timetable.turn(history.handled, self.up_since, false, now);
@@ -135,10 +140,10 @@ impl Keeper<'_> {
             Turn::Sleep(until) => return Ok(until.map_or(MINUTE, |until| between(now, until))),
             Turn::AwaitLastRun => return Ok(PATIENCE),
             Turn::Skip { through, runs, why } => history.skip(name, through, runs, why.to_owned()),
-            Turn::Run(due) => match self.start(due).await {
+            Turn::Run(due) => match self.start(&history, due).await {
                 // The batch exists with other rows: it was started before a crash, and the file has changed.
-                Ok(()) | Err(Refusal::Clash(Clash::Batch(_))) => {
-                    (history.handled, history.last_batch) = (due, Some(self.timetable.run_name(due)));
+                Ok(batch) | Err(Refusal::Clash(Clash::Batch(batch))) => {
+                    (history.handled, history.last_batch) = (due, Some(batch));
                 }
                 Err(Refusal::Store(error)) => return Err(error),
                 Err(refusal) => {
@@ -170,7 +175,19 @@ impl Keeper<'_> {
         self.engine.swap_note(note).await.map(|_| Duration::ZERO)
     }
 
-    async fn start(&self, due: Timestamp) -> Result<(), Refusal> {
+    /// A clock that was ahead may have made this run up long before its time, which does not stand for it.
+    async fn batch_name(&self, history: &History, due: Timestamp) -> store::Result<String> {
+        let name = self.timetable.run_name(due);
+        if history.reached.is_none() {
+            return Ok(name);
+        }
+        let earlier = self.engine.store().list(&Group::Batch(name.clone()).filter(), 0, 1).await?;
+        let was_early = earlier.iter().any(|job| is_ahead(job.row.created_at, self.engine.now()));
+        Ok(if was_early { format!("{name}-again") } else { name })
+    }
+
+    /// Returns the name of the run's batch.
+    async fn start(&self, history: &History, due: Timestamp) -> Result<String, Refusal> {
         let schedule = self.timetable.schedule;
         let (file_name, rows): (String, Box<dyn Read + Send>) = match &schedule.file {
             Some(path) => {
@@ -190,7 +207,7 @@ impl Keeper<'_> {
         let batch = Batch {
             order: Order::unchecked(&self.engine.settings(), &schedule.run, schedule.priority)?,
             file_name,
-            name: Some(self.timetable.run_name(due)),
+            name: Some(self.batch_name(history, due).await.map_err(Refusal::Store)?),
             attach: Attach::ByName,
             key_field: schedule.key_field.clone(),
             thread: None,
@@ -203,11 +220,26 @@ impl Keeper<'_> {
             jobs = queued.created,
             "scheduled run started"
         );
-        Ok(())
+        Ok(queued.name)
     }
 }
 
 impl History {
+    /// Goes on from `now` if the clock was set back, and makes up no run a second time once it is put
+    /// forward again. Says whether anything changed.
+    fn follow_clock(&mut self, now: Timestamp, keep: Duration) -> bool {
+        // Only its batch keeps a run from firing twice. Where that may be gone, a short wait is the lesser evil.
+        let back = between(now, self.handled);
+        if back > MINUTE && (back < keep || back > DAY) {
+            (self.reached, self.handled) = (Some(self.handled), now);
+            return true;
+        }
+        self.reached
+            .take_if(|reached| *reached <= now)
+            .inspect(|reached| self.handled = self.handled.max(*reached))
+            .is_some()
+    }
+
     /// A schedule that is new, or was moved to other times, has missed nothing. Says whether it is such a one.
     fn adopt(&mut self, timetable: &Timetable, now: Timestamp) -> bool {
         let is_new = self.times != timetable.times();

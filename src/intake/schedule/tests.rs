@@ -135,3 +135,31 @@ fn a_schedule_that_is_moved_to_an_earlier_hour_has_not_missed_it() {
         assert!(matches!(timetable(&moved).turn(history.handled, at("00:00"), false, at("12:00")), Turn::Sleep(_)));
     }
 }
+
+fn history_through(handled: Timestamp) -> History {
+    History { handled, ..History::default() }
+}
+
+#[test]
+fn a_schedule_goes_on_from_a_clock_that_was_a_year_ahead() {
+    let (hourly, year_ahead) = (schedule("0 * * * *", "missed = 'skip'"), at("02:00") + DAY * 365);
+    for keep in [MINUTE, DAY * 30] {
+        let mut history = history_through(year_ahead);
+        assert!(history.follow_clock(at("02:30"), keep) && !history.follow_clock(at("03:00"), keep));
+        // The daemon itself may have started under that clock.
+        assert_eq!(timetable(&hourly).turn(history.handled, year_ahead, false, at("03:00")), Turn::Run(at("03:00")));
+    }
+}
+
+#[test]
+fn a_clock_that_was_behind_has_no_run_made_up_twice() {
+    let (hourly, mut history) = (schedule("0 * * * *", "missed = 'all'"), history_through(at("02:00")));
+    assert!(history.follow_clock(at("02:30") - DAY * 365, DAY * 30) && history.follow_clock(at("03:30"), DAY * 30));
+    assert_eq!(timetable(&hourly).turn(history.handled, at("03:30"), false, at("03:30")), Turn::Run(at("03:00")));
+}
+
+#[test]
+fn a_short_way_back_is_waited_out_where_batches_are_not_kept_that_long() {
+    assert!(!history_through(at("05:00")).follow_clock(at("02:00"), MINUTE * 60));
+    assert!(history_through(at("05:00")).follow_clock(at("02:00"), DAY));
+}

@@ -71,7 +71,9 @@ impl Timetable<'_> {
         let Some(&first) = due.first() else { return Turn::Sleep(self.next_start(handled)) };
         let was_missed = |run: &&Timestamp| {
             let start = self.start_of(**run);
-            start < up_since || (between(start, now) > LATE && self.schedule.overlap != Overlap::Queue)
+            // A daemon may have started under a clock that has since been set back.
+            (start < up_since && up_since <= now)
+                || (between(start, now) > LATE && self.schedule.overlap != Overlap::Queue)
         };
         let passed_over = match self.schedule.missed {
             Missed::Skip => due.iter().take_while(was_missed).count().max(due.len() - 1),

@@ -124,3 +124,14 @@ pub async fn an_invitation_takes_in_the_jobs_that_are_in_the_way(store: Subject)
     assert_eq!(store.uninvited("guest", ALL).await.unwrap(), [(Group::Job(id("t4")), 1)]);
     assert_eq!(claimed_ids(&take_as_guest(&store, false).await), ["owner"]);
 }
+
+pub async fn a_claim_raises_a_jobs_format_and_never_lowers_it(store: Subject) {
+    store.add([job("a")]).await;
+    for (format, becomes) in
+        [(Format::FIRST, Format::FIRST), (Format::NEWEST, Format::NEWEST), (Format::FIRST, Format::NEWEST)]
+    {
+        let claimed = store.claim(Claim { format, ..claim(0, vec![want(LANE, 1)]) }).await.unwrap();
+        assert_eq!(claimed.jobs[0].1.row.format, becomes);
+        store.set("a", queued(LANE)).await;
+    }
+}

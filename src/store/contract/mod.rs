@@ -12,6 +12,7 @@ pub mod writing;
 use std::sync::Arc;
 
 use rienda_actors::alert::{Alert, AlertKind};
+use rienda_actors::format::Format;
 use rienda_actors::job::{JobId, Queue, State, Summary};
 use rienda_actors::store::{
     Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, Group, KeyChange, KeyState, Keyed, NewBatch,
@@ -53,6 +54,7 @@ macro_rules! suite {
                     untried_jobs_can_go_first_within_a_priority
                     wants_are_served_in_order_up_to_the_limit
                     racing_claims_never_share_a_job
+                    a_claim_raises_a_jobs_format_and_never_lowers_it
                     a_sleeper_wakes_into_the_immediate_queue_when_due
                     a_deadline_takes_a_job_out_of_a_stalled_queue
                     held_and_finished_jobs_are_never_claimed
@@ -242,7 +244,7 @@ pub fn finished(state: State, second: i64) -> Summary {
 }
 
 pub fn claim(second: i64, wants: Vec<Want>) -> Claim {
-    Claim { host: "host".into(), only: None, guest: None, now: at(second), wants, limit: ALL }
+    Claim { host: "host".into(), only: None, guest: None, format: Format::FIRST, now: at(second), wants, limit: ALL }
 }
 
 pub fn want(queue: &str, jobs: usize) -> Want {

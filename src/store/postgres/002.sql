@@ -1,7 +1,25 @@
 -- The daemon, hosted by a command, that was last asked about the job. It claims no other job.
 ALTER TABLE jobs ADD COLUMN guest text COLLATE "C";
 
-CREATE VIEW invited AS SELECT * FROM jobs WHERE guest IS NOT NULL AND queue IS NOT NULL AND NOT blocked AND behind IS NULL;
+-- A claim sees no job of a newer format than its session reads. A host that does not say reads the first.
+ALTER TABLE jobs ADD COLUMN format integer NOT NULL DEFAULT 1;
+CREATE OR REPLACE VIEW ready AS SELECT * FROM jobs WHERE queue IS NOT NULL AND NOT blocked AND behind IS NULL
+    AND format <= coalesce(nullif(current_setting('rienda.reads', true), ''), '1')::integer;
+
+CREATE FUNCTION raise_format(taken bigint[], becomes integer) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET format = becomes WHERE n = ANY (taken) AND format < becomes;
+END $$;
+
+-- Retention believes the clock as far as the latest time that is stored.
+INSERT INTO notes SELECT 'clock', json_build_object('seen', seen) FROM greatest(
+    (SELECT created_at FROM jobs ORDER BY n DESC LIMIT 1),
+    (SELECT max(finished_at) FROM job_keys),
+    (SELECT max(finished_at) FROM effect_keys),
+    (SELECT max(period) FROM tallies)) AS seen
+WHERE seen IS NOT NULL;
+
+CREATE VIEW invited AS SELECT * FROM ready WHERE guest IS NOT NULL;
 CREATE INDEX jobs_invited ON jobs (guest, queue, definition, priority DESC, progress DESC, n)
     WHERE guest IS NOT NULL AND queue IS NOT NULL AND NOT blocked AND behind IS NULL;
 

@@ -2,13 +2,18 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rienda_actors::store::StoreError;
 use rienda_actors::time::MINUTE;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::address::SILENCE;
 use super::link::Failure;
 
-pub struct Health(Mutex<State>);
+pub struct Health {
+    state: Mutex<State>,
+    pub failures: watch::Sender<Option<StoreError>>,
+}
 
 struct State {
     is_down: bool,
@@ -19,11 +24,12 @@ struct State {
 
 impl Health {
     pub fn new() -> Self {
-        Self(Mutex::new(State { is_down: false, answered_at: Instant::now(), refusal: None }))
+        let state = Mutex::new(State { is_down: false, answered_at: Instant::now(), refusal: None });
+        Self { state, failures: watch::Sender::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns once the server has answered nothing for [`SILENCE`], counted from now at the earliest.
@@ -52,6 +58,7 @@ impl Health {
         };
         let error = failure.refusal().map_or_else(|| failure.to_string(), |it| it.message().to_owned());
         if failure.is_outage() {
+            self.failures.send_replace(Some(StoreError(format!("cannot use PostgreSQL: {error}"))));
             if !std::mem::replace(&mut state.is_down, true) {
                 tracing::error!(
                     error,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
+use rienda_actors::format::Format;
 use rienda_actors::store::{Result, StoreError};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -120,7 +121,8 @@ impl Drop for Connection {
 impl Link {
     pub fn new(address: &Address, connections: usize, health: Arc<Health>) -> anyhow::Result<Self> {
         let prepare = Hook::async_fn(|client, _| {
-            Box::pin(async { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
+            let settings = format!("{SETTINGS}; SET rienda.reads = {}", Format::NEWEST);
+            Box::pin(async move { client.batch_execute(&settings).await.map_err(HookError::Backend) })
         });
         let pool = Pool::builder(Manager::new(address.config.clone(), address.tls.clone()))
             .max_size(connections)

@@ -19,12 +19,12 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::{JobId, Queue};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, Stored, Submission,
-    Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
+    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio_postgres::types::FromSqlOwned;
 
 use self::address::Address;
@@ -39,6 +39,7 @@ const CONNECTIONS: usize = 7;
 
 pub struct Postgres {
     address: Address,
+    health: Arc<Health>,
     link: Link,
     writer: Writer,
     /// A beat never waits for a connection, or a busy host would lose its lease.
@@ -59,7 +60,12 @@ impl Postgres {
             anyhow::Ok(())
         };
         opening.await.context("cannot open the database that `database` names")?;
-        Ok(Self { address, link, writer, pulse, heard: Mutex::default() })
+        Ok(Self { address, health, link, writer, pulse, heard: Mutex::default() })
+    }
+
+    /// Changes with each statement that fails for want of the server.
+    pub fn failures(&self) -> watch::Receiver<Option<StoreError>> {
+        self.health.failures.subscribe()
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -77,18 +83,18 @@ impl Postgres {
     }
 
     async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, Failure> {
-        let Claim { host, only, guest, now, wants, limit } = claim;
+        let Claim { host, only, guest, format, now, wants, limit } = claim;
         let wants =
             wants.iter().map(|it| json!({"queue": it.queue.0, "jobs": it.jobs, "untried_first": it.untried_first}));
         let (now, wants, limit) = (now.as_microsecond(), wants.collect::<Value>().to_string(), limit as i64);
         let claimed = match guest {
             None => {
-                let sql = "SELECT * FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
-                self.link.row(sql, &[&host, &only, &now, &wants, &limit]).await?
+                let sql = "SELECT *, raise_format(taken, $6) FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
+                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &format.0]).await?
             }
             Some(guest) => {
-                let sql = "SELECT * FROM claim_invited($1, $2, $3, $4::text::jsonb, $5, $6)";
-                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &guest]).await?
+                let sql = "SELECT *, raise_format(taken, $6) FROM claim_invited($1, $2, $3, $4::text::jsonb, $5, $7)";
+                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &format.0, &guest]).await?
             }
         };
 

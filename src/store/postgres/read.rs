@@ -54,9 +54,9 @@ pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Res
     let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
     let mut page = format!("SELECT {COLUMNS}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
     let mut values: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
-    for (column, value) in &conditions {
+    for (condition, value) in &conditions {
         values.push(value);
-        page += &format!(" AND {column} = ${}", values.len());
+        page += &format!(" AND {condition}").replace('?', &format!("${}", values.len()));
     }
     let sql = format!(
         "SELECT * FROM (

@@ -240,3 +240,25 @@ async fn a_message_of_any_length_arrives_whole_and_a_broken_connection_is_owned_
         speaker.run(cut, &[&name]).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_claim_passes_over_jobs_of_a_newer_format_than_its_host_reads() {
+    let Some(schema) = Schema::new() else { return };
+    let [postgres] = hosts(&schema).await;
+    let store = Subject(postgres.clone());
+    store.add(jobs(["newer", "present", "first"])).await;
+    postgres
+        .run("UPDATE jobs SET format = CASE id WHEN 'newer' THEN 99 ELSE 2 END WHERE id <> 'first'", &[])
+        .await
+        .unwrap();
+
+    // As a host of the first format asks, which names none.
+    let (old, connection) = tokio_postgres::connect(&schema.url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let wants = json!([{"queue": LANE, "jobs": 9, "untried_first": false}]);
+    old.batch_execute(&format!("SELECT claim_jobs('old', NULL, 0, '{wants}', 9)")).await.unwrap();
+    assert_eq!(store.get("first").await.row.host, "old");
+
+    let claimed = store.claim_at(0, vec![want(LANE, ALL)]).await;
+    assert_eq!((claimed_ids(&claimed), claimed.backlog), (vec!["present".to_owned()], vec![]));
+}

@@ -23,9 +23,9 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<Claimed> {
         for n in best(db, claim, want, want.jobs.min(claim.limit - jobs.len()))? {
             db.run(
                 "UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL,
-                     version = version + 1, claim = version + 1, host = ?
+                     version = version + 1, claim = version + 1, host = ?, format = max(format, ?)
                  WHERE n = ?",
-                params![claim.host, n],
+                params![claim.host, claim.format.0, n],
             )?;
             jobs.extend(rows::stored(db, "n", n)?.map(|stored| (want.queue.clone(), stored)));
         }
@@ -51,9 +51,16 @@ fn best(db: &Connection, claim: &Claim, want: &Want, limit: usize) -> Result<Vec
 }
 
 fn backlog(db: &Connection, claim: &Claim) -> Result<Vec<Queue>> {
-    let first = |comparison: &str, queue: &str| {
-        let sql = format!("SELECT queue FROM {} AND queue {comparison} ?1 ORDER BY queue LIMIT 1", ready(claim));
-        db.one(&sql, params![queue, claim.guest], |row| row.get::<_, String>(0))
+    let first = |comparison: &str, queue: &str| -> Result<_> {
+        let sql = format!("SELECT queue, n FROM {} AND queue {comparison} ?1 ORDER BY queue LIMIT 1", ready(claim));
+        let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0).ok(), row.get::<_, i64>(1)?));
+        loop {
+            match db.one(&sql, params![queue, claim.guest], read)? {
+                // Its queue is not text. From the immediate one, its actor finds where it belongs.
+                Some((None, n)) => db.run("UPDATE jobs SET queue = '' WHERE n = ?", [n]).map(drop)?,
+                found => return Ok(found.and_then(|(queue, _)| queue)),
+            }
+        }
     };
     let (mut queues, mut next) = (Vec::new(), first(">=", "")?);
     while let Some(queue) = next {

@@ -24,7 +24,7 @@ use rienda_actors::store::{
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 pub use self::backup::{back_up, mark_as_backup};
 use self::readers::Readers;
@@ -53,6 +53,14 @@ impl Sqlite {
     /// For drills and simulations.
     pub fn in_memory() -> anyhow::Result<Self> {
         Ok(Self(Access::Memory(Mutex::new(schema::prepare(Connection::open_in_memory()?)?))))
+    }
+
+    /// Changes with each commit that fails.
+    pub fn failures(&self) -> watch::Receiver<Option<StoreError>> {
+        match &self.0 {
+            Access::File(_, writer) => writer.failures.subscribe(),
+            Access::Memory(_) => watch::channel(None).1,
+        }
     }
 
     /// Runs `query` on one snapshot of the database.

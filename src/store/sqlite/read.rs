@@ -17,8 +17,8 @@ pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Resul
     let conditions = query::conditions(filter);
     let mut sql = format!("SELECT {COLUMNS}, {cursor} FROM {tables} WHERE {cursor} > ?");
     let mut values: Vec<&dyn ToSql> = vec![&after];
-    for (column, value) in &conditions {
-        sql += &format!(" AND {column} = ?");
+    for (condition, value) in &conditions {
+        sql += &format!(" AND {condition}");
         values.push(value);
     }
     let mut statement = db.statement(&format!("{sql} ORDER BY {cursor}"))?;

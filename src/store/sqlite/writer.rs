@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 
 use rienda_actors::store::{Result, StoreError};
 use rusqlite::{Connection, TransactionBehavior};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::explain;
 
@@ -39,13 +39,17 @@ impl<T: Send, F: FnOnce(&Connection) -> rusqlite::Result<T> + Send> Change for P
     }
 }
 
-pub struct Writer(Option<(mpsc::Sender<Queued>, JoinHandle<()>)>);
+pub struct Writer {
+    running: Option<(mpsc::Sender<Queued>, JoinHandle<()>)>,
+    pub failures: watch::Sender<Option<StoreError>>,
+}
 
 impl Writer {
     pub fn start(db: Connection) -> std::io::Result<Self> {
-        let (changes, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("store".into()).spawn(move || serve(db, &queue))?;
-        Ok(Self(Some((changes, thread))))
+        let ((changes, queue), failures) = (mpsc::channel(), watch::Sender::default());
+        let told = failures.clone();
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || serve(db, &queue, &told))?;
+        Ok(Self { running: Some((changes, thread)), failures })
     }
 
     pub async fn commit<T: Send + 'static>(
@@ -53,7 +57,7 @@ impl Writer {
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let (caller, answer) = oneshot::channel();
-        let (changes, _) = self.0.as_ref().ok_or_else(stopped)?;
+        let (changes, _) = self.running.as_ref().ok_or_else(stopped)?;
         changes.send(Box::new(Pending { change: Some(change), result: None, caller })).map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
@@ -62,7 +66,7 @@ impl Writer {
 impl Drop for Writer {
     /// Lets SQLite close in good order, which folds the log into the database file.
     fn drop(&mut self) {
-        if let Some((changes, thread)) = self.0.take() {
+        if let Some((changes, thread)) = self.running.take() {
             drop(changes);
             if thread.join().is_err() {
                 tracing::error!("{}", stopped());
@@ -75,7 +79,7 @@ fn stopped() -> StoreError {
     StoreError("the database writer has stopped; restart the daemon".into())
 }
 
-fn serve(mut db: Connection, queue: &mpsc::Receiver<Queued>) {
+fn serve(mut db: Connection, queue: &mpsc::Receiver<Queued>, failures: &watch::Sender<Option<StoreError>>) {
     let mut is_down = false;
     while let Ok(first) = queue.recv() {
         let mut group = vec![first];
@@ -90,7 +94,8 @@ fn serve(mut db: Connection, queue: &mpsc::Receiver<Queued>) {
             _ => {}
         }
         is_down = committed.is_err() || (is_down && db.total_changes() == changes_before);
-        if committed.is_err() {
+        if let Err(error) = &committed {
+            failures.send_replace(Some(error.clone()));
             // They would only sit out the same lock, one timeout after another.
             group.extend(queue.try_iter());
         }
