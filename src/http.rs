@@ -18,6 +18,9 @@ use crate::config::secret::{SecretText, Secrets};
 /// Servers keep them for two seconds or more.
 const IDLE: Duration = Duration::from_secs(1);
 
+/// How long a client of the daemon's may leave an answer unread.
+pub const UNREAD_TIME: Duration = Duration::from_secs(30);
+
 /// A client that sends each request exactly once, and only to the URL that it was given.
 pub fn builder() -> ClientBuilder {
     Client::builder()
@@ -129,6 +132,13 @@ pub async fn read_body(response: &mut reqwest::Response, limit: usize) -> Body {
         }
     }
     body
+}
+
+/// A body that has been read, in the charset that its `headers` name.
+pub async fn text(body: Vec<u8>, headers: &HeaderMap) -> String {
+    let mut response = axum::http::Response::new(body);
+    response.headers_mut().clone_from(headers);
+    reqwest::Response::from(response).text().await.expect("a body in memory cannot break off")
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod breakdown;
 mod moving;
 mod pooling;
+mod tls;
 mod upgrading;
 
 use std::collections::BTreeSet;

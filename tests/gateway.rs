@@ -228,3 +228,54 @@ fn a_provider_that_forbids_a_retry_is_obeyed() {
     let provider = Mock::new(|_| Reply::with_headers(500, &[("x-should-retry", "false")], "{}"));
     assert_eq!((gateway("openai", &provider, "").http(CHAT, &TOKEN, ASK).0, provider.count()), (500, 1));
 }
+
+#[test]
+fn a_client_that_stops_reading_loses_its_permit_and_its_stream() {
+    let provider = Mock::new(|_| {
+        Reply::raw(|stream| {
+            write!(stream, "{EVENTS}{WORD}")?;
+            let padding = format!(": {}\n\n", "x".repeat(60_000));
+            std::iter::repeat(padding).try_for_each(|padding| stream.write_all(padding.as_bytes()))
+        })
+    });
+    let rig = gateway("openai", &provider, "limits.concurrency = 1\ntimeout = '2s'");
+    let mut stalled = open_stream(&rig);
+    read_through(&mut stalled, "first");
+    provider.answer(Reply::chat);
+    assert_eq!(rig.http(CHAT, &TOKEN, ASK).0, 200);
+
+    let mut rest = Vec::new();
+    stalled.read_to_end(&mut rest).unwrap();
+    assert!(!rest.ends_with(b"0\r\n\r\n") && lane(&rig)["last_failure"].is_null());
+}
+
+#[test]
+fn large_requests_wait_for_room_and_small_ones_pass_them() {
+    let provider = Mock::new(Reply::chat);
+    let rig = gateway("openai", &provider, "max_wait = '1s'");
+    // The daemon has made room for an upload by the time that it has taken this much of it.
+    let uploads = [(); 4].map(|()| {
+        let mut stream = TcpStream::connect(rig.address()).unwrap();
+        let head = format!("{CHAT} HTTP/1.1\r\nauthorization: Bearer the-token\r\ncontent-length: {}", 32 << 20);
+        write!(stream, "{head}\r\n\r\n{}", " ".repeat(20 << 20)).unwrap();
+        stream
+    });
+    let large = ASK.replace("hi", &"x".repeat(33 << 10));
+    let (status, response) = rig.http(CHAT, &TOKEN, &large);
+    assert!(status == 429 && response.contains("128 MiB"), "{response}");
+    assert_eq!(rig.http(CHAT, &TOKEN, ASK).0, 200);
+
+    drop(uploads);
+    until_true("the room to be free", || rig.http(CHAT, &TOKEN, &large).0 == 200);
+    assert_eq!(provider.requests().pop().unwrap().body, large.as_bytes());
+}
+
+#[test]
+fn half_an_emoji_passes_unchanged_and_hides_no_usage() {
+    const ANSWER: &str =
+        r#"{"choices":[{"message":{"content":"\ud83d"}}],"usage":{"prompt_tokens":700,"completion_tokens":77}}"#;
+    let provider = Mock::new(|_| Reply::with_headers(200, &[], ANSWER));
+    let rig = gateway("openai", &provider, "limits.tpd = 100_000\nday_timezone = 'UTC'");
+    assert!(rig.http(CHAT, &TOKEN, &ASK.replace("hi", r"\ud83d")).1.ends_with(ANSWER));
+    until_true("the usage to be settled", || lane(&rig)["limits"][0]["used"] == 777.0);
+}

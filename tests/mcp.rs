@@ -1,6 +1,7 @@
 //! The tools of an MCP server on stdio, which is `fixtures/mcp-server.sh`.
 
 mod http;
+mod results;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};

@@ -7,6 +7,7 @@
 mod actor;
 pub mod alert;
 pub mod clock;
+pub mod condition;
 pub mod conversation;
 pub mod definition;
 mod engine;

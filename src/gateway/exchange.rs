@@ -1,9 +1,10 @@
 //! One request to the provider, from its permit to the last byte of its answer.
 
+use std::io;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use futures_util::Stream;
+use futures_util::{Stream, stream};
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::lane::{LaneId, Report};
@@ -11,6 +12,7 @@ use rienda_actors::time::{Timestamp, between};
 use rienda_actors::world::Observed;
 use rienda_actors::{Engine, Permit, json};
 use serde_json::Value;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::call::Call;
@@ -159,21 +161,39 @@ impl Exchange {
     }
 
     /// The rest of a stream. It ends in an error if it is cut off, so that the client's SDK raises one.
-    pub fn rest(self: Box<Self>) -> impl Stream<Item = std::io::Result<Bytes>> {
-        futures_util::stream::try_unfold(self, async |mut exchange| {
-            let broken = match exchange.piece(Instant::now() + exchange.timeout).await {
-                Ok(Some(piece)) => return Ok(Some((piece, exchange))),
-                ended => ended.err(),
-            };
-            match exchange.conclude(broken).await {
-                Err(fault) if exchange.scanner.is_none_or(|scanner| scanner.error.is_none()) => {
-                    // The server drops what it has not yet written when a body fails.
-                    tokio::task::yield_now().await;
-                    Err(std::io::Error::other(fault.message))
-                }
-                _ => Ok(None),
+    pub fn rest(self: Box<Self>) -> impl Stream<Item = io::Result<Bytes>> {
+        // The server polls a body only while its client reads, so the permit cannot be left in there.
+        let (client, pieces) = mpsc::channel(1);
+        let passing = tokio::spawn(async move {
+            tokio::select! {
+                passed = self.pass_on(&client) => passed,
+                () = client.closed() => Ok(()),
+            }
+        });
+        stream::try_unfold((pieces, passing), async |(mut pieces, passing)| match pieces.recv().await {
+            Some(piece) => Ok(Some((piece, (pieces, passing)))),
+            None => {
+                // The server drops what it has not yet written when a body fails.
+                tokio::task::yield_now().await;
+                passing.await?.map(|()| None)
             }
         })
+    }
+
+    async fn pass_on(mut self: Box<Self>, client: &mpsc::Sender<Bytes>) -> io::Result<()> {
+        let patience = self.timeout.min(http::UNREAD_TIME);
+        let broken = loop {
+            match self.piece(Instant::now() + self.timeout).await {
+                Ok(Some(piece)) => client.send_timeout(piece, patience).await.map_err(io::Error::other)?,
+                ended => break ended.err(),
+            }
+        };
+        match self.conclude(broken).await {
+            Err(fault) if self.scanner.is_none_or(|scanner| scanner.error.is_none()) => {
+                Err(io::Error::other(fault.message))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn piece(&mut self, deadline: Instant) -> Result<Option<Bytes>, Fault> {

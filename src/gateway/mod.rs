@@ -5,6 +5,7 @@ mod exchange;
 mod refusal;
 mod relay;
 mod stream;
+mod upload;
 
 use std::sync::Arc;
 
@@ -23,10 +24,6 @@ use crate::daemon::Host;
 use crate::models::Api;
 use crate::programs::Session;
 use crate::text::did_you_mean;
-
-/// Requests carry images and documents.
-const LARGEST_REQUEST: usize = 32 << 20;
-const UPLOAD_TIME: std::time::Duration = rienda_actors::time::MINUTE;
 
 pub async fn handle(State(host): State<Arc<Host>>, request: Request) -> Response {
     let loaded = host.loaded();
@@ -69,12 +66,7 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
             return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no such provider; {hint}")));
         }
     };
-    let body = tokio::time::timeout(UPLOAD_TIME, axum::body::to_bytes(body, LARGEST_REQUEST)).await;
-    let body =
-        body.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the request took more than a minute to arrive"))?;
-    let too_large = format!("the request broke off, or is larger than {}", crate::text::size(LARGEST_REQUEST as u64));
-    let body = body.map_err(|_| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large))?;
-    let call = Call::new(&name, provider, &head, body)?;
+    let call = Call::new(&name, provider, &head, upload::read(body, provider.max_wait).await?)?;
     let relay = Relay { engine: &host.engine, provider, call: &call, program: session.as_deref() };
     match session.as_deref().filter(|_| head.method != axum::http::Method::GET) {
         Some(session) => journalled(&relay, session).await,

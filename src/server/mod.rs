@@ -29,6 +29,7 @@ use utoipa_axum::routes;
 
 pub use self::error::ApiError;
 use crate::daemon::Host;
+use crate::http::UNREAD_TIME;
 
 type Shared = State<Arc<Host>>;
 
@@ -92,21 +93,22 @@ fn finish(router: Router<Arc<Host>>, host: Arc<Host>) -> Router {
         .with_state(host)
 }
 
-/// Whoever can open the socket is the operator.
+/// Whoever can open the socket is the operator, who may be reading in a pager.
 pub async fn serve_socket(socket: UnixListener, host: Arc<Host>) {
-    listen::serve(socket, finish(api().merge(open()).merge(operator()), host)).await;
+    listen::serve(socket, finish(api().merge(open()).merge(operator()), host), None).await;
 }
 
 pub async fn serve_port(port: TcpListener, host: Arc<Host>) {
     listen::serve(
         without_delay(port),
         finish(api().route_layer(from_fn_with_state(host.clone(), require_token)).merge(open()), host),
+        Some(UNREAD_TIME),
     )
     .await;
 }
 
 pub async fn serve_programs(port: TcpListener, host: Arc<Host>) {
-    listen::serve(without_delay(port), finish(own_agents(), host)).await;
+    listen::serve(without_delay(port), finish(own_agents(), host), Some(UNREAD_TIME)).await;
 }
 
 /// Streams are relayed in small pieces, which must not wait for each other.

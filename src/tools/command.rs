@@ -7,9 +7,11 @@ use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::template::Template;
 use rienda_actors::world::{Outcome, ToolCall};
+use serde_json::Value;
 
+use super::outcomes::Answered;
 use super::process::{Launcher, Ran};
-use super::{Adapter, LARGEST_RESULT, exit, result, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, exit, scope, unmade};
 use crate::config::file::{self, Outcomes};
 
 pub struct CommandTool {
@@ -34,8 +36,10 @@ impl CommandTool {
                 "" => fault,
                 said => Fault { message: format!("{}: {said}", fault.message), ..fault },
             };
-        let done = || result(redacted(&ran.stdout).trim_end_matches(['\r', '\n']), ran.is_whole);
-        code.map_or(usual, |code| usual.moved(code as u16, &self.outcomes)).outcome(done, failed)
+        let Some(code) = code else { return usual.outcome(|| Value::Null, failed) };
+        let stdout = redacted(&ran.stdout);
+        let text = stdout.trim_end_matches(['\r', '\n']);
+        Answered { code: code as u16, usual, text, is_whole: ran.is_whole }.outcome(&self.outcomes, failed)
     }
 }
 

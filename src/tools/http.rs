@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, RequestBuilder, Url};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
@@ -11,11 +11,14 @@ use rienda_actors::template::{JsonTemplate, Template};
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Outcome, ToolCall};
 
-use super::{Adapter, LARGEST_RESULT, Verdict, result, scope, unmade};
+use super::outcomes::Answered;
+use super::{Adapter, LARGEST_RESULT, Verdict, form, scope, unmade};
 use crate::config::file::{self, Outcomes};
 use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
 use crate::http::{self, Broken};
 use crate::models::failure::wait;
+
+const FORM: &[u8] = b"application/x-www-form-urlencoded";
 
 pub struct HttpTool {
     method: Method,
@@ -54,21 +57,26 @@ impl HttpTool {
     fn request(&self, call: &ToolCall) -> Result<RequestBuilder, String> {
         let scope = scope(call);
         let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
-        for (name, value) in call.args.as_object().into_iter().flatten().filter(|_| self.args_in_query) {
-            url.query_pairs_mut().append_pair(name, &json::text(value));
+        for (name, value) in call.args.as_object().filter(|_| self.args_in_query).map(form::query).unwrap_or_default() {
+            url.query_pairs_mut().append_pair(&name, &value);
         }
         let mut headers = HeaderMap::from_iter([http::header("idempotency-key", &call.id)?]);
         for (name, value) in &self.headers {
             let (name, value) = http::header(name, &value.render(&scope, Template::text)?)?;
             headers.insert(name, value);
         }
+        let is_form = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(FORM));
         let request =
             http::client(&url, self.timeout)?.request(self.method.clone(), url).headers(headers).timeout(self.timeout);
-        Ok(match &self.body {
-            Some(body) => request.json(&body.render(&scope)?),
-            None if self.method == Method::GET => request,
-            None => request.json(&call.args),
-        })
+        let body = match &self.body {
+            Some(body) => &body.render(&scope)?,
+            None if self.method == Method::GET => return Ok(request),
+            None => &*call.args,
+        };
+        if !is_form {
+            return Ok(request.json(body));
+        }
+        Ok(request.form(&form::body(body.as_object().ok_or("a form is made from a table of fields")?)))
     }
 }
 
@@ -84,18 +92,19 @@ impl Adapter for HttpTool {
             Err(Broken { fault, may_have_arrived: true }) => return Outcome::Unknown(fault),
             Err(Broken { fault, .. }) => return Outcome::NotRun(fault),
         };
-        // The status has settled the call, whatever becomes of the body.
+        // The status stands, whatever becomes of the body.
         let (status, body) = (response.status(), http::read_body(&mut response, LARGEST_RESULT).await);
-        let (verdict, class) = read_status(status.as_u16());
-        let text = String::from_utf8_lossy(&body.bytes);
-        let done = || result(&self.credentials.redact(&text), !body.is_over_limit && body.error.is_none());
+        let (usual, class) = read_status(status.as_u16());
+        let is_whole = !body.is_over_limit && body.error.is_none();
+        let text = http::text(body.bytes, response.headers()).await;
         let failed = || {
             let said = if text.trim().is_empty() { status.canonical_reason().unwrap_or("no message") } else { &text };
             let wait = wait::stated(response.headers(), &json::parse_or_text(&text), "", Timestamp::now());
             let (status, wait_s) = (Some(status.as_u16()), wait.map(|wait| wait.as_secs_f64()));
             Fault { status, wait_s, ..Fault::new(class, self.secrets.redact(said)) }
         };
-        verdict.moved(status.as_u16(), &self.outcomes).outcome(done, failed)
+        let answered = Answered { code: status.as_u16(), usual, text: &self.credentials.redact(&text), is_whole };
+        answered.outcome(&self.outcomes, failed)
     }
 }
 
@@ -105,6 +114,8 @@ pub(super) fn read_status(status: u16) -> (Verdict, Class) {
         200..300 => (Verdict::Done, Class::Server),
         429 => (Verdict::NotRun, Class::RateLimit),
         408 => (Verdict::NotRun, Class::Server),
+        // A proxy, or Google, has given up on a request that was under way.
+        499 => (Verdict::Unknown, Class::Server),
         400..500 => (Verdict::Refused, Class::Server),
         503 | 529 => (Verdict::Unknown, Class::Overloaded),
         _ => (Verdict::Unknown, Class::Server),

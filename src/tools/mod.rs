@@ -2,8 +2,10 @@
 
 mod command;
 pub mod exit;
+mod form;
 mod http;
 mod mcp;
+mod outcomes;
 pub mod process;
 pub mod reaper;
 
@@ -21,7 +23,6 @@ use self::command::CommandTool;
 pub use self::exit::NOT_RUN;
 use self::http::HttpTool;
 use self::mcp::McpServer;
-use crate::config::file::Outcomes;
 use crate::config::{Config, Disabled};
 use crate::programs::{OnceTool, ProgramTool, Sessions};
 
@@ -103,13 +104,6 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// The tool's own `outcomes` go before the usual reading of a status or an exit code.
-    fn moved(self, code: u16, outcomes: &Outcomes) -> Self {
-        let Outcomes { done, not_run, refused, unknown } = outcomes;
-        let lists = [(done, Self::Done), (not_run, Self::NotRun), (refused, Self::Refused), (unknown, Self::Unknown)];
-        lists.into_iter().find(|(codes, _)| codes.contains(&code)).map_or(self, |(_, verdict)| verdict)
-    }
-
     pub fn outcome(self, result: impl FnOnce() -> Value, fault: impl FnOnce() -> Fault) -> Outcome {
         let with = |outcome: fn(Fault) -> Outcome| {
             let fault = fault();

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{once_with, order, serving};
+use super::{once_with, order, paid, serving};
 use crate::support::{Mock, QUICK, Reply, Rig, assert_mentions, fate, one_step};
 
 fn serving_at(url: &str, keys: &str) -> Rig {
@@ -77,4 +77,103 @@ fn a_2xx_is_a_success_whatever_its_body() {
     assert_eq!((&*text, &*broken), ("{not JSON", "12\n[the rest of the result was cut off]"));
     assert!(huge.len() < 5 << 20 && huge.ends_with("cut off]"));
     assert_eq!(tool.count(), 3);
+}
+
+#[test]
+fn a_list_in_a_query_repeats_its_name_and_a_null_is_left_out() {
+    let tool = Mock::tool();
+    let rig = serving(&tool, "method = 'GET'");
+    for order in [json!(["red", "a&b", 3]), json!([]), json!(null), json!({"a": 1})] {
+        rig.outcome("t", json!({"order": order}));
+    }
+    assert_eq!(tool.paths(), ["/?order=red&order=a%26b&order=3", "/", "/", "/?order=%7B%22a%22%3A1%7D"]);
+}
+
+#[test]
+fn a_body_is_a_form_if_its_content_type_says_so() {
+    let tool = Mock::tool();
+    let keys = "headers.Content-Type = 'application/x-www-form-urlencoded'\nbody = '{{ args.order }}'";
+    let rig = serving(&tool, keys);
+    let order = json!({
+        "note": "a+b&c=é", "gone": null, "expand[]": ["x", "y"], "metadata": {"paid": true}, "items": [{"tax": ["t"]}],
+    });
+    rig.outcome("t", json!({"order": order}));
+    let request = tool.requests().remove(0);
+    let pairs: Vec<_> = form_urlencoded::parse(&request.body).map(|(name, value)| format!("{name} {value}")).collect();
+    assert_eq!(pairs, ["note a+b&c=é", "expand[] x", "expand[] y", "metadata[paid] true", "items[0][tax][0] t"]);
+    assert_eq!(request.headers["content-type"], "application/x-www-form-urlencoded");
+
+    assert_mentions(&rig.outcome("t", json!({"order": "text"}))["message"], &["a form is made from a table"]);
+    assert_eq!(tool.count(), 1);
+}
+
+#[test]
+fn an_answer_is_read_in_the_charset_that_it_names() {
+    let tool = Mock::tool();
+    let rig = serving(&tool, "");
+    for (status, content_type, body, field, expected) in [
+        (200, "text/plain; charset=ISO-8859-1", &b"caf\xe9"[..], "output", "café"),
+        (200, "application/json;charset=\"Shift_JIS\"", b"\"\x93\x8c\x8b\x9e\"", "output", "東京"),
+        (200, "application/json", b"\xef\xbb\xbf\"caf\xc3\xa9 \\ud83d\"", "output", "café \u{fffd}"),
+        (422, "text/plain; charset=windows-1252", b"5 \x80 short", "message", "5 € short"),
+    ] {
+        let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-type: {content_type}\r\n\r\n");
+        let whole = [head.as_bytes(), body].concat();
+        tool.answer(move |_| {
+            let whole = whole.clone();
+            Reply::raw(move |stream| stream.write_all(&whole))
+        });
+        let said = rig.outcome("t", order())[field].take();
+        assert!(said.as_str().unwrap().ends_with(expected), "{said}");
+    }
+}
+
+#[test]
+fn outcomes_can_read_the_body() {
+    let outcomes = r#"
+        outcomes.refused = ["{{ result.ok == false or result.errors }}"]
+        outcomes.not_run = ["{{ result.error == 'ratelimited' }}"]
+        outcomes.done = ["{{ result.error == 'already_reacted' }}", "{{ status == 400 and result.code == 'duplicate' }}"]
+        outcomes.unknown = ["{{ result.error in ['internal_error'] }}", "{{ result.odd and result.odd / 0 is odd }}"]
+    "#;
+    let tool = Mock::tool();
+    let rig = serving(&tool, outcomes);
+    let no = |error: &str| json!({"ok": false, "error": error});
+    for (status, body, expected, sends) in [
+        (200, json!({"ok": true}), "done", 1),
+        (200, no("channel_not_found"), "dead tool", 1),
+        (200, json!({"errors": [{"message": "no"}]}), "dead tool", 1),
+        (200, no("already_reacted"), "done", 1),
+        (200, no("ratelimited"), "done", 2),
+        (200, no("internal_error"), "held in_doubt", 1),
+        (500, no("channel_not_found"), "held in_doubt", 1),
+        (400, json!({"code": "duplicate"}), "done", 1),
+        (499, json!({}), "held in_doubt", 1),
+        (200, json!({"odd": "text"}), "held in_doubt", 1),
+        (200, json!({"ok": false, "more": "x".repeat(5 << 20)}), "held in_doubt", 1),
+    ] {
+        let (before, counted, said) = (tool.count(), tool.clone(), rienda_actors::json::clip(&body.to_string(), 60));
+        tool.answer(move |_| if counted.count() == before + 1 { Reply::json(status, body.clone()) } else { paid() });
+        assert_eq!((&*fate(&rig.outcome("t", order())), tool.count() - before), (expected, sends), "{status} {said}");
+    }
+}
+
+#[test]
+fn outcomes_can_read_what_a_command_prints() {
+    let tool = r#"[tools.t]
+        command = ['printf', '%s', '{{ args.order }}']
+        outcomes.refused = ["{{ result.ok == false }}"]"#;
+    let rig = Rig::serving(&(tool.to_owned() + &one_step("t")));
+    let job = rig.outcome("t", json!({"order": r#"{"ok": false, "why": "sold out"}"#}));
+    assert_mentions(&job["message"], &["refused", "sold out"]);
+    assert_eq!(rig.outcome("t", json!({"order": r#"{"ok": "\ud83d"}"#}))["output"], json!({"ok": "\u{fffd}"}));
+}
+
+#[test]
+fn a_condition_that_could_never_hold_is_a_config_error() {
+    for (condition, named) in [("'result.ok == false'", "in braces"), ("'{{ body.ok }}'", "`body`"), ("1.5", "409")] {
+        let rig = Rig::new(&format!("[tools.t]\ncommand = ['true']\noutcomes.refused = [{condition}]"));
+        let ran = rig.run(&["check"]);
+        assert!(ran.code != 0 && ran.stderr.contains(named), "{ran:?}");
+    }
 }

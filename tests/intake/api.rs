@@ -138,3 +138,16 @@ fn events_stream_as_they_happen() {
     assert_eq!(column(&events, "kind"), ["asked", "finished"]);
     assert_eq!(column(&events, "job"), [id.clone(), id]);
 }
+
+#[test]
+fn half_an_emoji_is_read_in_a_body_an_argument_a_row_and_a_models_answer() {
+    let answer = r#"{"choices":[{"message":{"role":"assistant","content":"ok \ud83d"},"finish_reason":"stop"}]}"#;
+    let model = Mock::new(move |_| Reply::with_headers(200, &[], answer));
+    let (rig, input) = (rig(&model), r#"{"text": "cut \ude00"}"#);
+    let (_, job) = call(&rig, "POST /v1/jobs", &[], &format!(r#"{{"task": "a", "input": {input}}}"#));
+    assert_eq!(rig.settled(job["id"].as_str().unwrap())["output"], "ok \u{fffd}");
+    rig.write("rows.jsonl", input);
+    rig.ask(&["run", "a", "--file", "rows.jsonl"]);
+    rig.ask(&["run", "a", "--input", input]);
+    assert_eq!(model.requests().iter().flat_map(said).collect::<Vec<_>>(), ["cut \u{fffd}"; 3]);
+}

@@ -26,7 +26,11 @@ fn bot_from(config: &str, model: &Mock) -> (Rig, Mock) {
 
 /// Returns the job once it has settled.
 fn say(rig: &Rig, update_id: u64, chat: i64, text: &str) -> Value {
-    let update = json!({"update_id": update_id, "message": {"chat": {"id": chat}, "text": text}}).to_string();
+    deliver(rig, update_id, json!({"chat": {"id": chat}, "text": text}))
+}
+
+fn deliver(rig: &Rig, update_id: u64, message: Value) -> Value {
+    let update = json!({"update_id": update_id, "message": message}).to_string().replace("HALF", r"\ud83d");
     let (_, response) = rig.http("POST /hooks/telegram", &[("x-telegram-bot-api-secret-token", "s3cret")], &update);
     rig.settled(serde_json::from_str::<Value>(body(&response)).unwrap()["jobs"][0].as_str().unwrap())
 }
@@ -46,6 +50,22 @@ fn each_message_is_answered_once_in_its_own_chat_with_that_chats_history() {
     assert_eq!(sent(&telegram), json!(replies.map(|(chat, text)| json!({"chat_id": chat, "text": text}))));
     assert_eq!(telegram.requests()[0].path, "/bot123:bot-token/sendMessage");
     assert_eq!(said(&model.requests()[2])[1..], ["hi", "done hi", "again"]);
+}
+
+#[test]
+fn a_message_in_a_forum_is_answered_in_its_topic() {
+    let (rig, telegram) = bot(&model());
+    deliver(&rig, 1, json!({"chat": {"id": -7}, "text": "topic", "message_thread_id": 12, "is_topic_message": true}));
+    deliver(&rig, 2, json!({"chat": {"id": -7}, "text": "reply", "message_thread_id": 13}));
+    let in_topic = json!({"chat_id": -7, "message_thread_id": 12, "text": "done topic"});
+    assert_eq!(sent(&telegram), json!([in_topic, {"chat_id": -7, "text": "done reply"}]));
+}
+
+#[test]
+fn a_message_that_was_cut_inside_an_emoji_is_answered() {
+    let (rig, telegram) = bot(&model());
+    say(&rig, 1, 7, "hi HALF");
+    assert_eq!(sent(&telegram)[0]["text"], "done hi \u{fffd}");
 }
 
 #[test]

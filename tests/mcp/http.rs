@@ -172,8 +172,15 @@ fn a_429_is_sent_again_in_the_same_session_after_its_wait() {
 
 #[test]
 fn a_protocol_error_is_a_refusal_only_if_the_call_cannot_have_begun() {
-    for (code, expected) in [(-32602, "dead tool"), (-32020, "dead tool"), (-32603, "held in_doubt")] {
-        let error = json!({"code": code, "message": "the cause"});
+    for (code, said, expected) in [
+        (-32602, "MCP error -32602: Invalid arguments for tool write: the cause", "dead tool"),
+        (-32602, "MCP error -32602: Invalid structured content for tool write: the cause", "held in_doubt"),
+        (-32602, "Invalid tools/call result: the cause", "held in_doubt"),
+        (-32601, "the cause", "held in_doubt"),
+        (-32020, "the cause", "dead tool"),
+        (-32603, "the cause", "held in_doubt"),
+    ] {
+        let error = json!({"code": code, "message": said});
         let job = write(&server(move |it| {
             Reply::json(200, json!({"jsonrpc": "2.0", "id": it.json()["id"], "error": error}))
         }));
@@ -187,4 +194,25 @@ fn a_server_that_refuses_the_handshake_is_quoted() {
     let job = write(&Mock::new(|_| Reply::with_headers(401, &[("www-authenticate", "Bearer")], "")));
     assert_eq!(fate(&job), "dead tool");
     assert_mentions(&job["message"], &["MCP server s", "401", "`headers`"]);
+}
+
+#[test]
+fn text_that_was_cut_inside_an_emoji_is_a_result_as_json_and_as_an_event() {
+    fn cut(request: &Request) -> String {
+        let whole = message(request, json!({"content": [{"type": "text", "text": "Saved HALF"}]}));
+        whole.to_string().replace("HALF", r"\ud83d")
+    }
+    for server in
+        [server(|it| Reply::with_headers(200, &[], cut(it))), server(|it| events(format!("data: {}\n\n", cut(it))))]
+    {
+        assert_eq!(write(&server)["output"], "Saved \u{fffd}");
+    }
+}
+
+#[test]
+fn a_success_that_holds_no_answer_is_in_doubt() {
+    let server = server(|_| Reply::with_headers(200, &[], "<html>Thank you</html>"));
+    let job = write(&server);
+    assert_eq!((fate(&job), sent(&server, "tools/call").len()), ("held in_doubt".into(), 1));
+    assert_mentions(&job["message"], &["cannot be read", "Thank you"]);
 }

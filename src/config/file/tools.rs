@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use rienda_actors::condition::Condition;
 use rienda_actors::definition::ToolUse;
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
 use rienda_actors::retry::Retry;
@@ -10,6 +11,7 @@ use rienda_actors::settings::Effect;
 use rienda_actors::template::{JsonTemplate, Template};
 use rienda_actors::time::Period;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Method, Named, Switch, seconds};
 use crate::config::secret::{SecretTemplate, SecretText};
@@ -30,7 +32,8 @@ pub struct Tool {
     /// With `url`. The values are templates.
     #[serde(default)]
     pub headers: Named<SecretTemplate>,
-    /// With `url`: JSON whose strings are templates. The default is the arguments.
+    /// With `url`: JSON whose strings are templates. The default is the arguments. It is sent as a form
+    /// if `headers` gives that content type.
     pub body: Option<JsonTemplate>,
     /// A program, then its arguments as templates. It gets the call's arguments on stdin, as JSON.
     pub command: Option<Vec<Template>>,
@@ -53,7 +56,7 @@ pub struct Tool {
     /// Each call waits for a person.
     #[serde(default)]
     pub approval: bool,
-    /// Moves HTTP statuses, or exit codes, from their usual outcome.
+    /// Moves answers from their usual outcome, by HTTP status, exit code or what they hold.
     #[serde(default)]
     pub outcomes: Outcomes,
     /// `rpm`, `rpd` and `concurrency`.
@@ -70,18 +73,39 @@ pub struct Tool {
     pub retry: Retry,
 }
 
-/// HTTP statuses, or exit codes, that are moved from their usual outcome.
+/// Answers that are moved from their usual outcome.
 #[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Outcomes {
     /// The call succeeded.
-    pub done: Vec<u16>,
+    pub done: Vec<Sign>,
     /// It certainly had no effect, and is sent again.
-    pub not_run: Vec<u16>,
+    pub not_run: Vec<Sign>,
     /// The tool said no.
-    pub refused: Vec<u16>,
+    pub refused: Vec<Sign>,
     /// It may have had its effect.
-    pub unknown: Vec<u16>,
+    pub unknown: Vec<Sign>,
+}
+
+/// An HTTP status or an exit code, or a condition over `result` and `status`.
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(!try_from, untagged)]
+pub enum Sign {
+    Code(u16),
+    When(#[schemars(with = "String")] Condition),
+}
+
+impl TryFrom<Value> for Sign {
+    type Error = String;
+
+    fn try_from(written: Value) -> Result<Self, String> {
+        match (written.as_u64().map(u16::try_from), written) {
+            (Some(Ok(code)), _) => Ok(Self::Code(code)),
+            (_, Value::String(source)) => source.try_into().map(Self::When),
+            _ => Err(r#"write a status such as 409, or a condition such as "{{ result.ok == false }}""#.into()),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -102,6 +126,9 @@ pub struct Mcp {
     /// In place of `effect`: believe the server's read-only and idempotent hints.
     #[serde(default)]
     pub trust_hints: bool,
+    /// Believe that a tool which answers with an error has had no effect.
+    #[serde(default)]
+    pub trust_errors: bool,
     /// For one call, with the server's start if that is needed.
     #[serde(default = "seconds::<30>")]
     pub timeout: Period,

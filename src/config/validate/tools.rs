@@ -7,7 +7,7 @@ use rienda_actors::settings::Effect;
 use rienda_actors::template::{JsonTemplate, Template};
 
 use super::Check;
-use crate::config::file::{Mcp, Tool};
+use crate::config::file::{Mcp, Sign, Tool};
 use crate::config::problem::Place;
 use crate::config::secret::{SecretTemplate, has_reference};
 use crate::text::pattern;
@@ -58,9 +58,15 @@ impl Check<'_> {
 
         let outcomes = &tool.outcomes;
         let (mut seen, range) = (BTreeSet::new(), if tool.url.is_some() { 200..=599 } else { 0..=255 });
-        for code in [&outcomes.done, &outcomes.not_run, &outcomes.refused, &outcomes.unknown].into_iter().flatten() {
-            self.require(seen.insert(code), place.at("outcomes"), format!("{code} has two outcomes; keep one"));
-            self.require(range.contains(code), place.at("outcomes"), format!("this tool can never end with {code}"));
+        for sign in [&outcomes.done, &outcomes.not_run, &outcomes.refused, &outcomes.unknown].into_iter().flatten() {
+            let place = place.at("outcomes");
+            match sign {
+                Sign::When(condition) => self.reads(place, condition.reads(), &["result", "status"]),
+                Sign::Code(code) => {
+                    self.require(seen.insert(code), place.clone(), format!("{code} has two outcomes; keep one"));
+                    self.require(range.contains(code), place, format!("this tool can never end with {code}"));
+                }
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod schema;
 mod submit;
 #[cfg(test)]
 pub mod tests;
+mod tls;
 mod writer;
 
 use std::collections::BTreeMap;

@@ -1,25 +1,17 @@
 //! What an error from rmcp says about the call, and about the session.
 
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::time::Timestamp;
 use rmcp::ServiceError;
 use rmcp::model::ErrorCode;
 use rmcp::transport::DynamicTransportError;
 
-use super::client::HttpError;
+use super::client::{HttpError, Unanswered};
 use crate::http::root_cause;
-use crate::models::failure::wait;
 use crate::tools::Verdict;
 use crate::tools::http::read_status;
 
-/// A server gives these before it runs a tool.
-const NEVER_BEGAN: [ErrorCode; 5] = [
-    ErrorCode::INVALID_PARAMS,
-    ErrorCode::METHOD_NOT_FOUND,
-    ErrorCode::INVALID_REQUEST,
-    ErrorCode::HEADER_MISMATCH,
-    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
-];
+/// A server gives these before it looks for the tool.
+const NEVER_BEGAN: [ErrorCode; 2] = [ErrorCode::HEADER_MISMATCH, ErrorCode::UNSUPPORTED_PROTOCOL_VERSION];
 
 pub(super) struct Failure {
     pub verdict: Verdict,
@@ -44,9 +36,15 @@ impl Failure {
         Self { verdict: Verdict::Errored, ..Self::lost(Class::Server, what) }
     }
 
-    fn status(status: u16, said: &str) -> Self {
+    fn unanswered(&Unanswered { status, ref body, wait }: &Unanswered) -> Self {
         let (verdict, class) = read_status(status);
-        let fault = Fault { status: Some(status), ..Fault::new(class, format!("answered {said}")) };
+        let said = match status {
+            200..300 => return Self::lost(class, format!("gave an answer that cannot be read ({body})")),
+            401 | 403 => format!("answered {status}; check the token in its `headers`. {body}"),
+            _ => format!("answered {status} {body}"),
+        };
+        let wait_s = wait.map(|wait| wait.as_secs_f64());
+        let fault = Fault { status: Some(status), wait_s, ..Fault::new(class, said) };
         match status {
             // Many servers answer this, and not 404, in a session that they have forgotten.
             400 => Self { verdict: Verdict::NotRun, fault, ends_session: true },
@@ -82,20 +80,8 @@ impl From<DynamicTransportError> for Failure {
             Some(HttpError::Client(error)) => broke(error),
             Some(HttpError::ResponseBodyTooLarge { max_size }) => Self::too_large(*max_size),
             Some(HttpError::SessionExpired) => Self::unreached("has forgotten the session".into()),
-            Some(HttpError::AuthRequired(_)) => Self::status(401, "401; check the token in its `headers`"),
-            Some(HttpError::InsufficientScope(_)) => Self::status(403, "403; check the token in its `headers`"),
-            Some(HttpError::HttpStatus(error)) => {
-                let mut failure = Self::status(error.status, &error.to_string());
-                let wait = error.retry_after.as_deref().and_then(|text| wait::parse(text, Timestamp::now()));
-                failure.fault.wait_s = wait.map(|wait| wait.as_secs_f64());
-                failure
-            }
-            // rmcp gives any other status only as text, in the form "HTTP 400 Bad Request: BODY".
-            Some(HttpError::UnexpectedServerResponse(said))
-                if let Some(Ok(status @ 300..)) =
-                    said.strip_prefix("HTTP ").and_then(|it| it.get(..3)).map(str::parse) =>
-            {
-                Self::status(status, said)
+            Some(HttpError::Io(error)) if let Some(it) = error.get_ref().and_then(|it| it.downcast_ref()) => {
+                Self::unanswered(it)
             }
             _ => broke(&*error),
         }

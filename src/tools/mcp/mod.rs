@@ -1,11 +1,14 @@
 //! The tools of an MCP server, over stdio or streamable HTTP. All use of rmcp is in this folder.
 
 mod client;
+mod content;
+mod errors;
 mod failure;
 mod server;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use rienda_actors::definition::ToolSpec;
@@ -16,28 +19,44 @@ use rienda_actors::settings::Effect;
 use rienda_actors::time::Period;
 use rienda_actors::world::{Outcome, ToolCall};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, MetaObject, RequestMetaObject, Tool};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, MetaObject, RequestMetaObject, Tool};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use self::failure::Failure;
 use self::server::{Server, Session};
-use super::{Adapter, LARGEST_RESULT, Verdict, result};
+use super::{Adapter, Verdict};
 use crate::config::file;
+use crate::text::did_you_mean;
+
+/// The codes with which a server may mean no.
+const DECLINING: [ErrorCode; 3] = [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_REQUEST];
 
 pub struct McpServer {
     server: Server,
+    /// What the config says of the effect of all tools, and of each that it names.
+    effect: Option<Effect>,
+    effects: BTreeMap<String, Option<Effect>>,
+    trust_errors: bool,
+    /// The tools that the server first listed as read-only.
+    read_only: OnceLock<BTreeSet<String>>,
 }
 
 impl McpServer {
     pub fn new(name: &str, config: &file::Mcp, folder: PathBuf) -> Result<Self, String> {
-        Ok(Self { server: Server::new(name, config, folder)? })
+        Ok(Self {
+            server: Server::new(name, config, folder)?,
+            effect: config.effect,
+            effects: config.tools.iter().map(|(name, tool)| (name.clone(), tool.effect)).collect(),
+            trust_errors: config.trust_errors,
+            read_only: OnceLock::new(),
+        })
     }
 
     async fn send(&self, session: &Session, call: &ToolCall) -> Result<Outcome, ServiceError> {
         let tool = call.tool.split_once('.').map_or("", |(_, tool)| tool);
         if tool == "*" {
-            let tools = session.client.list_all_tools().await?;
+            let tools = self.list(session).await?;
             let listed: BTreeMap<_, _> =
                 tools.iter().map(|tool| (format!("{}.{}", self.server.name, tool.name), spec(tool))).collect();
             return Ok(Outcome::Done(json!(listed)));
@@ -46,10 +65,19 @@ impl McpServer {
             .with_arguments(call.args.as_object().cloned().unwrap_or_default());
         let meta = [("rienda/call_id".to_owned(), json!(call.id)), ("rienda/job_id".to_owned(), json!(call.job.id))];
         request.meta = Some(RequestMetaObject(MetaObject(meta.into_iter().collect())));
-        let response = session.client.peer().call_tool_once(request).await?;
+        let response = match session.client.peer().call_tool_once(request).await {
+            Err(ServiceError::McpError(error)) if DECLINING.contains(&error.code) => {
+                let fault = Fault::new(Class::Server, error.message).with_code(error.code.0.to_string());
+                return Ok(self.failed(session, tool, fault).await);
+            }
+            response => response?,
+        };
         self.server.note_answer();
         Ok(match response {
-            CallToolResponse::Complete(answer) => self.read(&answer),
+            CallToolResponse::Complete(answer) if answer.is_error == Some(true) => {
+                self.failed(session, tool, Fault::new(Class::Server, content::error(&answer))).await
+            }
+            CallToolResponse::Complete(answer) => content::done(&answer, &self.server.secrets),
             _ => Outcome::Unknown(Fault::new(
                 Class::Server,
                 "the tool did not finish: it asks for input, or runs on as a task",
@@ -57,21 +85,46 @@ impl McpServer {
         })
     }
 
-    fn read(&self, answer: &CallToolResult) -> Outcome {
-        let blocks = answer.content.iter().map(|block| json!(block)).map(|block| {
-            let text = block["text"].as_str().or(block["resource"]["text"].as_str());
-            text.map_or_else(|| format!("[{} left out]", json::text(&block["type"])), str::to_owned)
-        });
-        let said = self.server.secrets.redact(&blocks.collect::<Vec<_>>().join("\n"));
-        let done = || {
-            let whole = answer
-                .structured_content
-                .as_ref()
-                .map_or(said.clone(), |it| self.server.secrets.redact(&it.to_string()));
-            result(&whole[..whole.floor_char_boundary(LARGEST_RESULT)], whole.len() <= LARGEST_RESULT)
+    async fn list(&self, session: &Session) -> Result<Vec<Tool>, ServiceError> {
+        let tools = session.client.list_all_tools().await?;
+        let read_only = tools.iter().filter(|tool| hint(tool) == Effect::None).map(|tool| tool.name.to_string());
+        if self.read_only.set(read_only.collect()).is_ok() {
+            for tool in self.effects.keys().filter(|name| tools.iter().all(|tool| tool.name != **name)) {
+                let (server, hint) = (&self.server.name, did_you_mean(tool, tools.iter().map(|tool| &*tool.name)));
+                tracing::warn!(server, tool, "the config has settings for a tool that its MCP server lacks; {hint}");
+            }
+        }
+        Ok(tools)
+    }
+
+    /// An error is a refusal only where the tool cannot have acted.
+    async fn failed(&self, session: &Session, tool: &str, fault: Fault) -> Outcome {
+        let said = self.server.secrets.redact(&fault.message);
+        let is_harmless = errors::proves_that_nothing_ran(tool, &fault.message) || self.only_reads(session, tool).await;
+        let (verdict, message) = match errors::is_about_the_result(&said) {
+            _ if is_harmless => (Verdict::Refused, said),
+            true => (Verdict::Errored, format!("the tool failed, and may have acted first: {said}")),
+            false if self.trust_errors => (Verdict::Refused, said),
+            false => {
+                let cure =
+                    format!("if its errors never follow an effect, set `trust_errors` in [mcp.{}]", self.server.name);
+                (Verdict::Errored, format!("the tool failed, and may have acted first; {cure}. It said: {said}"))
+            }
         };
-        let verdict = if answer.is_error == Some(true) { Verdict::Refused } else { Verdict::Done };
-        verdict.outcome(done, || Fault::new(Class::Invalid, &said))
+        verdict.outcome(|| Value::Null, || Fault { message, ..fault })
+    }
+
+    /// The server's hint will do here, even where it is not trusted with sending a call again.
+    async fn only_reads(&self, session: &Session, tool: &str) -> bool {
+        match self.effects.get(tool).copied().flatten().or(self.effect) {
+            Some(Effect::None) => true,
+            Some(Effect::Once) => false,
+            Some(Effect::Idempotent) | None => {
+                // A job lists the tools once, and may have done so before a restart or a reload.
+                let is_known = self.read_only.get().is_some() || self.list(session).await.is_ok();
+                is_known && self.read_only.get().is_some_and(|tools| tools.contains(tool))
+            }
+        }
     }
 }
 
@@ -97,13 +150,15 @@ impl Adapter for McpServer {
     }
 }
 
-fn spec(tool: &Tool) -> ToolSpec {
-    let hints = tool.annotations.as_ref();
-    let hint = match hints.map(|hints| (hints.read_only_hint, hints.idempotent_hint)) {
+fn hint(tool: &Tool) -> Effect {
+    match tool.annotations.as_ref().map(|hints| (hints.read_only_hint, hints.idempotent_hint)) {
         Some((Some(true), _)) => Effect::None,
         Some((_, Some(true))) => Effect::Idempotent,
         _ => Effect::Once,
-    };
+    }
+}
+
+fn spec(tool: &Tool) -> ToolSpec {
     let schema = Value::Object((*tool.input_schema).clone());
     let parameters =
         if json::too_deep(&schema) { Err("it is nested too deep".to_owned()) } else { Schema::mended(schema) };
@@ -115,5 +170,9 @@ fn spec(tool: &Tool) -> ToolSpec {
         );
         Schema::any_object()
     });
-    ToolSpec { description: tool.description.as_deref().unwrap_or_default().to_owned(), parameters, hint: Some(hint) }
+    ToolSpec {
+        description: tool.description.as_deref().unwrap_or_default().to_owned(),
+        parameters,
+        hint: Some(hint(tool)),
+    }
 }

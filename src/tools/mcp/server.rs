@@ -19,7 +19,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::Client;
+use super::client::{Client, mended_lines};
 use super::failure::Failure;
 use crate::config::file;
 use crate::config::secret::Secrets;
@@ -167,7 +167,7 @@ impl Server {
                     Group::spawn(launcher.command(words)).map_err(|it| failed(format!("{program}: {it}")))?;
                 let keep = move |chunk: &[u8]| tail.send_modify(|kept| process::keep_tail(kept, chunk));
                 tokio::spawn(process::drain(group.child.stderr().take(), keep));
-                let pipes = group.child.stdout().take().zip(group.child.stdin().take());
+                let pipes = group.child.stdout().take().map(mended_lines).zip(group.child.stdin().take());
                 (rienda.serve_with_lifecycle(pipes.ok_or_else(|| failed("no pipes".into()))?, mode).await, Some(group))
             }
             Address::Http(url, headers) => {

@@ -1,0 +1,64 @@
+//! A tool's own `outcomes`, which go before the usual reading of its status or exit code.
+
+use std::cell::LazyCell;
+
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::world::Outcome;
+use serde_json::{Value, json};
+
+use super::{Verdict, result};
+use crate::config::file::{Outcomes, Sign};
+
+/// What an endpoint or a command has answered.
+pub struct Answered<'a> {
+    /// The HTTP status, or the exit code.
+    pub code: u16,
+    pub usual: Verdict,
+    /// The body or stdout, with no secret in it.
+    pub text: &'a str,
+    pub is_whole: bool,
+}
+
+impl Answered<'_> {
+    pub fn outcome(&self, outcomes: &Outcomes, fault: impl FnOnce() -> Fault) -> Outcome {
+        let done = || result(self.text, self.is_whole);
+        match self.verdict(outcomes) {
+            Ok(verdict) => verdict.outcome(done, fault),
+            Err(why) => {
+                let message = format!("`outcomes` cannot judge the answer: {why}; it was: {}", fault().message);
+                Verdict::Unknown.outcome(done, || Fault::new(Class::Server, message))
+            }
+        }
+    }
+
+    /// Conditions go before codes. `refused` is last, as it is the one that gets the broad condition.
+    fn verdict(&self, Outcomes { done, not_run, refused, unknown }: &Outcomes) -> Result<Verdict, String> {
+        let lists = [
+            (unknown, Verdict::Unknown),
+            (done, Verdict::Done),
+            (not_run, Verdict::NotRun),
+            (refused, Verdict::Refused),
+        ];
+        let signs = || lists.iter().flat_map(|(signs, verdict)| signs.iter().map(move |sign| (sign, *verdict)));
+        let by_code = signs().find(|(sign, _)| matches!(sign, Sign::Code(code) if *code == self.code));
+        let by_code = by_code.map_or(self.usual, |(_, verdict)| verdict);
+
+        let names =
+            LazyCell::<Value, _>::new(|| json!({"result": json::parse_or_text(self.text), "status": self.code}));
+        for (sign, verdict) in signs() {
+            let Sign::When(condition) = sign else { continue };
+            // A 500 that also says `"ok": false` must not pass for a refusal.
+            if by_code != Verdict::Done && !condition.reads().contains("status") {
+                continue;
+            }
+            if !self.is_whole {
+                return Err("it was cut off".into());
+            }
+            if condition.holds(&names)? {
+                return Ok(verdict);
+            }
+        }
+        Ok(by_code)
+    }
+}
