@@ -78,3 +78,12 @@ fn status_shows_the_next_run_in_the_schedules_zone() {
     rig.serve();
     assert!(rig.run(&["status"]).stdout.contains("2099-07-01T07:00:00Z"));
 }
+
+#[test]
+fn a_schedule_whose_history_cannot_be_read_starts_from_now() {
+    let mut rig = rig(&model(), "cron = '* * * * * *'\ninput.text = 'x'");
+    rig.serve();
+    set_handled(&rig, "no time");
+    let runs = jobs(&rig).len();
+    until_true("more runs", || status(&rig)["next_run"].is_string() && jobs(&rig).len() > runs + 1);
+}

@@ -71,8 +71,10 @@ pub fn note_name(schedule: &str) -> String {
 
 async fn history(engine: &Engine, name: &str) -> store::Result<History> {
     let note = engine.store().note(&note_name(name)).await?;
-    let unreadable = |error| store::StoreError(format!("the history of schedule {name} cannot be read: {error}"));
-    let history = note.as_deref().map_or_else(|| Ok(History::default()), serde_json::from_str).map_err(unreadable)?;
+    let history = note.as_deref().map_or(Ok(History::default()), serde_json::from_str).unwrap_or_else(|error| {
+        tracing::error!(schedule = name, %error, "its history cannot be read, so it starts from now");
+        History::default()
+    });
     Ok(History { stored: note, ..history })
 }
 

@@ -141,7 +141,7 @@ impl Store for Sqlite {
 
     async fn definition(&self, hash: &str) -> Result<Option<String>> {
         let hash = hash.to_owned();
-        self.read(|db| db.one("SELECT body FROM definitions WHERE hash = ?", [hash], |row| row.get(0))).await
+        self.read(|db| db.one("SELECT body FROM definitions WHERE hash = ?", [hash], |row| rows::json(row, 0))).await
     }
 
     async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {

@@ -56,7 +56,8 @@ pub fn counts(db: &Connection, batch: Option<&str>) -> Result<Counts> {
 pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {
     let (sql, name) = query::waits(group, BATCH_JOBS);
     let waits = db.all(&sql, [name], |row| {
-        let (state, queue) = (rows::state(row, 0)?, row.get::<_, Option<String>>(1)?.map(Queue));
+        let (state, queue) = (rows::state(row, 0)?, row.get_ref(1)?.as_bytes_or_null()?);
+        let queue = queue.map(|name| Queue(String::from_utf8_lossy(name).into()));
         Ok(Wait { state, queue, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
     })?;
     Ok(query::foremost(waits))
