@@ -6,8 +6,7 @@ use std::process::Command;
 use super::host;
 use crate::support::{Server, assert_mentions};
 
-/// `own` signs itself, `v1` and `v3` are from the authority `ca`, and so is `client`. `forged` is from an
-/// authority of the same name.
+/// `own` signs itself. `forged` is from `other`, which has the same name as the authority `ca` that issues the rest.
 const MAKE: &str = "
     new='openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
     issue() { $new -keyout $1.key -subj /CN=$2 | openssl x509 -req -CA $3.crt -CAkey $3.key -set_serial 1 -out $1.crt $4; }
@@ -15,6 +14,9 @@ const MAKE: &str = "
     $new -x509 -subj /CN=localhost -keyout own.key -out own.crt
     echo subjectAltName=DNS:db.example > names
     issue v1 localhost ca; issue forged localhost other; issue v3 localhost ca '-extfile names'; issue client postgres ca
+    issue expired localhost ca '-days 0'
+    echo basicConstraints=CA:true > grand; issue grand localhost ca '-extfile grand'
+    echo extendedKeyUsage=clientAuth > misused; issue misused localhost ca '-extfile misused'
     chmod 600 *.key
 ";
 
@@ -68,8 +70,10 @@ fn a_server_is_trusted_as_psql_trusts_it() {
         let error = trial.connect("localhost", "sslmode=require&sslrootcert=@other.crt").unwrap_err();
         assert_mentions(&error, &["`sslrootcert`"]);
     }
-    trial.restart_as("forged", "");
-    trial.connect("localhost", "sslmode=verify-ca&sslrootcert=@ca.crt").unwrap_err();
+    for name in ["grand", "forged", "misused", "expired"] {
+        trial.restart_as(name, "");
+        assert_eq!(trial.connect("localhost", "sslmode=verify-ca&sslrootcert=@ca.crt").is_ok(), name == "grand");
+    }
 }
 
 #[test]

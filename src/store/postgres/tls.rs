@@ -1,7 +1,7 @@
 //! TLS that takes the servers which `psql` takes.
 //!
 //! rustls keeps to the rules of the web, and PostgreSQL's own recipes make certificates that break them:
-//! one that is its own authority, one of X.509 version 1, and one whose only name is its common name.
+//! one that calls itself an authority, one of X.509 version 1, and one whose only name is its common name.
 
 use std::sync::Arc;
 
@@ -17,9 +17,9 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
+use x509_cert::Certificate;
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
 use x509_cert::der::{Decode, Encode};
-use x509_cert::{Certificate, Version};
 
 pub enum Trust<'a> {
     /// It only encrypts. That is what `prefer` and `require` mean to every other client, and most servers
@@ -63,7 +63,7 @@ fn identity(certificate: &str, key: &str, provider: &CryptoProvider) -> anyhow::
     let unusable = || format!("cannot use {key} as `sslkey`, which must be a key in PEM form with no password");
     let secret = PrivateKeyDer::from_pem_file(key).with_context(unusable)?;
     let signer = provider.key_provider.load_private_key(secret).with_context(unusable)?;
-    let certified = public_key(&parse(&chain[0])?)?;
+    let certified = public_key(&chain[0])?;
     ensure!(signer.public_key().is_none_or(|it| it == certified), "`sslkey` {key} is not the key of {certificate}");
     Ok(CertifiedKey::new(chain, signer).into())
 }
@@ -72,9 +72,11 @@ fn parse(certificate: &CertificateDer) -> Result<Certificate, Error> {
     Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
 }
 
-fn public_key(certificate: &Certificate) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
-    let key = certificate.tbs_certificate.subject_public_key_info.to_der();
-    key.map(Into::into).map_err(|_| CertificateError::BadEncoding.into())
+fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    ParsedCertificate::try_from(certificate).map(|it| it.subject_public_key_info()).or_else(|error| {
+        let key = parse(certificate)?.tbs_certificate.subject_public_key_info.to_der();
+        key.map(Into::into).map_err(|_| error)
+    })
 }
 
 fn is_signed(
@@ -89,6 +91,17 @@ fn is_signed(
 
 fn has_extension(certificate: &Certificate, id: x509_cert::der::oid::ObjectIdentifier) -> bool {
     certificate.tbs_certificate.extensions.iter().flatten().any(|extension| extension.extn_id == id)
+}
+
+/// None of them limits what the certificate may be used for.
+fn has_only_plain_extensions(certificate: &Certificate) -> bool {
+    let plain = [
+        rfc5280::ID_CE_BASIC_CONSTRAINTS,
+        rfc5280::ID_CE_SUBJECT_ALT_NAME,
+        rfc5280::ID_CE_SUBJECT_KEY_IDENTIFIER,
+        rfc5280::ID_CE_AUTHORITY_KEY_IDENTIFIER,
+    ];
+    certificate.tbs_certificate.extensions.iter().flatten().all(|extension| plain.contains(&extension.extn_id))
 }
 
 /// The certificates in `sslrootcert`.
@@ -106,6 +119,7 @@ impl Roots {
         Ok(Self { certificates, anchors, checks_name })
     }
 
+    /// What rustls refuses will do if it is listed itself, or is plain and signed by one that is listed.
     fn vouch_for(
         &self,
         shown: &CertificateDer,
@@ -113,22 +127,28 @@ impl Roots {
         now: UnixTime,
         algorithms: &[&dyn SignatureVerificationAlgorithm],
     ) -> Result<(), Error> {
-        let (is_listed, server) = (self.certificates.iter().any(|root| root == shown), parse(shown)?);
+        let by_the_web = ParsedCertificate::try_from(shown).and_then(|shown| {
+            verify_server_cert_signed_by_trust_anchor(&shown, &self.anchors, intermediates, now, algorithms)
+        });
+        let Err(objection) = by_the_web else { return Ok(()) };
+        let server = parse(shown)?;
         let signed = &server.tbs_certificate;
-        if !is_listed && signed.version == Version::V3 {
-            let shown = ParsedCertificate::try_from(shown)?;
-            return verify_server_cert_signed_by_trust_anchor(&shown, &self.anchors, intermediates, now, algorithms);
-        }
         let message = signed.to_der().map_err(|_| CertificateError::BadEncoding)?;
         // Name constraints are not read here, so an authority that has them cannot vouch.
-        let is_issuer = |root: Certificate| {
-            root.tbs_certificate.subject == signed.issuer
-                && !has_extension(&root, rfc5280::ID_CE_NAME_CONSTRAINTS)
-                && public_key(&root)
-                    .is_ok_and(|key| is_signed(&key, &message, server.signature.raw_bytes(), algorithms))
+        let is_issuer = |root: &CertificateDer| {
+            let may_issue = |root: Certificate| {
+                root.tbs_certificate.subject == signed.issuer && !has_extension(&root, rfc5280::ID_CE_NAME_CONSTRAINTS)
+            };
+            parse(root).is_ok_and(may_issue)
+                && public_key(root).is_ok_and(|key| is_signed(&key, &message, server.signature.raw_bytes(), algorithms))
         };
-        if !is_listed && !self.certificates.iter().flat_map(parse).any(is_issuer) {
-            return Err(CertificateError::UnknownIssuer.into());
+        if self.certificates.iter().all(|root| root != shown) {
+            if !has_only_plain_extensions(&server) {
+                return Err(objection);
+            }
+            if !self.certificates.iter().any(is_issuer) {
+                return Err(CertificateError::UnknownIssuer.into());
+            }
         }
         match now.as_secs() {
             now if now < signed.validity.not_before.to_unix_duration().as_secs() => {
@@ -144,10 +164,10 @@ impl Roots {
 
 /// The common name counts only in a certificate that has no other.
 fn check_name(shown: &CertificateDer, host: &ServerName) -> Result<(), Error> {
-    let server = parse(shown)?;
-    if has_extension(&server, rfc5280::ID_CE_SUBJECT_ALT_NAME) {
-        return verify_server_name(&ParsedCertificate::try_from(shown)?, host);
-    }
+    let by_the_web = ParsedCertificate::try_from(shown).and_then(|shown| verify_server_name(&shown, host));
+    let Some(server) = parse(shown).ok().filter(|it| !has_extension(it, rfc5280::ID_CE_SUBJECT_ALT_NAME)) else {
+        return by_the_web;
+    };
     let mut parts = server.tbs_certificate.subject.0.iter().flat_map(|part| part.0.iter());
     let name = parts.find(|part| part.oid == rfc4519::CN).map(|part| part.value.value()).unwrap_or_default();
     let host = host.to_str();
@@ -197,7 +217,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = public_key(&parse(certificate)?)?;
+        let key = public_key(certificate)?;
         let mut fitting = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         let is_valid = fitting.any(|(_, algorithms)| is_signed(&key, message, signed.signature(), algorithms));
         is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
@@ -209,7 +229,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature_with_raw_key(message, &public_key(&parse(certificate)?)?, signed, &self.algorithms)
+        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
