@@ -156,11 +156,6 @@ impl Engine {
         self.store().uninvited(guest, limit).await
     }
 
-    /// `None` for one that this version cannot read.
-    pub async fn definition(&self, hash: &str) -> store::Result<Option<Arc<Definition>>> {
-        Ok(self.context.definition(hash).await?.ok())
-    }
-
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
         let (id, command) = (id.clone(), command.clone());
         self.to_the_end(|engine| async move {

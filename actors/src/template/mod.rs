@@ -1,5 +1,11 @@
 //! Templates from the config. What they are filled with is data, and is never evaluated.
 
+mod figures;
+mod operands;
+mod program;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -9,14 +15,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::operands::{Misread, Source};
+use self::program::Program;
+
 /// Ends a loop that runs away, at far more work than any prompt needs.
 const FUEL: u64 = 5_000_000;
 
-static PLAIN: LazyLock<Environment> = LazyLock::new(|| environment(Ok));
-static URL: LazyLock<Environment> = LazyLock::new(|| environment(escape_for_url));
+static PLAIN: LazyLock<Environment> = LazyLock::new(|| environment(Ok, Source::Json));
+static URL: LazyLock<Environment> = LazyLock::new(|| environment(escape_for_url, Source::Json));
+/// Goes on past what is not known yet, such as the results of steps.
+static TRIAL: LazyLock<Environment> = LazyLock::new(|| {
+    let mut environment = environment(Ok, Source::Table);
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    environment.set_formatter(|_, _, _| Ok(()));
+    environment
+});
 
-fn environment(escape: fn(String) -> Result<String, Error>) -> Environment<'static> {
+fn environment(escape: fn(String) -> Result<String, Error>, source: Source) -> Environment<'static> {
     let mut environment = Environment::new();
+    operands::replace_tests(&mut environment, source);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
     environment.set_formatter(move |out, _, value| {
@@ -53,9 +70,9 @@ impl Scope {
         Self(Serde(names).into())
     }
 
-    fn has(&self, path: &str) -> bool {
+    fn get(&self, path: &str) -> Option<minijinja::Value> {
         let found = path.split('.').try_fold(self.0.clone(), |value, name| value.get_attr(name));
-        found.is_ok_and(|value| !value.is_undefined())
+        found.ok().filter(|value| !value.is_undefined())
     }
 }
 
@@ -96,10 +113,10 @@ impl Template {
     /// Renders to JSON: a template that is exactly one `{{ expression }}` keeps that value's type.
     pub fn value(&self, scope: &Scope) -> Result<Value, String> {
         let inner = self.0.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-        match inner.filter(|inner| !inner.contains("{{")).map(|inner| PLAIN.compile_expression(inner)) {
-            Some(Ok(expression)) => expression
-                .eval(scope.0.clone())
-                .and_then(|value| to_json(&value))
+        match inner.filter(|inner| !inner.contains("{{")).map(Program::of_expression) {
+            Some(Ok(program)) => program
+                .run(&PLAIN, Source::Json, scope)
+                .and_then(|(_, value)| to_json(&value))
                 .map_err(|error| self.explain(&error, scope)),
             _ => self.text(scope).map(Value::String),
         }
@@ -112,18 +129,55 @@ impl Template {
         names.into_iter().flatten().filter(|name| !is_builtin(name)).collect()
     }
 
+    /// Whether it may do without the dotted name, as with `default` or `is defined`.
+    pub fn is_prepared_to_miss(&self, name: &str) -> bool {
+        self.program().is_ok_and(|program| program.is_prepared_to_miss(name))
+    }
+
+    /// Its calls that fail whatever it is filled with. They compile, since stored jobs may hold them.
+    pub fn unknown_calls(&self) -> Vec<String> {
+        self.program().map(|program| program.unknown_calls(&PLAIN)).unwrap_or_default()
+    }
+
+    /// Whether it may do more with a text than to write it out.
+    pub fn computes(&self) -> bool {
+        self.program().is_ok_and(|program| program.computes())
+    }
+
+    /// For a scope whose texts are a table's cells, which may have been meant as numbers or flags. Finds a
+    /// use of one that would silently go another way if it was.
+    pub fn try_on_cells(&self, scope: &Scope) -> Result<(), String> {
+        match self.program().and_then(|program| program.run(&TRIAL, Source::Table, scope)) {
+            Err(error) if Misread::within(&error).is_some() => Err(self.explain(&error, scope)),
+            _ => Ok(()),
+        }
+    }
+
+    fn program(&self) -> Result<Program<'_>, Error> {
+        Program::of_template(&PLAIN, &self.0)
+    }
+
     fn render(&self, environment: &Environment, scope: &Scope) -> Result<String, String> {
         if self.is_literal() {
             return Ok(self.0.clone());
         }
-        environment.render_str(&self.0, scope.0.clone()).map_err(|error| self.explain(&error, scope))
+        let rendered = self.program().and_then(|program| program.run(environment, Source::Json, scope));
+        rendered.map(|(text, _)| text).map_err(|error| self.explain(&error, scope))
     }
 
     fn explain(&self, error: &Error, scope: &Scope) -> String {
-        let missing = self.reads().into_iter().find(|name| !scope.has(name));
+        let (reads, source) = (self.reads(), crate::json::clip(&self.0, 60));
+        if let Some(Misread { text, why }) = Misread::within(error) {
+            let holds_it = |name: &&String| scope.get(name).is_some_and(|value| value.as_str() == Some(text));
+            let names: Vec<_> = reads.iter().filter(holds_it).map(String::as_str).collect();
+            let what =
+                if names.is_empty() { format!("a value in `{source}`") } else { format!("`{}`", names.join("` or `")) };
+            return format!("{what} is the text {:?}, {why}", crate::json::clip(text, 60));
+        }
+        let missing = reads.into_iter().find(|name| scope.get(name).is_none());
         match missing.filter(|_| error.kind() == ErrorKind::UndefinedError) {
             Some(name) => format!("`{name}` is missing"),
-            None => format!("`{}` failed: {}", crate::json::clip(&self.0, 60), cause(error)),
+            None => format!("`{source}` failed: {}", cause(error)),
         }
     }
 }
@@ -170,6 +224,15 @@ impl JsonTemplate {
         Ok(value)
     }
 
+    /// Without the fields that cannot be made yet.
+    pub fn render_what_is_known(&self, scope: &Scope) -> Value {
+        let render = |value: &Value| Self(value.clone()).render(scope).ok();
+        match &self.0 {
+            Value::Object(fields) => fields.iter().filter_map(|(name, field)| Some((name, render(field)?))).collect(),
+            other => render(other).unwrap_or_default(),
+        }
+    }
+
     pub fn leaves(&self) -> Vec<Template> {
         fn walk(value: &Value) -> Vec<Template> {
             match value {
@@ -184,45 +247,5 @@ impl JsonTemplate {
 
     pub fn reads(&self) -> BTreeSet<String> {
         self.leaves().iter().flat_map(Template::reads).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn template(source: &str) -> Template {
-        source.to_owned().try_into().unwrap()
-    }
-
-    #[test]
-    fn a_lone_expression_keeps_its_type_and_others_become_text() {
-        let scope = Scope::new(&json!({"a": {"n": 7, "list": [true, null]}}));
-        assert_eq!(template("{{ a.n }}").value(&scope), Ok(json!(7)));
-        assert_eq!(template("{{ a.n }}{{ a.n }}").value(&scope), Ok(json!("77")));
-        assert_eq!(template("is {{ a.list }}").value(&scope), Ok(json!("is [true,null]")));
-    }
-
-    #[test]
-    fn data_is_never_evaluated() {
-        let scope = Scope::new(&json!({"text": "{{ 7*7 }} <b>"}));
-        assert_eq!(template("> {{ text }}").text(&scope).unwrap(), "> {{ 7*7 }} <b>");
-    }
-
-    #[test]
-    fn a_missing_name_is_named() {
-        let scope = Scope::new(&json!({"input": {}}));
-        assert_eq!(template("{{ input.order }}").value(&scope).unwrap_err(), "`input.order` is missing");
-        assert_eq!(template("a {{ input.a.b }}").text(&scope).unwrap_err(), "`input.a.b` is missing");
-        assert_eq!(template("{{ input.order | default(1) }}").value(&scope), Ok(json!(1)));
-    }
-
-    #[test]
-    fn a_value_cannot_leave_its_place_in_a_url() {
-        let url = |id: &str| template("http://h/o/{{ id }}/x").url(&Scope::new(&json!({"id": id})));
-        assert_eq!(url("../a?b=c#d").unwrap(), "http://h/o/..%2Fa%3Fb%3Dc%23d/x");
-        assert!(url("..").is_err());
     }
 }
