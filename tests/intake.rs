@@ -2,8 +2,11 @@
 
 mod api;
 mod batches;
+mod edits;
+mod interrupted;
 mod order;
 mod schedules;
+mod tables;
 mod telegram;
 mod webhooks;
 

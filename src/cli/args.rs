@@ -185,7 +185,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(group(ArgGroup::new("what").required(true).args(["input", "file"])))]
 pub struct Work {
     /// An agent, a workflow or a program in the config
@@ -196,6 +196,12 @@ pub struct Work {
     /// One job for each row of a JSONL, JSON, CSV or TSV file; - is stdin
     #[arg(long)]
     pub file: Option<PathBuf>,
+    /// The file's encoding, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME", conflicts_with = "input", value_parser = crate::intake::rows::encoding)]
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// Run even rows that look like totals, a note or the header again
+    #[arg(long, conflicts_with = "input")]
+    pub every_row: bool,
     /// The same key on the same task is the same job
     #[arg(long, conflicts_with = "file")]
     pub key: Option<String>,

@@ -1,31 +1,37 @@
 //! Keeps a command connected to a daemon, and hosts one where the command may and none is up.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use rienda_actors::Engine;
+use rienda_actors::store::Group;
 use tokio::time::Instant;
 
 use super::client::Client;
 use super::exit::{Exit, Result};
 use super::{Context, log};
 use crate::daemon::{Daemon, Folder, Loaded, Role, Signals};
+use crate::text::count;
 
 /// How long a daemon may be away, as in a restart, before a command that only waits gives up.
 const RESTART_TIME: Duration = Duration::from_secs(10);
 /// How long another process may hold the folder without answering.
 const STARTUP_TIME: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(50);
+/// Of the batches and single jobs that are left alone.
+const MOST_NAMED: usize = 5;
 
 pub struct Link {
     pub client: Client,
-    /// The config, if this command may host the daemon.
-    hosts: Option<PathBuf>,
+    /// The jobs that the command waits for, to be named if it is interrupted.
+    pub own: Option<Group>,
+    context: Context,
+    may_host: bool,
     daemon: Option<(Daemon, Signals)>,
 }
 
 impl Link {
     pub fn new(context: &Context, may_host: bool) -> Result<Self> {
-        Ok(Self { client: context.client()?, hosts: may_host.then(|| context.config_path.clone()), daemon: None })
+        Ok(Self { client: context.client()?, own: None, context: context.clone(), may_host, daemon: None })
     }
 
     pub fn is_hosting(&self) -> bool {
@@ -43,10 +49,10 @@ impl Link {
     }
 
     async fn persist<T>(&mut self, resumes: bool, mut request: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        let patience = match (&self.hosts, resumes) {
-            (Some(_), _) => STARTUP_TIME,
-            (None, true) => RESTART_TIME,
-            (None, false) => Duration::ZERO,
+        let patience = match (self.may_host, resumes) {
+            (true, _) => STARTUP_TIME,
+            (false, true) => RESTART_TIME,
+            (false, false) => Duration::ZERO,
         };
         let mut away_since = None;
         loop {
@@ -58,6 +64,7 @@ impl Link {
                     error = daemon.failed() => Err(error.into()),
                     _ = signals.next() => {
                         log::note("Stopping once the calls in flight have settled. The jobs stay stored.\nThe same `run --file` resumes a file, and `rienda serve` resumes every job.");
+                        self.own.iter().for_each(|own| log::note(format!("To give them up: {}", self.context.how_to_cancel(own))));
                         Err(Exit::NotDone)
                     }
                 },
@@ -80,8 +87,10 @@ impl Link {
     }
 
     async fn try_to_host(&mut self) -> Result<bool> {
-        let Some(path) = self.hosts.as_ref().filter(|_| self.daemon.is_none()) else { return Ok(false) };
-        let loaded = Loaded::read(path)?;
+        if !self.may_host || self.is_hosting() {
+            return Ok(false);
+        }
+        let loaded = Loaded::read(&self.context.config_path)?;
         let Some(folder) = Folder::lock(&loaded.config.state_dir())? else { return Ok(false) };
         let signals = Signals::register()?;
         self.daemon = Some((Daemon::start(loaded, folder, Role::Guest).await?, signals));
@@ -90,7 +99,33 @@ impl Link {
 
     pub async fn close(self) {
         if let Some((daemon, _)) = self.daemon {
-            daemon.stop().await;
+            let engine = daemon.host.engine.clone();
+            // It only reads, and must not keep a stop waiting for a store that is down.
+            let telling = tokio::time::timeout(RESTART_TIME, tell_what_is_left(&self.context, &engine));
+            drop(tokio::join!(telling, daemon.stop()));
         }
+    }
+}
+
+async fn tell_what_is_left(context: &Context, engine: &Engine) {
+    // Other hosts run them.
+    if engine.hosts().len() > 1 {
+        return;
+    }
+    let left = engine.left_alone(MOST_NAMED + 1).await.unwrap_or_else(|error| {
+        tracing::warn!(%error, "cannot look for unfinished jobs of earlier runs");
+        Vec::new()
+    });
+    if !left.is_empty() {
+        let rienda = context.command_prefix();
+        log::note(format!(
+            "Unfinished jobs from before were left alone. To resume them, repeat their `run --file`, or start `{rienda} serve`."
+        ));
+    }
+    for (group, jobs) in left.iter().take(MOST_NAMED) {
+        log::note(format!("  To cancel {}: {}", count(*jobs, "job"), context.how_to_cancel(group)));
+    }
+    if left.len() > MOST_NAMED {
+        log::note(format!("  There are more. To cancel them all: {} cancel --all", context.command_prefix()));
     }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod drift;
 mod drill;
 mod effects;
 mod exit;
@@ -27,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rienda_actors::job::{self, JobId, State};
-use rienda_actors::store::Filter;
+use rienda_actors::store::{Filter, Group};
 use tracing::level_filters::LevelFilter;
 
 use self::args::{Among, Cli, Command, Dead, Resolve};
@@ -160,6 +161,7 @@ impl From<Among> for Filter {
 }
 
 /// What every command knows.
+#[derive(Clone)]
 struct Context {
     config_path: PathBuf,
     is_config_chosen: bool,
@@ -190,6 +192,13 @@ impl Context {
             }
         };
         format!("{advice}\n  {} serve", self.command_prefix())
+    }
+
+    fn how_to_cancel(&self, group: &Group) -> String {
+        match group {
+            Group::Job(id) => format!("{} cancel {id}", self.command_prefix()),
+            Group::Batch(name) => format!("{} cancel --batch {}", self.command_prefix(), text::shell_word(name)),
+        }
     }
 
     /// How a command that is offered for pasting begins.

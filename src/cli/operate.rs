@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
+use reqwest::Method;
 use rienda_actors::job::{Command, JobId, State};
 use rienda_actors::lane::{LaneId, LaneStatus};
 use rienda_actors::store::{Filter, Group};
@@ -27,8 +28,17 @@ pub async fn command(context: &Context, id: &JobId, command: Command) -> Result 
     Printer::new(context.style(Style::Line)).finish_with(&job)
 }
 
+/// It hosts a daemon if none is up, since `serve` would run the jobs before they could be cancelled.
 pub async fn cancel(context: &Context, chosen: Chosen) -> Result {
-    let client = &context.client()?;
+    let mut link = Link::new(context, true)?;
+    let outcome = cancel_through(context, &mut link, chosen).await;
+    link.close().await;
+    outcome
+}
+
+async fn cancel_through(context: &Context, link: &mut Link, chosen: Chosen) -> Result {
+    link.once(async |client| client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1)])).await).await?;
+    let (client, mut settling) = (&link.client.clone(), Vec::new());
     let ids = if chosen.ids.is_empty() { unfinished(client, chosen.among.into()).await? } else { chosen.ids };
     if ids.is_empty() {
         log::note("No such jobs are unfinished.");
@@ -38,6 +48,10 @@ pub async fn cancel(context: &Context, chosen: Chosen) -> Result {
     let (mut printer, mut states, mut outcome) = (Printer::new(context.style(Style::Line)), BTreeSet::new(), Ok(()));
     while let Some(answer) = answers.next().await {
         match answer {
+            // Nobody else would see its undos through.
+            Ok(job) if link.is_hosting() && matches!(job.state, State::Queued | State::Running) => {
+                settling.push(Group::Job(job.id))
+            }
             Ok(job) => {
                 states.insert(job.state);
                 printer.print(&job).and_then(|()| printer.flush())?;
@@ -48,6 +62,9 @@ pub async fn cancel(context: &Context, chosen: Chosen) -> Result {
             }
             Err(error) => return Err(error),
         }
+    }
+    if !Results::new(context, context.style(Style::Line), None).follow(link, settling).await?.all_finished() {
+        log::note(format!("Some are not undone yet, and go on under `{} serve`.", context.command_prefix()));
     }
     if states.contains(&State::Held) {
         log::note("A held job is cancelled once its hold is settled.");

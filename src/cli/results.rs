@@ -110,6 +110,12 @@ impl<'a> Results<'a> {
         if jobs > 1 {
             log::note(format!("{jobs} jobs: {}.", tally(&self.counts)));
         }
+        if self.printer.cut_short > 0 {
+            let rows = crate::text::count(self.printer.cut_short, "row");
+            log::note(format!(
+                "warning: {rows} had output that is not among the properties of `output_schema`, and so not in the table. --json has all of it."
+            ));
+        }
         if let Some(job) = self.first_failed.as_ref().filter(|_| !self.rows_say_why) {
             let reason = job.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             log::note(format!(

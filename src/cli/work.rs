@@ -1,7 +1,7 @@
 //! `submit` and `run`.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{IsTerminal, Read, Seek};
 use std::path::Path;
 
 use reqwest::Method;
@@ -10,14 +10,18 @@ use serde_json::Value;
 
 use super::args::Work;
 use super::client::Client;
+use super::drift::Drift;
 use super::exit::{Exit, Result};
 use super::link::Link;
-use super::render::{Printer, Style};
+use super::render::{Columns, Printer, Style};
 use super::results::Results;
 use super::{Context, inspect, log};
 use crate::intake::batch::LARGEST_FILE;
-use crate::server::view::{Batch, BatchName, Job, Submit, SubmitBatch};
+use crate::server::view::{Batch, BatchName, InUse, Job, Page, Submit, SubmitBatch};
 use crate::text::{count, shell_word};
+
+/// More results than this scroll a warning out of sight.
+const SCREEN_ROWS: u64 = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -34,20 +38,24 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
     let mut link = Link::new(context, mode == Mode::Run)?;
     let outcome = match &work.file {
         Some(path) => submit_file(context, &mut link, &work, path, mode).await,
-        None => submit_one(context, &mut link, work, mode).await,
+        None => submit_one(context, &mut link, &work, mode).await,
     };
     link.close().await;
     outcome
 }
 
-async fn submit_one(context: &Context, link: &mut Link, work: Work, mode: Mode) -> Result {
-    let Work { task, input, key, thread, priority, model, .. } = work;
+async fn submit_one(context: &Context, link: &mut Link, work: &Work, mode: Mode) -> Result {
+    let Work { task, input, key, thread, priority, model, .. } = work.clone();
     let submit = Submit { task, input: input.unwrap_or(Value::Null), key, thread, priority, model };
     let job: Job = link.once(async |client| client.post(&["jobs"], &submit).await).await?;
+    let group = Group::Job(job.id.clone());
+    link.own = Some(group.clone());
+    Drift::find(context, link, work, work.key.is_some().then(|| group.clone())).await?.warn();
+    tell_of_thread(link, work, |first| first.id == job.id).await?;
     if mode == Mode::Queue {
         return Printer::new(context.style(Style::Line)).finish_with(&job);
     }
-    Results::new(context, context.style(Style::Output), None).follow(link, [Group::Job(job.id)]).await?.conclude(None)
+    Results::new(context, context.style(Style::Output), None).follow(link, [group]).await?.conclude(None)
 }
 
 async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Path, mode: Mode) -> Result {
@@ -60,6 +68,8 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
         thread: work.thread.clone(),
         priority: work.priority,
         model: work.model.clone(),
+        encoding: work.encoding.map(|encoding| encoding.name().to_owned()),
+        every_row: work.every_row,
         wait: mode != Mode::Queue,
     };
     let upload = async |client: &Client| {
@@ -74,6 +84,14 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
     // The same rows attach to their batch, so a `run` may safely send them again.
     let batch = if mode == Mode::Run { link.resuming(upload).await? } else { link.once(upload).await? };
     let (name, known) = (batch.batch.clone(), batch.rows - batch.created);
+    let style = |stored: &[InUse]| match work.csv {
+        true => Style::Csv(Columns::new(&batch, stored)),
+        false => context.style(Style::Result),
+    };
+    if batch.rows == 0 {
+        log::note(format!("{} has no rows, so there is nothing to run.", query.file_name.unwrap_or_default()));
+        return Printer::new(style(&[])).flush();
+    }
     match (batch.created, known) {
         (0, _) => log::note(format!("These rows are already stored, as batch {name}; no new job was made.")),
         (_, 0) if mode != Mode::Queue => {}
@@ -84,16 +102,19 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
             count(known, "row")
         )),
     }
+    let group = Group::Batch(name.clone());
+    link.own = Some(group.clone());
+    let drift = Drift::find(context, link, work, (known > 0).then(|| group.clone())).await?;
+    drift.warn();
     if mode == Mode::Queue {
         return inspect::list(context, &Filter { batch: Some(name), ..Filter::default() }).await.map(drop);
     }
 
-    let style = if work.csv {
-        Style::Csv { inputs: batch.columns, outputs: batch.output_columns }
-    } else {
-        context.style(Style::Result)
-    };
-    let results = Results::new(context, style, Some(batch.rows)).follow(link, [Group::Batch(name.clone())]).await?;
+    tell_of_thread(link, work, |first| first.batch.as_ref() == Some(&name)).await?;
+    let results = Results::new(context, style(&drift.stored), Some(batch.rows)).follow(link, [group]).await?;
+    if batch.rows > SCREEN_ROWS && std::io::stdout().is_terminal() {
+        drift.warn();
+    }
     let is_finished = results.all_finished();
     if is_finished {
         let batch = BatchName { batch: name.clone() };
@@ -106,6 +127,20 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
         log::note(format!("To print these rows again, repeat this command with {flag}; without it they run anew."));
     }
     outcome
+}
+
+/// A thread keeps its order, so a hosted daemon cannot leave alone the jobs that are ahead in it.
+async fn tell_of_thread(link: &mut Link, work: &Work, is_own: impl Fn(&Job) -> bool) -> Result {
+    let Some(thread) = work.thread.as_ref().filter(|_| link.is_hosting()) else { return Ok(()) };
+    for state in ["running", "queued"] {
+        let query = [("thread", thread.as_str()), ("state", state), ("limit", "1")];
+        let Page { jobs, .. } = link.resuming(async |client| client.get(&["jobs"], &query).await).await?;
+        if let Some(first) = jobs.first().filter(|first| !is_own(first)) {
+            log::note(format!("The thread has unfinished jobs from before, such as {}. They run first.", first.id));
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// A file that can be read more than once, and its name for messages.

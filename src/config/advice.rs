@@ -11,7 +11,9 @@ use super::problem::{Place, Problem};
 const MOST_ATTEMPTS: u32 = 6;
 
 pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
-    let mut problems = attempts(config);
+    // A config that was loaded has no errors left.
+    let mut problems = super::validate::validate(&config.file);
+    problems.extend(attempts(config));
     problems.extend(grace(config));
     problems.extend(missing_commands(config));
     for (name, definition) in &settings.tasks {

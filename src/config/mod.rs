@@ -83,12 +83,22 @@ impl Config {
 
     pub fn parse(path: &Path, source: String) -> Result<Self, ConfigError> {
         let config = Self { path: path.to_owned(), file: parse(path, &source)?, source };
-        let errors: Vec<_> = validate::validate(&config.file).iter().map(|problem| config.render(problem)).collect();
+        let errors: Vec<_> = validate::validate(&config.file)
+            .iter()
+            .filter(|it| it.is_error)
+            .map(|problem| config.render(problem))
+            .collect();
         if errors.is_empty() { Ok(config) } else { Err(ConfigError(errors.join("\n\n"))) }
     }
 
     pub fn render(&self, problem: &Problem) -> String {
         problem.render(&self.path, &self.source)
+    }
+
+    /// The same for files that differ only in comments and layout.
+    pub fn digest(&self) -> String {
+        let values = toml::from_str::<toml::Table>(&self.source).unwrap_or_default();
+        rienda_actors::json::hash(rienda_actors::json::encode(&values))
     }
 
     /// Where relative paths start.

@@ -30,6 +30,9 @@ pub enum Refusal {
     Invalid(String),
     #[error(transparent)]
     Clash(#[from] Clash),
+    /// A row's key came with another input.
+    #[error("{0}")]
+    Reused(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -67,12 +70,31 @@ impl Order {
         settings.unusable(&order.definition).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
     }
 
+    /// Completes what the task's input check said.
+    pub fn unfit(&self, why: String, input: &Value) -> String {
+        if !why.ends_with("is missing") {
+            return why;
+        }
+        let names = field_names(input).collect::<Vec<_>>().join(", ");
+        let has = if names.is_empty() { names } else { format!(" (the input has {})", json::clip(&names, 200)) };
+        format!("{why}, and `{}` needs it{has}", self.task)
+    }
+
     /// Returns the jobs, and how many of them are new.
     pub async fn submit(&self, engine: &Engine, jobs: Vec<NewJob>) -> Result<(Vec<JobId>, u64), Refusal> {
         let accepted =
             engine.submit(&self.task, &self.definition, self.priority, None, jobs.into_iter().map(Ok)).await??;
         Ok((accepted.jobs, accepted.created))
     }
+}
+
+fn field_names(input: &Value) -> impl Iterator<Item = &str> {
+    input.as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+}
+
+/// `None` for one that this version cannot read.
+pub async fn stored_definition(engine: &Engine, hash: &str) -> Result<Option<Definition>, StoreError> {
+    Ok(engine.store().definition(hash).await?.and_then(|body| serde_json::from_str(&body).ok()))
 }
 
 pub fn check_provider(settings: &Settings, name: &str) -> Result<(), Refusal> {

@@ -1,20 +1,22 @@
 //! Files of jobs.
 
+use std::collections::BTreeMap;
 use std::io::Seek;
 
 use axum::Json;
 use axum::body::Body as RequestBody;
 use axum::extract::State;
 use futures_util::StreamExt;
-use rienda_actors::definition::{Definition, Task};
 use rienda_actors::store::Attach;
 use tokio::io::AsyncWriteExt;
 
 use super::extract::{Body, Query};
-use super::view::{self, BatchName, SubmitBatch};
+use super::view::{self, BatchName, Definitions, InUse, SubmitBatch, Survey};
 use super::{ApiError, Shared};
-use crate::intake::Order;
 use crate::intake::batch::{Batch, LARGEST_FILE, scratch_failed};
+use crate::intake::{Order, rows, stored_definition};
+
+const PAGE: usize = 1000;
 
 pub async fn submit(
     State(host): Shared,
@@ -25,10 +27,13 @@ pub async fn submit(
     // Read first: a client that is refused while it still writes sees a broken pipe and no reason.
     let file = receive(body, &scratch).await?;
     let order = Order::new(&host.engine.settings(), &query.task, query.priority.unwrap_or(0), query.model)?;
-    let output_columns = output_columns(&order.definition);
+    let output_columns = view::output_columns(&order.definition);
+    let encoding = query.encoding.as_deref().map(rows::encoding).transpose().map_err(ApiError::bad_request)?;
     let batch = Batch {
         order,
         file_name: query.file_name.unwrap_or_else(|| "the body".into()),
+        encoding,
+        every_row: query.every_row,
         name: query.batch,
         // Whoever does not wait prints no results, so there are none to be lost and asked for again.
         attach: if query.wait { Attach::UntilClosed } else { Attach::WhileUnfinished },
@@ -51,6 +56,34 @@ pub async fn close(State(host): Shared, Body(name): Body<BatchName>) -> Result<J
     Ok(Json(name))
 }
 
+/// What a task is now, and what it was for some stored jobs.
+pub async fn definitions(
+    State(host): Shared,
+    Body(Survey { task, group }): Body<Survey>,
+) -> Result<Json<Definitions>, ApiError> {
+    let (mut counts, mut after) = (BTreeMap::<_, (u64, u64)>::new(), 0);
+    while let Some(group) = &group
+        && let page @ [.., last] = &*host.engine.store().list(&group.filter(), after, PAGE).await?
+    {
+        after = last.cursor;
+        for job in page {
+            let (jobs, unfinished) = counts.entry(job.row.definition.clone()).or_default();
+            *jobs += 1;
+            *unfinished += u64::from(!job.row.summary.state.is_finished());
+        }
+    }
+    let mut stored = Vec::new();
+    for (hash, (jobs, unfinished)) in counts {
+        stored.extend(stored_definition(&host.engine, &hash).await?.map(|definition| InUse {
+            definition,
+            jobs,
+            unfinished,
+        }));
+    }
+    let current = host.engine.settings().tasks.get(&task).cloned();
+    Ok(Json(Definitions { config: host.loaded().config.digest(), current, stored }))
+}
+
 async fn receive(body: RequestBody, scratch: &std::path::Path) -> Result<std::fs::File, ApiError> {
     let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(scratch).map_err(scratch_failed)?);
     let (mut chunks, mut size) = (body.into_data_stream(), 0);
@@ -66,13 +99,4 @@ async fn receive(body: RequestBody, scratch: &std::path::Path) -> Result<std::fs
     let mut file = file.into_std().await;
     file.rewind().map_err(scratch_failed)?;
     Ok(file)
-}
-
-fn output_columns(definition: &Definition) -> Vec<String> {
-    let last_agent = match &definition.task {
-        Task::Agent(agent) => Some(&**agent),
-        task => task.steps().last().and_then(|step| definition.agents.get(step.agent.as_ref()?)),
-    };
-    let properties = last_agent.and_then(|agent| agent.output_schema.as_ref()?.as_json()["properties"].as_object());
-    properties.into_iter().flat_map(|properties| properties.keys().cloned()).collect()
 }

@@ -65,6 +65,7 @@ impl From<Refusal> for ApiError {
         match refusal {
             Refusal::Invalid(why) => Self::bad_request(why),
             Refusal::Clash(clash) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", clash),
+            Refusal::Reused(why) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", why),
             Refusal::Store(error) => error.into(),
         }
     }

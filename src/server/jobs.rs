@@ -60,7 +60,7 @@ pub async fn submit(
     let order = Order::new(&engine.settings(), &submit.task, submit.priority.unwrap_or(0), submit.model)?;
     let job =
         new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
-    let lacking = |why| ApiError::bad_request(format!("{why}, and `{}` needs it", order.task));
+    let lacking = |why| ApiError::bad_request(order.unfit(why, &submit.input));
     order.definition.input_check().check(&submit.input).map_err(lacking)?;
     let (ids, created) = order.submit(engine, vec![job]).await?;
     let id = ids.first().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;

@@ -81,6 +81,7 @@ fn operator() -> Router<Arc<Host>> {
         .route("/v1/backup", get(operate::backup))
         .route("/v1/batches", post(batches::submit))
         .route("/v1/batches/close", post(batches::close))
+        .route("/v1/definitions", post(batches::definitions))
         .route("/v1/follow", post(follow::stream))
 }
 

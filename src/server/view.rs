@@ -2,6 +2,7 @@
 
 use rienda_actors::Gates;
 use rienda_actors::conversation::Usage;
+use rienda_actors::definition::{Definition, Task};
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, Entry, JobId, State};
 use rienda_actors::lane::{LaneId, LaneStatus};
@@ -182,6 +183,11 @@ pub struct SubmitBatch {
     pub thread: Option<String>,
     pub priority: Option<i32>,
     pub model: Option<LaneId>,
+    /// This and the next are left out unless they are set, since an older daemon refuses them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_row: bool,
     /// The caller will read the results, and then close the batch.
     #[serde(default)]
     pub wait: bool,
@@ -195,6 +201,38 @@ pub struct Batch {
     pub columns: Vec<String>,
     /// The properties of the task's `output_schema`.
     pub output_columns: Vec<String>,
+}
+
+pub fn output_columns(definition: &Definition) -> Vec<String> {
+    let last_agent = match &definition.task {
+        Task::Agent(agent) => Some(&**agent),
+        task => task.steps().last().and_then(|step| definition.agents.get(step.agent.as_ref()?)),
+    };
+    let properties = last_agent.and_then(|agent| agent.output_schema.as_ref()?.as_json()["properties"].as_object());
+    properties.into_iter().flat_map(|properties| properties.keys().cloned()).collect()
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Survey {
+    pub task: String,
+    pub group: Option<Group>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Definitions {
+    /// A digest of the config as the daemon read it.
+    pub config: String,
+    pub current: Option<std::sync::Arc<Definition>>,
+    /// Those of the group's jobs.
+    pub stored: Vec<InUse>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InUse {
+    pub definition: Definition,
+    pub jobs: u64,
+    pub unfinished: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use rienda_actors::time::Timestamp;
 
 use crate::config::Config;
 use crate::gateway::Scanner;
-use crate::intake::rows::{self, Format};
+use crate::intake::rows::{self, Format, Reading};
 use crate::intake::webhook::{Delivery, Hook};
 use crate::models::{self, Api};
 
@@ -62,12 +62,9 @@ fn rows_survive_any_file() {
     ];
     fuzz(&samples, |input, rng| {
         let needed: BTreeSet<_> = rng.random::<bool>().then(|| "order".to_owned()).into_iter().collect();
-        let read = rows::read(
-            input,
-            *[Format::Json, Format::Table, Format::Unknown].choose(rng).unwrap(),
-            &needed,
-            &mut |_| Ok(()),
-        );
+        let format = *[Format::Json, Format::Table, Format::Unknown].choose(rng).unwrap();
+        let encoding = *[None, None, Some(encoding_rs::WINDOWS_1252), Some(encoding_rs::UTF_16LE)].choose(rng).unwrap();
+        let read = rows::read(input, Reading { format, encoding, needed: &needed, every_row: false }, &mut |_| Ok(()));
         read.inspect_err(|why| assert!(why.starts_with("line "), "{why}")).is_ok()
     });
 }

@@ -4,8 +4,9 @@ use std::io::Write;
 
 use rienda_actors::job::State;
 use rienda_actors::json::{clip, text};
-use serde_json::{Map, Value};
+use serde_json::Map;
 
+use super::Columns;
 use crate::cli::exit::Result;
 use crate::cli::log;
 use crate::server::view::Job;
@@ -21,23 +22,20 @@ pub enum Style {
     Result,
     /// For a single job: its output and nothing else.
     Output,
-    /// The input's columns, the output or its properties, then how it ended.
-    Csv {
-        inputs: Vec<String>,
-        outputs: Vec<String>,
-    },
+    Csv(Columns),
 }
 
 pub struct Printer {
     style: Style,
     unwritten: Vec<u8>,
+    /// Jobs with output for which the table has no column.
+    pub cut_short: u64,
 }
 
 impl Printer {
     pub fn new(style: Style) -> Self {
-        let unwritten =
-            if let Style::Csv { inputs, outputs } = &style { csv_row(csv_header(inputs, outputs)) } else { Vec::new() };
-        Self { style, unwritten }
+        let unwritten = if let Style::Csv(columns) = &style { columns.header() } else { Vec::new() };
+        Self { style, unwritten, cut_short: 0 }
     }
 
     pub fn print(&mut self, job: &Job) -> Result {
@@ -61,11 +59,9 @@ impl Printer {
             }
             Style::Output if job.state == State::Done => writeln!(out, "{}", printable(&text(&job.output)))?,
             Style::Output => {}
-            Style::Csv { inputs, outputs } => {
-                let ending = [job.state.to_string(), why.unwrap_or_default().to_owned(), id.to_string()];
-                out.extend(csv_row(
-                    cells(&job.input, inputs).into_iter().chain(cells(&job.output, outputs)).chain(ending),
-                ));
+            Style::Csv(columns) => {
+                out.extend(columns.row(job, why.unwrap_or_default()));
+                self.cut_short += u64::from(columns.leaves_out(&job.output));
             }
         }
         if self.unwritten.len() > 64 << 10 { self.flush() } else { Ok(()) }
@@ -91,54 +87,4 @@ fn label(job: &Job) -> String {
         .clone()
         .or_else(|| job.input.as_object().filter(|row| !row.is_empty()).map(|row| values(row).join(", ")));
     clip(&label.map_or_else(|| text(&job.input), Into::into), LABEL)
-}
-
-fn csv_header(inputs: &[String], outputs: &[String]) -> Vec<String> {
-    let or_whole =
-        |columns: &[String], whole: &str| if columns.is_empty() { vec![whole.to_owned()] } else { columns.to_vec() };
-    let mut header = or_whole(inputs, "input");
-    for mut name in or_whole(outputs, "output").into_iter().chain(["state", "error", "job"].map(String::from)) {
-        while header.contains(&name) {
-            name.insert_str(0, "rienda_");
-        }
-        header.push(name);
-    }
-    header
-}
-
-/// One cell for each column, or with no columns one for the whole value.
-fn cells(value: &Value, columns: &[String]) -> Vec<String> {
-    let cell = |value: &Value| if value.is_null() { String::new() } else { text(value).into_owned() };
-    if columns.is_empty() { vec![cell(value)] } else { columns.iter().map(|column| cell(&value[column])).collect() }
-}
-
-fn csv_row(cells: impl IntoIterator<Item = String>) -> Vec<u8> {
-    let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
-    writer.write_record(cells.into_iter().map(|cell| defused(&cell))).expect("writing to memory");
-    writer.into_inner().expect("writing to memory")
-}
-
-/// A spreadsheet runs a cell that begins like a formula, and shows it as text after an apostrophe.
-fn defused(cell: &str) -> String {
-    let cell = printable(&cell.replace("\r\n", "\n"));
-    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula =
-        cell.starts_with('\t') || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula && !is_number { format!("'{cell}") } else { cell }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_cell_is_a_formula_and_numbers_stay_numbers() {
-        let row = csv_row(["=1+1", " @x", "-2+3", "-2.5", "007", "a,\"b\""].map(String::from));
-        assert_eq!(String::from_utf8(row).unwrap(), "'=1+1,' @x,'-2+3,-2.5,007,\"a,\"\"b\"\"\"\n");
-    }
-
-    #[test]
-    fn an_added_column_never_takes_the_name_of_an_inputs() {
-        assert_eq!(csv_header(&["state".into()], &[]), ["state", "output", "rienda_state", "error", "job"]);
-    }
 }

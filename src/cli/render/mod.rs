@@ -3,12 +3,14 @@
 mod jobs;
 mod status;
 mod story;
+mod table;
 
 use rienda_actors::store::Counts;
 
 pub use self::jobs::{Printer, Style};
 pub use self::status::{lanes, status, table};
 pub use self::story::{event, story};
+pub use self::table::Columns;
 
 /// JSON on one line. Escaping covers the controls that JSON allows raw and terminals obey.
 pub fn json(value: &impl serde::Serialize) -> String {

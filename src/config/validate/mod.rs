@@ -1,6 +1,7 @@
 //! Finds what a well-formed config can still get wrong, all of it at once.
 
 mod tasks;
+mod templates;
 mod tools;
 
 use std::collections::BTreeSet;
@@ -24,6 +25,7 @@ pub fn validate(file: &File) -> Vec<Problem> {
     check.each("workflows", &file.workflows, Check::workflow);
     check.each("programs", &file.programs, Check::program);
     check.ways_in();
+    check.problems.extend(templates::problems(file));
     check.alerts();
     if let Some(traces) = &file.traces {
         check.url(Place::of("traces").at("url"), Some(&traces.url));

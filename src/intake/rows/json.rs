@@ -8,7 +8,7 @@ use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::{Deserializer, Value};
 
-use super::{Sink, at};
+use super::{NOT_UTF8, Row, Sink, at};
 use crate::intake::LARGEST_INPUT;
 
 /// Where the row that is being read began. The parser knows only where it gave up, which for a row
@@ -25,8 +25,8 @@ impl Position {
         self.row_line.get().unwrap_or(self.newlines.get() + 1)
     }
 
-    fn deliver(&self, row: Value, sink: Sink) -> Result<(), String> {
-        sink(row).map_err(|why| at(self.line(), why))?;
+    fn deliver(&self, value: Value, sink: Sink) -> Result<(), String> {
+        sink(Row { line: self.line(), value, header: None }).map_err(|why| at(self.line(), why))?;
         self.row_line.set(None);
         self.row_bytes.set(0);
         Ok(())
@@ -38,7 +38,7 @@ impl Position {
             cause if error.is_io() => return at(self.line(), cause),
             _ if error.is_eof() => "the row is cut off",
             "recursion limit exceeded" => "it is nested too deep",
-            "invalid unicode code point" => "it is not UTF-8; save the file as UTF-8",
+            "invalid unicode code point" => NOT_UTF8,
             cause => cause,
         };
         let found_at =

@@ -1,7 +1,9 @@
 //! Reads the rows of a file as people and spreadsheets save them.
 
+mod header;
 mod json;
 mod lines;
+mod strays;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -9,10 +11,16 @@ mod tests;
 use std::collections::BTreeSet;
 use std::io::{Cursor, Read};
 
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
+
+pub use self::header::Header;
 
 /// How much of the start of a file is looked at to tell its layout.
 const HEAD: u64 = 256 << 10;
+const NOT_UTF8: &str = "it is not UTF-8; save the file as UTF-8, or name its encoding, \
+    as with --encoding windows-1252 for the plain CSV of a Western Excel";
 
 /// What the name of a file says of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,22 +40,53 @@ impl Format {
     }
 }
 
-/// Takes one row. Its refusal ends the reading.
-pub type Sink<'a> = &'a mut dyn FnMut(Value) -> Result<(), String>;
+/// How to read a file.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub format: Format,
+    /// Unless the file has a byte order mark. `None` is UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    /// The fields that will be read from each row, which find a table's header and spell its names.
+    pub needed: &'a BTreeSet<String>,
+    /// Even those that look like totals, a footer or the header again.
+    pub every_row: bool,
+}
 
-/// `needed` are the fields that will be read from each row, which help to find a table's header.
-/// An error begins with its line.
-pub fn read(file: impl Read, format: Format, needed: &BTreeSet<String>, sink: Sink) -> Result<(), String> {
-    let (mut text, mut head) = (crate::text::decode(file), Vec::new());
+pub struct Row<'a> {
+    pub line: u64,
+    pub value: Value,
+    /// `None` for JSON.
+    pub header: Option<&'a Header>,
+}
+
+/// Takes one row. Its refusal ends the reading.
+pub type Sink<'a> = &'a mut dyn FnMut(Row) -> Result<(), String>;
+
+/// Returns a table's header. An error begins with its line.
+pub fn read(file: impl Read, reading: Reading, sink: Sink) -> Result<Option<Header>, String> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    // Bytes that are not UTF-8 pass as they are, to be refused at their line and not replaced.
+    let named = reading.encoding.filter(|it| *it != encoding_rs::UTF_8);
+    decoder.encoding(named).utf8_passthru(named.is_none());
+    let (mut text, mut head) = (decoder.bom_override(true).strip_bom(true).build(file), Vec::new());
     text.by_ref().take(HEAD).read_to_end(&mut head).map_err(|error| at(1, error))?;
     if head.starts_with(b"PK\x03\x04") || head.starts_with(b"\xd0\xcf\x11\xe0") || head.contains(&0) {
-        return Err(at(1, "this is not a text file; save it as CSV UTF-8 or JSONL"));
+        return Err(at(
+            1,
+            "this is not a text file; save it as CSV UTF-8 or JSONL, or if it is UTF-16 add --encoding utf-16",
+        ));
     }
     let text = Cursor::new(&head).chain(text);
-    match (format, head.trim_ascii_start().first()) {
-        (Format::Json, _) | (Format::Unknown, Some(b'{' | b'[')) => json::read(text, &head, sink),
-        _ => table::read(text, &head, format, needed, sink),
+    match (reading.format, head.trim_ascii_start().first()) {
+        (Format::Json, _) | (Format::Unknown, Some(b'{' | b'[')) => json::read(text, &head, sink).map(|()| None),
+        _ => table::read(text, &head, reading, sink),
     }
+}
+
+pub fn encoding(label: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        "no such encoding; some are windows-1252, windows-1251, macintosh, shift_jis, gbk and utf-16".into()
+    })
 }
 
 /// The same for `Order ID`, `order-id` and `order_id`.

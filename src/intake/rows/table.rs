@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use csv::{ByteRecord, StringRecord};
-use serde_json::{Map, Value};
 
 use super::lines::Lines;
-use super::{Format, Sink, at, plain};
+use super::strays::Strays;
+use super::{Format, HEAD, Header, NOT_UTF8, Reading, Row, Sink, at, plain};
 
 /// Later ones win a tie, since they are less likely to be part of a value.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
@@ -83,29 +83,43 @@ fn doubt(
     }
 }
 
-pub fn read(text: impl Read, head: &[u8], format: Format, needed: &BTreeSet<String>, sink: Sink) -> Result<(), String> {
+pub fn read(text: impl Read, head: &[u8], reading: Reading, sink: Sink) -> Result<Option<Header>, String> {
+    let Reading { format, needed, every_row, .. } = reading;
     let layouts = SEPARATORS.into_iter().filter_map(|separator| Layout::guess(head, separator, format, needed));
-    let Some(layout) = layouts.max_by_key(|layout| layout.fit) else { return Ok(()) };
+    let Some(layout) = layouts.max_by_key(|layout| layout.fit) else {
+        let is_blank = head.len() < HEAD as usize;
+        return if is_blank {
+            Ok(None)
+        } else {
+            Err(at(1, "the file begins with nothing but blank lines; remove them"))
+        };
+    };
     // With its last line ended too, every row is counted alike.
     let lines = Lines::new(text.chain(&b"\n"[..]), layout.separator, layout.is_spaced);
-    let (mut parser, mut header, mut index) = (parser(lines, layout.separator), None, 0);
-    while let Some((line, cells)) = next_row(&mut parser)? {
-        if filled(&cells) == 0 {
-            continue;
-        }
-        if let Some(doubt) = layout.doubt {
-            return Err(at(line, doubt));
-        }
-        index += 1;
-        let cells = StringRecord::from_byte_record(cells)
-            .map_err(|_| at(line, "it is not UTF-8; save the file as CSV UTF-8"))?;
-        match &header {
-            _ if index <= layout.header => {}
-            None => header = Some(Header::new(&cells, needed).map_err(|why| at(line, why))?),
-            Some(header) => header.row(&cells).and_then(&mut *sink).map_err(|why| at(line, why))?,
-        }
+    let mut parser = parser(lines, layout.separator);
+    let mut rows = std::iter::from_fn(|| next_row(&mut parser).transpose())
+        .filter(|row| !row.as_ref().is_ok_and(|(_, cells)| filled(cells) == 0))
+        .map(|row| {
+            let (line, cells) = row?;
+            layout.doubt.map_or(Ok(()), |doubt| Err(at(line, doubt)))?;
+            Ok::<_, String>((line, StringRecord::from_byte_record(cells).map_err(|_| at(line, NOT_UTF8))?))
+        })
+        .peekable();
+    rows.by_ref().take(layout.header).try_for_each(|title| title.map(drop))?;
+    let Some((line, cells)) = rows.next().transpose()? else { return Ok(None) };
+    let header =
+        Header::new(cells.iter().map(|name| name.trim().to_owned()).collect(), needed).map_err(|why| at(line, why))?;
+    // Or a file of one row and no header would pass for an empty one.
+    if let Some(field) = needed.first().filter(|_| rows.peek().is_none() && layout.fit.0 == 0) {
+        return Err(at(line, format!("this is the only row, and it is not a header that names `{field}`")));
     }
-    Ok(())
+    let mut strays = (!every_row).then(|| Strays::new(&cells));
+    while let Some((line, cells)) = rows.next().transpose()? {
+        let value = header.row(&cells).map_err(|why| at(line, why))?;
+        strays.iter_mut().try_for_each(|it| it.check(&cells, rows.peek().is_none())).map_err(|why| at(line, why))?;
+        sink(Row { line, value, header: Some(&header) }).map_err(|why| at(line, why))?;
+    }
+    Ok(Some(header))
 }
 
 /// The next row, and the line that it begins on.
@@ -115,44 +129,4 @@ fn next_row(parser: &mut csv::Reader<impl Read>) -> Result<Option<(u64, ByteReco
     // Counted back from its end, since the parser's own position is from before any blank lines.
     let lines_within = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
     Ok(is_row.then(|| (parser.position().line().saturating_sub(lines_within + 1).max(before), row)))
-}
-
-struct Header {
-    /// Empty for a column with no name.
-    names: Vec<String>,
-}
-
-impl Header {
-    fn new(cells: &StringRecord, needed: &BTreeSet<String>) -> Result<Self, String> {
-        let written: Vec<_> = cells.iter().map(str::trim).collect();
-        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
-        for name in &written {
-            let meant = needed.iter().find(|field| plain(field) == plain(name) && !written.contains(&field.as_str()));
-            let name = meant.map_or(*name, String::as_str);
-            if !name.is_empty() && !seen.insert(name) {
-                return Err(format!("two columns are named `{name}`; rename one"));
-            }
-            names.push(name.to_owned());
-        }
-        Ok(Self { names })
-    }
-
-    fn row(&self, cells: &StringRecord) -> Result<Value, String> {
-        let width = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        if cells.len() < width || cells.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
-            let found = crate::text::count(cells.len() as u64, "cell");
-            return Err(format!(
-                "it has {found} and the header has {width}; a value that holds the separator needs quotes"
-            ));
-        }
-        let mut row = Map::new();
-        for (index, (name, cell)) in self.names.iter().zip(cells).enumerate() {
-            match name.as_str() {
-                "" if cell.trim().is_empty() => None,
-                "" => row.insert(format!("column_{}", index + 1), cell.into()),
-                name => row.insert(name.to_owned(), cell.into()),
-            };
-        }
-        Ok(row.into())
-    }
 }

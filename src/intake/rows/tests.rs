@@ -8,8 +8,13 @@ use crate::intake::LARGEST_INPUT;
 
 /// The rows as one array. A row that holds the value "bad" is refused, as a task would refuse it.
 fn rows(name: &str, file: impl AsRef<[u8]>, needed: &[&str]) -> Result<Value, String> {
-    let (mut rows, needed) = (Vec::new(), needed.iter().map(|field| field.to_string()).collect());
-    read(file.as_ref(), Format::of(name), &needed, &mut |row| {
+    let needed = &needed.iter().map(|field| field.to_string()).collect();
+    rows_read(file, Reading { format: Format::of(name), encoding: None, needed, every_row: false })
+}
+
+fn rows_read(file: impl AsRef<[u8]>, reading: Reading) -> Result<Value, String> {
+    let mut rows = Vec::new();
+    read(file.as_ref(), reading, &mut |Row { value: row, .. }| {
         let is_bad = row.as_object().is_some_and(|row| row.values().any(|value| value == "bad"));
         rows.push(row);
         if is_bad { Err("refused".into()) } else { Ok(()) }
@@ -94,9 +99,7 @@ fn a_stray_quote_never_joins_rows_or_vanishes() {
 #[test]
 fn a_broken_row_names_the_line_that_it_begins_on() {
     assert_refused("a.csv", "a,b\r\n\"x\r\ny\",1\r\n\r\n\"p\r\nq\",bad", "line 5: refused");
-    assert_refused("a.csv", "a,b\n1,2\n3\n", "line 3: it has 1 cell and the header has 2");
     assert_refused("a.csv", "a,b\n1,2\n3,4,5\n", "line 3: it has 3 cells and the header has 2");
-    assert_refused("a.csv", "a,a\n1,2\n", "line 1: two columns are named `a`");
     assert_refused("a.csv", b"a,b\ncaf\xe9,1\n", "line 2: it is not UTF-8");
     assert_refused("a.csv", b"PK\x03\x04", "line 1: this is not a text file");
     assert_refused("a.jsonl", "{}\n\n{\"a\": \n\n", "line 3: not valid JSON: the row is cut off");
@@ -137,5 +140,77 @@ fn whatever_a_csv_writer_saves_is_read_back() {
         let file = writer.into_inner().unwrap();
         assert_eq!(rows("a.csv", &file, &["text"]), Ok(expected.clone().into()), "seed {seed}");
         assert_eq!(rows("a.csv", &file, &[]), Ok(expected.into()), "seed {seed}");
+    }
+}
+
+const TABLE: Reading = Reading { format: Format::Table, encoding: None, needed: &BTreeSet::new(), every_row: false };
+
+#[test]
+fn a_named_encoding_is_read_and_a_byte_order_mark_outranks_it() {
+    let named = |label| Reading { encoding: Some(encoding(label).unwrap()), ..TABLE };
+    let expected = Ok(json!([{"a": "café", "b": "€"}]));
+    assert_eq!(rows_read(b"a,b\ncaf\xe9,\x80\n", named("Windows-1252")), expected);
+    assert_eq!(rows_read("\u{feff}a,b\ncafé,€\n", named("latin1")), expected);
+    for reading in [TABLE, named("utf-8")] {
+        assert!(rows_read(b"a,b\ncaf\xe9,1\n", reading).unwrap_err().contains("--encoding windows-1252"));
+    }
+}
+
+#[test]
+fn cells_that_are_left_off_the_end_of_a_row_are_empty() {
+    let expected = json!([{"a": "1", "b": "x", "c": ""}, {"a": "2", "b": "", "c": ""}, {"a": "3", "b": "y", "c": "z"}]);
+    assert_eq!(rows("a.csv", "a,b,c\n1,x\n2\n3,y,z\n", &["b"]), Ok(expected));
+    assert_eq!(rows("a.csv", "a;b\n1\n2\n", &[]), Ok(json!([{"a": "1", "b": ""}, {"a": "2", "b": ""}])));
+}
+
+#[test]
+fn columns_of_one_name_are_all_kept_unless_the_task_reads_it() {
+    let file = "text,note,note,note_2\nhi,a,b,c\n";
+    assert_eq!(rows("a.csv", file, &["text"]), Ok(json!([{"text": "hi", "note": "a", "note_3": "b", "note_2": "c"}])));
+    assert!(rows("a.csv", file, &["note"]).unwrap_err().starts_with("line 1: two columns are named `note`"));
+}
+
+#[test]
+fn a_header_alone_is_no_rows_and_a_lone_row_is_no_header() {
+    for (name, file) in [("a.csv", "id,Text\r\n,\r\n"), ("a.csv", ""), ("a.json", "[]"), ("stdin", "\n")] {
+        assert_eq!(rows(name, file, &["text"]), Ok(json!([])), "{file}");
+    }
+    assert!(rows("a.csv", "1,hello\n", &["text"]).unwrap_err().starts_with("line 1: this is the only row"));
+}
+
+#[test]
+fn a_row_that_is_about_the_table_is_pointed_out() {
+    assert_refused("a.csv", "id,price,weight\n,$,(kg)\n1,2,3\n", "line 2: this looks like a row of units");
+    for (rest, what) in [
+        ("id,name,amount\n3,c,1\n", "the header again"),
+        ("\u{feff}\"ID\",\"amount\",\"name\"\n", "the header again"),
+        ("Total,,30\n", "a row of totals"),
+        (",Grand total:,\"$1,030.50\"\n", "a row of totals"),
+        ("Subtotal,,7\n3,c,1\n", "a row of totals"),
+        ("TOTAL,2 orders,99\n", "a row of totals"),
+        ("March total,,\"1030,5\"\n3,c,1\n", "a row of totals"),
+        (",,1030.5\n", "a row of totals"),
+        ("Exported on Monday\n", "a note"),
+        ("```\n", "a note"),
+        ("3;c;1\n", "a note, or a row with another separator"),
+    ] {
+        let file = format!("id,name,amount\n1,a,\"1,000\"\n2,b,30.50\n{rest}");
+        assert_refused("a.csv", &file, &format!("line 4: this looks like {what}"));
+        assert!(rows_read(&file, Reading { every_row: true, ..TABLE }).is_ok());
+    }
+}
+
+#[test]
+fn a_row_that_only_resembles_one_is_a_job() {
+    for file in [
+        "firm,sales\nShell,5\nTotal,7\nEni,2\n",
+        "id,text\n1,a\n2,b\n3,total\n",
+        "text,note,more\nfirst one,x\nhello; big; world\n",
+        "word\nsum\ntotal\n",
+        "word,meaning\nhalf,a part\ntotal,the whole\n",
+        "title,year\nAlien,1979\nTotal Recall,1990\n",
+        "id,amount\n1,1\n2,2\n3,3\n",
+    ] {
+        assert!(rows("a.csv", file, &[]).is_ok(), "{file}");
     }
 }

@@ -209,6 +209,9 @@ impl Keeper<'_> {
         let batch = Batch {
             order: Order::unchecked(&self.engine.settings(), &schedule.run, schedule.priority)?,
             file_name,
+            encoding: None,
+            // Nobody is there to be asked.
+            every_row: true,
             name: Some(self.batch_name(history, due).await.map_err(Refusal::Store)?),
             attach: Attach::ByName,
             key_field: schedule.key_field.clone(),

@@ -12,7 +12,8 @@ use tempfile::TempDir;
 use super::*;
 use crate::store::contract::keeping::before;
 use crate::store::contract::{
-    LANE, Subject, batch, claimed, finished, id, job, keyed, of_batch, settled, submission, suite, threaded, want,
+    LANE, Subject, batch, claim, claimed, claimed_ids, finished, id, job, keyed, of_batch, settled, submission, suite,
+    threaded, want,
 };
 
 suite!(in_a_file, {
@@ -154,6 +155,10 @@ async fn no_everyday_statement_walks_the_backlog() {
     store.add([threaded("last", "chat"), threaded("alone", "quiet"), keyed("again", "ready7", "d")]).await;
     store.offer(batch("c", "rows", Attach::WhileUnfinished, [job("attached")])).await.unwrap();
     store.claim_at(0, vec![want(LANE, 2), Want { untried_first: true, ..want(LANE, 2) }, want("empty", 2)]).await;
+    store.invite("guest", &Group::Job(id("ready1499"))).await.unwrap();
+    let wants = vec![want(LANE, 2), Want { untried_first: true, ..want(LANE, 2) }];
+    let invited = store.claim(Claim { guest: Some("guest".into()), ..claim(0, wants) }).await.unwrap();
+    assert_eq!(claimed_ids(&invited), ["ready1499"]);
     store.change_key("ready0", claimed()).await;
     store.change_key("ready0", settled()).await;
     store.set("ready0", finished(State::Done, 1)).await;

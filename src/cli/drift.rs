@@ -1,0 +1,131 @@
+//! Warns where jobs do not run as the config on disk and the command's flags say.
+
+use std::collections::BTreeSet;
+
+use rienda_actors::definition::Definition;
+use rienda_actors::store::Group;
+use serde_json::{Value, json};
+
+use super::args::Work;
+use super::exit::{Exit, Result};
+use super::link::Link;
+use super::{Context, log};
+use crate::config::{Config, Disabled};
+use crate::server::view::{Definitions, InUse, Survey};
+use crate::text::count;
+
+pub struct Drift {
+    warnings: Vec<String>,
+    /// The definitions of the jobs that were asked about.
+    pub stored: Vec<InUse>,
+}
+
+impl Drift {
+    /// `earlier` are the work's jobs, if some may have been stored before.
+    pub async fn find(context: &Context, link: &mut Link, work: &Work, earlier: Option<Group>) -> Result<Self> {
+        let survey = Survey { task: work.task.clone(), group: earlier };
+        let Definitions { config, current, stored } =
+            match link.resuming(async |client| client.post(&["definitions"], &survey).await).await {
+                // An older daemon has no such route. The jobs are stored, and must not seem refused.
+                Err(Exit::Refused(_) | Exit::NoDaemon(_) | Exit::Disconnected(_)) => Definitions::default(),
+                found => found?,
+            };
+        let mut warnings = Vec::new();
+        if let Some(current) = current {
+            if !link.is_hosting() {
+                warnings.extend(unread_edits(context, &work.task, &config, &current));
+            }
+            let wanted = work.model.iter().cloned().fold((*current).clone(), Definition::with_model);
+            warnings.extend(survey.group.and_then(|group| stored_earlier(context, work, &group, &wanted, &stored)));
+        }
+        Ok(Self { warnings, stored })
+    }
+
+    pub fn warn(&self) {
+        self.warnings.iter().for_each(|warning| log::note(format!("warning: {warning}")));
+    }
+}
+
+fn unread_edits(context: &Context, task: &str, digest: &str, current: &Definition) -> Option<String> {
+    let (path, rienda) = (context.config_path.display(), context.command_prefix());
+    let Ok(config) = Config::load(&context.config_path) else {
+        return Some(format!(
+            "{path} is not valid, and the daemon goes by the config that it read before; see `{rienda} check`."
+        ));
+    };
+    if config.digest() == digest {
+        return None;
+    }
+    // A file that lacks the task only leads to the socket.
+    let written = config.settings(&Disabled { providers: [].into(), tools: [].into() }).tasks.remove(task)?;
+    let changed = differences(current, &written);
+    let what = if changed.is_empty() { String::new() } else { format!(" in {}", listed(&changed)) };
+    Some(format!(
+        "{path} differs{what} from the config that the daemon read, and this work runs under the old one.\n  \
+         For later work to use the file as it is now: {rienda} reload"
+    ))
+}
+
+fn stored_earlier(
+    context: &Context,
+    work: &Work,
+    group: &Group,
+    wanted: &Definition,
+    stored: &[InUse],
+) -> Option<String> {
+    let (mut changed, mut jobs, mut unfinished) = (BTreeSet::new(), 0, 0);
+    for used in stored {
+        let own = differences(&used.definition, wanted);
+        if !own.is_empty() {
+            (jobs, unfinished) = (jobs + used.jobs, unfinished + used.unfinished);
+            changed.extend(own);
+        }
+    }
+    let anew = match (&work.key, &work.key_field) {
+        (Some(_), _) => "with a new --key",
+        (_, Some(_)) => "without --key-field and with a new --batch NAME",
+        _ => "with a new --batch NAME",
+    };
+    let mut warning = format!(
+        "{} stored before a change of {} will not use that change.\n  To run anew with it, repeat this command {anew}.",
+        count(jobs, "job"),
+        listed(&changed)
+    );
+    if unfinished > 0 {
+        warning += &format!("\n  To stop the {unfinished} unfinished: {}", context.how_to_cancel(group));
+    }
+    (jobs > 0).then_some(warning)
+}
+
+fn listed(differences: &BTreeSet<String>) -> String {
+    rienda_actors::json::clip(&differences.iter().map(String::as_str).collect::<Vec<_>>().join(", "), 400)
+}
+
+/// The keys of the config in which the two differ, as in `` `prompt` `` or `` `model` (was p/small) ``.
+fn differences(was: &Definition, is: &Definition) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    let mut compare = |prefix: &str, was: &Value, is: &Value| {
+        for key in [was, is].into_iter().filter_map(Value::as_object).flat_map(|keys| keys.keys()) {
+            let old = was[key].as_str().filter(|_| key == "model").map(|model| format!(" (was {model})"));
+            found.extend((was[key] != is[key]).then(|| format!("`{prefix}{key}`{}", old.unwrap_or_default())));
+        }
+    };
+    // Past the word that says which kind of task it is.
+    let keys =
+        |it: &Definition| json!(it.task).as_object().and_then(|kind| kind.values().next().cloned()).unwrap_or_default();
+    compare("", &keys(was), &keys(is));
+    // A job adds the tools of its MCP servers, and an agent or tool that came or went shows above.
+    for (name, agent) in &was.agents {
+        is.agents
+            .get(name)
+            .into_iter()
+            .for_each(|other| compare(&format!("agents.{name}."), &json!(agent), &json!(other)));
+    }
+    for (name, tool) in &was.tools {
+        is.tools
+            .get(name)
+            .into_iter()
+            .for_each(|other| compare(&format!("tools.{name}."), &json!(tool), &json!(other)));
+    }
+    found
+}

@@ -1,0 +1,156 @@
+//! Templates that compile, and would fail for every job that reached them.
+
+use rienda_actors::definition::{Agent, Step, ToolUse};
+use rienda_actors::template::{JsonTemplate, Template};
+use serde_json::Value;
+
+use crate::config::file::File;
+use crate::config::problem::{Place, Problem};
+use crate::text::did_you_mean;
+
+/// With these a schema describes fields that its `properties` do not list.
+const WIDENING: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"];
+
+/// Errors, and warnings about what may yet work.
+pub fn problems(file: &File) -> Vec<Problem> {
+    let mut survey = Survey { file, problems: Vec::new() };
+    for (name, agent) in &file.agents {
+        let place = Place::of("agents").at(name);
+        survey.calls(place.at("system"), &agent.system);
+        survey.calls(place.at("prompt"), &agent.prompt);
+        survey.hooks(&place, [&agent.on_dead, &agent.on_held], &[]);
+    }
+    for (name, workflow) in &file.workflows {
+        let place = Place::of("workflows").at(name);
+        for (index, step) in workflow.steps.iter().enumerate() {
+            survey.step(&place.at("steps").at(index), step, &workflow.steps);
+        }
+        survey.hooks(&place, [&workflow.on_dead, &workflow.on_held], &workflow.steps);
+    }
+    for (name, program) in &file.programs {
+        survey.hooks(&Place::of("programs").at(name), [&program.on_dead, &program.on_held], &[]);
+    }
+    for (name, tool) in &file.tools {
+        let place = Place::of("tools").at(name);
+        survey.calls(place.at("url"), tool.url.iter().flat_map(|url| url.templates()));
+        survey.calls(place.at("headers"), tool.headers.values().flat_map(|value| value.templates()));
+        survey.calls(place.at("body"), &tool.body.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
+        survey.calls(place.at("command"), tool.command.iter().flatten());
+        survey.calls(place.at("key"), &tool.key);
+    }
+    for (name, server) in &file.mcp {
+        for (tool, it) in &server.tools {
+            survey.calls(Place::of("mcp").at(name).at("tools").at(tool).at("key"), &it.key);
+        }
+    }
+    for (name, hook) in &file.webhooks {
+        for (key, template) in [("when", &hook.when), ("key", &hook.key), ("thread", &hook.thread)] {
+            survey.calls(Place::of("webhooks").at(name).at(key), template);
+        }
+    }
+    survey.problems
+}
+
+struct Survey<'a> {
+    file: &'a File,
+    problems: Vec<Problem>,
+}
+
+/// A field that its source does not promise.
+struct Lack {
+    why: String,
+    /// It cannot be there, or is plainly a slip for one that is.
+    is_certain: bool,
+}
+
+impl Survey<'_> {
+    fn calls<'t>(&mut self, place: Place, templates: impl IntoIterator<Item = &'t Template>) {
+        let unknown = templates.into_iter().flat_map(Template::unknown_calls);
+        self.problems.extend(unknown.map(|why| Problem::error(place.clone(), why)));
+    }
+
+    fn hooks(&mut self, place: &Place, hooks: [&Option<ToolUse>; 2], steps: &[Step]) {
+        for (key, hook) in ["on_dead", "on_held"].into_iter().zip(hooks) {
+            hook.iter().for_each(|hook| self.reads_of_steps(place.at(key).at("args"), &hook.args, steps));
+        }
+    }
+
+    fn step(&mut self, place: &Place, step: &Step, steps: &[Step]) {
+        let key = if step.args.is_some() { "args" } else { "input" };
+        step.given().into_iter().for_each(|given| self.reads_of_steps(place.at(key), given, steps));
+        step.undo.iter().for_each(|undo| self.reads_of_steps(place.at("undo").at("args"), &undo.args, steps));
+        let (Some(name), Some(Value::Object(given))) =
+            (&step.agent, step.input.as_ref().map(|it| serde_json::json!(it)))
+        else {
+            return;
+        };
+        for prompt in self.file.agents.get(name).into_iter().flat_map(|agent| agent.system.iter().chain(&agent.prompt))
+        {
+            for read in prompt.reads() {
+                let field = read.strip_prefix("input.").and_then(|path| path.split('.').next());
+                if let Some(field) =
+                    field.filter(|it| !given.contains_key(*it) && !prompt.is_prepared_to_miss(&format!("input.{it}")))
+                {
+                    let why = format!("the agent `{name}` reads `input.{field}`, which this does not give it");
+                    // An agent that several steps share may read it only in a branch that this one never takes.
+                    self.report(place.at("input"), Lack { why, is_certain: !prompt.source().contains("if ") });
+                }
+            }
+        }
+    }
+
+    fn reads_of_steps(&mut self, place: Place, template: &JsonTemplate, steps: &[Step]) {
+        for leaf in template.leaves() {
+            self.calls(place.clone(), [&leaf]);
+            for read in leaf.reads() {
+                let ["steps", name, path @ ..] = &*read.split('.').collect::<Vec<_>>() else { continue };
+                let step = steps.iter().find(|step| step.name == *name);
+                let agent = step.and_then(|step| self.file.agents.get(step.agent.as_ref()?));
+                if let Some(Lack { why, is_certain }) = agent.and_then(|agent| lack(agent, path)) {
+                    let is_certain = is_certain && !leaf.is_prepared_to_miss(&read);
+                    self.report(place.clone(), Lack { why: format!("`{read}`: {why}"), is_certain });
+                }
+            }
+        }
+    }
+
+    fn report(&mut self, place: Place, Lack { why, is_certain }: Lack) {
+        self.problems.push(if is_certain { Problem::error(place, why) } else { Problem::warning(place, why) });
+    }
+}
+
+fn lack(agent: &Agent, path: &[&str]) -> Option<Lack> {
+    let Some(mut schema) = agent.output_schema.as_ref().map(|schema| schema.as_json()) else {
+        let why = "that step's answer is text, which has no fields; give its agent an `output_schema`".into();
+        return (!path.is_empty()).then_some(Lack { why, is_certain: true });
+    };
+    for field in path {
+        if let Some(inner) = schema["properties"].get(field) {
+            schema = inner;
+            continue;
+        }
+        if let Some(kind) = schema["type"].as_str().filter(|kind| *kind != "object") {
+            return Some(Lack {
+                why: format!("that step's `output_schema` has a value of type {kind} there, with no `{field}`"),
+                is_certain: true,
+            });
+        }
+        let (properties, others) = (schema["properties"].as_object()?, schema.get("additionalProperties"));
+        let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|name| name == field));
+        if is_required
+            || others.is_some_and(|it| *it != false)
+            || WIDENING.iter().any(|word| schema.get(word).is_some())
+        {
+            return None;
+        }
+        let hint = did_you_mean(field, properties.keys().map(String::as_str));
+        let is_slip = properties.keys().any(|name| {
+            strsim::damerau_levenshtein(&name.to_lowercase(), &field.to_lowercase()) <= (field.len() / 4).max(1)
+        });
+        return Some(Lack {
+            why: format!("that step's `output_schema` has no `{field}`; {hint}"),
+            is_certain: others.is_some() || is_slip,
+        });
+    }
+    None
+}
