@@ -8,8 +8,9 @@ use rienda_actors::job::{JobId, Record, State};
 use rienda_actors::store::Stored;
 
 use super::operator::journal;
-use super::outside::Seen;
-use super::workload::{UNDOABLE, Workload};
+use super::outside::{self, Seen};
+use super::store::number_of;
+use super::workload::{LONG_KEEP, UNDOABLE, Workload};
 
 /// A broken promise: the job that it concerns, and how.
 type Breach = (usize, String);
@@ -18,14 +19,17 @@ fn require(holds: bool, job: usize, otherwise: impl FnOnce() -> String) -> Resul
     if holds { Ok(()) } else { Err((job, otherwise())) }
 }
 
-/// `jobs` are in the order of their numbers, since each was submitted until it was accepted.
+/// `jobs` are in the order of their numbers, and include those that were swept.
 pub fn audit(
     workload: &Workload,
-    seen: &[Seen],
+    outside: &outside::State,
     accepted: &[JobId],
     jobs: &[Stored],
     has_recovered: bool,
 ) -> Result<(), String> {
+    if let Some([first, _]) = jobs.array_windows().find(|[one, next]| number_of(one) == number_of(next)) {
+        return Err(format!("job {}: its key was forgotten, so it ran again{}", number_of(first), story(first)));
+    }
     if !jobs.iter().map(|job| &job.row.id).eq(accepted) || jobs.len() != workload.jobs.len() {
         return Err(format!(
             "{} jobs were submitted, {} accepted and {} stored",
@@ -34,24 +38,42 @@ pub fn audit(
             jobs.len()
         ));
     }
+    let seen = &outside.seen;
     let stuck = jobs.iter().position(|job| !job.row.summary.state.is_finished());
     require(has_recovered, stuck.unwrap_or(0), || "it made no progress after the faults stopped".into())
+        .and_then(|()| sweeps(workload, &outside.swept))
+        .and_then(|()| stops(seen, accepted))
         .and_then(|()| effects(workload, seen, jobs))
         .and_then(|()| limits(workload, seen))
         .and_then(|()| threads(workload, seen))
         .and_then(|()| attempts(workload, seen, jobs))
-        .map_err(|(job, why)| {
-            let journal =
-                journal(&jobs[job]).into_iter().map(|entry| format!("\n  {:.3} {:?}", entry.at, entry.record));
-            format!("job {job}: {why}\n{:?}{}", jobs[job].row.summary.state, journal.collect::<String>())
-        })
+        .map_err(|(job, why)| format!("job {job}: {why}{}", story(&jobs[job])))
+}
+
+fn story(job: &Stored) -> String {
+    let journal = journal(job).into_iter().map(|entry| format!("\n  {:.3} {:?}", entry.at, entry.record));
+    format!("\n{:?}{}", job.row.summary.state, journal.collect::<String>())
+}
+
+fn sweeps(workload: &Workload, swept: &[Stored]) -> Result<(), Breach> {
+    swept.iter().try_for_each(|job| {
+        let is_over = matches!(job.row.summary.state, State::Done | State::Cancelled);
+        require(is_over && workload.keep < LONG_KEEP, number_of(job), || "it was swept before its time".into())
+    })
+}
+
+fn stops(seen: &[Seen], accepted: &[JobId]) -> Result<(), Breach> {
+    accepted.iter().enumerate().try_for_each(|(number, id)| {
+        let was_left = seen.iter().any(|event| matches!(event, Seen::LeftRunning { job } if job == id));
+        require(!was_left, number, || "a graceful stop left it running".into())
+    })
 }
 
 /// No effect happens while it already stands, whatever its call id; undos take back only what stands,
 /// latest first; and how a job ended agrees with what stands.
 fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Breach> {
     let (mut standing, mut tried, mut ids) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    let mut seats = BTreeSet::new();
+    let (mut seats, mut unkeyed) = (BTreeMap::new(), BTreeSet::new());
     for event in seen {
         match event {
             Seen::Called { job, tool, .. } => drop(tried.insert((*job, tool.clone()))),
@@ -59,6 +81,7 @@ fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Br
             Seen::GivenUp { job, step } => {
                 tried.extend(step.strip_suffix(".undo").map(|step| (*job, format!("un{step}"))))
             }
+            Seen::Unkeyed { job } => drop(unkeyed.insert(*job)),
             Seen::Cancelled { job } => {
                 require(jobs[*job].row.summary.state != State::Done, *job, || "it was cancelled, and is done".into())?
             }
@@ -74,13 +97,16 @@ fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Br
                             && !tried.contains(&(job, format!("un{later}")));
                         require(!was_passed, job, || format!("{step} was undone before {later}"))?;
                     }
-                    seats.retain(|taken| step != "book" || *taken != seat);
+                    seats.retain(|_, holder| step != "book" || *holder != job);
                 } else if tool != "page" && tool != "apologise" {
                     let name = args.get("turn").map_or(tool.clone(), |turn| format!("{tool} {turn}"));
                     require(standing.insert((job, name.clone())), job, || {
                         format!("{name} had its effect again while it stood")
                     })?;
-                    require(tool != "book" || seats.insert(seat), job, || format!("seat {seat} was booked twice"))?;
+                    let is_guarded = tool == "book" && !unkeyed.contains(&job);
+                    require(!is_guarded || seats.insert(seat, job).is_none(), job, || {
+                        format!("seat {seat} was booked twice")
+                    })?;
                 }
             }
             _ => {}
@@ -102,17 +128,17 @@ fn effects(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Br
 fn limits(workload: &Workload, seen: &[Seen]) -> Result<(), Breach> {
     const WINDOW: Duration = Duration::from_secs(10);
     // A permit is good for a second, the window may hold a request at each end, and each host has a first.
-    let most = (f64::from(workload.rpm) / 60.0 * (WINDOW.as_secs_f64() + 1.2)) as usize + 1 + workload.hosts;
+    let most = |rpm: u32| (f64::from(rpm) / 60.0 * (WINDOW.as_secs_f64() + 1.2)) as usize + 1 + workload.hosts;
     for calm in seen.split(|event| matches!(event, Seen::Upset)) {
         let mut times = Vec::new();
         for event in calm {
-            if let Seen::Asked { job, provider, at, in_flight } = event
+            if let Seen::Asked { job, provider, at, in_flight, rpm, concurrency } = event
                 && provider == "p"
             {
                 times.retain(|earlier| *earlier + WINDOW > *at);
                 times.push(*at);
-                require(times.len() <= most, *job, || format!("{} requests in ten seconds", times.len()))?;
-                require(*in_flight <= workload.concurrency, *job, || format!("{in_flight} requests in flight"))?;
+                require(times.len() <= most(*rpm), *job, || format!("{} requests in ten seconds", times.len()))?;
+                require(in_flight <= concurrency, *job, || format!("{in_flight} requests in flight"))?;
             }
         }
     }

@@ -2,20 +2,24 @@
 //! `docs/testing.md` says how to run more seeds, or one again.
 
 mod audit;
+mod daemon;
 mod fuzz;
 mod hosts;
 mod operator;
 mod outside;
 mod run;
 mod store;
+mod throttle;
 mod workload;
+
+use std::time::Duration;
 
 use self::run::{Scenario, run};
 use self::store::Boundary;
 use self::workload::Workload;
 
 /// Seeds that once found a bug, in Rienda or in the audit.
-const KEPT: &[u64] = &[49, 72, 84, 299, 795, 13759, 59079, 60659, 116938, 142076];
+const KEPT: &[u64] = &[6, 10];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {
@@ -44,6 +48,17 @@ fn a_seed_replays_exactly() {
         assert_eq!(chaos(seed), chaos(seed));
     }
     assert_ne!(chaos(1000), chaos(1001));
+}
+
+#[test]
+fn a_rush_is_back_at_full_speed_within_seconds_of_a_stray_refusal() {
+    for rate in [12, 20] {
+        let throttle = run(Scenario::calm(Workload::rush(rate), None)).unwrap().throttle.unwrap();
+        let [refused] = throttle.refused[..] else { panic!("refused at {:?}", throttle.refused) };
+        let later = refused + Duration::from_secs(8)..refused + Duration::from_secs(18);
+        let taken = throttle.taken.iter().filter(|at| later.contains(at)).count();
+        assert!(taken >= rate * 9, "{taken} in ten seconds, of {rate} a second");
+    }
 }
 
 /// Crashes before and after each of the job's commits in turn. The audit counts effects outside.

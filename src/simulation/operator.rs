@@ -38,15 +38,23 @@ impl Operator {
     async fn submit_all(&self, engine: &Engine) {
         loop {
             let number = self.accepted.lock().unwrap().len();
-            let Some(job) = self.outside.workload.jobs.get(number) else { return };
-            self.outside.pause_up_to(1500).await;
-            let new = new_job(engine.new_id(), &job.input(number), Some(format!("key-{number}")), job.thread.clone())
-                .unwrap();
-            let order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
-            if let Ok((ids, _)) = order.submit(engine, vec![new]).await {
-                self.accepted.lock().unwrap().extend(ids);
+            if number == self.outside.workload.jobs.len() {
+                return;
             }
+            if let longest @ 1.. = self.outside.workload.arrival_ms {
+                self.outside.pause_up_to(longest).await;
+            }
+            let accepted = self.submit(engine, number).await;
+            self.accepted.lock().unwrap().extend(accepted);
         }
+    }
+
+    async fn submit(&self, engine: &Engine, number: usize) -> Option<JobId> {
+        let job = &self.outside.workload.jobs[number];
+        let new =
+            new_job(engine.new_id(), &job.input(number), Some(format!("key-{number}")), job.thread.clone()).unwrap();
+        let order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
+        order.submit(engine, vec![new]).await.ok()?.0.pop()
     }
 
     async fn meddle(&self, engine: &Engine) {
@@ -68,7 +76,22 @@ impl Operator {
                     continue;
                 }
                 32 => {
-                    self.set_clock();
+                    self.nudge_clock();
+                    continue;
+                }
+                33..36 => {
+                    let is_right = self.outside.state().gross_clock_error.is_zero();
+                    let years = self.outside.workload.wrong_years;
+                    self.misdate(engine, if is_right { years } else { 0 }).await;
+                    continue;
+                }
+                36..50 => {
+                    self.outside.config.send_modify(|it| *it = it.edited(&mut self.outside.state().rng));
+                    continue;
+                }
+                // As a webhook that is delivered again.
+                50..56 => {
+                    self.submit(engine, job).await;
                     continue;
                 }
                 _ => {
@@ -82,7 +105,7 @@ impl Operator {
         }
     }
 
-    fn set_clock(&self) {
+    fn nudge_clock(&self) {
         let mut state = self.outside.state();
         let jump = SignedDuration::from_secs(state.rng.random_range(-600..3600));
         // As when a host wakes from sleep: the time has really passed for everyone else.
@@ -91,9 +114,24 @@ impl Operator {
         state.seen.push(Seen::Upset);
     }
 
+    /// Makes the clock wrong by this many years, or right. An error lasts until a daemon has noted it.
+    async fn misdate(&self, engine: &Engine, years: i64) {
+        while !self.outside.state().gross_clock_error.is_zero() && engine.read_clock().await.is_err() {
+            self.outside.pause_up_to(500).await;
+        }
+        let (mut state, error) = (self.outside.state(), SignedDuration::from_hours(years * 365 * 24));
+        let was = std::mem::replace(&mut state.gross_clock_error, error);
+        if was != error {
+            // A check waits by the clock for a call to land, so a jump forward would cut that wait short.
+            state.land(|_| error > was);
+            state.seen.push(Seen::Upset);
+        }
+    }
+
     /// Looks at the other end before it gives a verdict, as the alert says to.
     async fn settle_hold(&self, engine: &Engine, id: &JobId) {
-        let journal = journal(&self.store.load(id).await.unwrap().unwrap());
+        let Some(job) = self.store.load(id).await.unwrap() else { return };
+        let journal = journal(&job);
         let mut commands = vec![Command::Approve { call: None }];
         for (index, entry) in journal.iter().enumerate() {
             let Record::Planned { step, call_id, .. } = &entry.record else { continue };
@@ -119,7 +157,7 @@ impl Operator {
             }
         }
         // Only what is held stays as it was seen until the verdict arrives.
-        if self.store.load(id).await.unwrap().unwrap().row.summary.state == State::Held {
+        if self.store.load(id).await.unwrap().is_some_and(|job| job.row.summary.state == State::Held) {
             commands.push(Command::Approve { call: None });
             for command in commands {
                 drop(engine.command(id, &command).await);
@@ -128,6 +166,8 @@ impl Operator {
     }
 
     async fn tidy_up(&self, engine: &Engine) {
+        self.misdate(engine, 0).await;
+        self.outside.config.send_modify(|edition| edition.missing_tool = None);
         // Only a pause needs lifting: halts and breakers must end by their own probes.
         let is_paused =
             async || self.store.note("provider/p").await.unwrap().is_some_and(|it| it.contains(r#""paused":true"#));

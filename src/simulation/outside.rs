@@ -10,25 +10,32 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
 use rienda_actors::fault::{Class, Fault};
+use rienda_actors::job::JobId;
 use rienda_actors::lane::LaneId;
+use rienda_actors::store::Stored;
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::hosts::{LEASE, Leases, Machine};
 use super::store::Boundary;
-use super::workload::{IDEMPOTENT, TOOL_TIMEOUT_MS, Workload};
+use super::throttle::Throttle;
+use super::workload::{Edition, IDEMPOTENT, TOOL_TIMEOUT_MS, Workload};
 
 /// In the order in which it happened.
 #[derive(Clone, Debug)]
 pub enum Seen {
-    /// `in_flight` counts those of all living daemons to the same provider, this one included.
+    /// `in_flight` counts those of all living daemons to the same provider, this one included. The limits
+    /// are the highest that a host may be going by.
     Asked {
         job: usize,
         provider: String,
         at: Duration,
         in_flight: u32,
+        rpm: u32,
+        concurrency: u32,
     },
     Called {
         job: usize,
@@ -53,6 +60,14 @@ pub enum Seen {
     Cancelled {
         job: usize,
     },
+    /// It meant to book under a config with no key, so nothing guards its seat.
+    Unkeyed {
+        job: usize,
+    },
+    /// A stop that had all the time it needed did not put it back.
+    LeftRunning {
+        job: JobId,
+    },
 }
 
 pub struct State {
@@ -66,7 +81,15 @@ pub struct State {
     frozen_calls: Vec<Weak<str>>,
     pub machines: Vec<Machine>,
     pub leases: Leases,
+    /// The config that each machine read last, and those that were replaced, with when.
+    pub in_force: Vec<Edition>,
+    pub replaced: Vec<(Instant, Edition)>,
+    pub throttle: Option<Throttle>,
+    /// The jobs that a sweep has removed, as they last were.
+    pub swept: Vec<Stored>,
     pub clock_error: SignedDuration,
+    /// On top of that, for a while.
+    pub gross_clock_error: SignedDuration,
     pub store_down_until: Instant,
     pub commits: usize,
     pub crash_at: Option<Boundary>,
@@ -75,12 +98,19 @@ pub struct State {
 pub struct Outside {
     pub workload: Workload,
     pub began: Instant,
+    pub config: watch::Sender<Edition>,
     state: Mutex<State>,
 }
 
 impl State {
     pub fn happens(&mut self, chance: f64) -> bool {
         self.trouble > 0.0 && self.rng.random_bool((chance * self.trouble).min(1.0))
+    }
+
+    /// Permits and shares outlast the config that they were given under, for a while.
+    fn highest(&self, limit: fn(&Edition) -> u32) -> u32 {
+        let recent = self.replaced.iter().filter(|(at, _)| at.elapsed() < LEASE * 4).map(|(_, edition)| edition);
+        self.in_force.iter().chain(recent).map(limit).max().unwrap()
     }
 
     pub fn has_had_effect(&self, call: &str) -> bool {
@@ -126,12 +156,18 @@ impl Outside {
             frozen_calls: Vec::new(),
             machines: (0..workload.hosts).map(|_| Machine::new(0)).collect(),
             leases: Leases::new(),
+            in_force: vec![workload.first_edition; workload.hosts],
+            replaced: Vec::new(),
+            throttle: workload.throttle.clone(),
+            swept: Vec::new(),
             clock_error: SignedDuration::ZERO,
+            gross_clock_error: SignedDuration::ZERO,
             store_down_until: Instant::now(),
             commits: 0,
             crash_at,
         };
-        Arc::new(Self { workload, began: Instant::now(), state: Mutex::new(state) })
+        let config = watch::Sender::new(workload.first_edition);
+        Arc::new(Self { workload, config, began: Instant::now(), state: Mutex::new(state) })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -207,7 +243,10 @@ impl Clock for Port {
             drop(state);
             panic_quietly();
         }
-        Timestamp::constant(1_800_000_000, 0) + self.outside.began.elapsed() + state.clock_error
+        Timestamp::constant(1_800_000_000, 0)
+            + self.outside.began.elapsed()
+            + state.clock_error
+            + state.gross_clock_error
     }
 }
 
@@ -226,7 +265,11 @@ impl Models for Port {
             let counted = is_limited.then(|| state.machines[self.machine].in_flight.clone());
             let in_flight = state.machines.iter().map(|it| Arc::strong_count(&it.in_flight) as u32 - 1).sum();
             let (provider, at) = (model.provider().to_owned(), outside.began.elapsed());
-            state.seen.push(Seen::Asked { job, provider, at, in_flight });
+            let (rpm, concurrency) = (state.highest(|it| it.rpm), state.highest(|it| it.concurrency));
+            state.seen.push(Seen::Asked { job, provider, at, in_flight, rpm, concurrency });
+            if is_limited && state.throttle.as_mut().is_some_and(|throttle| !throttle.admits(at)) {
+                return Err(Fault { wait_s: Some(1.0), ..Fault::new(Class::RateLimit, "slow down") }).into();
+            }
             counted
         };
         outside.pause_up_to(1500).await;
@@ -245,7 +288,11 @@ impl Models for Port {
             return Err(Fault { wait_s, ..Fault::new(*classes.choose(&mut state.rng).unwrap(), "planted") }).into();
         }
         let turn = conversation.messages.iter().filter(|message| matches!(message, Message::Turn(_))).count();
-        let tools = [&["mail", "upsert"][..], &["mail"]].get(turn).copied().unwrap_or_default();
+        let tools = [&["mail", "upsert"][..], &["mail"]]
+            .get(turn)
+            .copied()
+            .filter(|_| !conversation.tools.is_empty())
+            .unwrap_or_default();
         let calls = tools.iter().map(|name| AskedCall { id: None, name: (*name).into(), args: json!({"turn": turn}) });
         Ok(Answer { text: "said".into(), calls: calls.collect(), ..Answer::default() }).into()
     }

@@ -6,18 +6,15 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use rienda_actors::Engine;
-use rienda_actors::fleet::Membership;
-use rienda_actors::store::{Filter, Store};
 use rienda_actors::time::HOUR;
-use rienda_actors::world::{Setup, World};
 use tokio::time::{sleep, timeout};
 
 use super::audit::audit;
-use super::hosts::LEASE;
+use super::daemon::keep_up;
 use super::operator::Operator;
-use super::outside::{Outside, Port, Seen};
-use super::store::{Boundary, Flaky};
+use super::outside::{Outside, Seen};
+use super::store::{Boundary, all_jobs, number_of};
+use super::throttle::Throttle;
 use super::workload::Workload;
 use crate::store::Sqlite;
 
@@ -57,6 +54,7 @@ pub struct Story {
     pub effects: Vec<String>,
     pub commits: usize,
     pub crashes: usize,
+    pub throttle: Option<Throttle>,
 }
 
 pub fn run(scenario: Scenario) -> Result<Story, String> {
@@ -75,17 +73,18 @@ async fn play(Scenario { workload, rng, trouble, trouble_lasts, crash_at }: Scen
         sleep(trouble_lasts).await;
         outside.state().trouble = 0.0;
     };
-    let daemons = select_all((0..outside.workload.hosts).map(|machine| Box::pin(keep_a_daemon_up(&operator, machine))));
+    let daemons = select_all((0..outside.workload.hosts).map(|machine| Box::pin(keep_up(&operator, machine))));
     let has_recovered = tokio::join!(calming, timeout(trouble_lasts + TIME_TO_RECOVER, daemons)).1.is_ok();
     // Whatever is still on its way lands.
     sleep(Duration::from_secs(5)).await;
 
-    let mut jobs = Vec::new();
-    for listed in store.list(&Filter::default(), 0, usize::MAX).await.unwrap() {
-        jobs.extend(store.load(&listed.row.id).await.unwrap());
-    }
+    let stored = all_jobs(&store).await;
     let state = outside.state();
-    audit(&outside.workload, &state.seen, &operator.accepted.lock().unwrap(), &jobs, has_recovered)?;
+    let mut jobs = [&state.swept[..], &stored].concat();
+    jobs.sort_by_key(number_of);
+    // A job that is submitted again after its sweep comes back under its id, with no journal.
+    jobs.dedup_by_key(|job| job.row.id.clone());
+    audit(&outside.workload, &state, &operator.accepted.lock().unwrap(), &jobs, has_recovered)?;
     let effects = state
         .seen
         .iter()
@@ -99,44 +98,6 @@ async fn play(Scenario { workload, rng, trouble, trouble_lasts, crash_at }: Scen
         effects: effects.filter(|tool| tool != "page" && tool != "notify" && tool != "apologise").collect(),
         commits: state.commits,
         crashes: state.machines.iter().map(|machine| machine.run).sum(),
+        throttle: state.throttle.clone(),
     })
-}
-
-/// Ends its engine however it is left.
-struct Daemon(Engine);
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        self.0.kill();
-    }
-}
-
-/// The operator works on the first machine, whose daemon alone returns.
-async fn keep_a_daemon_up(operator: &Operator, machine: usize) {
-    let (outside, settings) = (&operator.outside, operator.outside.workload.settings());
-    loop {
-        let port = Port { outside: outside.clone(), machine, run: outside.state().machines[machine].run };
-        let crashed = outside.state().machines[machine].crashed.clone();
-        let store = Arc::new(Flaky { port: port.clone(), store: operator.store.clone() });
-        let membership = (outside.workload.hosts > 1).then(|| membership(&store));
-        let world = World { store, clock: Arc::new(port.clone()), observer: Arc::new(()), membership, guest: None };
-        let setup = Setup { settings: settings.clone(), models: Arc::new(port.clone()), tools: Arc::new(port) };
-        let rng = StdRng::from_rng(&mut outside.state().rng);
-        let daemon = Daemon(Engine::start(world, setup, rng).await.unwrap());
-        tokio::select! {
-            biased;
-            () = crashed.notified() => drop(daemon),
-            () = operator.work(&daemon.0), if machine == 0 => return,
-        }
-        outside.pause_up_to(3000).await;
-    }
-}
-
-fn membership(store: &Arc<Flaky>) -> Membership {
-    let Port { machine, run, outside } = &store.port;
-    let name = |run: usize| format!("{run:04}-{machine}");
-    // A container that is replaced does not know what ran before it.
-    let predecessor = run.checked_sub(1).filter(|_| outside.state().rng.random_bool(0.5)).map(name);
-    let (about, duties) = (Default::default(), Arc::new(Default::default));
-    Membership { fleet: store.clone(), host: name(*run), predecessor, lease: LEASE, about, duties }
 }

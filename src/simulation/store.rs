@@ -69,10 +69,11 @@ impl Flaky {
     async fn commit(&self, write: Write) -> Result<Written> {
         let commit = self.port.outside.state().commits;
         self.crash_if(Boundary::Before(commit)).await;
-        let (was, is) = (self.store.load(&write.job).await?.unwrap(), write.summary.state);
+        let Some(was) = self.store.load(&write.job).await? else { return self.store.write(write).await };
+        let is = write.summary.state;
         let written = self.store.write(write.clone()).await?;
         if written == Written::Committed {
-            let (job, mut state) = (number(&serde_json::from_str(&was.input).unwrap()), self.port.outside.state());
+            let (job, mut state) = (number_of(&was), self.port.outside.state());
             state.commits += 1;
             for Entry { record, .. } in write.entries.iter().map(|entry| serde_json::from_str(entry).unwrap()) {
                 if let Record::Resolved { step, verdict: Verdict::Fail, .. } = record {
@@ -86,6 +87,32 @@ impl Flaky {
         self.crash_if(Boundary::After(commit)).await;
         Ok(written)
     }
+
+    async fn sweep_and_remember(&self, sweep: Sweep) -> Result<bool> {
+        let before = all_jobs(&self.store).await;
+        let has_more = self.store.sweep(sweep).await?;
+        let left = self.store.list(&Filter::default(), 0, usize::MAX).await?;
+        let gone = before.into_iter().filter(|job| left.iter().all(|it| it.row.id != job.row.id));
+        self.port.outside.state().swept.extend(gone);
+        Ok(has_more)
+    }
+}
+
+pub async fn all_jobs(store: &Sqlite) -> Vec<Stored> {
+    let mut jobs = Vec::new();
+    for listed in store.list(&Filter::default(), 0, usize::MAX).await.unwrap() {
+        jobs.extend(store.load(&listed.row.id).await.unwrap());
+    }
+    jobs
+}
+
+pub fn number_of(job: &Stored) -> usize {
+    number(&serde_json::from_str(&job.input).unwrap())
+}
+
+fn intends_to_book(write: &Write) -> bool {
+    let mut entries = write.entries.iter().map(|entry| serde_json::from_str::<Entry>(entry).unwrap());
+    entries.any(|entry| matches!(entry.record, Record::Sent { step, .. } if step == "book"))
 }
 
 #[async_trait]
@@ -95,6 +122,10 @@ impl Store for Flaky {
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
+        if !self.port.outside.state().in_force[self.port.machine].has_key && intends_to_book(&write) {
+            let job = self.store.load(&write.job).await?.map(|job| number_of(&job));
+            self.port.outside.state().seen.extend(job.map(|job| Seen::Unkeyed { job }));
+        }
         self.pass(self.commit(write)).await
     }
 
@@ -175,6 +206,6 @@ impl Store for Flaky {
     }
 
     async fn sweep(&self, sweep: Sweep) -> Result<bool> {
-        self.pass(self.store.sweep(sweep)).await
+        self.pass(self.sweep_and_remember(sweep)).await
     }
 }

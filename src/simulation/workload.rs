@@ -1,32 +1,71 @@
 //! A config and some jobs, drawn from a seed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
+use rienda_actors::lane::TOOLS;
 use rienda_actors::settings::Settings;
+use rienda_actors::time::DAY;
 use serde_json::{Value, json};
 
+use super::throttle::Throttle;
 use crate::config::{Config, Disabled};
 
 /// The workflow's steps that have an undo, in order. Each is undone by the tool `un` + its name.
 pub const UNDOABLE: [&str; 3] = ["create", "reserve", "book"];
 pub const IDEMPOTENT: [&str; 3] = ["reserve", "unreserve", "upsert"];
 pub const TOOL_TIMEOUT_MS: u64 = 2000;
+/// Longer than any run lasts.
+pub const LONG_KEEP: Duration = Duration::from_secs(30 * DAY.as_secs());
 
 pub struct Workload {
     pub jobs: Vec<Job>,
+    /// The longest pause before each is submitted.
+    pub arrival_ms: u64,
     /// More than one share the store, as they would on PostgreSQL.
     pub hosts: usize,
-    pub rpm: u32,
-    pub concurrency: u32,
+    pub first_edition: Edition,
     pub attempts: u32,
+    pub keep: Duration,
+    /// How wrong the clock is at times. A clock that was a year behind and then a year ahead would pass for two years.
+    pub wrong_years: i64,
+    /// That of the provider `p`.
+    pub throttle: Option<Throttle>,
+    ramp: &'static str,
     max_running: u32,
     has_checks: bool,
     needs_approval: bool,
     has_fallback: bool,
     has_deadline: bool,
+}
+
+/// What the operator edits in the config.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Edition {
+    pub rpm: u32,
+    pub concurrency: u32,
+    /// Whether `book` has a key, which is the seat.
+    pub has_key: bool,
+    pub missing_tool: Option<&'static str>,
+}
+
+impl Edition {
+    fn draw(rng: &mut StdRng) -> Self {
+        let (rpm, concurrency) = (*[30, 120, 6000].choose(rng).unwrap(), rng.random_range(1..=4));
+        Self { rpm, concurrency, has_key: rng.random_bool(0.7), missing_tool: None }
+    }
+
+    pub fn edited(self, rng: &mut StdRng) -> Self {
+        let tools = ["book", "book", "book", "unbook", "reserve", "charge", "mail", "find"];
+        match rng.random_range(0..4) {
+            0 => Self { has_key: self.has_key, missing_tool: self.missing_tool, ..Self::draw(rng) },
+            1 => Self { has_key: true, ..self },
+            _ => Self { missing_tool: self.missing_tool.xor(tools.choose(rng).copied()), ..self },
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -60,8 +99,12 @@ impl Workload {
         Self {
             jobs: (0..rng.random_range(1..=10)).map(|_| job(rng)).collect(),
             hosts,
-            rpm: *[30, 120, 6000].choose(rng).unwrap(),
-            concurrency: rng.random_range(1..=4),
+            arrival_ms: 1500,
+            first_edition: Edition::draw(rng),
+            keep: *[Duration::from_secs(1), LONG_KEEP].choose(rng).unwrap(),
+            wrong_years: *[-1, 1, 1].choose(rng).unwrap(),
+            throttle: rng.random_bool(0.3).then(|| Throttle::new(2, 100, None)),
+            ramp: "true",
             attempts: rng.random_range(1..=4),
             max_running: *[1, 3, 100].choose(rng).unwrap(),
             has_checks: rng.random(),
@@ -77,8 +120,12 @@ impl Workload {
         Self {
             jobs,
             hosts: 1,
-            rpm: 6000,
-            concurrency: 1,
+            arrival_ms: 1500,
+            first_edition: Edition { rpm: 6000, concurrency: 1, has_key: true, missing_tool: None },
+            keep: LONG_KEEP,
+            wrong_years: 0,
+            throttle: None,
+            ramp: "true",
             attempts: 4,
             max_running: 1,
             has_checks,
@@ -88,20 +135,35 @@ impl Workload {
         }
     }
 
+    /// Half a minute of single requests at `rate` a second, all at once, with one stray refusal at full speed.
+    pub fn rush(rate: usize) -> Self {
+        let single = Self::single("chat", false, false);
+        Self {
+            jobs: vec![single.jobs[0].clone(); rate * 30],
+            arrival_ms: 0,
+            first_edition: Edition { rpm: rate as u32 * 60, concurrency: 100, ..single.first_edition },
+            throttle: Some(Throttle::new(6, rate + 2, Some(rate * 6))),
+            ramp: r#"{ start_rpm = 180, double_every = "2s" }"#,
+            max_running: 100,
+            ..single
+        }
+    }
+
     /// Scales the chance of a fault at each call to the store, which hosts that beat make far more of.
     pub fn chatter(&self) -> f64 {
         if self.hosts > 1 { 0.1 } else { 1.0 }
     }
 
-    pub fn settings(&self) -> Arc<Settings> {
-        let Self { rpm, concurrency, attempts, max_running, needs_approval, .. } = self;
+    pub fn settings(&self, Edition { rpm, concurrency, has_key, missing_tool }: Edition) -> Arc<Settings> {
+        let Self { ramp, attempts, max_running, needs_approval, .. } = self;
         let only_if = |holds: bool, line: &'static str| if holds { line } else { "" };
         let mut config = format!(
             r#"daemon.max_running = {max_running}
             retry.attempts = {attempts}
-            providers.p = {{ api = "simulated", limits = {{ rpm = {rpm}, concurrency = {concurrency} }} }}
+            providers.p = {{ api = "simulated", ramp = {ramp}, limits = {{ rpm = {rpm}, concurrency = {concurrency} }} }}
             providers.q = {{ api = "simulated", ramp = false }}
             tools.find = {{ url = "http://unused", effect = "none" }}
+            agents.chat = {{ model = "p/m", prompt = "{{{{ input.n }}}}" }}
             [agents.helper]
             model = "p/m"
             prompt = "{{{{ input.n }}}}"
@@ -130,11 +192,17 @@ impl Workload {
                 "[tools.{tool}]\nurl = \"http://unused\"\ntimeout = \"{TOOL_TIMEOUT_MS}ms\"\n{}\n{}\n{}\n{}\n",
                 only_if(IDEMPOTENT.contains(tool), r#"effect = "idempotent""#),
                 only_if(self.has_checks, r#"check = "find""#),
-                only_if(*tool == "book", r#"key = "{{ args.seat }}""#),
+                only_if(*tool == "book" && has_key, r#"key = "{{ args.seat }}""#),
                 only_if(*tool == "charge" && *needs_approval, "approval = true"),
             );
         }
         let config = Config::parse("simulation.toml".as_ref(), config).unwrap_or_else(|error| panic!("{error}"));
-        Arc::new(config.settings(&Disabled { providers: Default::default(), tools: Default::default() }))
+        let mut settings = config.settings(&Disabled { providers: Default::default(), tools: Default::default() });
+        // A real config would lose the tasks that name it too. They stay, so that jobs can still come.
+        if let Some(tool) = missing_tool {
+            settings.tools.remove(tool);
+            settings.providers.get_mut(TOOLS).unwrap().lanes.remove(tool);
+        }
+        Arc::new(settings)
     }
 }
