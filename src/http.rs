@@ -13,6 +13,7 @@ use secrecy::ExposeSecret;
 
 use crate::config::file::Named;
 use crate::config::secret::{SecretText, Secrets};
+use crate::resources;
 
 /// A server that closes an idle connection just as a request goes out leaves that request in doubt.
 /// Servers keep them for two seconds or more.
@@ -105,7 +106,10 @@ impl Broken {
         let fault = match (may_have_arrived, error.is_timeout()) {
             (true, true) => timed_out(timeout),
             (true, false) => Fault::new(Class::Network, format!("the connection broke: {}", cause(error))),
-            (false, _) => Fault::new(Class::Network, format!("cannot connect: {}", cause(error))),
+            (false, _) => {
+                let error = error.without_url();
+                resources::unsent(format!("cannot connect: {}", root_cause(&error)), Some(&error))
+            }
         };
         Self { fault, may_have_arrived }
     }

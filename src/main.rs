@@ -10,6 +10,7 @@ mod intake;
 mod models;
 mod observe;
 mod programs;
+mod resources;
 mod server;
 #[cfg(test)]
 mod simulation;

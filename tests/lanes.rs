@@ -1,6 +1,7 @@
 //! Limits, halts, pauses and fallback, as an operator meets them.
 
 mod alerts;
+mod files;
 
 use serde_json::{Value, json};
 

@@ -39,10 +39,10 @@ pub async fn serve(context: &Context) -> Result {
 }
 
 pub fn check(context: &Context) -> Result {
-    let Loaded { config, setup, disabled, .. } = Loaded::read(&context.config_path)?;
+    let Loaded { config, setup, disabled, shortfall, .. } = Loaded::read(&context.config_path)?;
     let warnings: Vec<_> = config.advice(&setup.settings).iter().map(|problem| config.render(problem)).collect();
     warnings.iter().for_each(|warning| log::note(format!("{warning}\n")));
-    disabled.iter().for_each(|note| log::note(format!("note: {note}")));
+    disabled.iter().chain(&shortfall).for_each(|note| log::note(format!("note: {note}")));
     let (file, tasks) = (&config.file, setup.settings.tasks.keys().collect::<Vec<_>>());
     let parts = [
         (tasks.len(), "task"),

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use rienda_actors::settings::Settings;
 use rienda_actors::world::Setup;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::alerts::Sink;
+use crate::config::file::File;
 use crate::config::secret::Secrets;
 use crate::config::{Config, ConfigError, Disabled};
 use crate::intake::webhook::{Hook, same};
 use crate::models::Providers;
 use crate::programs::Sessions;
+use crate::resources::{Demand, Fit};
 use crate::tools::Toolbox;
 
 pub struct Loaded {
@@ -27,6 +30,8 @@ pub struct Loaded {
     pub alerts: Option<Result<Sink, String>>,
     /// Each entry that lacks a secret, and which.
     pub disabled: Vec<String>,
+    /// Why fewer jobs are run at once than `max_running` allows.
+    pub shortfall: Option<String>,
 }
 
 impl Loaded {
@@ -54,8 +59,9 @@ impl Loaded {
         let missed = lanes.providers.iter().filter(|(name, _)| config.may_use_provider(name));
         missed.for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
         lanes.tools.iter().for_each(|(name, why)| note(&format!("the tool `{name}`"), why));
-        let setup =
-            Setup { settings: Arc::new(config.settings(&lanes)), models: providers.clone(), tools: Arc::new(tools) };
+        let Fit { jobs, shortfall } = demand(file).fit();
+        let settings = Arc::new(Settings { max_running: jobs, ..config.settings(&lanes) });
+        let setup = Setup { settings, models: providers.clone(), tools: Arc::new(tools) };
 
         let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
         let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
@@ -73,6 +79,14 @@ impl Loaded {
         if let Some(Err(why)) = file.traces.as_ref().map(crate::config::file::Traces::collector) {
             note("[traces]", &why);
         }
-        Self { config, setup, providers, sessions, token, database, hooks, alerts, disabled }
+        Self { config, setup, providers, sessions, token, database, hooks, alerts, disabled, shortfall }
+    }
+}
+
+fn demand(file: &File) -> Demand {
+    Demand {
+        jobs: file.daemon.max_running.get(),
+        jobs_start_children: !file.programs.is_empty() || file.tools.values().any(|tool| tool.command.is_some()),
+        lasting_children: file.mcp.values().filter(|server| server.command.is_some()).count(),
     }
 }

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rienda_actors::Engine;
 use rienda_actors::store::StoreError;
 use rienda_actors::time::{Period, Timestamp};
@@ -97,7 +96,7 @@ impl Host {
         self.engine.reconfigure(new.setup.clone()).await;
         self.loaded.send_replace(new.clone());
         tracing::info!("config reloaded");
-        new.disabled.iter().for_each(|note| tracing::warn!("{note}"));
+        new.disabled.iter().chain(&new.shortfall).for_each(|note| tracing::warn!("{note}"));
         Ok(new)
     }
 }
@@ -120,7 +119,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub async fn start(loaded: Loaded, folder: Folder, role: Role) -> anyhow::Result<Self> {
-        allow_many_connections();
+        loaded.shortfall.iter().for_each(|note| tracing::warn!("{note}"));
         let port = match loaded.config.file.daemon.listen.filter(|_| role == Role::Service) {
             Some(address) => {
                 Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?)
@@ -212,13 +211,5 @@ async fn keep_schedules(host: &Host) {
             () = schedule::run_all(&host.engine, &loaded.config, host.started_at) => {}
             _ = reloads.changed() => {}
         }
-    }
-}
-
-/// Each request in flight has a socket, and the usual limit of 1,024 is less than `max_running` needs.
-fn allow_many_connections() {
-    let raise = |(soft, hard): (u64, u64)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65_536)), hard);
-    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }

@@ -99,7 +99,7 @@ impl Exchange {
     pub async fn run(provider: &Provider, call: &Call, mut seen: Seen, may_stream: bool) -> Result<Answer, Failed> {
         let (timeout, deadline) = (provider.timeout, Instant::now() + provider.timeout);
         let sending = async {
-            let client = http::client(&call.url, timeout).map_err(|why| Fault::new(Class::Network, why))?;
+            let client = http::client(&call.url, timeout).map_err(|why| crate::resources::unsent(why, None))?;
             let request = client
                 .request(call.method.clone(), call.url.clone())
                 .headers(call.headers.clone())

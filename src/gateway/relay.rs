@@ -55,6 +55,11 @@ impl Relay<'_> {
                 Ok(answer) => return Ok(answer),
                 Err(failed) => *failed,
             };
+            if let Some(wait) = fault.wait().filter(|wait| fault.is_shortage() && Instant::now() + *wait < deadline) {
+                attempt -= 1;
+                sleep(wait).await;
+                continue;
+            }
             if let Some((program, lane)) = self.program.zip(self.call.lane.clone()) {
                 program.link.failed(lane, attempt, fault.clone());
             }

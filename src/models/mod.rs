@@ -169,7 +169,7 @@ impl Provider {
                     tokio::time::timeout(self.timeout, stand_in.answer(self.api, model, &conversation, &body));
                 return answering.await.map_err(|_| http::timed_out(self.timeout))?;
             }
-            let client = http::client(&url, self.timeout).map_err(|why| Fault::new(Class::Network, why))?;
+            let client = http::client(&url, self.timeout).map_err(|why| crate::resources::unsent(why, None))?;
             client.post(url).json(&body).headers(self.headers.clone()).timeout(self.timeout)
         };
         drop(conversation);
@@ -194,7 +194,8 @@ impl Provider {
 
     fn unreached(&self, error: reqwest::Error) -> Fault {
         let fault = Broken::new(error, self.timeout).fault;
-        if failure::is_unknown_host(&fault.message) && !self.was_reached.load(Ordering::Relaxed) {
+        if !fault.is_shortage() && failure::is_unknown_host(&fault.message) && !self.was_reached.load(Ordering::Relaxed)
+        {
             let message = "the host in `base_url` does not exist; check its spelling";
             return Fault { lane_wide: true, ..Fault::new(Class::Invalid, message).with_code("unknown_host") };
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rienda_actors::fault::{Class, Fault};
+use rienda_actors::fault::Fault;
 use rienda_actors::json;
 use rienda_actors::world::{Outcome, ToolCall};
 use tokio::process::Command;
@@ -16,6 +16,7 @@ pub use self::once::{OnceTool, Turn};
 pub use self::sessions::{Doorway, Session, Sessions};
 use crate::config::{Config, file};
 use crate::models::Api;
+use crate::resources::unsent;
 use crate::tools::process::{self, Launcher, Ran};
 use crate::tools::{Adapter, LARGEST_RESULT, Verdict, exit, result};
 
@@ -85,9 +86,8 @@ impl ProgramTool {
 #[async_trait]
 impl Adapter for ProgramTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
-        let not_started = |why: String| Outcome::NotRun(Fault::new(Class::Network, why));
         let (Some(link), Some(doorway)) = (&call.link, self.sessions.doorway().await) else {
-            return not_started("the gateway for programs is not open; see the daemon's log".into());
+            return Outcome::NotRun(unsent("the gateway for programs is not open; see the daemon's log".into(), None));
         };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
         let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
@@ -95,7 +95,8 @@ impl Adapter for ProgramTool {
         let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
             Ok(ran) => ran,
             Err(error) => {
-                return not_started(format!("cannot start {}: {error}", self.words.first().map_or("", String::as_str)));
+                let program = self.words.first().map_or("", String::as_str);
+                return Outcome::NotRun(unsent(format!("cannot start {program}: {error}"), Some(&error)));
             }
         };
         let redacted =

@@ -23,10 +23,10 @@ pub async fn serve(mut listener: impl Listener, router: Router, patience: Option
         .header_read_timeout(HEADER_TIME)
         .max_header_size(LARGEST_HEAD)
         .max_buf_size(LARGEST_HEAD);
-    let mut connections = JoinSet::new();
+    let (mut connections, most) = (JoinSet::new(), MOST_CONNECTIONS.min(crate::resources::room_for_clients()));
     loop {
         tokio::select! {
-            (stream, _) = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+            (stream, _) = listener.accept(), if connections.len() < most => {
                 let mut stream = TimeoutStream::new(stream);
                 stream.set_write_timeout(patience);
                 let service = TowerToHyperService::new(router.clone());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rienda_actors::fault::{Class, Fault};
+use rienda_actors::fault::Fault;
 use rienda_actors::template::Template;
 use rienda_actors::world::{Outcome, ToolCall};
 use serde_json::Value;
@@ -13,6 +13,7 @@ use super::outcomes::Answered;
 use super::process::{Launcher, Ran};
 use super::{Adapter, LARGEST_RESULT, exit, scope, unmade};
 use crate::config::file::{self, Outcomes};
+use crate::resources;
 
 pub struct CommandTool {
     words: Vec<Template>,
@@ -65,7 +66,7 @@ impl Adapter for CommandTool {
             }
             Err(error) => {
                 let program = words.first().map_or("", String::as_str);
-                Outcome::NotRun(Fault::new(Class::Network, format!("cannot start {program}: {error}")))
+                Outcome::NotRun(resources::unsent(format!("cannot start {program}: {error}"), Some(&error)))
             }
         }
     }

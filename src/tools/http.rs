@@ -85,7 +85,10 @@ impl Adapter for HttpTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
         let sent = match self.request(call) {
             Ok(request) => request.send().await,
-            Err(why) => return unmade(&why),
+            Err(why) => {
+                let fault = crate::resources::unsent(why, None);
+                return if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) };
+            }
         };
         let mut response = match sent.map_err(|error| Broken::new(error, self.timeout)) {
             Ok(response) => response,

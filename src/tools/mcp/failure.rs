@@ -75,7 +75,8 @@ impl From<DynamicTransportError> for Failure {
         let broke = |error| Self::lost(Class::Network, format!("broke off ({})", root_cause(error)));
         match error.downcast_ref::<HttpError>() {
             Some(HttpError::Client(error)) if error.is_connect() => {
-                Self::unreached(format!("cannot be reached ({})", root_cause(error)))
+                let fault = crate::resources::unsent(format!("cannot be reached ({})", root_cause(error)), Some(error));
+                Self { verdict: Verdict::NotRun, ends_session: !fault.is_shortage(), fault }
             }
             Some(HttpError::Client(error)) => broke(error),
             Some(HttpError::ResponseBodyTooLarge { max_size }) => Self::too_large(*max_size),

@@ -24,6 +24,7 @@ use super::failure::Failure;
 use crate::config::file;
 use crate::config::secret::Secrets;
 use crate::http;
+use crate::resources::unsent;
 use crate::tools::LONGEST_MESSAGE;
 use crate::tools::process::{self, Group, Launcher};
 
@@ -60,6 +61,9 @@ struct Link {
 impl Link {
     /// Returns the fault, which now says how long the pause is.
     fn set_back(&mut self, fault: Fault) -> Fault {
+        if fault.is_shortage() {
+            return fault;
+        }
         let doublings = self.setbacks.checked_sub(1);
         let pause = doublings.map(|it| SECOND_RESTART.saturating_mul(2u32.saturating_pow(it)).min(SLOWEST_RESTART));
         self.setbacks = self.setbacks.saturating_add(1);
@@ -157,14 +161,14 @@ impl Server {
 
     /// Fails if the handshake could not even begin.
     async fn greet(&self, tail: watch::Sender<Vec<u8>>, mode: ClientLifecycleMode) -> Result<Greeted, Fault> {
-        let failed = |why: String| Fault::new(Class::Network, format!("cannot be run ({why})"));
+        let failed = |why: String| unsent(format!("cannot be run ({why})"), None);
         let about = Implementation::new("rienda", env!("CARGO_PKG_VERSION"));
         let (rienda, stderr) = (ClientConfig::new(ClientCapabilities::default(), about), Stderr(tail.subscribe()));
         let (client, process) = match &self.address {
             Address::Stdio(launcher, words) => {
                 let program = words.first().map_or("", String::as_str);
-                let mut group =
-                    Group::spawn(launcher.command(words)).map_err(|it| failed(format!("{program}: {it}")))?;
+                let mut group = Group::spawn(launcher.command(words))
+                    .map_err(|it| unsent(format!("cannot be run ({program}: {it})"), Some(&it)))?;
                 let keep = move |chunk: &[u8]| tail.send_modify(|kept| process::keep_tail(kept, chunk));
                 tokio::spawn(process::drain(group.child.stderr().take(), keep));
                 let pipes = group.child.stdout().take().map(mended_lines).zip(group.child.stdin().take());
