@@ -44,7 +44,7 @@ fn the_promises_hold_whatever_goes_wrong() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 1010..1020 {
+    for seed in 1030..1040 {
         assert_eq!(chaos(seed), chaos(seed));
     }
     assert_ne!(chaos(1000), chaos(1001));
