@@ -15,6 +15,8 @@ pub struct Format(pub i32);
 pub enum Feature {
     #[strum(to_string = "parallel tool calls")]
     ParallelCalls,
+    #[strum(to_string = "a new key for a call that has already been tried")]
+    LateKeys,
     #[strum(to_string = "resuming crashed jobs by halves")]
     Halving,
     #[strum(to_string = "the reason and the alert `unreadable`")]
@@ -24,7 +26,7 @@ pub enum Feature {
 impl Feature {
     fn since(self) -> Format {
         match self {
-            Self::ParallelCalls | Self::Halving | Self::Unreadable => Format(2),
+            Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
         }
     }
 }

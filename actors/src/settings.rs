@@ -35,6 +35,8 @@ pub struct ToolPolicy {
     /// The tools whose calls it takes back, when it is the undo of an agent step.
     pub undoes: Vec<String>,
     pub approval: bool,
+    /// `None` leaves it to the effect.
+    pub parallel: Option<bool>,
     pub retry: Retry,
 }
 

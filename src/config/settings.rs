@@ -76,9 +76,17 @@ fn tool_lanes(file: &File, disabled: &Disabled) -> ProviderPolicy {
 fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
     let mut tools = BTreeMap::new();
     for (name, tool) in &file.tools {
-        let (check, key, undoes) = (tool.check.clone(), tool.key.clone(), tool.undoes.clone());
-        let (effect, timeout, retry) = (Some(tool.effect), tool.timeout.0, tool.retry.over(file.retry));
-        tools.insert(name.clone(), ToolPolicy { effect, timeout, check, key, undoes, approval: tool.approval, retry });
+        let policy = ToolPolicy {
+            effect: Some(tool.effect),
+            timeout: tool.timeout.0,
+            check: tool.check.clone(),
+            key: tool.key.clone(),
+            undoes: tool.undoes.clone(),
+            approval: tool.approval,
+            parallel: tool.parallel,
+            retry: tool.retry.over(file.retry),
+        };
+        tools.insert(name.clone(), policy);
     }
     for (name, it) in &file.programs {
         // Whatever an idempotent program does goes through the journal, so starting it has no effect itself.
@@ -95,6 +103,7 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
         key: tool.key.clone(),
         undoes: tool.undoes.clone(),
         approval: tool.approval.unwrap_or(server.approval),
+        parallel: tool.parallel.or(server.parallel),
         retry: tool.retry.over(server.retry).over(file.retry),
     };
     for (name, server) in &file.mcp {

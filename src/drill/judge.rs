@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rienda_actors::definition::Definition;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Hold, Record, State};
+use rienda_actors::job::{Hold, Record, State, StepId};
 use rienda_actors::time::Period;
 
 use super::Verdict;
@@ -59,7 +59,7 @@ fn doubt(seen: &Seen) -> Option<&Hold> {
 }
 
 /// Each optional step that was passed over, and whether it was in doubt.
-fn skips(seen: &Seen) -> impl Iterator<Item = (&String, bool)> {
+fn skips(seen: &Seen) -> impl Iterator<Item = (&StepId, bool)> {
     seen.journal.iter().filter_map(|record| match record {
         Record::Skipped { step, in_doubt, .. } => Some((step, *in_doubt)),
         _ => None,

@@ -152,12 +152,16 @@ fn spots(calm: &Seen) -> Vec<Spot> {
                 if answer.calls.is_empty() {
                     let troubles =
                         ModelTrouble::VARIANTS.iter().map(|&kind| Trouble::Model { request: requests, kind });
-                    spots.push(Spot { step: step.clone(), target: model.to_string(), troubles: troubles.collect() });
+                    spots.push(Spot {
+                        step: step.to_string(),
+                        target: model.to_string(),
+                        troubles: troubles.collect(),
+                    });
                 }
             }
             Record::Planned { step, tool, call_id, .. } if calm.calls.contains_key(call_id) => {
                 let troubles = ToolTrouble::VARIANTS.iter().map(|&kind| Trouble::Tool { call: call_id.clone(), kind });
-                spots.push(Spot { step: step.clone(), target: tool.clone(), troubles: troubles.collect() });
+                spots.push(Spot { step: step.to_string(), target: tool.clone(), troubles: troubles.collect() });
             }
             _ => {}
         }

@@ -133,9 +133,9 @@ async fn attend(engine: &Engine, id: &JobId, ledger: &Ledger, patience: Duration
 }
 
 async fn settle(journal: &[Record], ledger: &Ledger) -> Option<Command> {
-    let (hold, held) = rienda_actors::job::last_hold(journal.iter())?;
-    let id = held?.id;
-    let call = Some(id.to_owned());
+    let hold = rienda_actors::job::open_holds(journal).pop()?;
+    let id = &hold.call?.id;
+    let call = Some(id.clone());
     Some(match (hold.reason, ledger.result(id).await) {
         (Reason::Approval, _) => Command::Approve { call },
         (_, None) => Command::NotRun { call },

@@ -9,7 +9,7 @@ use super::provider;
 use crate::clock::is_ahead;
 use crate::format::Format;
 use crate::frozen::Unthawed;
-use crate::job::{Command, Job, JobId, Place, Queue, State};
+use crate::job::{Command, Job, JobId, Place, Queue, State, WaitOn};
 use crate::store::{Filter, Note, RESTORED, Row, StoreError, Written};
 use crate::time::Timestamp;
 
@@ -63,11 +63,11 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
             // Its actor decides what follows, since it may have a request in flight.
             _ if job.row.summary.state == State::Running => Place::Running,
             // So does a host that knows the job's tools. A job that no host can run can still be stopped.
-            Command::Cancel | Command::HoldAsRestored => Place::from(&job.advance(&settings, now)),
-            _ if is_for_others => Place::Queued(Queue::immediate(), None),
-            _ => Place::from(&job.advance(&settings, now)),
+            Command::Cancel | Command::HoldAsRestored => job.park(&settings, now),
+            _ if is_for_others => Place::Parked(vec![WaitOn::Lane(Queue::immediate(), None)]),
+            _ => job.park(&settings, now),
         };
-        if let (Command::Retry { .. }, Place::Queued(queue, _)) = (command, &place) {
+        if let (Command::Retry { .. }, Some((queue, _))) = (command, place.queue()) {
             for lane in queue.lanes() {
                 lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
             }

@@ -37,6 +37,8 @@ pub struct Context {
     pub events: broadcast::Sender<Arc<Event>>,
     /// Ticks whenever an alert is stored.
     pub alerted: watch::Sender<()>,
+    /// Ticks whenever a lane or a key may have become free.
+    pub news: watch::Sender<()>,
 }
 
 /// None of these locks guards an invariant that a panic could break.
@@ -57,6 +59,7 @@ impl Context {
             definitions: Mutex::default(),
             events: broadcast::Sender::new(1024),
             alerted: watch::Sender::new(()),
+            news: watch::Sender::new(()),
         }
     }
 

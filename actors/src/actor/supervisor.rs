@@ -150,6 +150,9 @@ impl Actor for Supervisor {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        if matches!(message, Message::Stir | Message::Gate(..) | Message::Beat(..)) {
+            self.context.news.send_replace(());
+        }
         match message {
             Message::Stir => state.stirred = true,
             Message::Changed(id) => {

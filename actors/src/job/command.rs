@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Job;
 use super::facts::{Call, Phase};
 use super::record::{Record, Verdict};
+use super::step::{Role, StepId};
 use super::summary::State;
 use crate::definition::Definition;
 use crate::fault::Reason;
@@ -61,9 +62,7 @@ impl Job {
             },
             Command::Approve { call } => match self.awaiting_approval(call) {
                 Ok(step) => Record::Approved { step },
-                Err(_) if self.facts.calls.values().any(|known| known.approved && is_meant(call, known)) => {
-                    return Ok(());
-                }
+                Err(_) if self.is_approved(call) => return Ok(()),
                 Err(why) => return Err(why),
             },
             Command::Reject { call, why } => {
@@ -93,7 +92,9 @@ impl Job {
             Command::Fail { call } => {
                 Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::Fail, by_check: false }
             }
-            Command::Release { call: call @ Some(_) } if self.facts.restored || *call != self.facts.shown_call => {
+            Command::Release { call: call @ Some(_) }
+                if self.facts.restored || call.as_ref() != self.facts.shown_call.as_ref().map(|it| &it.call_id) =>
+            {
                 return Err(self.has_none("waits to be released", call));
             }
             Command::Release { .. }
@@ -126,20 +127,45 @@ impl Job {
         Ok(())
     }
 
-    fn awaiting_approval(&self, call: &Option<String>) -> Result<String, String> {
-        let hold = self.facts.hold.as_ref().filter(|hold| hold.reason == Reason::Approval);
-        let step =
-            hold.map(|hold| &hold.step).filter(|step| self.facts.calls.get(*step).is_some_and(|it| is_meant(call, it)));
-        step.cloned().ok_or_else(|| self.has_none("waits for approval", call))
+    fn held_for(&self, reason: Reason) -> impl Iterator<Item = (&StepId, &Call)> {
+        let holds = self.facts.holds.iter().filter(move |(_, hold)| hold.reason == reason);
+        holds.filter_map(|(_, hold)| Some((&hold.step, self.facts.calls.get(&hold.step)?)))
     }
 
-    /// The call that holds the job, or else one that was passed over in doubt.
-    fn in_doubt(&self, call: &Option<String>) -> Result<String, String> {
-        let holds = |step: &String| self.facts.hold.as_ref().is_some_and(|hold| hold.step == *step);
-        let doubtful =
-            self.facts.calls.iter().filter(|(step, it)| it.phase == Phase::InDoubt || (it.doubt && holds(step)));
-        let step = doubtful.filter(|(_, it)| is_meant(call, it)).map(|(step, _)| step).max_by_key(|step| holds(step));
-        step.cloned().ok_or_else(|| self.has_none("is in doubt", call))
+    fn awaiting_approval(&self, call: &Option<String>) -> Result<StepId, String> {
+        self.the_one(self.held_for(Reason::Approval), call, "waits for approval")
+    }
+
+    /// Whether an approval of this call can only be a repeat.
+    fn is_approved(&self, call: &Option<String>) -> bool {
+        self.held_for(Reason::Approval).all(|(_, waiting)| !is_meant(call, waiting))
+            && self.facts.calls.iter().any(|(_, known)| known.approved && is_meant(call, known))
+    }
+
+    /// A call that holds the job, or else one that was passed over in doubt.
+    fn in_doubt(&self, call: &Option<String>) -> Result<StepId, String> {
+        let mut held = self.held_for(Reason::InDoubt).filter(|(_, it)| it.doubt && is_meant(call, it)).peekable();
+        if held.peek().is_some() {
+            return self.the_one(held, call, "is in doubt");
+        }
+        self.the_one(self.facts.calls.open().filter(|(_, it)| it.phase == Phase::InDoubt), call, "is in doubt")
+    }
+
+    fn the_one<'a>(
+        &self,
+        among: impl Iterator<Item = (&'a StepId, &'a Call)>,
+        call: &Option<String>,
+        that: &str,
+    ) -> Result<StepId, String> {
+        match among.filter(|(_, it)| is_meant(call, it)).collect::<Vec<_>>()[..] {
+            [] => Err(self.has_none(that, call)),
+            [(step, _)] => Ok(step.clone()),
+            ref several => {
+                let calls: Vec<_> = several.iter().map(|(_, it)| format!("{} ({})", it.id, it.tool)).collect();
+                let (id, calls) = (&self.row.id, calls.join(", "));
+                Err(format!("job {id} has more than one call that {that}; name one with --call: {calls}"))
+            }
+        }
     }
 
     fn has_none(&self, that: &str, call: &Option<String>) -> String {
@@ -157,16 +183,9 @@ impl Job {
                 let is_ours = tool == crate::program::ONCE || crate::program::is_start(tool);
                 is_ours || tools.contains(tool) || server.is_some_and(|server| present.unlisted.contains(server))
             };
-            let ran = self.facts.calls.iter().filter(|(step, call)| {
-                let is_aside = step.starts_with("on_") || step.contains(".check-") || step.ends_with(".undo");
-                !is_aside && (call.doubt || matches!(call.phase, Phase::Done { .. }))
-            });
-            let answered = self.facts.asks.iter().filter(|(_, ask)| ask.answered.is_some()).map(|(step, _)| step);
+            let ran = self.facts.calls.iter().filter(|(step, call)| step.role() == Role::Work && call.may_have_run());
             let begun = |name: &str| {
-                ran.clone()
-                    .map(|(step, _)| step)
-                    .chain(answered.clone())
-                    .any(|step| super::facts::is_within(step, name))
+                ran.clone().map(|(step, _)| step).chain(self.facts.answered_turns()).any(|step| step.is_within(name))
             };
             let kept = |old: &crate::definition::Step| {
                 present.task.steps().iter().any(|new| new.name == old.name && new.tool.is_some() == old.tool.is_some())

@@ -1,16 +1,19 @@
 //! A job is a fold over its journal.
 //!
-//! [`facts`] folds the [`record`]s, [`plan`] decides what comes next, [`settle`] and [`command`]
+//! [`facts`] folds the [`record`]s, [`plan`] decides what each [`step`] [`need`]s, [`settle`] and [`command`]
 //! turn outcomes and operators' wishes into more records, and [`save`] makes them one write.
 
 mod command;
 mod facts;
+mod holds;
 mod id;
+mod need;
 mod plan;
 mod record;
 mod replay;
 mod save;
 mod settle;
+mod step;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -21,108 +24,52 @@ use serde_json::Value;
 
 pub use self::command::Command;
 use self::facts::Facts;
-pub(crate) use self::facts::RUN;
+pub use self::holds::{HeldCall, OpenHold, open_holds};
 pub use self::id::JobId;
-pub(crate) use self::plan::Served;
-use self::plan::{Decision, Planner};
-pub use self::record::{Abort, Entry, HeldCall, Hold, Record, Then, Verdict, last_hold};
-pub(crate) use self::replay::{Replay, Wish};
-pub(crate) use self::save::{Place, alert};
+pub(crate) use self::need::{Action, Need, Needs, Work};
+use self::plan::{Decision, Memo, Planner};
+pub use self::record::{Abort, Entry, Hold, Record, Then, Verdict};
+use self::replay::Replay;
+pub(crate) use self::save::{Place, WaitOn, alert};
 pub(crate) use self::settle::Attempt;
+pub use self::step::{Role, StepId};
 pub use self::summary::{Crashes, Detail, Failure, Queue, State, Summary};
-use crate::conversation::{Conversation, Exchange};
+use crate::conversation::Exchange;
 use crate::definition::Definition;
-use crate::fault::Reason;
-use crate::lane::LaneId;
-use crate::retry::Retry;
 use crate::settings::{Effect, Settings};
-use crate::store::{KeyChange, Row, Stored};
+use crate::store::{Row, Stored};
 use crate::time::Timestamp;
-use crate::world::{JobFacts, ToolCall};
-
-/// What a job needs from outside itself.
-#[derive(Debug)]
-pub(crate) enum Next {
-    Perform(Box<Work>),
-    /// The last exchanges of its thread.
-    Recall {
-        step: String,
-        prompt: String,
-        thread: String,
-        exchanges: usize,
-    },
-    Sleep {
-        until: Timestamp,
-        reason: Option<Reason>,
-    },
-    /// Nothing: it is held or finished.
-    Rest,
-}
-
-/// A request to send.
-#[derive(Debug)]
-pub(crate) struct Work {
-    pub step: String,
-    /// Any one will do, and the first is best.
-    pub lanes: Vec<LaneId>,
-    pub retry: Retry,
-    pub action: Action,
-    pub ready_since: Timestamp,
-}
-
-#[derive(Debug)]
-pub(crate) enum Action {
-    Ask { conversation: Conversation, first_choice: LaneId },
-    Call { call: ToolCall, effect: Effect },
-}
-
-impl Work {
-    pub fn starts_program(&self) -> bool {
-        matches!(&self.action, Action::Call { call, .. } if crate::program::is_start(&call.tool))
-    }
-
-    /// The record that must be durable before it is sent on `lane`.
-    pub fn intent(&self, lane: &LaneId) -> Record {
-        let step = self.step.clone();
-        match &self.action {
-            Action::Ask { first_choice, .. } => Record::Asked {
-                step,
-                model: lane.clone(),
-                instead_of: Some(first_choice.clone()).filter(|it| it != lane),
-            },
-            Action::Call { effect, .. } => Record::Sent { step, effect: *effect },
-        }
-    }
-}
+use crate::world::JobFacts;
 
 pub(crate) struct Job {
     pub row: Row,
-    pub input: Arc<Value>,
+    input: Arc<Value>,
     definition: Arc<Definition>,
     facts: Facts,
+    memo: Memo,
+    /// Of the latest start, if it is a program.
+    replay: Replay,
     output: Value,
     /// How many entries the store has.
     saved: usize,
     unsaved: Vec<Entry>,
-    saved_keys: Vec<KeyChange>,
     redefined: bool,
 }
 
 impl Job {
     pub fn load(stored: Stored, definition: Arc<Definition>) -> serde_json::Result<Self> {
-        let mut job = Self {
+        Ok(Self {
             output: stored.row.summary.detail.output.clone(),
             row: stored.row,
             input: Arc::new(serde_json::from_str(&stored.input)?),
             definition,
             facts: fold(&stored.journal)?,
+            memo: Memo::default(),
+            replay: Replay::default(),
             saved: stored.journal.len(),
             unsaved: Vec::new(),
-            saved_keys: Vec::new(),
             redefined: false,
-        };
-        job.saved_keys = job.keys();
-        Ok(job)
+        })
     }
 
     /// Catches up with a write by someone else, such as an operator's cancel. Unsaved outcomes are
@@ -134,6 +81,7 @@ impl Job {
         let mine: Vec<_> = self.unsaved.iter().map(crate::json::encode).collect();
         let landed = !mine.is_empty() && stored.journal.get(self.saved..).is_some_and(|new| new.starts_with(&mine));
         let old = std::mem::replace(self, Self::load(stored, definition)?);
+        self.replay = old.replay;
         if !landed {
             if old.redefined {
                 self.redefine(old.definition);
@@ -147,33 +95,40 @@ impl Job {
     }
 
     pub fn record(&mut self, record: Record, at: Timestamp) {
-        let entry = Entry { at, record };
-        self.facts.apply(&entry);
-        self.unsaved.push(entry);
+        self.facts.apply(&record, at);
+        self.memo.note(&record);
+        self.unsaved.push(Entry { at, record });
     }
 
-    /// Makes every decision that needs nothing from outside. No request of the job may be in flight.
-    pub fn advance(&mut self, settings: &Settings, now: Timestamp) -> Next {
+    /// Closes the intents whose outcome nobody is waiting to hear, as after a crash.
+    pub fn recover(&mut self, is_awaited: impl Fn(&StepId) -> bool, now: Timestamp) {
+        for step in self.facts.in_flight().filter(|step| !is_awaited(step)).cloned().collect::<Vec<_>>() {
+            self.record(Record::Interrupted { step }, now);
+        }
+    }
+
+    /// Makes every decision that needs nothing from outside, and says what is outstanding. Asking again
+    /// with nothing changed gives the same answer, so whoever acts on a need should ask just before.
+    pub fn poll(&mut self, settings: &Settings, now: Timestamp) -> Needs {
         loop {
-            match (Planner { job: self, settings, now }).decide() {
+            let mut memo = std::mem::take(&mut self.memo);
+            let decision = Planner { job: self, settings, now }.decide(&mut memo);
+            self.memo = memo;
+            match decision {
                 Decision::Record(record) => self.record(record, now),
                 Decision::Done(output) => {
-                    self.output = output;
+                    self.output = Arc::unwrap_or_clone(output);
                     self.record(Record::Finished { state: State::Done, reason: None, message: None }, now);
                 }
-                Decision::Next(next) => return next,
+                Decision::Wait(needs) => return needs,
             }
         }
     }
 
-    /// The same for one call of a running program, whose other calls may be in flight.
-    pub fn serve(&mut self, wish: &Wish, settings: &Settings, now: Timestamp) -> Served {
-        loop {
-            match (Planner { job: self, settings, now }).serve(wish) {
-                Ok(served) => return served,
-                Err(record) => self.record(*record, now),
-            }
-        }
+    /// Takes a job that has no actor as far as it can go without one.
+    pub fn park(&mut self, settings: &Settings, now: Timestamp) -> Place {
+        self.recover(|_| false, now);
+        Place::Parked(self.poll(settings, now).into_iter().map(|(_, need)| need.into()).collect())
     }
 
     fn effect_of(&self, tool: &str, settings: &Settings) -> Effect {
@@ -185,37 +140,27 @@ impl Job {
         self.saved + self.unsaved.len()
     }
 
-    /// It is undoing, or telling whoever asked.
-    pub fn is_winding_up(&self) -> bool {
-        self.facts.abort.is_some()
-    }
-
     fn redefine(&mut self, definition: Arc<Definition>) {
-        (self.definition, self.redefined) = (definition, true);
+        (self.definition, self.redefined, self.memo) = (definition, true, Memo::default());
     }
 
     pub fn unsaved(&self) -> &[Entry] {
         &self.unsaved
     }
 
-    pub fn has_key(&self, step: &str) -> bool {
+    pub fn has_key(&self, step: &StepId) -> bool {
         self.facts.calls.get(step).is_some_and(|call| call.key.is_some())
-    }
-
-    pub fn is_cancel_asked(&self) -> bool {
-        self.facts.cancel_asked
     }
 
     /// Which request of its step this is, counting those that cost an attempt.
     pub fn attempt_number(&self, attempt: &Attempt) -> u32 {
-        let asked = self.facts.asks.get(&attempt.step).and_then(|ask| ask.tries(&attempt.lane));
+        let asked = self.facts.ask(&attempt.step).and_then(|ask| ask.tries(&attempt.lane));
         let tries = asked.or(self.facts.calls.get(&attempt.step).map(|call| &call.tries));
         tries.map_or(0, |tries| tries.spent) + 1
     }
 
     pub fn progress(&self) -> u32 {
-        let has_begun = !self.facts.asks.is_empty() || self.facts.calls.values().any(|call| call.tries.sent > 0);
-        if has_begun { self.facts.setbacks + 1 } else { 0 }
+        if self.facts.has_begun { self.facts.setbacks + 1 } else { 0 }
     }
 
     /// Counted from submission, or from the last `dead retry`. Undoing has none.
@@ -244,8 +189,10 @@ impl Job {
 fn fold(journal: &[String]) -> serde_json::Result<Facts> {
     let mut facts = Facts::default();
     for entry in journal {
-        facts.apply(&serde_json::from_str(entry)?);
+        let Entry { at, record } = serde_json::from_str(entry)?;
+        facts.apply(&record, at);
     }
+    facts.calls.key_changes.clear();
     Ok(facts)
 }
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::State;
+use super::step::StepId;
+use super::summary::State;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
@@ -23,32 +24,31 @@ pub struct Entry {
     pub record: Record,
 }
 
-/// A `step` is a place in the job, such as `turn-2`, `turn-2.call-1`, `charge` or `charge.undo`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Record {
     /// An agent in a thread begins. `step` is empty unless it is a workflow's step.
     Recalled {
-        step: String,
+        step: StepId,
         prompt: String,
         history: Vec<Exchange>,
     },
     /// The intent to send a model request.
     Asked {
-        step: String,
+        step: StepId,
         model: LaneId,
         instead_of: Option<LaneId>,
     },
     Answered {
-        step: String,
+        step: StepId,
         model: LaneId,
         answer: Arc<Answer>,
         usage: Usage,
     },
     /// Fixes a tool call for all of its sends. With a call id that is already known, it changes only the key.
     Planned {
-        step: String,
+        step: StepId,
         tool: String,
         args: Arc<Value>,
         call_id: String,
@@ -56,15 +56,15 @@ pub enum Record {
         by_model: bool,
         /// For the undo of an agent step, the calls within that step which it takes back.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        undoes: Vec<String>,
+        undoes: Vec<StepId>,
     },
     /// The intent to send a tool call.
     Sent {
-        step: String,
+        step: StepId,
         effect: Effect,
     },
     Returned {
-        step: String,
+        step: StepId,
         result: Arc<Value>,
         /// What the tool said beside its result, for a model.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,12 +72,12 @@ pub enum Record {
     },
     /// Another call with the same key had the effect.
     Borrowed {
-        step: String,
+        step: StepId,
         from: String,
         result: Arc<Value>,
     },
     Failed {
-        step: String,
+        step: StepId,
         fault: Fault,
         /// It spent no attempt.
         free: bool,
@@ -88,28 +88,28 @@ pub enum Record {
     },
     /// Nobody was left to hear the outcome.
     Interrupted {
-        step: String,
+        step: StepId,
     },
     /// The intent was recorded, too late for its permit, and nothing was sent.
     Withdrawn {
-        step: String,
+        step: StepId,
     },
     Approved {
-        step: String,
+        step: StepId,
     },
     /// Refused without being sent: by a person, the tool's schema or its key.
     Rejected {
-        step: String,
+        step: StepId,
         why: String,
     },
     Resolved {
-        step: String,
+        step: StepId,
         verdict: Verdict,
         by_check: bool,
     },
     /// An optional step is passed over.
     Skipped {
-        step: String,
+        step: StepId,
         in_doubt: bool,
         why: String,
     },
@@ -127,7 +127,7 @@ pub enum Record {
     },
     /// After a retry, the undoing is complete: these steps and all failed ones are to run anew.
     Rewound {
-        undone: Vec<String>,
+        undone: Vec<StepId>,
     },
     /// A provider's answer to a program's request with this digest.
     Relayed {
@@ -148,7 +148,7 @@ pub enum Record {
     /// A program asked for a new effect while these steps had not come up again.
     Diverged {
         message: String,
-        missing: Vec<String>,
+        missing: Vec<StepId>,
         /// The one effect that a release allows.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         asked: Option<NewEffect>,
@@ -195,7 +195,7 @@ pub enum Verdict {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
-    pub step: String,
+    pub step: StepId,
     pub reason: Reason,
     pub message: String,
 }
@@ -212,28 +212,4 @@ pub struct NewEffect {
     pub call_id: String,
     pub tool: String,
     pub args: Arc<Value>,
-}
-
-/// The call that a hold is about.
-#[derive(Clone, Copy, Debug)]
-pub struct HeldCall<'a> {
-    pub tool: &'a str,
-    pub args: &'a Value,
-    pub id: &'a str,
-}
-
-/// The latest hold in a journal, and its call if it has one.
-pub fn last_hold<'a>(journal: impl DoubleEndedIterator<Item = &'a Record>) -> Option<(&'a Hold, Option<HeldCall<'a>>)> {
-    let mut records = journal.rev();
-    let hold = records.find_map(|record| if let Record::Held(hold) = record { Some(hold) } else { None })?;
-    let call = records.find_map(|record| match record {
-        Record::Planned { step, tool, args, call_id, .. } if *step == hold.step && hold.reason != Reason::Diverged => {
-            Some(HeldCall { tool, args, id: call_id })
-        }
-        Record::Diverged { asked: Some(NewEffect { call_id, tool, args }), .. } if hold.reason == Reason::Diverged => {
-            Some(HeldCall { tool, args, id: call_id })
-        }
-        _ => None,
-    });
-    Some((hold, call))
 }

@@ -1,51 +1,85 @@
 //! Turns what a job has recorded into the one write that makes it durable.
 
-use super::facts::{Call, Phase};
-use super::record::{Entry, Record};
+use super::Job;
+use super::facts::Call;
+use super::need::Need;
+use super::record::{Entry, Hold, Record};
+use super::step::StepId;
 use super::summary::{Detail, Queue, State, Summary};
-use super::{Job, Next};
 use crate::alert::{Alert, AlertKind};
 use crate::fault::Reason;
 use crate::json;
-use crate::store::{EffectKey, Frozen, KeyChange, KeyState, Row, Write};
+use crate::store::{Frozen, Row, Write};
 use crate::time::Timestamp;
+
+/// What a step waits for while its job has no actor.
+#[derive(Clone, Debug)]
+pub enum WaitOn {
+    Lane(Queue, Option<Reason>),
+    /// The call that has this step's key.
+    Key(StepId),
+    Time(Timestamp, Option<Reason>),
+    Person(Hold),
+}
+
+impl From<Need> for WaitOn {
+    fn from(need: Need) -> Self {
+        match need {
+            Need::Send(work) => Self::Lane(Queue::of(&work.lanes), None),
+            Need::Time(until, reason) => Self::Time(until, reason),
+            Need::Person(hold) => Self::Person(hold),
+            Need::Outcome | Need::Recall { .. } | Need::Reply(_) => Self::Lane(Queue::immediate(), None),
+        }
+    }
+}
 
 /// Where a job is left by a write, unless it has finished.
 #[derive(Clone, Debug)]
 pub enum Place {
     Running,
-    Queued(Queue, Option<Reason>),
-    Asleep(Timestamp, Option<Reason>),
-    /// Behind the call that has the key of this step.
-    Behind(String),
-    Held,
+    Parked(Vec<WaitOn>),
 }
 
-impl From<&Next> for Place {
-    /// Where a job with no actor waits to do this.
-    fn from(next: &Next) -> Self {
-        match next {
-            Next::Perform(work) => Self::Queued(Queue::of(&work.lanes), None),
-            Next::Recall { .. } => Self::Queued(Queue::immediate(), None),
-            Next::Sleep { until, reason } => Self::Asleep(*until, *reason),
-            Next::Rest => Self::Held,
-        }
+impl Place {
+    /// The queue that the job joins. Its row has only one, so a lane that is merely busy goes before one
+    /// that is stalled, and its other steps get their turn when it is started.
+    pub fn queue(&self) -> Option<(&Queue, Option<Reason>)> {
+        let lanes =
+            self.waits().filter_map(|on| if let WaitOn::Lane(queue, why) = on { Some((queue, *why)) } else { None });
+        lanes.min_by_key(|(_, stall)| stall.is_some())
+    }
+
+    /// The first time that a step waits for.
+    pub fn wake(&self) -> Option<(Timestamp, Option<Reason>)> {
+        let times = self.waits().filter_map(|on| if let WaitOn::Time(at, why) = on { Some((*at, *why)) } else { None });
+        times.min_by_key(|(at, _)| *at)
+    }
+
+    fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.waits().filter_map(|on| if let WaitOn::Person(hold) = on { Some(hold) } else { None })
+    }
+
+    /// The step whose key the job stays behind. A call that is held may itself be what has that key.
+    fn behind(&self) -> Option<&StepId> {
+        let step = self.waits().find_map(|on| if let WaitOn::Key(step) = on { Some(step) } else { None });
+        step.filter(|_| self.queue().is_none() && self.holds().next().is_none())
+    }
+
+    fn waits(&self) -> std::slice::Iter<'_, WaitOn> {
+        if let Self::Parked(waits) = self { waits.iter() } else { [].iter() }
     }
 }
 
 impl Job {
     pub fn write(&self, place: &Place, now: Timestamp) -> Write {
-        let definition = self.redefined.then(|| Frozen::new(&self.definition));
-        let behind =
-            if let Place::Behind(step) = place { self.facts.calls.get(step).and_then(effect_key) } else { None };
         Write {
             job: self.row.id.clone(),
             version: self.row.version,
             entries: self.unsaved.iter().map(json::encode).collect(),
             summary: self.summary(place, now),
-            definition,
-            keys: self.key_changes(),
-            behind,
+            definition: self.redefined.then(|| Frozen::new(&self.definition)),
+            keys: self.facts.calls.key_changes.clone(),
+            behind: place.behind().and_then(|step| self.facts.calls.get(step)).and_then(Call::effect_key),
             alerts: self.unsaved.iter().filter_map(|entry| alert(&self.row, &entry.record)).collect(),
         }
     }
@@ -55,7 +89,7 @@ impl Job {
         self.row.version += 1;
         self.row.summary = summary;
         self.saved += self.unsaved.len();
-        self.saved_keys = self.keys();
+        self.facts.calls.key_changes.clear();
         self.redefined = false;
         std::mem::take(&mut self.unsaved)
     }
@@ -64,16 +98,15 @@ impl Job {
         let facts = &self.facts;
         let mut summary = Summary {
             progress: self.progress(),
-            unsettled: facts.calls.values().any(Call::is_unsettled),
+            unsettled: facts.calls.open().any(|(_, call)| call.is_unsettled()),
             detail: Detail {
-                message: None,
                 output: self.output.clone(),
                 model: facts.model.clone(),
                 fallback_from: facts.fallback_from.clone(),
                 usage: facts.usage,
                 failures: facts.failures.clone(),
                 crashes: facts.crashes,
-                is_set_aside: false,
+                ..Detail::default()
             },
             ..Summary::default()
         };
@@ -81,54 +114,26 @@ impl Job {
             summary.detail.message = end.message.clone();
             return Summary { state: end.state, reason: end.reason, finished_at: Some(end.at), ..summary };
         }
+        if let Place::Running = place {
+            return Summary { state: State::Running, ..summary };
+        }
         // A call in doubt goes on past the deadline, and must not be woken by it again and again.
         let deadline = self.deadline().filter(|deadline| *deadline > now || !summary.unsettled);
-        match place {
-            Place::Running => Summary { state: State::Running, ..summary },
-            Place::Queued(queue, reason) => {
-                Summary { queue: Some(queue.clone()), reason: *reason, wake_at: deadline, ..summary }
-            }
-            Place::Asleep(until, reason) => {
-                Summary { reason: *reason, wake_at: Some(deadline.map_or(*until, |it| it.min(*until))), ..summary }
-            }
-            Place::Behind(_) => Summary { queue: Some(Queue::immediate()), wake_at: deadline, ..summary },
-            Place::Held => {
-                summary.detail.message = facts.hold.as_ref().map(|hold| hold.message.clone());
-                Summary { state: State::Held, reason: facts.hold.as_ref().map(|hold| hold.reason), ..summary }
+        let wake_at = place.wake().map(|(at, _)| at).into_iter().chain(deadline).min();
+        match (place.queue(), place.wake()) {
+            (Some((queue, reason)), _) => Summary { queue: Some(queue.clone()), reason, wake_at, ..summary },
+            _ if place.behind().is_some() => Summary { queue: Some(Queue::immediate()), wake_at, ..summary },
+            (_, Some((_, reason))) => Summary { reason, wake_at, ..summary },
+            _ => {
+                let (first, others) = (place.holds().next(), place.holds().skip(1).count());
+                summary.detail.message = first.map(|first| match others {
+                    0 => first.message.clone(),
+                    _ => format!("{}. `rienda show {}` has {others} more to decide", first.message, self.row.id),
+                });
+                Summary { state: State::Held, reason: first.map(|hold| hold.reason), ..summary }
             }
         }
     }
-
-    /// The keys that this job should have now, by its facts.
-    pub(super) fn keys(&self) -> Vec<KeyChange> {
-        let held = self.facts.calls.iter().filter_map(|(step, call)| {
-            let key = effect_key(call)?;
-            let to = match &call.phase {
-                Phase::Done { result, borrowed: false } if !self.facts.is_undone(step) => {
-                    KeyState::Settled { result: result.to_string() }
-                }
-                // Between sends that certainly did not run, the key is anyone's.
-                _ if call.doubt || matches!(call.phase, Phase::InFlight(_)) => {
-                    KeyState::Claimed { args_digest: json::digest(&call.args) }
-                }
-                _ => return None,
-            };
-            Some(KeyChange { key, call_id: call.id.clone(), to })
-        });
-        held.collect()
-    }
-
-    fn key_changes(&self) -> Vec<KeyChange> {
-        let keys = self.keys();
-        let freed = self.saved_keys.iter().filter(|old| keys.iter().all(|new| new.call_id != old.call_id));
-        let freed = freed.filter(|old| !self.facts.standing.contains(&old.call_id));
-        let freed = freed.map(|old| KeyChange { to: KeyState::Free, ..old.clone() });
-        freed.chain(keys.iter().filter(|new| !self.saved_keys.contains(new)).cloned()).collect()
-    }
-}
-
-fn effect_key(call: &Call) -> Option<EffectKey> {
-    Some(EffectKey { tool: call.tool.clone(), key: call.key.clone()? })
 }
 
 /// The alert that a record calls for.

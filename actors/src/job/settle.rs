@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Job;
 use super::facts::{Phase, Tries};
 use super::record::{Record, Then};
+use super::step::StepId;
 use crate::conversation::{Answer, Usage};
 use crate::definition::ToolSpec;
 use crate::fault::{Class, Fault};
@@ -23,7 +24,7 @@ use crate::world::Outcome;
 /// One request that has been sent.
 #[derive(Clone, Debug)]
 pub struct Attempt {
-    pub step: String,
+    pub step: StepId,
     pub lane: LaneId,
     pub retry: Retry,
     /// It tested a stalled lane, so the lane's trouble costs the job nothing.
@@ -40,6 +41,11 @@ impl Attempt {
     }
 }
 
+/// The lane does the waiting, unless the trouble was this host's own.
+fn retry_for_free(fault: &Fault, now: Timestamp) -> Then {
+    Then::RetryAt(now + fault.wait().filter(|_| fault.is_shortage()).unwrap_or_default())
+}
+
 impl Job {
     pub fn settle_ask(
         &mut self,
@@ -53,11 +59,11 @@ impl Job {
         let record = match answer {
             Ok(answer) => Record::Answered { step, model, answer: Arc::new(answer), usage: usage.unwrap_or_default() },
             Err(fault) => {
-                let free = fault.class == Class::DailyQuota || (attempt.probe && !fault.is_own());
-                let tries = self.facts.asks.get(&step).and_then(|ask| ask.tries(&model));
+                let free =
+                    fault.class == Class::DailyQuota || fault.is_shortage() || (attempt.probe && !fault.is_own());
+                let tries = self.facts.ask(&step).and_then(|ask| ask.tries(&model));
                 let then = match fault.class {
-                    // The lane does the waiting.
-                    _ if free => Then::RetryAt(now),
+                    _ if free => retry_for_free(&fault, now),
                     class if class.is_permanent() => Then::GaveUp,
                     _ => attempt.retry_or(Then::GaveUp, tries, &fault, now, rng),
                 };
@@ -87,11 +93,11 @@ impl Job {
         };
         // A later refusal does not undo an earlier send: it may well say "already in progress".
         let doubt = call.doubt || unknown;
-        let free = attempt.probe && !refused;
+        let free = fault.is_shortage() || (attempt.probe && !refused);
         let then = match effect {
             Effect::Once if doubt => Then::InDoubt,
             _ if refused && !doubt => Then::Refused,
-            _ if free => Then::RetryAt(now),
+            _ if free => retry_for_free(&fault, now),
             _ => {
                 attempt.retry_or(if doubt { Then::InDoubt } else { Then::GaveUp }, Some(&call.tries), &fault, now, rng)
             }
@@ -109,11 +115,11 @@ impl Job {
     }
 
     /// Another call has this one's key. Returns whether the job must wait for that call to settle.
-    pub fn meet_key_owner(&mut self, step: &str, owner: KeyOwner, now: Timestamp) -> bool {
+    pub fn meet_key_owner(&mut self, step: &StepId, owner: KeyOwner, now: Timestamp) -> bool {
         let Some(call) = self.facts.calls.get(step) else { return false };
         // Until the owner has a result, it may yet be refused and leave the key free.
         let Some(result) = owner.result else { return true };
-        let (step, from) = (step.to_owned(), owner.call_id);
+        let (step, from) = (step.clone(), owner.call_id);
         let record = if owner.args_digest == crate::json::digest(&call.args) {
             Record::Borrowed { step, from, result: Arc::new(crate::json::parse_or_text(&result)) }
         } else {

@@ -1,7 +1,7 @@
 //! A journal as a story.
 
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Entry, HeldCall, Record, State, Then, Verdict, last_hold};
+use rienda_actors::job::{Entry, HeldCall, JobId, OpenHold, Record, State, Then, Verdict, open_holds};
 use rienda_actors::json::{clip, text};
 use rienda_actors::program;
 use rienda_actors::settings::Effect;
@@ -154,21 +154,22 @@ fn tell(entry: &Entry) -> (&str, String) {
     }
 }
 
-/// The exact call that holds the job, and the commands to choose from.
 fn next_steps(job: &Job, journal: &[Entry]) -> String {
-    let id = &job.id;
-    let Some((hold, call)) = last_hold(journal.iter().map(|entry| &entry.record)).filter(|_| job.state == State::Held)
-    else {
-        return if job.state == State::Dead {
-            format!("To resume it at the step that failed: rienda dead retry {id}")
-        } else {
-            String::new()
-        };
-    };
-    let is_program = call.is_some_and(|call| program::is_start(call.tool));
-    let call = call.filter(|_| !is_program);
+    if job.state == State::Dead {
+        return format!("To resume it at the step that failed: rienda dead retry {}", job.id);
+    }
+    // The message of a job that is set aside has its commands, and an older hold would offer wrong ones.
+    let is_open = !job.state.is_finished() && job.reason != Some(Reason::Unreadable);
+    let holds = open_holds(journal.iter().map(|entry| &entry.record).filter(|_| is_open));
+    holds.into_iter().map(|hold| choices(&job.id, hold)).collect::<Vec<_>>().join("\n")
+}
+
+/// The exact call that waits for a person, and the commands to choose from.
+fn choices(id: &JobId, hold: OpenHold) -> String {
+    let is_program = hold.call.as_ref().is_some_and(|call| program::is_start(&call.tool));
+    let call = hold.call.filter(|_| !is_program);
     // With its call id, a command that is typed twice cannot settle the job's next call unseen.
-    let which = call.map_or(id.to_string(), |call| format!("{id} --call {}", call.id));
+    let which = call.as_ref().map_or(id.to_string(), |call| format!("{id} --call {}", call.id));
     let call = call.map(|HeldCall { tool, args, id: call_id }| {
         format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (its Idempotency-Key or $RIENDA_CALL_ID)\n\n")
     });

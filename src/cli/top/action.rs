@@ -1,7 +1,7 @@
 //! What an operator can do from `top`, and the question that comes before it.
 
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Command, JobId, State};
+use rienda_actors::job::{Command, JobId, State, open_holds};
 use rienda_actors::json::clip;
 use rienda_actors::lane::{LaneState, LaneStatus};
 
@@ -59,7 +59,7 @@ impl Verb {
         match (job.state, job.reason) {
             (State::Held, Some(Reason::Approval)) => &[Self::Approve, Self::Reject],
             (State::Held, Some(Reason::InDoubt)) => &[Self::Ran, Self::NotRun, Self::Fail],
-            (State::Held, Some(Reason::Restored | Reason::Diverged)) => &[Self::Release],
+            (State::Held, Some(Reason::Restored | Reason::Diverged | Reason::Unreadable)) => &[Self::Release],
             (State::Dead, _) => &[Self::Retry],
             _ => &[],
         }
@@ -126,6 +126,9 @@ impl Verb {
 /// The id of the call that holds the job, and the call in words.
 fn held_call(job: &Job) -> Option<(String, String)> {
     let journal = job.journal.as_ref().filter(|_| job.state == State::Held)?;
-    let call = rienda_actors::job::last_hold(journal.iter().map(|entry| &entry.record))?.1?;
-    Some((call.id.to_owned(), format!("{} {}", call.tool, clip(&call.args.to_string(), GLIMPSE))))
+    let call = open_holds(journal.iter().map(|entry| &entry.record))
+        .into_iter()
+        .find(|hold| Some(hold.reason) == job.reason)?
+        .call?;
+    Some((call.id, format!("{} {}", call.tool, clip(&call.args.to_string(), GLIMPSE))))
 }

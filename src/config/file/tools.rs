@@ -56,6 +56,8 @@ pub struct Tool {
     /// Each call waits for a person.
     #[serde(default)]
     pub approval: bool,
+    /// Its calls may run beside others of the same answer. The default is true if its effect is `none`.
+    pub parallel: Option<bool>,
     /// Moves answers from their usual outcome, by HTTP status, exit code or what they hold.
     #[serde(default)]
     pub outcomes: Outcomes,
@@ -135,6 +137,8 @@ pub struct Mcp {
     /// Each call of any of its tools waits for a person.
     #[serde(default)]
     pub approval: bool,
+    /// Its tools' calls may run beside others of the same answer. The default is true where the effect is `none`.
+    pub parallel: Option<bool>,
     /// Settings for single tools.
     #[serde(default)]
     pub tools: Named<McpTool>,
@@ -165,6 +169,8 @@ pub struct McpTool {
     pub undoes: Vec<String>,
     /// Each call waits for a person.
     pub approval: Option<bool>,
+    /// Its calls may run beside others of the same answer.
+    pub parallel: Option<bool>,
     /// Laid over the server's.
     pub retry: Retry,
 }

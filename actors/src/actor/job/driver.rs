@@ -1,52 +1,54 @@
-//! Asks a job's plan what comes next, and keeps the job in step with the store.
+//! Gives each outstanding step of a job an activity, and parks the job when none has anything to do.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use ractor::ActorRef;
+use tokio::sync::watch;
 
+use super::activity::{Activity, Progress, Stage};
 use super::program::Running;
-use super::strand::{Activity, Strand, Who};
 use super::{JobActor, Message};
 use crate::actor::aside::Unreadable;
 use crate::actor::context::persist;
-use crate::actor::{supervisor, tell};
-use crate::job::{Job, Next, Place, Queue, Record, State};
+use crate::actor::{Alarm, Owned, supervisor, tell};
+use crate::job::{Job, Need, Needs, Place, Queue, Record, StepId, WaitOn};
 use crate::lane::SHORT_WAIT;
-use crate::store::{KeyOwner, Stored, Written};
+use crate::store::Stored;
 use crate::time::between;
 
 /// How long a shutdown waits for a request that is safe to send again.
 const LAST_CALL: Duration = Duration::from_secs(5);
+/// The least that a step which was turned away waits, however much news there is.
+const BREATHER: Duration = Duration::from_millis(100);
 
-/// Why the driver stops.
+/// Why the driver breaks off what it was doing.
 pub enum Flow {
+    /// The job has changed, so the needs in hand are out of date.
+    Replan,
     /// The job is parked, finished, or no longer this actor's.
     Leave,
     Crash(String),
     Unreadable(Unreadable),
 }
 
-pub type Step<T = ()> = Result<T, Flow>;
-
-pub enum Saved {
-    Yes,
-    /// The job changed, and has been read again.
-    No,
-    KeyTaken(KeyOwner),
-}
+pub type Driven<T = ()> = Result<T, Flow>;
 
 pub struct Driver {
     pub(super) env: JobActor,
     pub(super) myself: ActorRef<Message>,
     pub(super) job: Job,
-    claim: i64,
+    pub(super) claim: i64,
     /// The queue that it was started from, until it makes room there.
     pub(super) invited_from: Option<Queue>,
-    /// The main strand is missing while it waits for the calls of a program that has ended.
-    pub(super) strands: BTreeMap<Who, Box<Strand>>,
+    pub(super) activities: BTreeMap<StepId, Box<Activity>>,
     last_number: u64,
     pub(super) program: Option<Box<Running>>,
+    /// For the first step that sleeps, or the job's deadline.
+    pub(super) alarm: Alarm,
+    /// Of lanes and keys, with the task that waits for more.
+    news: (watch::Receiver<()>, Option<Owned>),
     /// Its last intent took so long to commit that it was taken back.
     pub(super) has_withdrawn: bool,
     winding_down: bool,
@@ -59,94 +61,127 @@ impl Driver {
         stored: Stored,
         queue: Queue,
         winding_down: bool,
-    ) -> Step<Self> {
+    ) -> Driven<Self> {
         Unreadable::check(&stored).map_err(unreadable)?;
         let definition = persist(|| env.context.definition(&stored.row.definition)).await.map_err(unreadable)?;
-        let (claim, job) = (stored.row.claim, Job::load(stored, definition).map_err(unreadable)?);
-        let (invited_from, strands) = (Some(queue), BTreeMap::new());
         Ok(Self {
+            claim: stored.row.claim,
+            job: Job::load(stored, definition).map_err(unreadable)?,
+            news: (env.context.news.subscribe(), None),
             env,
             myself,
-            job,
-            claim,
-            invited_from,
-            strands,
+            invited_from: Some(queue),
+            activities: BTreeMap::new(),
             last_number: 0,
             program: None,
+            alarm: Alarm::default(),
             has_withdrawn: false,
             winding_down,
         })
     }
 
-    /// Goes on until every strand must wait. It follows every message.
-    pub async fn drive(&mut self) -> Step {
+    /// Goes on until every step must wait. It follows every message.
+    pub async fn drive(&mut self) -> Driven {
         loop {
-            self.forget_ended_program();
-            let idle = self.strands.iter().find(|(_, strand)| matches!(strand.activity, Activity::Idle));
-            match idle.map(|(who, _)| who.clone()) {
-                Some(Who::Call(step)) => self.serve_call(step).await?,
-                // Calls that a program left in flight settle before the job goes on.
-                Some(Who::Main) if self.strands.len() > 1 => drop(self.strands.remove(&Who::Main)),
-                None if self.strands.contains_key(&Who::Main) => return Ok(()),
-                None if !self.strands.is_empty() => return self.flush_outcomes().await,
-                Some(Who::Main) | None => self.plan().await?,
+            match self.follow_plan().await {
+                Err(Flow::Replan) => {}
+                other => return other,
             }
         }
     }
 
-    async fn plan(&mut self) -> Step {
+    async fn follow_plan(&mut self) -> Driven {
         let now = self.env.context.now();
-        match self.job.advance(&self.env.context.settings(), now) {
-            next if self.winding_down => self.park(Place::from(&next)).await?,
-            // Only the supervisor knows whether the lanes that a program will need are stalled.
-            Next::Perform(work) if work.starts_program() && !self.is_invited(&work) => {
-                self.park(Place::Queued(Queue::of(&work.lanes), None)).await?
+        self.job.recover(|step| self.activities.get(step).is_some_and(|activity| activity.is_sending()), now);
+        let needs = self.job.poll(&self.env.context.settings(), now);
+        self.end_unneeded(&needs).await?;
+        let mut waits = Vec::new();
+        for (step, need) in needs {
+            waits.extend(self.meet(step, need).await?);
+        }
+        self.rest(Place::Parked(waits)).await
+    }
+
+    async fn end_unneeded(&mut self, needs: &Needs) -> Driven {
+        let needs: BTreeMap<_, _> = needs.iter().map(|(step, need)| (step, need)).collect();
+        let is_needed = |step: &StepId, activity: &Activity| needs.get(step).is_some_and(|need| activity.serves(need));
+        // Why a program is stopped must be known before it is.
+        if self.activities.iter().any(|(step, activity)| activity.is_sending() && !is_needed(step, activity)) {
+            self.flush().await?;
+        }
+        self.activities.retain(|step, activity| is_needed(step, activity));
+        self.forget_ended_program();
+        Ok(())
+    }
+
+    /// Returns what the step waits for, unless something is under way for it.
+    async fn meet(&mut self, step: StepId, need: Need) -> Driven<Option<WaitOn>> {
+        match need {
+            Need::Outcome => Ok(None),
+            Need::Reply(result) => self.reply(&step, result).await.map(|()| None),
+            // A running program gets what it needs to finish.
+            need if self.winding_down && self.program.is_none() => {
+                self.activities.remove(&step);
+                Ok(Some(need.into()))
             }
-            Next::Perform(work) => self.ask_permit(Who::Main, work),
-            Next::Recall { step, prompt, thread, exchanges } => {
+            Need::Send(work) => self.pursue(step, *work).await,
+            Need::Recall { prompt, thread, exchanges } => {
                 let journals = persist(|| self.env.context.store.recall(&thread, exchanges)).await;
                 let history = crate::job::history(&journals, exchanges).map_err(unreadable)?;
-                self.job.record(Record::Recalled { step, prompt, history }, now);
+                self.job.record(Record::Recalled { step, prompt, history }, self.env.context.now());
+                Err(Flow::Replan)
             }
-            Next::Sleep { until, .. } if between(now, until) <= SHORT_WAIT => {
-                self.sleep(Who::Main, between(now, until)).await?
-            }
-            next => self.park(Place::from(&next)).await?,
+            need @ (Need::Time(..) | Need::Person(_)) => Ok(Some(need.into())),
+        }
+    }
+
+    /// Parks the job, or else sees to it that whatever it waits for will wake it.
+    async fn rest(&mut self, place: Place) -> Driven {
+        let (now, wake) = (self.env.context.now(), place.wake().map(|(at, _)| at));
+        let is_busy = self.activities.values().any(|activity| !activity.is_turned_away());
+        if !is_busy && (self.winding_down || wake.is_none_or(|at| between(now, at) > SHORT_WAIT)) {
+            return self.park(&place).await;
+        }
+        if !self.activities.values().any(|activity| matches!(activity.stage, Stage::Asking { lingers: true })) {
+            self.flush().await?;
+        }
+        if !is_busy {
+            self.make_room(false);
+        }
+        if let Some(at) = wake.into_iter().chain(self.job.deadline().filter(|at| *at > now)).min() {
+            let myself = self.myself.clone();
+            self.alarm.set(at, self.env.context.now(), move || tell(&myself, Message::Alarm));
+        }
+        if self.news.1.is_none() && self.activities.values().any(|activity| activity.is_turned_away()) {
+            let (mut news, myself) = (self.news.0.clone(), self.myself.clone());
+            self.news.1 = Some(Owned::spawn(async move {
+                tokio::time::sleep(BREATHER).await;
+                news.changed().map(|_| tell(&myself, Message::News)).await;
+            }));
         }
         Ok(())
     }
 
-    pub async fn on_changed(&mut self) -> Step {
-        self.reload().await.map(drop)
+    pub fn on_news(&mut self) {
+        self.news.0.mark_unchanged();
+        self.news.1 = None;
+        self.activities.retain(|_, activity| !activity.is_turned_away());
     }
 
     pub fn on_wind_down(&mut self) {
         self.winding_down = true;
-        let Some(main) = self.strands.get_mut(&Who::Main) else { return };
-        match main.activity {
-            Activity::Sending { droppable: true, .. } => main.time_up_in(LAST_CALL),
-            Activity::Sending { .. } => {}
-            _ => self.rest(Who::Main),
+        for activity in self.activities.values_mut() {
+            if let Stage::Sending { droppable: true, .. } = activity.stage {
+                activity.spawn(tokio::time::sleep(LAST_CALL).map(|()| Progress::TimeUp));
+            }
         }
     }
 
-    /// Ends whatever the strand was doing.
-    pub(super) fn begin(&mut self, who: Who, activity: Activity) -> &mut Strand {
+    /// Ends whatever was being done for the step.
+    pub(super) fn begin(&mut self, step: StepId, stage: Stage) -> &mut Activity {
         self.last_number += 1;
-        let strand = Box::new(Strand::new(self.last_number, activity, self.myself.clone()));
-        self.strands.entry(who).insert_entry(strand).into_mut()
-    }
-
-    pub(super) fn rest(&mut self, who: Who) {
-        self.begin(who, Activity::Idle);
-    }
-
-    pub(super) async fn sleep(&mut self, who: Who, wait: Duration) -> Step {
-        if let Saved::Yes = self.flush().await? {
-            self.make_room(false);
-            self.begin(who, Activity::Sleeping).time_up_in(wait);
-        }
-        Ok(())
+        let activity = Box::new(Activity::new(step.clone(), self.last_number, stage, self.myself.clone()));
+        self.activities.entry(step).insert_entry(activity).into_mut()
     }
 
     /// Lets the next job of its queue start. A suspect must first get past the step that it crashed at.
@@ -155,73 +190,8 @@ impl Driver {
             tell(&self.env.supervisor, supervisor::Message::Admitted(self.myself.get_id()));
         }
     }
-
-    /// Leaves, unless the job turns out to have changed.
-    pub(super) async fn park(&mut self, place: Place) -> Step {
-        match self.save(place).await? {
-            Saved::Yes => Err(Flow::Leave),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) async fn flush(&mut self) -> Step<Saved> {
-        if self.job.unsaved().is_empty() { Ok(Saved::Yes) } else { self.save(Place::Running).await }
-    }
-
-    /// Outcomes survive a reload, so they are simply written again.
-    pub(super) async fn flush_outcomes(&mut self) -> Step {
-        while !matches!(self.flush().await?, Saved::Yes) {}
-        Ok(())
-    }
-
-    pub(super) async fn save(&mut self, place: Place) -> Step<Saved> {
-        let context = &self.env.context;
-        let write = self.job.write(&place, context.now());
-        match persist(|| context.store.write(write.clone())).await {
-            Written::Committed => {
-                let entries = self.job.saved(write.summary);
-                context.publish(&self.job.row, entries);
-                if !write.keys.is_empty() {
-                    tell(&self.env.supervisor, supervisor::Message::Stir);
-                }
-                Ok(Saved::Yes)
-            }
-            Written::KeyTaken(owner) => Ok(Saved::KeyTaken(owner)),
-            Written::Stale => {
-                Ok(if self.reload().await? && matches!(place, Place::Running) { Saved::Yes } else { Saved::No })
-            }
-        }
-    }
-
-    /// Returns whether what it had not saved was in the store after all.
-    pub(super) async fn reload(&mut self) -> Step<bool> {
-        let context = &self.env.context;
-        let stored = persist(|| context.store.load(&self.job.row.id)).await.ok_or(Flow::Leave)?;
-        let definition = persist(|| context.definition(&stored.row.definition)).await.map_err(unreadable)?;
-        let mine = self.job.unsaved().to_vec();
-        let landed = self.job.rebase(stored, definition).map_err(unreadable)?;
-        if landed {
-            context.publish(&self.job.row, mine);
-            tell(&self.env.supervisor, supervisor::Message::Stir);
-        }
-        if self.job.row.claim != self.claim || self.job.row.summary.state != State::Running {
-            return Err(Flow::Leave);
-        }
-        // What was planned and not yet sent rests on facts that are out of date.
-        let is_cancelled = self.job.is_cancel_asked() && !self.job.is_winding_up();
-        let is_void = |who: &Who, activity: &Activity| match activity {
-            Activity::Sending { droppable, .. } => {
-                is_cancelled && *who == Who::Main && (*droppable || self.program.is_some())
-            }
-            _ => true,
-        };
-        let void: Vec<_> =
-            self.strands.iter().filter(|(who, it)| is_void(who, &it.activity)).map(|(who, _)| who.clone()).collect();
-        void.into_iter().for_each(|who| self.rest(who));
-        Ok(landed)
-    }
 }
 
-fn unreadable(why: impl Into<Unreadable>) -> Flow {
+pub fn unreadable(why: impl Into<Unreadable>) -> Flow {
     Flow::Unreadable(why.into())
 }

@@ -1,23 +1,25 @@
 //! The job actor. It exists only while its job is active.
 //!
-//! Waiting for a permit and sending run in a task of their own, so the actor can hear a cancel.
+//! Waiting for a permit and sending run in tasks of their own, so the actor can hear a cancel, and several
+//! steps can be outstanding.
 
+mod activity;
+mod commit;
 mod driver;
 mod program;
 mod protocol;
 mod send;
-mod strand;
 
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
+use self::activity::Progress;
 use self::driver::{Driver, Flow};
-use self::strand::Progress;
 use super::context::Context;
 use super::lanes::Lanes;
 use super::supervisor;
-use crate::job::Queue;
+use crate::job::{Queue, StepId};
 use crate::store::Stored;
 
 pub(crate) enum Message {
@@ -30,8 +32,12 @@ pub(crate) enum Message {
     Changed,
     /// Start nothing more, let an effect in flight settle, and park.
     WindDown,
-    /// From a task of the strand with this number.
-    Progress(u64, Box<Progress>),
+    /// A time that it waited for has come.
+    Alarm,
+    /// A lane or a key may have become free.
+    News,
+    /// From a task of the step's activity with this number.
+    Progress(StepId, u64, Box<Progress>),
     /// From the start of a program with this number.
     Program(u64, Box<crate::program::Request>),
 }
@@ -66,16 +72,20 @@ impl Actor for JobActor {
                     *state =
                         Some(Box::new(Driver::load(self.clone(), myself.clone(), *stored, queue, wind_down).await?));
                 }
-                (Message::Changed, Some(driver)) => driver.on_changed().await?,
+                (Message::Changed, Some(driver)) => drop(driver.reload().await?),
                 (Message::WindDown, Some(driver)) => driver.on_wind_down(),
-                (Message::Progress(number, progress), Some(driver)) => driver.on_progress(number, *progress).await?,
+                (Message::Alarm, Some(driver)) => driver.alarm.rang(),
+                (Message::News, Some(driver)) => driver.on_news(),
+                (Message::Progress(step, number, progress), Some(driver)) => {
+                    driver.on_progress(step, number, *progress)?
+                }
                 (Message::Program(start, request), Some(driver)) => driver.on_program(start, *request).await?,
                 (_, None) => {}
             }
             state.as_mut().ok_or(Flow::Leave)?.drive().await
         });
         match step.await {
-            Ok(()) => Ok(()),
+            Ok(()) | Err(Flow::Replan) => Ok(()),
             Err(Flow::Leave) => {
                 *state = None;
                 myself.stop(None);

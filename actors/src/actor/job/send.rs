@@ -1,5 +1,7 @@
 //! Sends one request, and tells its lane what came of it.
 
+use std::sync::Arc;
+
 use crate::actor::lanes::Permit;
 use crate::conversation::{Answer, Usage};
 use crate::fault::{Class, Fault};
@@ -19,7 +21,9 @@ pub fn send(setup: Setup, lane: LaneId, action: Action, mut permit: Permit) -> i
     async move {
         permit.sending();
         let (mut sent, report) = match action {
-            Action::Ask { conversation, .. } => asked(setup.models.ask(&lane, conversation).await, &permit.grant),
+            Action::Ask { conversation, .. } => {
+                asked(setup.models.ask(&lane, Arc::unwrap_or_clone(conversation)).await, &permit.grant)
+            }
             Action::Call { call, effect } => called(setup.tools.call(call).await, effect),
         };
         if let (Some(reread), Sent::Asked(answer, _)) = (permit.report(report).await, &mut sent) {

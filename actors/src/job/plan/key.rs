@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::Planner;
 use super::call::{Purpose, Use};
-use crate::job::facts::undo_step;
 use crate::template::{JsonTemplate, Scope};
 
 const LONGEST_KEY: usize = 512;
@@ -25,13 +24,13 @@ impl Planner<'_> {
     /// The `args` in the config that this call's were made from, if any were.
     fn written_args(&self, used: &Use) -> Option<&JsonTemplate> {
         let task = &self.job.definition.task;
+        let named = |name: &str| task.steps().iter().find(|step| step.name == name);
         match used.purpose {
             Purpose::Model | Purpose::Check => None,
-            Purpose::Step => task.steps().iter().find(|step| step.name == used.step)?.args.as_ref(),
+            Purpose::Step => named(used.step)?.args.as_ref(),
             Purpose::Aside => {
-                let undone = task.steps().iter().find(|step| undo_step(&step.name) == used.step);
                 let hook = if used.step.starts_with("on_dead") { task.on_dead() } else { task.on_held() };
-                undone.map_or(hook, |step| step.undo.as_ref()).map(|call| &call.args)
+                used.step.parent().map_or(hook, |undone| named(undone)?.undo.as_ref()).map(|call| &call.args)
             }
         }
     }

@@ -1,38 +1,47 @@
 //! What a job does next, as a pure function of its facts, its definition and the settings.
 //!
-//! A plan reads as the straight-line program that the job is. It runs from the top every time: a
-//! step that the journal has settled returns its result, and the first that it has not stops the
-//! plan with `?`. Resuming is therefore the same code as running.
+//! A plan reads as the straight-line program that the job is: a step that the journal has settled returns
+//! its result, and one that it has not stops the plan with `?`. Resuming is therefore the same code as
+//! running. Steps that go [`together`](Planner::together) each add what they need, and a [`Memo`] keeps the
+//! plan from going over what is settled, so that a decision costs only as much as is outstanding.
 
 mod agent;
+mod ask;
 mod call;
+mod doubt;
+mod hooks;
 mod key;
 mod program;
+mod undo;
 mod workflow;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use self::call::describe;
+use self::agent::{Dialogue, Run};
 use self::call::{Purpose, Use};
-pub use self::program::Served;
+use self::undo::Undoing;
+use self::workflow::Results;
+use super::Job;
+use super::need::{Need, Needs};
 use super::record::{Abort, Hold, Record};
+use super::step::StepId;
 use super::summary::State;
-use super::{Job, Next};
-use crate::definition::{Task, ToolUse};
+use crate::definition::Task;
 use crate::fault::Reason;
 use crate::settings::Settings;
-use crate::template::Scope;
 use crate::time::Timestamp;
 
 /// Why a plan got no further.
 #[derive(Debug)]
-pub enum Stop {
+enum Stop {
     /// A decision, after which the plan runs again.
     Record(Record),
-    Done(Value),
-    /// The outside must act, or time must pass.
-    Next(Next),
-    Hold(Hold),
+    Done(Arc<Value>),
+    Wait(Needs),
     /// This step failed. That ends the job unless the step is optional.
     Fail(Reason, String),
     /// The whole job must end.
@@ -45,6 +54,35 @@ fn stop<T>(stop: Stop) -> Planned<T> {
     Err(Box::new(stop))
 }
 
+fn wait<T>(step: &StepId, need: Need) -> Planned<T> {
+    stop(Stop::Wait(vec![(step.clone(), need)]))
+}
+
+fn hold<T>(step: &StepId, reason: Reason, message: String) -> Planned<T> {
+    wait(step, Need::Person(Hold { step: step.clone(), reason, message }))
+}
+
+/// How far the plan has got. It holds nothing that an empty one would not work out again.
+#[derive(Default)]
+pub struct Memo {
+    /// Of the workflow's steps that are over.
+    results: Results,
+    /// Of the agent that is at work.
+    dialogue: Dialogue,
+    undoing: Option<Undoing>,
+}
+
+impl Memo {
+    /// Forgets what this record may change. No other reopens a settled step.
+    pub fn note(&mut self, record: &Record) {
+        match record {
+            Record::Retried { .. } | Record::Rewound { .. } => *self = Self::default(),
+            Record::Resolved { .. } => self.undoing = None,
+            _ => {}
+        }
+    }
+}
+
 pub struct Planner<'a> {
     pub job: &'a Job,
     pub settings: &'a Settings,
@@ -54,126 +92,108 @@ pub struct Planner<'a> {
 /// The three ways in which planning ends.
 pub enum Decision {
     Record(Record),
-    Done(Value),
-    Next(Next),
+    Done(Arc<Value>),
+    Wait(Needs),
 }
 
 impl Planner<'_> {
-    pub fn decide(&self) -> Decision {
-        let Err(mut stopped) = self.run();
-        loop {
-            return match *stopped {
-                Stop::Record(record) => Decision::Record(record),
-                Stop::Done(output) => Decision::Done(output),
-                Stop::Next(next) => Decision::Next(next),
-                Stop::Fail(reason, message) => {
-                    Decision::Record(Record::Aborted(Abort { reason: Some(reason), message }))
-                }
-                Stop::Abort(abort) => Decision::Record(Record::Aborted(abort)),
-                Stop::Hold(hold) => {
-                    let Err(then) = self.hold(hold);
-                    stopped = then;
-                    continue;
-                }
-            };
+    pub fn decide(&self, memo: &mut Memo) -> Decision {
+        if self.job.facts.end.is_some() {
+            return Decision::Wait(Vec::new());
         }
+        let Err(stopped) = self.run(memo);
+        let ending = match *stopped {
+            Stop::Wait(needs) => return self.outstanding(needs),
+            Stop::Record(record @ (Record::Finished { .. } | Record::Rewound { .. })) => Decision::Record(record),
+            Stop::Record(record) => return Decision::Record(record),
+            Stop::Done(output) => Decision::Done(output),
+            Stop::Fail(reason, message) => Decision::Record(Record::Aborted(Abort { reason: Some(reason), message })),
+            Stop::Abort(abort) => Decision::Record(Record::Aborted(abort)),
+        };
+        if self.job.facts.in_flight().next().is_some() { self.outstanding(Vec::new()) } else { ending }
     }
 
-    fn run(&self) -> Planned<std::convert::Infallible> {
+    /// Completes the plan's needs with those of its hooks, and with the requests that it has left behind.
+    fn outstanding(&self, mut needs: Needs) -> Decision {
+        match self.announce_holds(&needs) {
+            Ok(hooks) => needs.extend(hooks),
+            Err(record) => return Decision::Record(*record),
+        }
+        let wanted: BTreeSet<_> = needs.iter().map(|(step, _)| step.clone()).collect();
+        for step in self.job.facts.in_flight().filter(|step| !wanted.contains(*step)) {
+            if !self.job.facts.calls.get(step).is_some_and(|call| call.is_unsettled()) {
+                return Decision::Record(Record::Interrupted { step: step.clone() });
+            }
+            needs.push((step.clone(), Need::Outcome));
+        }
+        Decision::Wait(needs)
+    }
+
+    fn run(&self, memo: &mut Memo) -> Planned<Infallible> {
         let facts = &self.job.facts;
-        if facts.end.is_some() {
-            return stop(Stop::Next(Next::Rest));
-        }
-        // Planning happens only while this process has nothing in flight for the job.
-        if let Some(step) = facts.in_flight() {
-            return stop(Stop::Record(Record::Interrupted { step: step.clone() }));
-        }
-        if facts.restored && facts.cancel_asked {
-            let message = Some(
-                "cancelled with nothing undone, since it may have been finished or undone after the backup".into(),
-            );
-            return stop(Stop::Record(Record::Finished { state: State::Cancelled, reason: None, message }));
-        }
-        if facts.restored {
-            let id = &self.job.row.id;
-            let message = format!(
-                "it was unfinished in a backup that was put back, and may have gone on since. Check its effects, then \
-                 run `rienda release {id}`, or `rienda cancel {id}`, which undoes nothing"
-            );
-            return stop(Stop::Hold(Hold { step: String::new(), reason: Reason::Restored, message }));
-        }
+        self.let_hooks_finish()?;
+        self.check_not_restored()?;
         if let Some(abort) = &facts.abort {
-            return self.wind_up(abort);
+            return self.wind_up(abort, memo);
         }
         self.list_tools()?;
         let output = match &self.job.definition.task {
-            Task::Agent(agent) => self.agent("", agent, &self.job.input, Default::default())?,
-            Task::Workflow(workflow) => self.workflow(workflow)?,
+            Task::Agent(agent) => {
+                let (step, input) = (&StepId::default(), &|| Ok(self.job.input.clone()));
+                self.agent(&Run { step, agent, retry: Default::default(), input }, &mut memo.dialogue)?
+            }
+            Task::Workflow(workflow) => self.workflow(workflow, memo)?,
             Task::Program(_) => self.program()?,
         };
         self.check_not_cancelled()?;
         stop(Stop::Done(output))
     }
 
-    fn wind_up(&self, abort: &Abort) -> Planned<std::convert::Infallible> {
-        let undoing = self.undo_all()?;
-        let list = |what: &str, steps: &[String]| {
-            if steps.is_empty() { String::new() } else { format!(". {what}: {}", steps.join(", ")) }
-        };
-        let told = abort.message.trim_end_matches('.').to_owned()
-            + &list("Undone", &undoing.undone)
-            + &list("In doubt, and so not undone", &undoing.doubtful);
-        let (state, reason, message) = match abort.reason {
-            _ if !undoing.left.is_empty() => {
-                let (left, id) = (undoing.left.join("; "), &self.job.row.id);
-                let message = format!(
-                    "{told}. Not undone: {left}. Undo that by hand and run `rienda dead discard {id}`, or fix the tool"
-                );
-                (State::Dead, Some(Reason::UndoFailed), message)
+    /// Runs parts that need not wait for each other. Once one fails, none of the others begins.
+    fn together<T>(&self, parts: impl Iterator<Item = Planned<T>>) -> Planned<Vec<T>> {
+        let (mut results, mut needs, mut failure) = (Vec::new(), Needs::new(), None);
+        for part in parts {
+            match part.map_err(|stopped| *stopped) {
+                Ok(result) => results.push(result),
+                Err(Stop::Wait(more)) => needs.extend(more),
+                Err(Stop::Record(record)) => return stop(Stop::Record(record)),
+                Err(other) => failure = failure.or(Some(other)),
             }
-            _ if self.job.facts.rewinding => return stop(Stop::Record(Record::Rewound { undone: undoing.undone })),
-            Some(reason) => (State::Dead, Some(reason), told),
-            None => (State::Cancelled, None, told),
-        };
-        if let Some(reason) = reason {
-            let step = format!("on_dead-{}", self.job.facts.round + 1);
-            self.hook(&step, self.job.definition.task.on_dead(), reason, &message)?;
         }
-        stop(Stop::Record(Record::Finished { state, reason, message: Some(message) }))
+        match failure {
+            Some(failure) => stop(self.once_settled(needs, failure)),
+            None if needs.is_empty() => Ok(results),
+            None => stop(Stop::Wait(needs)),
+        }
     }
 
-    fn hold(&self, hold: Hold) -> Planned<std::convert::Infallible> {
-        let facts = &self.job.facts;
-        if facts.hold.as_ref().is_none_or(|held| (&held.step, held.reason) != (&hold.step, hold.reason)) {
-            return stop(Stop::Record(Record::Held(hold)));
-        }
-        let step = format!("on_held-{}", facts.holds);
-        // Whoever asked may long have had their answer.
-        let hook = self.job.definition.task.on_held().filter(|_| !facts.restored);
-        self.hook(&step, hook, hold.reason, &hold.message)?;
-        stop(Stop::Next(Next::Rest))
+    /// Puts off an ending while any of these needs is for finding out whether an effect happened.
+    fn once_settled(&self, mut needs: Needs, ending: Stop) -> Stop {
+        needs.retain(|(step, _)| self.job.facts.is_settling(step));
+        if needs.is_empty() { ending } else { Stop::Wait(needs) }
     }
 
-    /// Tells whoever asked. A hook that fails, or stays in doubt, changes nothing for the job.
-    fn hook(&self, step: &str, hook: Option<&ToolUse>, reason: Reason, message: &str) -> Planned<()> {
-        let Some(hook) = hook else { return Ok(()) };
-        let args = || {
-            let mut names = self.names(&self.job.input);
-            names["job"]["reason"] = json!(reason);
-            names["job"]["message"] = json!(message);
-            names["steps"] = self.results(self.job.definition.task.steps());
-            hook.args.render(&Scope::new(&names))
-        };
-        match self.call(Use::new(step, &hook.tool, Purpose::Aside), args) {
-            Err(stopped) if !matches!(*stopped, Stop::Fail(..) | Stop::Hold(_)) => Err(stopped),
-            _ => Ok(()),
+    fn check_not_restored(&self) -> Planned<()> {
+        let (facts, id) = (&self.job.facts, &self.job.row.id);
+        if !facts.restored {
+            return Ok(());
         }
+        if facts.cancel_asked {
+            let message = "cancelled with nothing undone, since it may have been finished or undone after the backup";
+            let message = Some(message.into());
+            return stop(Stop::Record(Record::Finished { state: State::Cancelled, reason: None, message }));
+        }
+        let message = format!(
+            "it was unfinished in a backup that was put back, and may have gone on since. Check its effects, then \
+             run `rienda release {id}`, or `rienda cancel {id}`, which undoes nothing"
+        );
+        hold(&StepId::default(), Reason::Restored, message)
     }
 
     /// Asks each MCP server for its tools. The answer goes into the definition, which ends the loop.
     fn list_tools(&self) -> Planned<()> {
         for server in &self.job.definition.unlisted {
-            let step = format!("{server}.tools-{}", self.job.facts.round + 1);
+            let step = StepId::listing(server, self.job.facts.round + 1);
             let listed = self.call(Use::new(&step, &format!("{server}.*"), Purpose::Step), || Ok(json!({})))?;
             let listed =
                 listed.map_err(|why| Stop::Fail(Reason::Tool, format!("cannot list the tools of {server}: {why}")))?;
@@ -205,9 +225,5 @@ impl Planner<'_> {
     /// What every template of a task can read.
     fn names(&self, input: &Value) -> Value {
         json!({"input": input, "job": self.job.about()})
-    }
-
-    fn sleep_until<T>(&self, until: Timestamp, reason: Option<Reason>) -> Planned<T> {
-        stop(Stop::Next(Next::Sleep { until, reason }))
     }
 }

@@ -1,65 +1,116 @@
-//! A program: first whatever its last start left open, then the start itself.
+//! A program: first whatever its last start left open, then the start itself, and the calls that it asks for.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::call::{Purpose, Use};
-use super::{Planned, Planner, Stop, stop};
+use super::call::{Purpose, Use, describe};
+use super::{Planned, Planner, Stop, hold, stop, wait};
 use crate::fault::Reason;
-use crate::job::facts::{Phase, RUN};
-use crate::job::record::{Hold, Record};
-use crate::job::{Next, Wish};
+use crate::job::facts::{Call, Phase};
+use crate::job::need::Need;
+use crate::job::record::{NewEffect, Record};
+use crate::job::replay::{ProgramCall, Replay};
+use crate::job::step::StepId;
+use crate::json;
 use crate::program::{self, CallResult};
+use crate::settings::Effect;
 
-/// What comes next for one call of a running program.
-pub enum Served {
-    Answer(CallResult),
-    Next(Next),
-    /// It needs a person. The program is stopped, so that the wait costs nothing.
-    Hold,
-}
+/// How long a new effect waits for the recorded ones, which a parallel part of the program may be
+/// about to repeat.
+const CATCH_UP: Duration = Duration::from_secs(3);
 
 impl Planner<'_> {
-    pub(super) fn program(&self) -> Planned<Value> {
-        let facts = &self.job.facts;
-        let has_ended = facts.calls.get(RUN).is_some_and(|run| matches!(run.phase, Phase::Done { .. }));
-        for (step, call) in facts.program_calls() {
-            let is_open = call.phase == Phase::Ready && !has_ended;
-            let waits_for_approval =
-                is_open && !call.approved && self.settings.tool(&call.tool).is_some_and(|it| it.approval);
-            if call.doubt || waits_for_approval {
-                match self.call(Use::new(step, &call.tool, Purpose::Model), || Ok(Value::Null)) {
-                    Err(stopped) if !matches!(*stopped, Stop::Fail(..)) => return Err(stopped),
-                    // The program is told when it asks again.
-                    _ => {}
-                }
-            }
+    pub(super) fn program(&self) -> Planned<Arc<Value>> {
+        let (facts, run) = (&self.job.facts, StepId::run());
+        let start = facts.calls.get(&run);
+        if start.is_some_and(Call::is_in_flight) {
+            let Err(stopped) = self.serve(&run, &self.job.replay);
+            return Err(stopped);
         }
+        let has_ended = start.is_some_and(|start| start.result().is_some());
+        let awaits_approval = |call: &Call| {
+            let needs_it = self.settings.tool(&call.tool).is_some_and(|policy| policy.approval);
+            needs_it && !call.approved && call.phase == Phase::Ready && !has_ended
+        };
+        let left_open = facts.calls.of_program().filter(|(_, call)| call.is_unsettled() || awaits_approval(call));
+        // The program is told what came of them when it asks again.
+        self.together(left_open.map(|(step, call)| self.program_call(step, &call.tool, &call.args)))?;
+
         // Nothing of a program is undone, so there is no need to know how far it got.
         self.check_not_cancelled()?;
         if let Some(message) = &facts.diverged {
-            return stop(Stop::Hold(Hold { step: RUN.into(), reason: Reason::Diverged, message: message.clone() }));
+            return hold(&run, Reason::Diverged, message.clone());
         }
         let tool = program::tool_name(&self.job.row.task);
-        match self.call(Use::new(RUN, &tool, Purpose::Step), || Ok(json!({}))).map_err(|stopped| *stopped) {
-            Ok(Ok(output)) => Ok((*output).clone()),
+        match self.call(Use::new(&run, &tool, Purpose::Step), || Ok(json!({}))).map_err(|stopped| *stopped) {
+            Ok(Ok(output)) => Ok(output),
             Ok(Err(why)) => stop(Stop::Fail(Reason::Invalid, format!("the program refused its input: {why}"))),
             Err(Stop::Fail(_, why)) => stop(Stop::Fail(Reason::Crash, why)),
             Err(other) => stop(other),
         }
     }
 
-    /// `Err` is a decision, after which this is asked again.
-    pub fn serve(&self, wish: &Wish) -> Result<Served, Box<Record>> {
-        let Wish { step, tool, args } = wish;
-        if tool != program::ONCE && !self.job.definition.program_may_call(tool) {
-            return Ok(Served::Answer(Err(format!("`{tool}` is not among this program's `tools`"))));
+    /// While it runs. It is stopped once it needs a person, so that the wait costs nothing.
+    fn serve(&self, run: &StepId, replay: &Replay) -> Planned<Infallible> {
+        let stop_it = || stop(Stop::Record(Record::Interrupted { step: run.clone() }));
+        if self.job.facts.cancel_asked || self.job.facts.diverged.is_some() {
+            return stop_it();
         }
-        Ok(match self.call(Use::new(step, tool, Purpose::Model), || Ok(args.clone())).map_err(|stopped| *stopped) {
-            Ok(answer) => Served::Answer(answer),
-            Err(Stop::Record(record)) => return Err(Box::new(record)),
-            Err(Stop::Next(next)) => Served::Next(next),
-            Err(Stop::Fail(_, why)) => Served::Answer(Err(why)),
-            Err(Stop::Hold(_) | Stop::Abort(_) | Stop::Done(_)) => Served::Hold,
-        })
+        let mut needs = vec![(run.clone(), Need::Outcome)];
+        for (step, asked) in &replay.unanswered {
+            match self.answer(step, asked, replay).map_err(|stopped| *stopped) {
+                Ok(result) => needs.push((step.clone(), Need::Reply(result))),
+                Err(Stop::Record(record)) => return stop(Stop::Record(record)),
+                Err(Stop::Wait(more)) if !more.iter().any(|(_, need)| matches!(need, Need::Person(_))) => {
+                    needs.extend(more)
+                }
+                Err(_) => return stop_it(),
+            }
+        }
+        stop(Stop::Wait(needs))
+    }
+
+    fn answer(&self, step: &StepId, asked: &ProgramCall, replay: &Replay) -> Planned<CallResult> {
+        if asked.tool != program::ONCE && !self.job.definition.program_may_call(&asked.tool) {
+            return Ok(Err(format!("`{}` is not among this program's `tools`", asked.tool)));
+        }
+        self.check_not_diverging(step, asked, replay)?;
+        self.program_call(step, &asked.tool, &asked.args)
+    }
+
+    /// To a program, a call that failed is one that was refused.
+    fn program_call(&self, step: &StepId, tool: &str, args: &Value) -> Planned<CallResult> {
+        match self.call(Use::new(step, tool, Purpose::Model), || Ok(args.clone())).map_err(|stopped| *stopped) {
+            Err(Stop::Fail(_, why)) => Ok(Err(why)),
+            other => other.map_err(Box::new),
+        }
+    }
+
+    /// A new effect must not come while recorded ones have not come up again, unless a person has allowed it.
+    fn check_not_diverging(&self, step: &StepId, asked: &ProgramCall, replay: &Replay) -> Planned<()> {
+        let (facts, id) = (&self.job.facts, &self.job.row.id);
+        let Some(left_out) = replay.unrepeated.first().and_then(|step| facts.calls.get(step)) else { return Ok(()) };
+        let call_id = id.call_id(step, facts.generation);
+        if self.job.effect_of(&asked.tool, self.settings) == Effect::None
+            || facts.calls.get(step).is_some_and(|call| call.doubt || call.phase != Phase::Ready)
+            || facts.shown_call.as_ref().is_some_and(|shown| shown.call_id == call_id)
+        {
+            return Ok(());
+        }
+        if self.now < replay.last_request + CATCH_UP {
+            return wait(step, Need::Time(replay.last_request + CATCH_UP, None));
+        }
+        let message = format!(
+            "the program asked for {} {} without first repeating {}, which it had done before. Run \
+             `rienda release {id} --call {call_id}` to let it have that one effect too, or `rienda cancel {id}`",
+            asked.tool,
+            json::clip(&asked.args.to_string(), 300),
+            describe(left_out),
+        );
+        let asked = Some(NewEffect { call_id, tool: asked.tool.clone(), args: asked.args.clone() });
+        stop(Stop::Record(Record::Diverged { message, missing: replay.unrepeated.iter().cloned().collect(), asked }))
     }
 }

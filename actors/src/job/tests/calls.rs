@@ -44,6 +44,19 @@ fn a_call_that_a_crash_cut_off_is_sent_again_under_its_id_only_if_that_is_safe()
 }
 
 #[test]
+fn the_hosts_own_shortage_spends_no_attempt() {
+    let (mut calling, mut asking) = (charging(Effect::Once), Bench::agent(agent()));
+    for _ in 0..10 {
+        calling.call("charge", Outcome::NotRun(Fault::shortage("no files")));
+        asking.ask("turn-1", Err(Fault::shortage("no files")));
+        for bench in [&mut calling, &mut asking] {
+            assert_eq!(bench.next(), "sleep 1");
+            bench.pass(1);
+        }
+    }
+}
+
+#[test]
 fn a_later_refusal_settles_no_doubt() {
     let mut bench = charging(Effect::Idempotent);
     for outcome in [unknown(), refused(), refused(), not_run()] {

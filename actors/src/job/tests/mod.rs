@@ -3,7 +3,9 @@
 mod agents;
 mod calls;
 mod keys;
+mod parallel;
 mod programs;
+mod properties;
 mod workflows;
 
 use std::collections::BTreeMap;
@@ -18,6 +20,7 @@ use crate::conversation::{Answer, AskedCall, Usage};
 use crate::definition::{Task, ToolSpec};
 use crate::fault::{Class, Fault};
 use crate::format::Format;
+use crate::retry::Retry;
 use crate::schema::Schema;
 use crate::settings::ToolPolicy;
 use crate::store::{KeyOwner, KeyState};
@@ -161,46 +164,52 @@ impl Bench {
     /// Forgets all that is not in the store.
     fn crash(&mut self) {
         self.job = Job::load(self.stored.clone(), self.job.definition.clone()).unwrap();
+        self.job.recover(|_| false, self.now);
     }
 
-    /// Plans and commits. It says what the job needs, or else how it rests.
+    /// Plans and commits. It says what the job's steps need, or else how it rests.
     fn next(&mut self) -> String {
-        let next = self.job.advance(&self.settings, self.now);
-        assert_eq!(self.commit(&Place::from(&next)), None);
-        let summary = &self.job.row.summary;
-        match next {
-            Next::Perform(work) => format!("send {}", work.step),
-            Next::Recall { .. } => "recall".into(),
-            Next::Sleep { until, .. } => format!("sleep {}", crate::time::between(self.now, until).as_secs()),
-            Next::Rest => summary.reason.map_or(summary.state.to_string(), |why| format!("{} {why}", summary.state)),
-        }
+        let needs = self.job.poll(&self.settings, self.now);
+        let told = needs.iter().filter_map(|(step, need)| match need {
+            Need::Send(_) => Some(format!("send {step}")),
+            Need::Outcome => Some(format!("await {step}")),
+            Need::Recall { .. } => Some("recall".into()),
+            Need::Reply(_) => Some(format!("reply {step}")),
+            Need::Time(until, _) => Some(format!("sleep {}", crate::time::between(self.now, *until).as_secs())),
+            Need::Person(_) => None,
+        });
+        let told = told.reduce(|all, next| format!("{all}, {next}"));
+        assert_eq!(self.commit(&Place::Parked(needs.into_iter().map(|(_, need)| need.into()).collect())), None);
+        let Summary { state, reason, .. } = &self.job.row.summary;
+        told.unwrap_or_else(|| reason.map_or(state.to_string(), |why| format!("{state} {why}")))
     }
 
     #[track_caller]
     fn work(&mut self, step: &str) -> Box<Work> {
-        match self.job.advance(&self.settings, self.now) {
-            Next::Perform(work) if work.step == step => work,
-            other => panic!("{step} is not to be sent, but {other:?}"),
+        let mut needs = self.job.poll(&self.settings, self.now);
+        match needs.iter().position(|(outstanding, _)| **outstanding == *step).map(|at| needs.remove(at)) {
+            Some((_, Need::Send(work))) => work,
+            other => panic!("{step} is not to be sent: {other:?}, beside {needs:?}"),
         }
     }
 
     /// Commits the step's intent. `None` if another call has its key.
     #[track_caller]
     fn send(&mut self, step: &str) -> Option<Attempt> {
-        let work = self.work(step);
+        let (work, step) = (self.work(step), StepId::from(step));
         let lane = work.lanes[0].clone();
         self.commit(&Place::Running);
-        self.job.record(work.intent(&lane), self.now);
+        self.job.record(work.intent(step.clone(), &lane), self.now);
         if let Some(owner) = self.commit(&Place::Running) {
             self.job.rebase(self.stored.clone(), self.job.definition.clone()).unwrap();
-            self.job.meet_key_owner(&work.step, owner, self.now);
+            self.job.meet_key_owner(&step, owner, self.now);
             return None;
         }
         if let Action::Call { call, .. } = &work.action {
             self.sent.push((format!("{} {}", call.tool, call.args), call.id.clone()));
         }
         let (retry, waited) = (Retry { jitter: Some(false), ..work.retry }, Duration::ZERO);
-        Some(Attempt { step: work.step, lane, retry, probe: false, is_fallback: false, waited, sent_at: self.now })
+        Some(Attempt { step, lane, retry, probe: false, is_fallback: false, waited, sent_at: self.now })
     }
 
     fn settle(&mut self, attempt: &Attempt, outcome: Outcome) {

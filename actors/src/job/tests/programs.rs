@@ -8,21 +8,32 @@ fn program() -> Bench {
     bench
 }
 
+fn run(bench: &mut Bench) -> Attempt {
+    let attempt = bench.send("run").unwrap();
+    bench.job.start_replay(&bench.settings, bench.now);
+    attempt
+}
+
+fn ask_for(bench: &mut Bench, tool: &str, order: &str) -> StepId {
+    bench.job.add_call(tool.into(), json!({"order": order}), None, bench.now)
+}
+
 /// Starts the program, which charges these orders and is then cut off. Returns those that were sent.
 fn start(bench: &mut Bench, orders: &[&str]) -> Vec<String> {
-    let (mut replay, mut charged) = (Replay::default(), Vec::new());
-    bench.send("run");
+    let mut charged = Vec::new();
+    run(bench);
     for order in orders {
-        let wish = replay.place("charge".into(), json!({"order": order}), None);
-        if let Some(diverged) = replay.divergence(&bench.job, &wish, &bench.settings) {
-            bench.job.record(diverged, bench.now);
-            break;
+        let step = bench.job.add_call("charge".into(), json!({"order": order}), None, bench.now);
+        bench.pass(3);
+        match bench.next().strip_prefix("await run, ") {
+            Some(need) if need.starts_with("send") => {
+                bench.call(&step, done());
+                charged.push((*order).to_owned());
+            }
+            Some(_replayed) => {}
+            None => break,
         }
-        if let Served::Next(Next::Perform(work)) = bench.job.serve(&wish, &bench.settings, bench.now) {
-            bench.job.record(work.intent(&work.lanes[0]), bench.now);
-            bench.job.record(Record::Returned { step: work.step, result: Arc::default(), remark: None }, bench.now);
-            charged.push((*order).to_owned());
-        }
+        bench.job.replied(&step);
     }
     bench.commit(&Place::Running);
     bench.crash();
@@ -62,4 +73,44 @@ fn a_release_that_names_its_call_never_allows_the_next() {
     start(&mut bench, &["B"]);
     bench.next();
     assert!(bench.try_to(release).is_err());
+}
+
+#[test]
+fn a_new_effect_waits_for_a_recorded_one_that_a_parallel_part_is_about_to_repeat() {
+    let mut bench = program();
+    start(&mut bench, &["A"]);
+    run(&mut bench);
+    let new = ask_for(&mut bench, "charge", "B");
+    assert_eq!(bench.next(), "await run, sleep 3");
+    let old = ask_for(&mut bench, "charge", "A");
+    let needs = bench.next();
+    assert!(needs.contains(&format!("send {new}")) && needs.contains(&format!("reply {old}")), "{needs}");
+}
+
+#[test]
+fn a_program_that_needs_a_person_is_stopped_and_its_other_calls_settle() {
+    let mut bench = program();
+    bench.tool("refund").approval = true;
+    run(&mut bench);
+    let charge = ask_for(&mut bench, "charge", "A");
+    let charging = bench.send(&charge).unwrap();
+    ask_for(&mut bench, "refund", "A");
+    assert_eq!(bench.next(), format!("await {charge}"));
+    bench.settle(&charging, done());
+    assert_eq!(bench.next(), "held approval");
+    bench.obey("approve");
+    assert_eq!(bench.next(), "send run");
+}
+
+#[test]
+fn a_program_that_has_ended_is_done_once_its_last_effect_has_settled() {
+    let mut bench = program();
+    let running = run(&mut bench);
+    let charge = ask_for(&mut bench, "charge", "A");
+    let charging = bench.send(&charge).unwrap();
+    ask_for(&mut bench, "ship", "A");
+    bench.settle(&running, done());
+    assert_eq!(bench.next(), format!("await {charge}"));
+    bench.settle(&charging, done());
+    assert_eq!((bench.next(), bench.tools_sent()), ("done".into(), vec!["program:task", "charge"]));
 }

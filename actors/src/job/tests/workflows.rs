@@ -53,6 +53,20 @@ fn an_undo_that_fails_stops_no_other_and_a_retry_finishes_it_first() {
 }
 
 #[test]
+fn a_retry_finishes_an_undo_that_is_a_tool_of_an_mcp_server() {
+    let mut bench = Bench::workflow(json!([undone_by("charge", "shop.refund"), step("ship")]));
+    let listing = json!({"shop.refund": {"description": "", "parameters": {}}});
+    bench.call("shop.tools-1", Outcome::Done(listing.into()));
+    bench.call("charge", done());
+    bench.call("ship", refused());
+    bench.call("charge.undo", refused());
+    assert_eq!(bench.next(), "dead undo_failed");
+    bench.obey("retry");
+    bench.call("charge.undo", done());
+    assert_eq!(bench.next(), "send shop.tools-2");
+}
+
+#[test]
 fn a_retry_keeps_the_steps_that_were_not_undone() {
     let mut bench = Bench::workflow(json!([step("charge"), step("ship")]));
     bench.call("charge", done());

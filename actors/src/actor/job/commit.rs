@@ -1,0 +1,72 @@
+//! Keeps the job in step with the store.
+
+use super::driver::{Driven, Driver, Flow, unreadable};
+use crate::actor::context::persist;
+use crate::actor::{supervisor, tell};
+use crate::job::{Place, State};
+use crate::store::{KeyOwner, Written};
+
+pub enum Saved {
+    Yes,
+    /// The job had changed, and has been read again. The write had `landed` if it was itself among the changes.
+    Stale {
+        landed: bool,
+    },
+    KeyTaken(KeyOwner),
+}
+
+impl Driver {
+    /// Leaves, unless the job turns out to have changed.
+    pub(super) async fn park(&mut self, place: &Place) -> Driven {
+        Err(if let Saved::Yes = self.save(place).await? { Flow::Leave } else { Flow::Replan })
+    }
+
+    pub(super) async fn flush(&mut self) -> Driven {
+        if self.job.unsaved().is_empty() || matches!(self.save(&Place::Running).await?, Saved::Yes) {
+            return Ok(());
+        }
+        Err(Flow::Replan)
+    }
+
+    /// Outcomes survive a reload, so they are simply written again.
+    pub(super) async fn flush_outcomes(&mut self) -> Driven {
+        while !self.job.unsaved().is_empty() {
+            self.save(&Place::Running).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn save(&mut self, place: &Place) -> Driven<Saved> {
+        let context = &self.env.context;
+        let write = self.job.write(place, context.now());
+        match persist(|| context.store.write(write.clone())).await {
+            Written::Committed => {
+                let entries = self.job.saved(write.summary);
+                context.publish(&self.job.row, entries);
+                if !write.keys.is_empty() {
+                    tell(&self.env.supervisor, supervisor::Message::Stir);
+                }
+                Ok(Saved::Yes)
+            }
+            Written::KeyTaken(owner) => Ok(Saved::KeyTaken(owner)),
+            Written::Stale => Ok(Saved::Stale { landed: self.reload().await? }),
+        }
+    }
+
+    /// Returns whether what it had not saved was in the store after all.
+    pub async fn reload(&mut self) -> Driven<bool> {
+        let context = &self.env.context;
+        let stored = persist(|| context.store.load(&self.job.row.id)).await.ok_or(Flow::Leave)?;
+        let definition = persist(|| context.definition(&stored.row.definition)).await.map_err(unreadable)?;
+        let mine = self.job.unsaved().to_vec();
+        let landed = self.job.rebase(stored, definition).map_err(unreadable)?;
+        if landed {
+            context.publish(&self.job.row, mine);
+            tell(&self.env.supervisor, supervisor::Message::Stir);
+        }
+        if self.job.row.claim != self.claim || self.job.row.summary.state != State::Running {
+            return Err(Flow::Leave);
+        }
+        Ok(landed)
+    }
+}

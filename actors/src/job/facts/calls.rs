@@ -1,0 +1,207 @@
+//! What is known of a job's tool calls, and of the keys that they hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::tries::Tries;
+use crate::job::record::Verdict;
+use crate::job::step::StepId;
+use crate::json;
+use crate::settings::Effect;
+use crate::store::{EffectKey, KeyChange, KeyState};
+use crate::time::Timestamp;
+
+/// One tool call, over all of its sends.
+#[derive(Debug, Default)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub args: Arc<Value>,
+    pub key: Option<String>,
+    /// A model or a program asked for it, and not the task's definition.
+    pub by_model: bool,
+    /// For an undo, the calls within its step that it takes back.
+    pub undoes: Vec<StepId>,
+    pub approved: bool,
+    pub tries: Tries,
+    /// Some send may have had the effect. Only a success or a verdict clears this.
+    pub doubt: bool,
+    /// By when its last send had certainly begun.
+    pub doubted_at: Option<Timestamp>,
+    /// A host that fell silent had recorded the intent, and may still send it.
+    pub may_yet_run: bool,
+    /// What the tool said beside its result, for a model.
+    pub remark: Option<String>,
+    pub is_undone: bool,
+    pub phase: Phase,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Ready,
+    InFlight(Effect),
+    /// It must not be sent again without a verdict.
+    InDoubt,
+    Done {
+        result: Arc<Value>,
+        borrowed: bool,
+    },
+    Refused(String),
+    Failed(String),
+}
+
+/// What a call has of its key.
+#[derive(Clone, Copy, PartialEq)]
+enum Tenure {
+    None,
+    Claimed,
+    Settled,
+}
+
+impl Call {
+    pub fn is_in_flight(&self) -> bool {
+        matches!(self.phase, Phase::InFlight(_))
+    }
+
+    pub fn is_unsettled(&self) -> bool {
+        self.doubt || matches!(self.phase, Phase::InFlight(Effect::Once | Effect::Idempotent))
+    }
+
+    pub fn result(&self) -> Option<&Arc<Value>> {
+        if let Phase::Done { result, .. } = &self.phase { Some(result) } else { None }
+    }
+
+    pub fn may_have_run(&self) -> bool {
+        self.doubt || self.result().is_some()
+    }
+
+    /// It had its effect, and is the one to undo it.
+    pub fn owns_effect(&self) -> bool {
+        matches!(self.phase, Phase::Done { borrowed: false, .. })
+    }
+
+    pub fn effect_key(&self) -> Option<EffectKey> {
+        Some(EffectKey { tool: self.tool.clone(), key: self.key.clone()? })
+    }
+
+    /// Between sends that certainly did not run, the key is anyone's.
+    fn tenure(&self) -> Tenure {
+        match self.key {
+            Some(_) if self.owns_effect() && !self.is_undone => Tenure::Settled,
+            Some(_) if self.doubt || self.is_in_flight() => Tenure::Claimed,
+            _ => Tenure::None,
+        }
+    }
+
+    pub(super) fn settle(&mut self, phase: Phase) {
+        (self.phase, self.doubt, self.may_yet_run) = (phase, false, false);
+    }
+
+    pub(super) fn resolve(&mut self, verdict: &Verdict, by_check: bool) {
+        self.settle(match verdict {
+            Verdict::Ran(result) => Phase::Done { result: result.clone(), borrowed: false },
+            Verdict::NotRun => Phase::Ready,
+            Verdict::Fail if by_check => Phase::Failed("it did not run, and its attempts are spent".into()),
+            Verdict::Fail => Phase::Failed("an operator resolved it as failed".into()),
+        });
+        if !by_check {
+            self.tries.spent = 0;
+        }
+    }
+
+    /// `cut_off_at` is `None` if it was never sent.
+    pub(super) fn close_intent(&mut self, cut_off_at: Option<Timestamp>) {
+        let Phase::InFlight(effect) = self.phase else { return };
+        self.doubt |= cut_off_at.is_some() && effect != Effect::None;
+        self.doubted_at = cut_off_at.or(self.doubted_at);
+        self.tries.last_fault = None;
+        self.phase = if self.doubt && effect == Effect::Once { Phase::InDoubt } else { Phase::Ready };
+    }
+}
+
+/// Every change goes through here, so that no write has to look through all the calls.
+#[derive(Debug, Default)]
+pub struct Calls {
+    by_step: BTreeMap<StepId, Box<Call>>,
+    /// Those that are in flight or in doubt.
+    open: BTreeSet<StepId>,
+    /// Since the job was last saved.
+    pub key_changes: Vec<KeyChange>,
+}
+
+impl Calls {
+    pub fn get(&self, step: &str) -> Option<&Call> {
+        self.by_step.get(step).map(Box::as_ref)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&StepId, &Call)> + Clone {
+        self.by_step.iter().map(|(step, call)| (step, &**call))
+    }
+
+    /// Those that are in flight or in doubt.
+    pub fn open(&self) -> impl Iterator<Item = (&StepId, &Call)> {
+        self.open.iter().filter_map(|step| Some((step, self.get(step)?)))
+    }
+
+    pub fn within<'a>(&'a self, outer: &'a str) -> impl Iterator<Item = (&'a StepId, &'a Call)> {
+        let from = self.by_step.range::<str, _>((Bound::Included(outer), Bound::Unbounded));
+        let alike = from.take_while(move |(step, _)| step.starts_with(outer));
+        alike.filter(move |(step, _)| step.is_within(outer)).map(|(step, call)| (step, &**call))
+    }
+
+    /// Those that a program asked for, without their checks.
+    pub fn of_program(&self) -> impl Iterator<Item = (&StepId, &Call)> {
+        self.iter().filter(|(step, call)| call.by_model && step.parent().is_none())
+    }
+
+    pub(super) fn plan(&mut self, step: &StepId, call: Call) {
+        match self.by_step.get_mut(step).filter(|known| known.id == call.id) {
+            Some(known) => known.key = call.key,
+            None => drop(self.by_step.insert(step.clone(), Box::new(call))),
+        }
+    }
+
+    pub(super) fn change<T>(&mut self, step: &str, change: impl FnOnce(&mut Call) -> T) -> Option<T> {
+        let call = self.by_step.get_mut(step)?;
+        let (tenure, changed) = (call.tenure(), change(call));
+        if call.doubt || call.is_in_flight() {
+            self.open.insert(step.into());
+        } else {
+            self.open.remove(step);
+        }
+        if call.tenure() != tenure {
+            note_key(&mut self.key_changes, call, call.tenure());
+        }
+        Some(changed)
+    }
+
+    /// A model's call that no undo took back still stands, so its key stays taken.
+    pub(super) fn forget_within(&mut self, outer: &str) {
+        for step in self.within(outer).map(|(step, _)| step.clone()).collect::<Vec<_>>() {
+            self.open.remove(&step);
+            if let Some(call) =
+                self.by_step.remove(&step).filter(|call| !call.by_model && call.tenure() != Tenure::None)
+            {
+                note_key(&mut self.key_changes, &call, Tenure::None);
+            }
+        }
+    }
+}
+
+fn note_key(changes: &mut Vec<KeyChange>, call: &Call, tenure: Tenure) {
+    let Some(key) = call.effect_key() else { return };
+    let to = match (tenure, call.result()) {
+        (Tenure::Settled, Some(result)) => KeyState::Settled { result: result.to_string() },
+        (Tenure::Claimed, _) => KeyState::Claimed { args_digest: json::digest(&call.args) },
+        _ => KeyState::Free,
+    };
+    // A claim that is given up before it was stored must not lose its write to the key's real owner.
+    let is_own_claim = |last: &mut KeyChange| last.call_id == call.id && matches!(last.to, KeyState::Claimed { .. });
+    if to != KeyState::Free || changes.pop_if(is_own_claim).is_none() {
+        changes.push(KeyChange { key, call_id: call.id.clone(), to });
+    }
+}

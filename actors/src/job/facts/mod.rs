@@ -1,0 +1,305 @@
+//! The fold: what a journal says, read without the definition or the config.
+
+mod asks;
+mod calls;
+mod tries;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use self::asks::{Answered, Ask};
+pub use self::calls::{Call, Calls, Phase};
+pub use self::tries::Tries;
+use super::record::{Abort, Hold, NewEffect, Record, Then, Verdict};
+use super::step::{Role, StepId};
+use super::summary::{Crashes, Failure, State};
+use crate::conversation::{Exchange, Usage};
+use crate::fault::{Fault, Reason};
+use crate::lane::LaneId;
+use crate::program::Recording;
+use crate::time::Timestamp;
+
+/// The summary lists the latest failures. The journal keeps them all.
+const LISTED_FAILURES: usize = 300;
+
+#[derive(Debug)]
+pub struct End {
+    pub at: Timestamp,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    asks: BTreeMap<StepId, Ask>,
+    /// The turns that are in flight, and the model that each has asked.
+    asking: BTreeMap<StepId, LaneId>,
+    pub calls: Calls,
+    /// Each agent's prompt and history.
+    pub recalled: BTreeMap<StepId, (String, Vec<Exchange>)>,
+    pub skipped: BTreeSet<StepId>,
+    /// A program's answers, by the digest of their request.
+    pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
+    /// Why, until the job is released.
+    pub diverged: Option<String>,
+    /// The call with which a program last diverged. It may go once the job is released.
+    pub shown_call: Option<NewEffect>,
+    pub restored: bool,
+    /// What waits for a person, each with its number among all the holds that the job has had.
+    pub holds: Vec<(u32, Hold)>,
+    last_hold: u32,
+    pub cancel_asked: bool,
+    pub abort: Option<Abort>,
+    /// Retried, and not yet through the undoing.
+    pub rewinding: bool,
+    pub end: Option<End>,
+    /// How many times it was retried, and when last.
+    pub round: u32,
+    /// How many times steps were forgotten, to run anew under other call ids.
+    pub generation: u32,
+    pub retried_at: Option<Timestamp>,
+    pub crashes: Crashes,
+    pub usage: Usage,
+    pub model: Option<LaneId>,
+    pub fallback_from: Option<LaneId>,
+    pub failures: Vec<Failure>,
+    /// Failures since the last success.
+    pub setbacks: u32,
+    /// It has sent a request.
+    pub has_begun: bool,
+    /// When a request last ended, or a person last acted.
+    pub last_news: Option<Timestamp>,
+}
+
+impl Facts {
+    pub fn apply(&mut self, record: &Record, at: Timestamp) {
+        if record.is_outcome()
+            || matches!(record, Record::Approved { .. } | Record::Resolved { .. } | Record::Retried { .. })
+        {
+            self.last_news = Some(at);
+        }
+        if record.is_outcome() {
+            self.crashes = Crashes::default();
+            self.setbacks = if matches!(record, Record::Failed { .. }) { self.setbacks + 1 } else { 0 };
+        }
+        self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. });
+        match record {
+            Record::Recalled { step, prompt, history } => {
+                self.recalled.insert(step.clone(), (prompt.clone(), history.clone()));
+            }
+            Record::Asked { step, model, instead_of } => {
+                self.asks.entry(step.clone()).or_default().tries.entry(model.clone()).or_default().send(at);
+                self.asking.insert(step.clone(), model.clone());
+                self.fallback_from = instead_of.clone().or(self.fallback_from.take());
+            }
+            Record::Answered { step, model, answer, usage } => {
+                let answered = Answered { answer: answer.clone(), model: model.clone(), usage: *usage, signed: true };
+                self.asks.insert(step.clone(), Ask { answered: Some(answered), ..Ask::default() });
+                self.asking.remove(step);
+                self.model = Some(model.clone());
+                self.usage += *usage;
+            }
+            Record::Planned { step, tool, args, call_id, key, by_model, undoes } => {
+                let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
+                let (by_model, undoes) = (*by_model, undoes.clone());
+                self.calls.plan(step, Call { id, tool, args, key, by_model, undoes, ..Call::default() });
+            }
+            Record::Sent { step, effect } => self.on_call(step, |call| {
+                call.tries.send(at);
+                call.phase = Phase::InFlight(*effect);
+            }),
+            Record::Returned { step, result, remark } => self.on_call(step, |call| {
+                call.settle(Phase::Done { result: result.clone(), borrowed: false });
+                call.remark.clone_from(remark);
+            }),
+            Record::Borrowed { step, result, .. } => {
+                self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed: true }));
+            }
+            Record::Failed { step, fault, free, unknown, usage, then } => {
+                self.usage += usage.unwrap_or_default();
+                self.fail(step, fault, *free, *unknown, *then, at);
+            }
+            Record::Interrupted { step } => self.close_intent(step, Some(at)),
+            Record::Withdrawn { step } => self.close_intent(step, None),
+            Record::Approved { step } => self.on_call(step, |call| call.approved = true),
+            Record::Rejected { step, why } => self.on_call(step, |call| call.settle(Phase::Refused(why.clone()))),
+            Record::Resolved { step, verdict, by_check } => self.on_call(step, |call| call.resolve(verdict, *by_check)),
+            Record::Skipped { step, .. } => {
+                self.skipped.insert(step.clone());
+                self.holds.retain(|(_, hold)| !hold.step.is_within(step));
+            }
+            Record::Held(hold) => {
+                // One that is about the whole job stands in the place of the rest.
+                self.holds.retain(|(_, open)| open.step != hold.step && !hold.step.is_empty());
+                self.last_hold += 1;
+                self.holds.push((self.last_hold, hold.clone()));
+            }
+            Record::Relayed { digest, model, recording, usage } => {
+                self.recordings.entry(digest.clone()).or_default().push(recording.clone());
+                self.model = model.clone().or(self.model.take());
+                self.usage += *usage;
+            }
+            Record::RelayFailed { model, attempt, fault } => {
+                self.list(&StepId::run(), model.to_string(), *attempt, fault, at);
+            }
+            Record::Printed { .. } => {}
+            Record::Diverged { message, asked, .. } => {
+                (self.diverged, self.shown_call) = (Some(message.clone()), asked.clone());
+            }
+            Record::Restored => self.restored = true,
+            Record::Released => self.release(),
+            Record::CancelAsked => self.cancel_asked = true,
+            Record::Aborted(abort) => (self.abort, self.holds) = (Some(abort.clone()), Vec::new()),
+            Record::Finished { state, reason, message } => {
+                self.end = Some(End { at, state: *state, reason: *reason, message: message.clone() });
+                (self.holds, self.rewinding) = (Vec::new(), false);
+            }
+            Record::Retried { same_prefix } => self.retry(*same_prefix, at),
+            Record::Rewound { undone } => self.rewind(undone),
+            Record::Crashed { blamed, may_wake, .. } => {
+                self.crashes.add(*blamed);
+                for step in self.in_flight().cloned().collect::<Vec<_>>() {
+                    self.calls.change(&step, |call| call.may_yet_run |= may_wake);
+                }
+            }
+        }
+    }
+
+    /// Any news of a call ends a hold on it.
+    fn on_call(&mut self, step: &StepId, change: impl FnOnce(&mut Call)) {
+        self.holds.retain(|(_, hold)| hold.step != *step);
+        self.calls.change(step, change);
+        if step.role() == Role::Undo
+            && let Some(undo) = self.calls.get(step).filter(|undo| undo.result().is_some())
+        {
+            for undone in undo.undoes.clone().iter().map(|inner| &**inner).chain(step.parent()) {
+                self.calls.change(undone, |call| call.is_undone = true);
+            }
+        }
+    }
+
+    fn fail(&mut self, step: &StepId, fault: &Fault, free: bool, unknown: bool, then: Then, at: Timestamp) {
+        let of_call = self.calls.change(step, |call| {
+            call.doubt |= unknown;
+            call.doubted_at = Some(at);
+            call.phase = match then {
+                Then::RetryAt(_) => Phase::Ready,
+                Then::Refused => Phase::Refused(fault.to_string()),
+                Then::GaveUp => Phase::Failed(fault.to_string()),
+                Then::InDoubt => Phase::InDoubt,
+            };
+            (call.tool.clone(), call.tries.fail(fault, free, then))
+        });
+        let failed = of_call.or_else(|| {
+            let (model, ask) = (self.asking.remove(step)?, self.asks.get_mut(step)?);
+            Some((model.to_string(), ask.tries.entry(model).or_default().fail(fault, free, then)))
+        });
+        if let Some((target, attempt)) = failed {
+            self.list(step, target, attempt, fault, at);
+        }
+    }
+
+    fn list(&mut self, step: &StepId, target: String, attempt: u32, fault: &Fault, at: Timestamp) {
+        if self.failures.len() == LISTED_FAILURES {
+            self.failures.remove(0);
+        }
+        self.failures.push(Failure { at, step: step.to_string(), attempt, target, fault: fault.clone() });
+    }
+
+    fn close_intent(&mut self, step: &StepId, cut_off_at: Option<Timestamp>) {
+        self.asking.remove(step);
+        self.on_call(step, |call| call.close_intent(cut_off_at));
+    }
+
+    fn release(&mut self) {
+        self.holds.clear();
+        if std::mem::take(&mut self.restored) {
+            return;
+        }
+        self.diverged = None;
+        // Releasing a program is asking for it to be started again, whatever its effect.
+        self.on_call(&StepId::run(), |run| run.resolve(&Verdict::NotRun, false));
+    }
+
+    fn retry(&mut self, same_prefix: bool, at: Timestamp) {
+        (self.end, self.round, self.retried_at) = (None, self.round + 1, Some(at));
+        (self.rewinding, self.crashes, self.setbacks) = (self.abort.is_some(), Crashes::default(), 0);
+        if !same_prefix {
+            self.void_signatures();
+        }
+        self.forget_failed_calls(|step| step.role() == Role::Undo);
+    }
+
+    fn rewind(&mut self, undone: &[StepId]) {
+        undone.iter().for_each(|step| self.calls.forget_within(step));
+        self.forget_failed_calls(|_| true);
+        self.asks.retain(|turn, ask| ask.answered.is_some() && !undone.iter().any(|step| turn.is_within(step)));
+        // An agent's prompt may be made from results that are about to change.
+        if !undone.is_empty() {
+            self.void_signatures();
+        }
+        self.skipped.clear();
+        (self.abort, self.rewinding) = (None, false);
+    }
+
+    fn void_signatures(&mut self) {
+        self.asks.values_mut().filter_map(|ask| ask.answered.as_mut()).for_each(|answered| answered.signed = false);
+    }
+
+    fn forget_failed_calls(&mut self, among: impl Fn(&StepId) -> bool) {
+        self.generation += 1;
+        let has_failed = |call: &Call| match call.phase {
+            // A model has read the refusal of its call and gone on, so that refusal stands.
+            Phase::Refused(_) => !call.by_model,
+            Phase::Failed(_) => true,
+            // Never sent, or known not to have run: it is planned again from the present definition.
+            Phase::Ready => !call.doubt,
+            _ => false,
+        };
+        // So does a failure that a program heard of, if it then made the same call again.
+        let was_repeated = |step: &StepId| step.repetition().is_some_and(|next| self.calls.get(&next).is_some());
+        let failed = self
+            .calls
+            .iter()
+            .filter(|(step, call)| among(step) && has_failed(call) && !(call.by_model && was_repeated(step)));
+        for step in failed.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
+            self.calls.forget_within(&step);
+        }
+    }
+
+    pub fn ask(&self, turn: &str) -> Option<&Ask> {
+        self.asks.get(turn)
+    }
+
+    pub fn answered(&self, turn: &str) -> Option<&Answered> {
+        self.asks.get(turn)?.answered.as_ref()
+    }
+
+    pub fn answered_turns(&self) -> impl Iterator<Item = &StepId> + Clone {
+        self.asks.iter().filter(|(_, ask)| ask.answered.is_some()).map(|(turn, _)| turn)
+    }
+
+    pub fn is_asking(&self, turn: &str) -> bool {
+        self.asking.contains_key(turn)
+    }
+
+    /// The steps that have an intent and no outcome.
+    pub fn in_flight(&self) -> impl Iterator<Item = &StepId> {
+        self.asking.keys().chain(self.calls.open().filter(|(_, call)| call.is_in_flight()).map(|(step, _)| step))
+    }
+
+    /// Whether the step is a call whose effect is not yet known, or the check of one.
+    pub fn is_settling(&self, step: &StepId) -> bool {
+        let call = step.parent().filter(|_| step.role() == Role::Check).unwrap_or(step);
+        self.calls.get(call).is_some_and(Call::is_unsettled)
+    }
+
+    /// What each of this job's agents was asked and finally answered.
+    pub fn exchanges(&self) -> impl Iterator<Item = Exchange> {
+        self.recalled.iter().filter_map(|(agent, (prompt, _))| {
+            let turns = (1..).map_while(|turn| self.answered(&agent.turn(turn)));
+            Some(Exchange { prompt: prompt.clone(), answer: turns.last()?.answer.text.clone() })
+        })
+    }
+}

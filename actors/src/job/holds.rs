@@ -1,0 +1,44 @@
+//! What a journal says is waiting for a person.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::facts::Facts;
+use super::record::{NewEffect, Record};
+use crate::fault::Reason;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct OpenHold {
+    pub reason: Reason,
+    /// `None` if it is about the whole job.
+    pub call: Option<HeldCall>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HeldCall {
+    pub id: String,
+    pub tool: String,
+    pub args: Arc<Value>,
+}
+
+/// Oldest first.
+pub fn open_holds<'a>(journal: impl IntoIterator<Item = &'a Record>) -> Vec<OpenHold> {
+    let mut facts = Facts::default();
+    journal.into_iter().for_each(|record| facts.apply(record, Timestamp::UNIX_EPOCH));
+    let open = facts.holds.iter().map(|(_, hold)| {
+        let call = match hold.reason {
+            Reason::Diverged => {
+                facts.shown_call.clone().map(|NewEffect { call_id, tool, args }| HeldCall { id: call_id, tool, args })
+            }
+            _ => facts.calls.get(&hold.step).map(|call| HeldCall {
+                id: call.id.clone(),
+                tool: call.tool.clone(),
+                args: call.args.clone(),
+            }),
+        };
+        OpenHold { reason: hold.reason, call }
+    });
+    open.collect()
+}

@@ -1,0 +1,73 @@
+//! What a job needs from outside itself.
+
+use std::sync::Arc;
+
+use super::record::{Hold, Record};
+use super::step::StepId;
+use crate::conversation::Conversation;
+use crate::fault::Reason;
+use crate::lane::LaneId;
+use crate::program::{self, CallResult};
+use crate::retry::Retry;
+use crate::settings::Effect;
+use crate::time::Timestamp;
+use crate::world::ToolCall;
+
+/// Every step that is outstanding, in the order of the plan. A finished job has none.
+pub type Needs = Vec<(StepId, Need)>;
+
+#[derive(Debug)]
+pub enum Need {
+    Send(Box<Work>),
+    /// Its request is on its way.
+    Outcome,
+    /// The last exchanges of the job's thread.
+    Recall {
+        prompt: String,
+        thread: String,
+        exchanges: usize,
+    },
+    /// A running program is to be told what came of its call.
+    Reply(CallResult),
+    Time(Timestamp, Option<Reason>),
+    Person(Hold),
+}
+
+/// A request to send.
+#[derive(Debug)]
+pub struct Work {
+    /// Any one will do, and the first is best.
+    pub lanes: Vec<LaneId>,
+    pub retry: Retry,
+    pub action: Action,
+    pub ready_since: Timestamp,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Ask { conversation: Arc<Conversation>, first_choice: LaneId },
+    Call { call: ToolCall, effect: Effect },
+}
+
+impl Work {
+    pub fn starts_program(&self) -> bool {
+        matches!(&self.action, Action::Call { call, .. } if program::is_start(&call.tool))
+    }
+
+    /// Giving up on it leaves no doubt.
+    pub fn is_droppable(&self) -> bool {
+        matches!(self.action, Action::Ask { .. } | Action::Call { effect: Effect::None, .. })
+    }
+
+    /// The record that must be durable before it is sent on `lane`.
+    pub fn intent(&self, step: StepId, lane: &LaneId) -> Record {
+        match &self.action {
+            Action::Ask { first_choice, .. } => Record::Asked {
+                step,
+                model: lane.clone(),
+                instead_of: Some(first_choice.clone()).filter(|it| it != lane),
+            },
+            Action::Call { effect, .. } => Record::Sent { step, effect: *effect },
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! One request of an agent: which models may be asked, and what they are sent.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::agent::{Dialogue, Run};
+use super::{Planned, Planner, Stop, stop, wait};
+use crate::conversation::{Conversation, Message};
+use crate::definition::{Agent, Definition};
+use crate::fault::{Class, Reason};
+use crate::job::facts::Tries;
+use crate::job::need::{Action, Need, Work};
+use crate::job::step::StepId;
+use crate::json;
+use crate::lane::{DIVERTING_WAIT, LaneId};
+use crate::template::{Scope, Template};
+use crate::time::between;
+
+impl Planner<'_> {
+    pub(super) fn ask<T>(&self, run: &Run, turn: &StepId, dialogue: &mut Dialogue) -> Planned<T> {
+        if self.job.facts.is_asking(turn) {
+            return wait(turn, Need::Outcome);
+        }
+        let lanes = self.route(run.agent, turn, dialogue.last_model.as_ref())?;
+        let conversation = match &mut dialogue.sent {
+            Some(conversation) => conversation,
+            none => none.insert(Arc::new(self.opening(run)?)),
+        };
+        if !dialogue.unsent.is_empty() {
+            Arc::make_mut(conversation).messages.append(&mut dialogue.unsent);
+        }
+        let action = Action::Ask { conversation: conversation.clone(), first_choice: run.agent.model.clone() };
+        wait(turn, Need::Send(Box::new(Work { lanes, retry: run.retry, action, ready_since: self.job.ready_since() })))
+    }
+
+    /// The models that may be asked now, best first.
+    fn route(&self, agent: &Agent, turn: &StepId, last_model: Option<&LaneId>) -> Planned<Vec<LaneId>> {
+        let untried = Tries::default();
+        let ask = self.job.facts.ask(turn);
+        let mut models: Vec<_> =
+            agent.models().map(|model| (model, ask.and_then(|ask| ask.tries(model)).unwrap_or(&untried))).collect();
+        // A conversation stays with the model that has its signed reasoning and its cached prefix.
+        models.sort_by_key(|(model, _)| Some(*model) != last_model);
+
+        // A request that is itself at fault would fail anywhere.
+        let given_up = models.iter().filter(|(_, tries)| tries.gave_up);
+        let last = given_up
+            .max_by_key(|(_, tries)| tries.last_sent)
+            .and_then(|(model, tries)| Some((*model, *tries, tries.last_fault.as_ref()?)));
+        models.retain(|(_, tries)| !tries.gave_up);
+        if let Some((model, tries, fault)) = last
+            && (models.is_empty() || (fault.class == Class::Invalid && !fault.lane_wide))
+        {
+            let how =
+                if fault.class.is_permanent() { "failed".into() } else { format!("failed {} times", tries.spent) };
+            return stop(Stop::Fail(fault.class.into(), format!("{model} {how}: {fault}")));
+        }
+
+        let mut route = Vec::new();
+        let mut sleeps = Vec::new();
+        for (model, tries) in models {
+            let Some(until) = tries.waits_until(self.now) else {
+                route.push(model.clone());
+                continue;
+            };
+            sleeps.push((until, tries.last_fault.as_ref().map(|fault| fault.class.into())));
+            if between(self.now, until) <= DIVERTING_WAIT {
+                break;
+            }
+        }
+        match sleeps.into_iter().min_by_key(|(until, _)| *until) {
+            Some((until, reason)) if route.is_empty() => wait(turn, Need::Time(until, reason)),
+            _ => Ok(route),
+        }
+    }
+
+    /// All that comes before the model's first turn.
+    fn opening(&self, run: &Run) -> Planned<Conversation> {
+        let (agent, definition) = (run.agent, &self.job.definition);
+        let input =
+            (run.input)().map_err(|why| Stop::Fail(Reason::Invalid, format!("its input cannot be made: {why}")))?;
+        let scope = Scope::new(&self.names(&input));
+        let render = |what: &str, template: &Option<Template>| {
+            let text = template.as_ref().map(|template| template.text(&scope)).transpose();
+            text.or_else(|why| stop(Stop::Fail(Reason::Invalid, format!("the agent's `{what}` cannot be made: {why}"))))
+        };
+        let prompt = render("prompt", &agent.prompt)?.unwrap_or_else(|| json::text(&input).into_owned());
+        let format = agent.output_schema.as_ref().map(|schema| {
+            format!("Give your final answer as JSON that fits this schema, and nothing else: {}", schema.as_json())
+        });
+        let system = render("system", &agent.system)?.into_iter().chain(format).reduce(|a, b| format!("{a}\n\n{b}"));
+
+        let mut messages = Vec::new();
+        if let Some(thread) = &self.job.row.thread {
+            let Some((_, history)) = self.job.facts.recalled.get(run.step) else {
+                return wait(
+                    run.step,
+                    Need::Recall { prompt, thread: thread.clone(), exchanges: agent.history.into() },
+                );
+            };
+            // Providers refuse an empty message.
+            for earlier in history.iter().filter(|earlier| !earlier.answer.trim().is_empty()) {
+                messages.extend([Message::User(earlier.prompt.clone()), Message::Assistant(earlier.answer.clone())]);
+            }
+        }
+        messages.push(Message::User(prompt));
+
+        let mut tools: Vec<_> = offered(definition, agent).into_iter().collect();
+        tools
+            .sort_by_key(|&(_, tool)| (agent.tools.iter().position(|named| named == tool).unwrap_or(usize::MAX), tool));
+        Ok(Conversation {
+            system,
+            tools: tools.into_iter().map(|(shown, tool)| (shown, definition.tools[tool].clone())).collect(),
+            messages,
+            max_tokens: agent.max_tokens.map(NonZeroU32::get),
+            output_schema: agent.output_schema.clone(),
+            params: agent.params.clone(),
+            params_for: agent.model.provider().to_owned(),
+        })
+    }
+}
+
+/// The agent's tools, by the names that the model sees. Providers take only letters, digits, `_` and `-`
+/// in a name, 64 of them, and no name twice.
+pub fn offered<'a>(definition: &'a Definition, agent: &Agent) -> BTreeMap<String, &'a String> {
+    let mut offered = BTreeMap::new();
+    for tool in definition.tools.keys().filter(|tool| agent.offers(tool)) {
+        let mut name = tool.replace('.', "__").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        if name.len() > 64 || offered.contains_key(&name) {
+            name = format!("{name:.55}_{:.8}", json::hash(tool));
+        }
+        offered.insert(name, tool);
+    }
+    offered
+}
