@@ -16,6 +16,7 @@ mod intake;
 mod lanes;
 mod lifecycle;
 mod mcp;
+mod numbers;
 mod observe;
 mod programs;
 mod released;

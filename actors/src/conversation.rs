@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::definition::ToolSpec;
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::schema::Schema;
 
@@ -50,12 +51,12 @@ pub struct AskedCall {
     pub id: Option<String>,
     pub name: String,
     /// A string, if the model's arguments were not JSON.
-    pub args: Value,
+    pub args: Json,
 }
 
 #[derive(Clone, Debug)]
 pub struct ToolResult {
-    pub value: Arc<Value>,
+    pub value: Json,
     pub is_error: bool,
 }
 
@@ -102,8 +103,8 @@ impl Conversation {
     pub fn size(&self) -> u64 {
         const FRAME: usize = 48;
         let turn = |turn: &Turn| {
-            let calls = turn.answer.calls.iter().map(|call| FRAME + weight(&call.args));
-            let results = turn.results.iter().map(|result| FRAME + weight(&result.value));
+            let calls = turn.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
+            let results = turn.results.iter().map(|result| FRAME + result.value.as_str().len());
             turn.answer.text.len() + calls.chain(results).sum::<usize>()
         };
         let messages = self.messages.iter().map(|message| match message {

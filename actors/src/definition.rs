@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::schema::Schema;
@@ -240,7 +241,7 @@ impl Definition {
     pub fn with_listing(mut self, server: &str, listed: BTreeMap<String, ToolSpec>) -> Self {
         let named = self.tool_names();
         let all = named.contains(&format!("{server}.*"));
-        if self.check_listing(server, &listed.keys().cloned().collect()).is_ok() {
+        if self.check_listing(server, &listed.keys().cloned().collect::<Vec<_>>()).is_ok() {
             self.unlisted.remove(server);
         }
         self.tools.extend(listed.into_iter().filter(|(name, _)| all || named.contains(name)));
@@ -248,8 +249,7 @@ impl Definition {
     }
 
     /// Whether the `names` that an MCP server listed include all that the task needs of it.
-    pub fn check_listing(&self, server: &str, names: &Value) -> Result<(), String> {
-        let names: Vec<_> = names.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    pub fn check_listing(&self, server: &str, names: &[String]) -> Result<(), String> {
         let required = self.task.steps().iter().filter(|step| !step.optional);
         let called = required.flat_map(|step| step.tool.iter().chain(step.undo.as_ref().map(|undo| &undo.tool)));
         for needed in self.offered_tools().chain(called) {
@@ -353,12 +353,14 @@ impl InputCheck {
         self.0.iter().flat_map(Template::reads).filter_map(field).collect()
     }
 
-    pub fn check(&self, input: &Value) -> Result<(), String> {
+    pub fn check(&self, input: &Json) -> Result<(), String> {
         if self.0.is_empty() {
             return Ok(());
         }
-        let job = json!({"id": "", "task": "", "key": "", "thread": "", "input": input});
-        let scope = Scope::new(&json!({"input": input, "job": job}));
+        let unknown = ["id", "task", "key", "thread"].map(|name| (name, Json::of("")));
+        let scope = Scope::default()
+            .with("input", input)
+            .with_table("job", unknown.into_iter().chain([("input", input.clone())]));
         self.0.iter().try_for_each(|template| template.text(&scope).map(drop))
     }
 }

@@ -4,10 +4,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Entry, JobId};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Event {
     pub job: JobId,
     pub task: String,
     #[serde(flatten)]
     pub entry: Entry,
+}
+
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            job: JobId,
+            task: String,
+        }
+        crate::json::tagged::read_twice(deserializer).map(|(Head { job, task }, entry)| Self { job, task, entry })
+    }
 }

@@ -15,7 +15,7 @@ pub mod event;
 pub mod fault;
 pub mod fleet;
 pub mod format;
-mod frozen;
+pub mod frozen;
 pub mod job;
 pub mod json;
 pub mod lane;

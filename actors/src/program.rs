@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use ractor::ActorRef;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::actor::job::Message;
 use crate::conversation::Usage;
 use crate::fault::Fault;
+use crate::json::Json;
 use crate::lane::LaneId;
 
 /// The tool behind `rienda once`. The program runs the command itself, when it is told to.
@@ -44,10 +44,10 @@ pub struct Recording {
 }
 
 /// A tool's result, or why there is none.
-pub type CallResult = Result<Arc<Value>, String>;
+pub type CallResult = Result<Json, String>;
 
 pub(crate) enum Request {
-    Call { tool: String, args: Value, name: Option<String>, reply: oneshot::Sender<CallResult> },
+    Call { tool: String, args: Json, name: Option<String>, reply: oneshot::Sender<CallResult> },
     Replay { digest: String, model: Option<LaneId>, reply: oneshot::Sender<Option<Arc<Recording>>> },
     Keep { digest: String, model: Option<LaneId>, recording: Arc<Recording>, usage: Usage, reply: oneshot::Sender<()> },
     Failed { model: LaneId, attempt: u32, fault: Fault },
@@ -70,7 +70,7 @@ pub struct Link {
 impl Link {
     /// Calls a tool under the effect protocol. The call is known again by its `name`, or with none by
     /// its arguments and by how many equal calls came before it.
-    pub async fn call(&self, tool: String, args: Value, name: Option<String>) -> Result<CallResult, Ended> {
+    pub async fn call(&self, tool: String, args: Json, name: Option<String>) -> Result<CallResult, Ended> {
         self.ask(|reply| Request::Call { tool, args, name, reply }).await
     }
 

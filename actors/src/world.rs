@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::Serialize;
-use serde_json::Value;
 
 use crate::conversation::{Answer, Conversation, Usage};
 use crate::fault::Fault;
 use crate::fleet::Membership;
 use crate::job::JobId;
+use crate::json::Json;
 use crate::lane::{LaneId, Reading};
 use crate::settings::Settings;
 use crate::store::{Row, Store};
+use crate::template::Scope;
 use crate::time::Timestamp;
 
 #[derive(Clone)]
@@ -103,28 +103,40 @@ pub trait Tools: Send + Sync {
 pub struct ToolCall {
     pub id: String,
     pub tool: String,
-    pub args: Arc<Value>,
+    pub args: Json,
     pub job: JobFacts,
     /// For the call that starts a program.
     pub link: Option<crate::program::Link>,
 }
 
 /// What templates know as `job`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct JobFacts {
     pub id: JobId,
     pub task: String,
     pub key: Option<String>,
     pub thread: Option<String>,
-    pub input: Arc<Value>,
+    pub input: Json,
+}
+
+impl JobFacts {
+    pub fn fields(&self) -> [(&'static str, Json); 5] {
+        let Self { id, task, key, thread, input } = self;
+        let (id, task, key, thread) = (Json::of(id), Json::of(task), Json::of(key), Json::of(thread));
+        [("id", id), ("task", task), ("key", key), ("thread", thread), ("input", input.clone())]
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope::default().with_table("job", self.fields())
+    }
 }
 
 /// What became of a tool call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    Done(Value),
+    Done(Json),
     /// Done, with words beside the result that only a model is shown.
-    Remarked(Value, String),
+    Remarked(Json, String),
     /// It certainly had no effect, and may work later.
     NotRun(Fault),
     /// The tool answered no.

@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{JobId, Record, State};
+use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
-use serde_json::Value;
 use strum::VariantNames;
 
 const ID: &str = "A job's id, or at least 5 characters of its end or its beginning";
@@ -158,7 +158,7 @@ pub enum Command {
         tool: String,
         /// Its arguments
         #[arg(long, value_name = "JSON", value_parser = json, default_value = "{}")]
-        args: Value,
+        args: Json,
     },
     /// Inside a program: run a command at most once in this job, or get its recorded output
     Once {
@@ -192,7 +192,7 @@ pub struct Work {
     pub task: String,
     /// One job's input
     #[arg(long, value_name = "JSON", value_parser = json, allow_hyphen_values = true)]
-    pub input: Option<Value>,
+    pub input: Option<Json>,
     /// One job for each row of a JSONL, JSON, CSV or TSV file; - is stdin
     #[arg(long)]
     pub file: Option<PathBuf>,
@@ -301,7 +301,7 @@ pub struct Resolve {
     pub ran: bool,
     /// What it returned; needed if a workflow's templates read it
     #[arg(long, value_name = "JSON", value_parser = json, conflicts_with_all = ["not_run", "fail"])]
-    pub result: Option<Value>,
+    pub result: Option<Json>,
     /// It did not run: send it again. A program is started again, with replay
     #[arg(long)]
     pub not_run: bool,
@@ -324,8 +324,8 @@ pub enum Provider {
     },
 }
 
-pub fn json(text: &str) -> Result<Value, String> {
-    rienda_actors::json::read(text)
+pub fn json(text: &str) -> Result<Json, String> {
+    Json::read(text)
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }
 

@@ -1,6 +1,7 @@
 //! `drill`: expected against observed, and an exit status that a deploy can depend on.
 
-use serde_json::{Value, json};
+use rienda_actors::json::Json;
+use serde_json::json;
 
 use super::exit::{Exit, Result};
 use super::{Context, render};
@@ -15,11 +16,12 @@ pub struct Args {
     /// The job's input, in place of a made-up one
     #[arg(long, value_name = "JSON", requires = "task", allow_hyphen_values = true)]
     #[arg(value_parser = super::args::json)]
-    input: Option<Value>,
+    input: Option<Json>,
 }
 
 pub async fn run(context: &Context, Args { task, input }: Args) -> Result {
     let config = Config::load(&context.config_path)?;
+    let input = input.map(|input| input.to_value());
     let drilling = tokio::task::spawn_blocking(move || drill::run(&config, task.as_deref(), input.as_ref()));
     let report = drilling.await.map_err(anyhow::Error::from)?.map_err(|error| match error {
         drill::Error::Usage(why) => Exit::Usage(why),

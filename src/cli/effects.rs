@@ -4,8 +4,7 @@
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
-use rienda_actors::json;
-use serde_json::Value;
+use rienda_actors::json::Json;
 
 use super::client::Client;
 use super::exit::{Exit, Result};
@@ -25,12 +24,12 @@ fn client() -> Result<Client> {
     }
 }
 
-pub async fn call(tool: String, args: Value, as_json: bool) -> Result {
+pub async fn call(tool: String, args: Json, as_json: bool) -> Result {
     let Called { result } = client()?.post(&["call"], &CallTool { tool, args }).await?;
     Ok(writeln!(
         std::io::stdout(),
         "{}",
-        if as_json { render::json(&result) } else { log::for_stdout(&json::text(&result)) }
+        if as_json { render::json(&result) } else { log::for_stdout(&result.text()) }
     )?)
 }
 

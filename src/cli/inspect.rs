@@ -3,8 +3,8 @@
 use futures_util::StreamExt;
 use reqwest::Method;
 use rienda_actors::job::{JobId, State};
+use rienda_actors::json::Json;
 use rienda_actors::store::{Filter, Group};
-use serde_json::Value;
 
 use super::client::{self, Client};
 use super::exit::{Exit, Result};
@@ -93,7 +93,7 @@ pub async fn events(context: &Context, query: [(&str, Option<String>); 3]) -> Re
     let mut lines = client.lines(client.request(Method::GET, &["events"]).query(&query)).await?;
     while let Some(Ok(line)) = lines.next().await {
         if let Some(data) = line.strip_prefix("data: ") {
-            let event: Value = client::parse(data.as_bytes())?;
+            let event: Json = client::parse(data.as_bytes())?;
             context.print(&event, || render::event(&event))?;
         }
     }

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use reqwest::Method;
 use rienda_actors::store::{Filter, Group};
-use serde_json::Value;
 
 use super::args::Work;
 use super::client::Client;
@@ -46,7 +45,7 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
 
 async fn submit_one(context: &Context, link: &mut Link, work: &Work, mode: Mode) -> Result {
     let Work { task, input, key, thread, priority, model, .. } = work.clone();
-    let submit = Submit { task, input: input.unwrap_or(Value::Null), key, thread, priority, model };
+    let submit = Submit { task, input: input.unwrap_or_default(), key, thread, priority, model };
     let job: Job = link.once(async |client| client.post(&["jobs"], &submit).await).await?;
     let group = Group::Job(job.id.clone());
     link.own = Some(group.clone());

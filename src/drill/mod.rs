@@ -89,7 +89,7 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
             report.skipped.insert(name.clone(), "it is a program, and a drill starts no process".into());
             continue;
         }
-        if let Some(Err(why)) = input.map(|input| definition.input_check().check(input)) {
+        if let Some(Err(why)) = input.map(|input| definition.input_check().check(&input.clone().into())) {
             return Err(Error::Usage(format!("{why}, and `{name}` needs it")));
         }
         let props = Props::new(definition, &settings, input);

@@ -109,7 +109,9 @@ fn make_up(definition: &Definition, settings: &Settings) -> Value {
     // A step hands values on, and its agent or its tool's key may look inside them. Each made-up text
     // is its own dotted name, which shows where such a value came from.
     for step in steps {
-        let Some(Ok(handed)) = step.given().map(|given| given.render(&scope(&names))) else { continue };
+        let Some(Ok(handed)) = step.given().map(|given| given.render(&scope(&names)).map(|it| it.to_value())) else {
+            continue;
+        };
         let readers = agent_of(step).into_iter().flat_map(prompts);
         for read in readers.chain(step.tool.as_ref().and_then(|tool| key(tool, settings))).flat_map(Template::reads) {
             let (mut value, mut rest) = (&handed, read.split('.').skip(1).peekable());

@@ -139,6 +139,6 @@ async fn settle(journal: &[Record], ledger: &Ledger) -> Option<Command> {
     Some(match (hold.reason, ledger.result(id).await) {
         (Reason::Approval, _) => Command::Approve { call },
         (_, None) => Command::NotRun { call },
-        (_, result) => Command::Ran { call, result },
+        (_, result) => Command::Ran { call, result: result.map(Into::into) },
     })
 }

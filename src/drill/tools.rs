@@ -34,8 +34,8 @@ pub struct Account {
 impl Ledger {
     /// The truthful answer, if this call is a `check` asking after another.
     async fn finding(&self, call: &ToolCall) -> Option<Value> {
-        let asked_after = call.args["call_id"].as_str()?;
-        let result = self.calls.lock().await.get(asked_after)?.result.clone();
+        let asked_after = call.args.get("call_id")?;
+        let result = self.calls.lock().await.get(&*asked_after.text())?.result.clone();
         Some(json!({"ran": result.is_some(), "result": result}))
     }
 
@@ -77,13 +77,13 @@ impl Ledger {
 impl Tools for Ledger {
     async fn call(&self, call: ToolCall) -> Outcome {
         if let Some(server) = call.tool.strip_suffix(".*") {
-            return Outcome::Done(self.props.listing(server, &self.settings));
+            return Outcome::Done(self.props.listing(server, &self.settings).into());
         }
         if let Some(finding) = self.finding(&call).await {
-            return Outcome::Done(finding);
+            return Outcome::Done(finding.into());
         }
         match self.receive(&call).await {
-            Ok(result) => Outcome::Done(result),
+            Ok(result) => Outcome::Done(result.into()),
             Err(ToolTrouble::Refusal) => Outcome::Refused(Fault::new(Class::Invalid, "the tool said no")),
             Err(ToolTrouble::Unreachable) => Outcome::NotRun(Fault::new(Class::Network, "connection refused")),
             Err(ToolTrouble::TimeoutAfterActing) => {

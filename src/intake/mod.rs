@@ -8,13 +8,13 @@ pub mod webhook;
 
 use std::sync::Arc;
 
+use rienda_actors::Engine;
 use rienda_actors::definition::Definition;
 use rienda_actors::job::JobId;
+use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Clash, Keyed, NewJob, StoreError};
-use rienda_actors::{Engine, json};
-use serde_json::Value;
 
 use crate::text::{self, did_you_mean};
 
@@ -71,11 +71,11 @@ impl Order {
     }
 
     /// Completes what the task's input check said.
-    pub fn unfit(&self, why: String, input: &Value) -> String {
+    pub fn unfit(&self, why: String, input: &Json) -> String {
         if !why.ends_with("is missing") {
             return why;
         }
-        let names = field_names(input).collect::<Vec<_>>().join(", ");
+        let names = field_names(input).join(", ");
         let has = if names.is_empty() { names } else { format!(" (the input has {})", json::clip(&names, 200)) };
         format!("{why}, and `{}` needs it{has}", self.task)
     }
@@ -88,13 +88,13 @@ impl Order {
     }
 }
 
-fn field_names(input: &Value) -> impl Iterator<Item = &str> {
-    input.as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+fn field_names(input: &Json) -> Vec<String> {
+    input.fields().into_iter().map(|(name, _)| name.into_owned()).collect()
 }
 
 /// `None` for one that this version cannot read.
 pub async fn stored_definition(engine: &Engine, hash: &str) -> Result<Option<Definition>, StoreError> {
-    Ok(engine.store().definition(hash).await?.and_then(|body| serde_json::from_str(&body).ok()))
+    Ok(engine.store().definition(hash).await?.and_then(|body| rienda_actors::frozen::thaw(&body).ok()))
 }
 
 pub fn check_provider(settings: &Settings, name: &str) -> Result<(), Refusal> {
@@ -112,16 +112,16 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     Err(format!("a {what} is 1 to {LONGEST_NAME} bytes long, with no control characters"))
 }
 
-/// The same `key` may come again only with the same input.
-pub fn new_job(id: JobId, input: &Value, key: Option<String>, thread: Option<String>) -> Result<NewJob, String> {
+/// The same `key` may come again only with the same input, as far as a float can tell: stored keys say no more.
+pub fn new_job(id: JobId, input: &Json, key: Option<String>, thread: Option<String>) -> Result<NewJob, String> {
     key.iter().try_for_each(|key| check_name("key", key))?;
     thread.iter().try_for_each(|thread| check_name("thread", thread))?;
-    if json::too_deep(input) {
+    if input.is_too_deep() {
         return Err(format!("the input is nested more than {} deep", json::MAX_DEPTH));
     }
     let written = input.to_string();
     if written.len() > LARGEST_INPUT {
         return Err(format!("the input is larger than {}", text::size(LARGEST_INPUT as u64)));
     }
-    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: json::digest(input) }), thread, input: written })
+    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.rounded().digest() }), thread, input: written })
 }

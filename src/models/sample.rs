@@ -4,6 +4,7 @@
 
 use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
 use rienda_actors::fault::Fault;
+use rienda_actors::json::Json;
 use rienda_actors::schema::Schema;
 use serde_json::Value;
 
@@ -44,7 +45,7 @@ impl Question {
             _ if text.trim().is_empty() => return Err(bad_sample("it is empty")),
             Some(schema) => match sloppy::answer(text, schema) {
                 Some(found) if passes_as_an_echo(&found, schema) => return Err(bad_sample("it repeats the schema")),
-                found => found.map_or_else(|| text.to_owned(), |found| found.to_string()),
+                found => found.map_or_else(|| text.to_owned(), |found| Json::as_in([text], &found).to_string()),
             },
             None => text.to_owned(),
         };
@@ -63,13 +64,12 @@ impl Question {
         let bare = bare.replace('.', "__");
         let Some((name, schema)) = self.tools.iter().find(|(name, _)| *name == bare) else { return };
         call.name = name.clone();
-        Aliases::of(schema).restore(&mut call.args);
-        if schema.check(&call.args).is_err() {
-            let unquoted = unquoted(&call.args, schema);
-            if schema.check(&unquoted).is_ok() {
-                call.args = unquoted;
-            }
+        let mut args = call.args.to_value();
+        Aliases::of(schema).restore(&mut args);
+        if schema.check(&args).is_err() {
+            args = Some(unquoted(&args, schema)).filter(|unquoted| schema.check(unquoted).is_ok()).unwrap_or(args);
         }
+        call.args = Json::as_in([call.args.as_str()], &args);
     }
 }
 

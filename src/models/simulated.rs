@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rienda_actors::conversation::{Conversation, Message, Usage};
 use rienda_actors::fault::Fault;
-use rienda_actors::json::{clip, text};
+use rienda_actors::json::clip;
 use rienda_actors::lane::LaneId;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
@@ -83,7 +83,7 @@ fn said(conversation: &Conversation) -> Said {
         (None, Some((name, tool)), _) => calls.push((name.clone(), example(tool.parameters.as_json(), "", prompt))),
         (_, _, Some(schema)) => words = Some(example(schema.as_json(), "", "[simulated]").to_string()),
         (Some((call, result)), ..) => {
-            words = Some(format!("[simulated] I called {}: {}", call.name, clip(&text(&result.value), 200)))
+            words = Some(format!("[simulated] I called {}: {}", call.name, clip(&result.value.text(), 200)))
         }
         (None, None, _) => words = Some(format!("[simulated] You said: {}", clip(prompt, 200))),
     }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json::Json;
 use rienda_actors::program::{CallResult, Ended, ONCE};
 use rienda_actors::world::{Outcome, ToolCall};
 use serde_json::json;
@@ -51,14 +52,14 @@ impl Session {
         }
         tokio::select! {
             Ok(call_id) = told_to_run => Ok(Turn::Run(call_id)),
-            result = self.link.call(ONCE.into(), json!({"key": key}), Some(key)) => result.map(Turn::Settled),
+            result = self.link.call(ONCE.into(), json!({"key": key}).into(), Some(key)) => result.map(Turn::Settled),
         }
     }
 }
 
 fn outcome(status: Option<u16>, stdout: String) -> Outcome {
     match status.map(exit::read_code) {
-        Some((verdict, fault)) => verdict.outcome(|| stdout.into(), || fault),
+        Some((verdict, fault)) => verdict.outcome(|| Json::of(&stdout), || fault),
         None => Outcome::Unknown(Fault::new(Class::Server, "ended by a signal")),
     }
 }
@@ -72,7 +73,7 @@ impl OnceTool {
         let (report, reported) = oneshot::channel();
         lock(&session.runners.running).insert(call.id.clone(), report);
         let mut waiting = lock(&session.runners.waiting);
-        let mut runners = waiting.extract_if(.., |(key, _)| call.args["key"] == *key);
+        let mut runners = waiting.extract_if(.., |(key, _)| call.args.get("key").is_some_and(|own| own.text() == *key));
         runners.any(|(_, runner)| runner.send(call.id.clone()).is_ok()).then_some(reported)
     }
 }

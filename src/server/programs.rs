@@ -8,7 +8,6 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use rienda_actors::json;
 use rienda_actors::program::{CallResult, Ended};
-use serde_json::Value;
 
 use super::extract::Body;
 use super::view::{CallTool, Called, Once, OnceTurn};
@@ -40,15 +39,15 @@ impl From<Ended> for ApiError {
     }
 }
 
-fn settled(result: CallResult) -> Result<Value, ApiError> {
-    result.map(Arc::unwrap_or_clone).map_err(|why| ApiError::new(StatusCode::CONFLICT, "refused", why))
+fn settled(result: CallResult) -> Result<json::Json, ApiError> {
+    result.map_err(|why| ApiError::new(StatusCode::CONFLICT, "refused", why))
 }
 
 pub async fn call(
     Program(session): Program,
     Body(CallTool { tool, args }): Body<CallTool>,
 ) -> Result<Json<Called>, ApiError> {
-    if json::too_deep(&args) || check_name("tool", &tool).is_err() || tool == rienda_actors::program::ONCE {
+    if args.is_too_deep() || check_name("tool", &tool).is_err() || tool == rienda_actors::program::ONCE {
         return Err(ApiError::bad_request(format!(
             "name a tool in the config, with arguments nested at most {} deep",
             json::MAX_DEPTH
@@ -61,6 +60,6 @@ pub async fn once(Program(session): Program, Body(Once { key, ran }): Body<Once>
     check_name("key", &key).map_err(ApiError::bad_request)?;
     Ok(Json(match session.once(key, ran.map(|ran| (ran.call_id, ran.exit_status, ran.stdout))).await? {
         Turn::Run(call_id) => OnceTurn::Run { call_id },
-        Turn::Settled(result) => OnceTurn::Done { stdout: json::text(&settled(result)?).into_owned() },
+        Turn::Settled(result) => OnceTurn::Done { stdout: settled(result)?.text().into_owned() },
     }))
 }

@@ -5,12 +5,12 @@ use rienda_actors::conversation::Usage;
 use rienda_actors::definition::{Definition, Task};
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, Entry, JobId, State};
+use rienda_actors::json::Json;
 use rienda_actors::lane::{LaneId, LaneStatus};
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Counts, Filter, Group, Row};
 use rienda_actors::time::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use strum::VariantNames;
 use utoipa::ToSchema;
 use utoipa::openapi::{Object, ObjectBuilder, Type};
@@ -49,9 +49,11 @@ pub struct Job {
     pub reason: Option<Reason>,
     /// The same in words, with what to do about it.
     pub message: Option<String>,
-    pub input: Value,
+    #[schema(value_type = Value)]
+    pub input: Json,
     /// Null until it is done.
-    pub output: Value,
+    #[schema(value_type = Value)]
+    pub output: Json,
     /// The model that last answered.
     #[schema(value_type = Option<String>)]
     pub model: Option<LaneId>,
@@ -134,7 +136,7 @@ impl Viewer {
             state: if is_lost { State::Dead } else { summary.state },
             reason,
             message,
-            input: rienda_actors::json::parse_or_text(input),
+            input: Json::stored(input).unwrap_or_else(|_| Json::of(input)),
             output: detail.output,
             model: detail.model,
             fallback_from: detail.fallback_from,
@@ -160,7 +162,8 @@ pub struct Submit {
     /// A task in the config.
     pub task: String,
     /// Any JSON.
-    pub input: Value,
+    #[schema(value_type = Value)]
+    pub input: Json,
     /// The same key on the same task is the same job. The `Idempotency-Key` header does the same.
     pub key: Option<String>,
     /// Jobs of one thread run one at a time, in order.
@@ -312,12 +315,12 @@ pub struct Drain {
 #[serde(deny_unknown_fields)]
 pub struct CallTool {
     pub tool: String,
-    pub args: Value,
+    pub args: Json,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Called {
-    pub result: Value,
+    pub result: Json,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

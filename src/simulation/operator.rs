@@ -52,7 +52,8 @@ impl Operator {
     async fn submit(&self, engine: &Engine, number: usize) -> Option<JobId> {
         let job = &self.outside.workload.jobs[number];
         let new =
-            new_job(engine.new_id(), &job.input(number), Some(format!("key-{number}")), job.thread.clone()).unwrap();
+            new_job(engine.new_id(), &job.input(number).into(), Some(format!("key-{number}")), job.thread.clone())
+                .unwrap();
         let order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
         order.submit(engine, vec![new]).await.ok()?.0.pop()
     }
@@ -150,7 +151,7 @@ impl Operator {
             {
                 let call = Some(call_id.clone());
                 commands = vec![match state.has_had_effect(call_id) {
-                    true => Command::Ran { call, result: Some(json!({"receipt": call_id})) },
+                    true => Command::Ran { call, result: Some(json!({"receipt": call_id}).into()) },
                     false if state.happens(0.3) => Command::Fail { call },
                     false => Command::NotRun { call },
                 }];

@@ -127,10 +127,10 @@ impl State {
         for call in self.landing.extract_if(.., |call| chosen(call)).collect::<Vec<_>>() {
             if !(IDEMPOTENT.contains(&&*call.tool) && self.has_had_effect(&call.id)) {
                 self.seen.push(Seen::Effect {
-                    job: number(&call.job.input),
+                    job: number(&call.job.input.to_value()),
                     tool: call.tool,
                     call_id: call.id,
-                    args: call.args,
+                    args: Arc::new(call.args.to_value()),
                 });
             }
         }
@@ -293,7 +293,8 @@ impl Models for Port {
             .copied()
             .filter(|_| !conversation.tools.is_empty())
             .unwrap_or_default();
-        let calls = tools.iter().map(|name| AskedCall { id: None, name: (*name).into(), args: json!({"turn": turn}) });
+        let calls =
+            tools.iter().map(|name| AskedCall { id: None, name: (*name).into(), args: json!({"turn": turn}).into() });
         Ok(Answer { text: "said".into(), calls: calls.collect(), ..Answer::default() }).into()
     }
 }
@@ -303,7 +304,7 @@ impl Tools for Port {
     async fn call(&self, call: ToolCall) -> Outcome {
         self.set_out().await;
         let (outside, job, fault) =
-            (self.outside.clone(), number(&call.job.input), |class| Fault::new(class, "planted"));
+            (self.outside.clone(), number(&call.job.input.to_value()), |class| Fault::new(class, "planted"));
         outside.state().seen.push(Seen::Called { job, tool: call.tool.clone() });
         let frozen = Arc::<str>::from(&*call.id);
         outside.state().frozen_calls.push(Arc::downgrade(&frozen));
@@ -321,8 +322,11 @@ impl Tools for Port {
                 }
                 () if state.happens(0.06) => Some(Outcome::Unknown(fault(Class::Server))),
                 () if call.tool == "find" => {
-                    let asked = call.args["call_id"].as_str().unwrap();
-                    Some(Outcome::Done(json!({"ran": state.has_had_effect(asked), "result": {"receipt": asked}})))
+                    let asked = call.args.get("call_id").unwrap();
+                    let asked = &*asked.text();
+                    Some(Outcome::Done(
+                        json!({"ran": state.has_had_effect(asked), "result": {"receipt": asked}}).into(),
+                    ))
                 }
                 () => None,
             }
@@ -350,7 +354,7 @@ impl Tools for Port {
         if self.outside.state().happens(0.06) {
             Outcome::Unknown(fault(Class::Timeout))
         } else {
-            Outcome::Done(receipt)
+            Outcome::Done(receipt.into())
         }
     }
 }

@@ -77,7 +77,7 @@ impl Flaky {
             state.commits += 1;
             for Entry { record, .. } in write.entries.iter().map(|entry| serde_json::from_str(entry).unwrap()) {
                 if let Record::Resolved { step, verdict: Verdict::Fail, .. } = record {
-                    state.seen.push(Seen::GivenUp { job, step });
+                    state.seen.push(Seen::GivenUp { job, step: step.to_string() });
                 }
             }
             if is.is_finished() && !was.row.summary.state.is_finished() {
@@ -112,7 +112,7 @@ pub fn number_of(job: &Stored) -> usize {
 
 fn intends_to_book(write: &Write) -> bool {
     let mut entries = write.entries.iter().map(|entry| serde_json::from_str::<Entry>(entry).unwrap());
-    entries.any(|entry| matches!(entry.record, Record::Sent { step, .. } if step == "book"))
+    entries.any(|entry| matches!(entry.record, Record::Sent { step, .. } if &*step == "book"))
 }
 
 #[async_trait]

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::Fault;
+use rienda_actors::json::Json;
 use rienda_actors::template::Template;
 use rienda_actors::world::{Outcome, ToolCall};
-use serde_json::Value;
 
 use super::outcomes::Answered;
 use super::process::{Launcher, Ran};
@@ -37,7 +37,7 @@ impl CommandTool {
                 "" => fault,
                 said => Fault { message: format!("{}: {said}", fault.message), ..fault },
             };
-        let Some(code) = code else { return usual.outcome(|| Value::Null, failed) };
+        let Some(code) = code else { return usual.outcome(Json::default, failed) };
         let stdout = redacted(&ran.stdout);
         let text = stdout.trim_end_matches(['\r', '\n']);
         Answered { code: code as u16, usual, text, is_whole: ran.is_whole }.outcome(&self.outcomes, failed)

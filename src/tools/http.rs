@@ -57,7 +57,7 @@ impl HttpTool {
     fn request(&self, call: &ToolCall) -> Result<RequestBuilder, String> {
         let scope = scope(call);
         let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
-        for (name, value) in call.args.as_object().filter(|_| self.args_in_query).map(form::query).unwrap_or_default() {
+        for (name, value) in self.args_in_query.then(|| form::query(&call.args)).unwrap_or_default() {
             url.query_pairs_mut().append_pair(&name, &value);
         }
         let mut headers = HeaderMap::from_iter([http::header("idempotency-key", &call.id)?]);
@@ -71,12 +71,13 @@ impl HttpTool {
         let body = match &self.body {
             Some(body) => &body.render(&scope)?,
             None if self.method == Method::GET => return Ok(request),
-            None => &*call.args,
+            None => &call.args,
         };
         if !is_form {
             return Ok(request.json(body));
         }
-        Ok(request.form(&form::body(body.as_object().ok_or("a form is made from a table of fields")?)))
+        Ok(request
+            .form(&form::body(Some(body).filter(|it| it.is_object()).ok_or("a form is made from a table of fields")?)))
     }
 }
 

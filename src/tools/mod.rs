@@ -14,10 +14,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json::{self, Json};
+use rienda_actors::program;
 use rienda_actors::template::Scope;
 use rienda_actors::world::{Outcome, ToolCall, Tools};
-use rienda_actors::{json, program};
-use serde_json::{Value, json};
 
 use self::command::CommandTool;
 pub use self::exit::NOT_RUN;
@@ -82,7 +82,7 @@ impl Tools for Toolbox {
 
 /// What a tool's templates can read.
 fn scope(call: &ToolCall) -> Scope {
-    Scope::new(&json!({"args": call.args, "job": call.job}))
+    call.job.scope().with("args", &call.args)
 }
 
 /// The call could not even be put together, so nothing was sent.
@@ -90,8 +90,8 @@ fn unmade(why: &str) -> Outcome {
     Outcome::Refused(Fault::new(Class::Invalid, format!("the call cannot be made: {why}")))
 }
 
-pub fn result(text: &str, is_whole: bool) -> Value {
-    if is_whole { json::parse_or_text(text) } else { format!("{text}\n[the rest of the result was cut off]").into() }
+pub fn result(text: &str, is_whole: bool) -> Json {
+    if is_whole { Json::read_or_text(text) } else { Json::of(&format!("{text}\n[the rest of the result was cut off]")) }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,7 +104,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn outcome(self, result: impl FnOnce() -> Value, fault: impl FnOnce() -> Fault) -> Outcome {
+    pub fn outcome(self, result: impl FnOnce() -> Json, fault: impl FnOnce() -> Fault) -> Outcome {
         let with = |outcome: fn(Fault) -> Outcome| {
             let fault = fault();
             let class = if self == Self::Refused { Class::Invalid } else { fault.class };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Job;
 use super::facts::{Call, Phase};
@@ -12,13 +12,14 @@ use super::step::{Role, StepId};
 use super::summary::State;
 use crate::definition::Definition;
 use crate::fault::Reason;
+use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::settings::Settings;
 use crate::time::Timestamp;
 
 /// Where a `call` id is given, the command is refused if the job has moved on to another call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(remote = "Self", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Command {
     Cancel,
     Approve {
@@ -30,7 +31,7 @@ pub enum Command {
     },
     Ran {
         call: Option<String>,
-        result: Option<Value>,
+        result: Option<Json>,
     },
     NotRun {
         call: Option<String>,
@@ -49,6 +50,8 @@ pub enum Command {
     HoldAsRestored,
 }
 
+json::tagged::tagged!(Command, "do");
+
 impl Job {
     /// Records the command, or says why not. One that has already taken effect records nothing.
     pub fn obey(&mut self, command: &Command, settings: &Settings, now: Timestamp) -> Result<(), String> {
@@ -66,7 +69,7 @@ impl Job {
                 Err(why) => return Err(why),
             },
             Command::Reject { call, why } => {
-                let why = why.as_ref().map(|why| format!(": {}", crate::json::clip(why, 2000))).unwrap_or_default();
+                let why = why.as_ref().map(|why| format!(": {}", json::clip(why, 2000))).unwrap_or_default();
                 Record::Rejected {
                     step: self.awaiting_approval(call)?,
                     why: format!("a person rejected the call{why}"),
@@ -75,16 +78,16 @@ impl Job {
             Command::Ran { call, result } => {
                 let step = self.in_doubt(call)?;
                 let result = match result {
-                    Some(result) if crate::json::too_deep(result) => return Err("the result is nested too deep".into()),
+                    Some(result) if result.is_too_deep() => return Err("the result is nested too deep".into()),
                     Some(result) => result.clone(),
                     None if self.definition.reads_result_of(&step) => {
                         return Err(format!(
                             "the workflow reads the result of step {step}; give it with --result JSON"
                         ));
                     }
-                    None => json!({"ran": true}),
+                    None => json!({"ran": true}).into(),
                 };
-                Record::Resolved { step, verdict: Verdict::Ran(Arc::new(result)), by_check: false }
+                Record::Resolved { step, verdict: Verdict::Ran(result), by_check: false }
             }
             Command::NotRun { call } => {
                 Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::NotRun, by_check: false }

@@ -1,12 +1,9 @@
 //! What a journal says is waiting for a person.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::facts::Facts;
 use super::record::{NewEffect, Record};
 use crate::fault::Reason;
+use crate::json::Json;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug)]
@@ -20,7 +17,7 @@ pub struct OpenHold {
 pub struct HeldCall {
     pub id: String,
     pub tool: String,
-    pub args: Arc<Value>,
+    pub args: Json,
 }
 
 /// Oldest first.

@@ -20,8 +20,6 @@ mod tests;
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub use self::command::Command;
 use self::facts::Facts;
 pub use self::holds::{HeldCall, OpenHold, open_holds};
@@ -36,6 +34,7 @@ pub use self::step::{Role, StepId};
 pub use self::summary::{Crashes, Detail, Failure, Queue, State, Summary};
 use crate::conversation::Exchange;
 use crate::definition::Definition;
+use crate::json::Json;
 use crate::settings::{Effect, Settings};
 use crate::store::{Row, Stored};
 use crate::time::Timestamp;
@@ -43,13 +42,13 @@ use crate::world::JobFacts;
 
 pub(crate) struct Job {
     pub row: Row,
-    input: Arc<Value>,
+    input: Json,
     definition: Arc<Definition>,
     facts: Facts,
     memo: Memo,
     /// Of the latest start, if it is a program.
     replay: Replay,
-    output: Value,
+    output: Json,
     /// How many entries the store has.
     saved: usize,
     unsaved: Vec<Entry>,
@@ -61,7 +60,7 @@ impl Job {
         Ok(Self {
             output: stored.row.summary.detail.output.clone(),
             row: stored.row,
-            input: Arc::new(serde_json::from_str(&stored.input)?),
+            input: Json::stored(&stored.input)?,
             definition,
             facts: fold(&stored.journal)?,
             memo: Memo::default(),
@@ -117,7 +116,7 @@ impl Job {
             match decision {
                 Decision::Record(record) => self.record(record, now),
                 Decision::Done(output) => {
-                    self.output = Arc::unwrap_or_clone(output);
+                    self.output = output;
                     self.record(Record::Finished { state: State::Done, reason: None, message: None }, now);
                 }
                 Decision::Wait(needs) => return needs,

@@ -6,26 +6,39 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::step::StepId;
 use super::summary::State;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::fault::{Fault, Reason};
+use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::program::Recording;
 use crate::settings::Effect;
 use crate::time::Timestamp;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Entry {
     pub at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
 }
 
+/// Not through `flatten`, which would round long numbers.
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            at: Timestamp,
+        }
+        json::tagged::read_twice(deserializer).map(|(Head { at }, record)| Self { at, record })
+    }
+}
+
+json::tagged::tagged!(Record, "kind");
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Record {
     /// An agent in a thread begins. `step` is empty unless it is a workflow's step.
@@ -50,9 +63,12 @@ pub enum Record {
     Planned {
         step: StepId,
         tool: String,
-        args: Arc<Value>,
+        args: Json,
         call_id: String,
         key: Option<String>,
+        /// What a release that rounded long numbers made of the key, if that is another.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rounded_key: Option<String>,
         by_model: bool,
         /// For the undo of an agent step, the calls within that step which it takes back.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -65,7 +81,7 @@ pub enum Record {
     },
     Returned {
         step: StepId,
-        result: Arc<Value>,
+        result: Json,
         /// What the tool said beside its result, for a model.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         remark: Option<String>,
@@ -74,7 +90,7 @@ pub enum Record {
     Borrowed {
         step: StepId,
         from: String,
-        result: Arc<Value>,
+        result: Json,
     },
     Failed {
         step: StepId,
@@ -188,7 +204,7 @@ pub enum Then {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
-    Ran(Arc<Value>),
+    Ran(Json),
     NotRun,
     Fail,
 }
@@ -211,5 +227,5 @@ pub struct Abort {
 pub struct NewEffect {
     pub call_id: String,
     pub tool: String,
-    pub args: Arc<Value>,
+    pub args: Json,
 }

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::Job;
 use super::record::Record;
 use super::step::StepId;
-use crate::json;
+use crate::json::Json;
 use crate::program::Recording;
 use crate::settings::{Effect, Settings};
 use crate::time::Timestamp;
@@ -17,7 +15,7 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug)]
 pub struct ProgramCall {
     pub tool: String,
-    pub args: Arc<Value>,
+    pub args: Json,
 }
 
 /// How far one start has got. Requests are matched by content and occurrence and not by order, so
@@ -48,14 +46,14 @@ impl Job {
 
     /// Adds a step for the call. It is known again by its `name`, or with none by its arguments and by how
     /// many equal calls came before it.
-    pub fn add_call(&mut self, tool: String, args: Value, name: Option<String>, now: Timestamp) -> StepId {
+    pub fn add_call(&mut self, tool: String, args: Json, name: Option<String>, now: Timestamp) -> StepId {
         let replay = &mut self.replay;
-        let digest = json::digest(&json!([tool, name.as_ref().map_or(args.clone(), |name| json!(name))]));
+        let digest = Json::list([Json::of(&tool), name.as_ref().map_or(args.clone(), Json::of)]).digest();
         let occurrence =
             replay.calls.entry(digest.clone()).and_modify(|seen| *seen += u32::from(name.is_none())).or_insert(1);
         let step = StepId::program_call(&digest, *occurrence);
         replay.unrepeated.remove(&step);
-        replay.unanswered.insert(step.clone(), ProgramCall { tool, args: Arc::new(args) });
+        replay.unanswered.insert(step.clone(), ProgramCall { tool, args });
         replay.last_request = now;
         step
     }

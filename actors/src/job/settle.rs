@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::Rng;
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::Job;
 use super::facts::{Phase, Tries};
@@ -14,6 +12,7 @@ use super::step::StepId;
 use crate::conversation::{Answer, Usage};
 use crate::definition::ToolSpec;
 use crate::fault::{Class, Fault};
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::settings::Effect;
@@ -81,10 +80,10 @@ impl Job {
             Outcome::Done(result) => {
                 let server = call.tool.strip_suffix(".*").map(str::to_owned);
                 let result = server.map_or(result.clone(), |server| self.take_listing(&server, &result));
-                return self.record(Record::Returned { step, result: Arc::new(result), remark: None }, now);
+                return self.record(Record::Returned { step, result, remark: None }, now);
             }
             Outcome::Remarked(result, remark) => {
-                return self.record(Record::Returned { step, result: Arc::new(result), remark: Some(remark) }, now);
+                return self.record(Record::Returned { step, result, remark: Some(remark) }, now);
             }
             Outcome::NotRun(fault) => (fault, false, false),
             Outcome::Refused(fault) => (fault, true, false),
@@ -107,9 +106,9 @@ impl Job {
 
     /// Moves an MCP server's schemas into the definition, which is stored once for all jobs, and
     /// returns their names for the journal.
-    fn take_listing(&mut self, server: &str, listing: &Value) -> Value {
-        let listed = BTreeMap::<String, ToolSpec>::deserialize(listing).unwrap_or_default();
-        let names = listed.keys().cloned().collect();
+    fn take_listing(&mut self, server: &str, listing: &Json) -> Json {
+        let listed = listing.parse::<BTreeMap<String, ToolSpec>>().unwrap_or_default();
+        let names = Json::list(listed.keys().map(Json::of));
         self.redefine(Arc::new((*self.definition).clone().with_listing(server, listed)));
         names
     }
@@ -117,16 +116,20 @@ impl Job {
     /// Another call has this one's key. Returns whether the job must wait for that call to settle.
     pub fn meet_key_owner(&mut self, step: &StepId, owner: KeyOwner, now: Timestamp) -> bool {
         let Some(call) = self.facts.calls.get(step) else { return false };
-        // Until the owner has a result, it may yet be refused and leave the key free.
-        let Some(result) = owner.result else { return true };
+        let is_same = [call.args.digest(), call.args.rounded().digest()].map(|digest| digest == owner.args_digest);
         let (step, from) = (step.clone(), owner.call_id);
-        let record = if owner.args_digest == crate::json::digest(&call.args) {
-            Record::Borrowed { step, from, result: Arc::new(crate::json::parse_or_text(&result)) }
-        } else {
-            let key = call.key.as_deref().unwrap_or_default();
-            Record::Rejected {
-                step,
-                why: format!("the key `{key}` was already used with other arguments, by call {from}"),
+        let record = match owner.result {
+            // Until the owner has a result, it may yet be refused and leave the key free. No job waits for a rounded key.
+            None if is_same[0] || call.rounded_key.is_none() => return true,
+            Some(result) if is_same.contains(&true) => {
+                Record::Borrowed { step, from, result: Json::read_or_text(&result) }
+            }
+            _ => {
+                let key = call.key.as_deref().unwrap_or_default();
+                Record::Rejected {
+                    step,
+                    why: format!("the key `{key}` was already used with other arguments, by call {from}"),
+                }
             }
         };
         self.record(record, now);

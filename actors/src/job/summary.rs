@@ -1,10 +1,10 @@
 //! What is known of a job without reading its journal. This is a stored format.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::conversation::Usage;
 use crate::fault::{Fault, Reason};
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::time::Timestamp;
 
@@ -110,8 +110,8 @@ pub struct Summary {
 pub struct Detail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub output: Value,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub output: Json,
     /// The model that last answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<LaneId>,

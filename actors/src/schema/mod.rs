@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::json::Json;
+
 pub use self::dialect::{drop_dangling_refs, walk};
 
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -43,6 +45,12 @@ impl Schema {
     /// In the words of draft 2020-12, whichever it was written in.
     pub fn as_modern_json(&self) -> &Value {
         self.0.modern.get_or_init(|| dialect::modernised(self.as_json()))
+    }
+
+    /// The tree that a check needs is many times the size of the text, and the usual schema of a tool needs none.
+    pub fn check_text(&self, value: &Json) -> Result<(), String> {
+        let is_any_object = *self.as_json() == json!({"type": "object", "properties": {}});
+        if is_any_object && value.is_object() { Ok(()) } else { self.check(&value.to_value()) }
     }
 
     /// Names the first few faults of `value`, in words that a model can act on.

@@ -3,13 +3,13 @@
 mod figures;
 mod operands;
 mod program;
+mod scope;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ use serde_json::Value;
 
 use self::operands::{Misread, Source};
 use self::program::Program;
+pub use self::scope::Scope;
+use crate::json::Json;
 
 /// Ends a loop that runs away, at far more work than any prompt needs.
 const FUEL: u64 = 5_000_000;
@@ -36,10 +38,7 @@ fn environment(escape: fn(String) -> Result<String, Error>, source: Source) -> E
     operands::replace_tests(&mut environment, source);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
-    environment.set_formatter(move |out, _, value| {
-        let text = crate::json::text(&to_json(value)?).into_owned();
-        Ok(out.write_str(&escape(text)?)?)
-    });
+    environment.set_formatter(move |out, state, value| Ok(out.write_str(&escape(scope::to_text(state, value)?)?)?));
     environment
 }
 
@@ -53,28 +52,6 @@ fn escape_for_url(text: String) -> Result<String, Error> {
 
 const RESERVED: &percent_encoding::AsciiSet =
     &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-fn to_json(value: &minijinja::Value) -> Result<Value, Error> {
-    if value.kind() == ValueKind::Undefined {
-        return Err(ErrorKind::UndefinedError.into());
-    }
-    serde_json::to_value(value).map_err(|error| Error::new(ErrorKind::BadSerialization, error.to_string()))
-}
-
-/// The names that a template can read.
-#[derive(Clone)]
-pub struct Scope(minijinja::Value);
-
-impl Scope {
-    pub fn new(names: &impl Serialize) -> Self {
-        Self(Serde(names).into())
-    }
-
-    fn get(&self, path: &str) -> Option<minijinja::Value> {
-        let found = path.split('.').try_fold(self.0.clone(), |value, name| value.get_attr(name));
-        found.ok().filter(|value| !value.is_undefined())
-    }
-}
 
 /// A minijinja template that is known to compile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -111,14 +88,14 @@ impl Template {
     }
 
     /// Renders to JSON: a template that is exactly one `{{ expression }}` keeps that value's type.
-    pub fn value(&self, scope: &Scope) -> Result<Value, String> {
+    pub fn value(&self, scope: &Scope) -> Result<Json, String> {
         let inner = self.0.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
         match inner.filter(|inner| !inner.contains("{{")).map(Program::of_expression) {
             Some(Ok(program)) => program
                 .run(&PLAIN, Source::Json, scope)
-                .and_then(|(_, value)| to_json(&value))
+                .and_then(|(_, value)| scope.to_json(&value))
                 .map_err(|error| self.explain(&error, scope)),
-            _ => self.text(scope).map(Value::String),
+            _ => self.text(scope).map(|text| Json::of(&text)),
         }
     }
 
@@ -208,27 +185,34 @@ impl Default for JsonTemplate {
 }
 
 impl JsonTemplate {
-    pub fn render(&self, scope: &Scope) -> Result<Value, String> {
-        fn fill(value: &Value, scope: &Scope) -> Result<Value, String> {
+    pub fn render(&self, scope: &Scope) -> Result<Json, String> {
+        fn fill(value: &Value, scope: &Scope) -> Result<Json, String> {
             match value {
                 Value::String(source) => Template(source.clone()).value(scope),
-                Value::Array(items) => items.iter().map(|item| fill(item, scope)).collect(),
-                Value::Object(fields) => fields.iter().map(|(name, field)| Ok((name, fill(field, scope)?))).collect(),
-                other => Ok(other.clone()),
+                Value::Array(items) => {
+                    items.iter().map(|item| fill(item, scope)).collect::<Result<Vec<_>, _>>().map(Json::list)
+                }
+                Value::Object(fields) => {
+                    let fields = fields.iter().map(|(name, field)| Ok((name, fill(field, scope)?)));
+                    fields.collect::<Result<Vec<_>, _>>().map(Json::object)
+                }
+                other => Ok(Json::of(other)),
             }
         }
         let value = fill(&self.0, scope)?;
-        if crate::json::too_deep(&value) {
+        if value.is_too_deep() {
             return Err(format!("the result is nested more than {} deep", crate::json::MAX_DEPTH));
         }
         Ok(value)
     }
 
     /// Without the fields that cannot be made yet.
-    pub fn render_what_is_known(&self, scope: &Scope) -> Value {
+    pub fn render_what_is_known(&self, scope: &Scope) -> Json {
         let render = |value: &Value| Self(value.clone()).render(scope).ok();
         match &self.0 {
-            Value::Object(fields) => fields.iter().filter_map(|(name, field)| Some((name, render(field)?))).collect(),
+            Value::Object(fields) => {
+                Json::object(fields.iter().filter_map(|(name, field)| Some((name, render(field)?))))
+            }
             other => render(other).unwrap_or_default(),
         }
     }

@@ -32,8 +32,7 @@ impl<'source> Program<'source> {
     pub fn run(&self, environment: &Environment, source: Source, scope: &Scope) -> Result<(String, Value), Error> {
         let (instructions, blocks, mut text) = (self.with_operands_read(source), BTreeMap::new(), String::new());
         let output = &mut machinery::make_string_output(&mut text);
-        let (value, _) =
-            machinery::eval(environment, &instructions, scope.0.clone(), &blocks, output, AutoEscape::None)?;
+        let (value, _) = machinery::eval(environment, &instructions, scope.root(), &blocks, output, AutoEscape::None)?;
         Ok((text, value.unwrap_or_default()))
     }
 

@@ -9,9 +9,9 @@ fn template(source: &str) -> Template {
 #[test]
 fn a_lone_expression_keeps_its_type_and_others_become_text() {
     let scope = Scope::new(&json!({"a": {"n": 7, "list": [true, null]}}));
-    assert_eq!(template("{{ a.n }}").value(&scope), Ok(json!(7)));
-    assert_eq!(template("{{ a.n }}{{ a.n }}").value(&scope), Ok(json!("77")));
-    assert_eq!(template("is {{ a.list }}").value(&scope), Ok(json!("is [true,null]")));
+    assert_eq!(template("{{ a.n }}").value(&scope), Ok(json!(7).into()));
+    assert_eq!(template("{{ a.n }}{{ a.n }}").value(&scope), Ok(json!("77").into()));
+    assert_eq!(template("is {{ a.list }}").value(&scope), Ok(json!("is [true,null]").into()));
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_missing_name_is_named() {
     let scope = Scope::new(&json!({"input": {}}));
     assert_eq!(template("{{ input.order }}").value(&scope).unwrap_err(), "`input.order` is missing");
     assert_eq!(template("a {{ input.a.b }}").text(&scope).unwrap_err(), "`input.a.b` is missing");
-    assert_eq!(template("{{ input.order | default(1) }}").value(&scope), Ok(json!(1)));
+    assert_eq!(template("{{ input.order | default(1) }}").value(&scope), Ok(json!(1).into()));
 }
 
 #[test]
@@ -69,7 +69,11 @@ fn beside_a_number_a_text_is_the_number_that_it_spells() {
         ("[a, 100] | max", "5", json!(100)),
         ("{1: 'one'}[a] | default('none')", "1", json!("one")),
     ] {
-        assert_eq!(template(&format!("{{{{ {expression} }}}}")).value(&texts(a, "")), Ok(expected), "{expression}");
+        assert_eq!(
+            template(&format!("{{{{ {expression} }}}}")).value(&texts(a, "")),
+            Ok(expected.into()),
+            "{expression}"
+        );
     }
 }
 
@@ -135,7 +139,7 @@ fn a_template_that_means_text_gives_what_minijinja_gives() {
         ("{% if a %}{{ a }}{% endif %}", &long, ""),
     ] {
         let scope = texts(a, b);
-        assert_eq!(template(source).text(&scope), Ok(PLAIN.render_str(source, scope.0.clone()).unwrap()), "{source}");
+        assert_eq!(template(source).text(&scope), Ok(PLAIN.render_str(source, scope.root()).unwrap()), "{source}");
         assert_eq!(template(source).try_on_cells(&scope), Ok(()), "{source}");
     }
 }
@@ -154,4 +158,34 @@ fn a_name_may_be_missed_only_if_it_is_itself_given_a_default_or_tested() {
     let source = template("{{ s.a | default(s.b) }} {{ s.c is defined }} {{ s.d }} {{ s.e | trim | default('') }}");
     let prepared = ["s.a", "s.c", "s.d", "s.e"].map(|name| source.is_prepared_to_miss(name));
     assert_eq!(prepared, [true, true, false, false]);
+}
+
+#[test]
+fn a_long_number_that_is_passed_on_keeps_its_digits_and_still_computes() {
+    let (id, amount, huge) = ("123456789012345678901234567890", "0.1000000000000000055511", "9".repeat(50));
+    let row = format!(r#"{{"id":{id},"amount":{amount},"tenth":0.1,"huge":{huge}}}"#);
+    let scope = Scope::default().with("row", &Json::read(&row).unwrap());
+    for (source, expected) in [
+        ("{{ row }}", row.clone()),
+        ("{{ row.amount }} {{ row.tenth }} {{ row.amount }}", format!("{amount} 0.1 {amount}")),
+        ("{{ [row.id, {'n': row.huge}] }}", format!(r#"[{id},{{"n":{huge}}}]"#)),
+        ("{% for name in row %}{{ row[name] }};{% endfor %}", format!("{id};{amount};0.1;{huge};")),
+        ("{{ row.amount * 2 }} {{ row.id > 5 }} {{ 'n' ~ row.id }}", format!("0.2 true n{id}")),
+    ] {
+        assert_eq!(template(source).value(&scope).unwrap().text(), expected, "{source}");
+    }
+}
+
+#[test]
+fn text_that_is_read_as_it_is_needed_behaves_as_a_tree_does() {
+    let names = json!({"a": {"z": [3, 1, {"k": null}], "b": "x", "e": {}, "f": -2.5, "long": ["text ".repeat(80)]}});
+    for source in [
+        "{{ a.z[-1] | string }} {{ a.z[:2] | sort | join('-') }} {{ a.z | length }} {{ a.z[9] is defined }}",
+        "{% for name, value in a | items %}{{ name }}={{ value | tojson }} {% endfor %}{{ a | dictsort | first | first }}",
+        "{{ ('b' in a, 1 in a.z, a.z[:2] == [3, 1], a.e == {}, a.e is mapping, a.z is sequence) | join }}",
+        "{{ 'some' if a.e else 'none' }} {{ a.f | abs | string }} {{ a.long[0] | length }} {{ a.z | reverse | last }}",
+    ] {
+        let of_tree = Environment::new().render_str(source, minijinja::value::Serde(&names)).unwrap();
+        assert_eq!(template(source).text(&Scope::new(&names)).unwrap().to_lowercase(), of_tree.to_lowercase());
+    }
 }

@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use rienda_actors::job::State;
-use rienda_actors::json::{clip, text};
-use serde_json::Map;
+use rienda_actors::json::clip;
 
 use super::Columns;
 use crate::cli::exit::Result;
@@ -46,7 +45,7 @@ impl Printer {
         match &self.style {
             Style::Json => writeln!(out, "{}", super::json(job))?,
             Style::Line => {
-                let (age, input) = (job.created_at.strftime("%m-%d %H:%M:%SZ"), clip(&text(&job.input), 60));
+                let (age, input) = (job.created_at.strftime("%m-%d %H:%M:%SZ"), clip(&job.input.text(), 60));
                 let why = why
                     .filter(|_| job.state != State::Queued)
                     .map(|why| format!("\n    {}", one_line(&clip(why, 600))));
@@ -54,10 +53,10 @@ impl Printer {
             }
             Style::Result => {
                 let why = why.filter(|_| job.state != State::Queued).unwrap_or_default();
-                let result = if job.state == State::Done { text(&job.output) } else { why.into() };
+                let result = if job.state == State::Done { job.output.text() } else { why.into() };
                 writeln!(out, "{id}  {state}  {}  => {}", one_line(&label(job)), one_line(&result))?;
             }
-            Style::Output if job.state == State::Done => writeln!(out, "{}", printable(&text(&job.output)))?,
+            Style::Output if job.state == State::Done => writeln!(out, "{}", printable(&job.output.text()))?,
             Style::Output => {}
             Style::Csv(columns) => {
                 out.extend(columns.row(job, why.unwrap_or_default()));
@@ -81,10 +80,7 @@ impl Printer {
 
 /// What tells a row from the others: its key, or else its first values. Field names are the same in all.
 fn label(job: &Job) -> String {
-    let values = |row: &Map<_, _>| row.values().take(LABEL).map(|it| clip(&text(it), LABEL)).collect::<Vec<_>>();
-    let label = job
-        .key
-        .clone()
-        .or_else(|| job.input.as_object().filter(|row| !row.is_empty()).map(|row| values(row).join(", ")));
-    clip(&label.map_or_else(|| text(&job.input), Into::into), LABEL)
+    let values = || job.input.fields().iter().take(LABEL).map(|(_, it)| clip(&it.text(), LABEL)).collect::<Vec<_>>();
+    let label = job.key.clone().or_else(|| values().into_iter().reduce(|all, next| format!("{all}, {next}")));
+    clip(&label.map_or_else(|| job.input.text(), Into::into), LABEL)
 }

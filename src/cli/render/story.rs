@@ -1,13 +1,12 @@
 //! A journal as a story.
 
+use rienda_actors::event::Event;
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{Entry, HeldCall, JobId, OpenHold, Record, State, Then, Verdict, open_holds};
-use rienda_actors::json::{clip, text};
+use rienda_actors::json::{Json, clip};
 use rienda_actors::program;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::{Period, Timestamp, between};
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::server::view::Job;
 use crate::text::{count, one_line};
@@ -29,8 +28,8 @@ pub fn story(job: &Job) -> String {
         ("model", job.model.as_ref().map(ToString::to_string)),
         ("fallback", job.fallback_from.as_ref().map(|model| format!("in place of {model}"))),
         ("tokens", (usage.total() > 0).then(|| format!("{} in, {} out", usage.input_tokens, usage.output_tokens))),
-        ("input", Some(clip(&text(&job.input), 2000))),
-        ("output", (job.state == State::Done).then(|| text(&job.output).into_owned())),
+        ("input", Some(clip(&job.input.text(), 2000))),
+        ("output", (job.state == State::Done).then(|| job.output.text().into_owned())),
     ];
     let facts = facts
         .into_iter()
@@ -52,26 +51,23 @@ pub fn story(job: &Job) -> String {
 }
 
 /// One line of `events`.
-pub fn event(event: &Value) -> String {
-    let Ok(entry) = Entry::deserialize(event) else {
-        return format!("({} events were missed, because this reader fell behind)", event["events"]);
+pub fn event(event: &Json) -> String {
+    let Ok(Event { job, task, entry }) = event.parse() else {
+        return format!(
+            "({} events were missed, because this reader fell behind)",
+            event.get("events").unwrap_or_default()
+        );
     };
     let (step, what) = tell(&entry);
-    format!(
-        "{}  {}  {}  {}",
-        clock(entry.at),
-        text(&event["job"]),
-        text(&event["task"]),
-        one_line(format!("{step} {what}").trim())
-    )
+    format!("{}  {job}  {task}  {}", clock(entry.at), one_line(format!("{step} {what}").trim()))
 }
 
 fn clock(at: Timestamp) -> impl std::fmt::Display {
     at.strftime("%H:%M:%S%.3f")
 }
 
-fn glimpse(value: &Value) -> String {
-    clip(&text(value), GLIMPSE)
+fn glimpse(value: &Json) -> String {
+    clip(&value.text(), GLIMPSE)
 }
 
 /// A record's step, and what happened there.

@@ -1,7 +1,8 @@
 //! A batch's results as CSV.
 
-use rienda_actors::json::text;
-use serde_json::Value;
+use std::borrow::Cow;
+
+use rienda_actors::json::Json;
 
 use crate::intake::rows::plain;
 use crate::server::view::{Batch, InUse, Job, output_columns};
@@ -45,28 +46,31 @@ impl Columns {
 
     pub fn row(&self, job: &Job, why: &str) -> Vec<u8> {
         let Job { input, output, .. } = job;
+        let (given, made) = (input.fields(), output.fields());
+        let named =
+            |fields: &[(Cow<str>, Json)], name: &str| Some(fields.iter().find(|(own, _)| own == name)?.1.clone());
         // An earlier prompt may have spelt the column in another way.
         let respelt = |name: &String| {
-            let mut others = input.as_object()?.iter().filter(|(other, _)| !self.inputs.contains(other));
-            others.find(|(other, _)| plain(other) == plain(name)).map(|(_, value)| value)
+            let mut others = given.iter().filter(|(other, _)| !self.inputs.iter().any(|column| column == other));
+            others.find(|(other, _)| plain(other) == plain(name)).map(|(_, value)| value.clone())
         };
-        let inputs = self.inputs.iter().map(|name| input.get(name).or_else(|| respelt(name)));
-        let outputs = self.outputs.iter().map(|name| output.get(name));
-        let whole = self.has_whole.then(|| Some(output).filter(|_| !self.fits(output)));
-        let values = inputs.chain(self.inputs.is_empty().then_some(Some(input))).chain(outputs).chain(whole);
+        let inputs = self.inputs.iter().map(|name| named(&given, name).or_else(|| respelt(name)));
+        let outputs = self.outputs.iter().map(|name| named(&made, name));
+        let whole = self.has_whole.then(|| Some(output.clone()).filter(|_| !self.fits(output)));
+        let values = inputs.chain(self.inputs.is_empty().then(|| Some(input.clone()))).chain(outputs).chain(whole);
         let cells =
-            values.map(|value| value.filter(|it| !it.is_null()).map(|it| text(it).into_owned()).unwrap_or_default());
+            values.map(|value| value.filter(|it| !it.is_null()).map(|it| it.text().into_owned()).unwrap_or_default());
         csv_row(cells.chain([job.state.to_string(), why.to_owned(), job.id.to_string()]))
     }
 
     /// Whether the row lacks some of this output.
-    pub fn leaves_out(&self, output: &Value) -> bool {
+    pub fn leaves_out(&self, output: &Json) -> bool {
         !self.has_whole && !output.is_null() && !self.fits(output)
     }
 
-    fn fits(&self, output: &Value) -> bool {
-        let has_columns = |fields: &serde_json::Map<_, _>| fields.keys().all(|name| self.outputs.contains(name));
-        !self.outputs.is_empty() && output.as_object().is_some_and(has_columns)
+    fn fits(&self, output: &Json) -> bool {
+        let has_column = |(name, _): &(Cow<str>, _)| self.outputs.iter().any(|column| column == name);
+        !self.outputs.is_empty() && output.is_object() && output.fields().iter().all(has_column)
     }
 }
 

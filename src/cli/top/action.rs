@@ -130,5 +130,5 @@ fn held_call(job: &Job) -> Option<(String, String)> {
         .into_iter()
         .find(|hold| Some(hold.reason) == job.reason)?
         .call?;
-    Some((call.id, format!("{} {}", call.tool, clip(&call.args.to_string(), GLIMPSE))))
+    Some((call.id, format!("{} {}", call.tool, clip(call.args.as_str(), GLIMPSE))))
 }

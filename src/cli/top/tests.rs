@@ -35,7 +35,7 @@ fn status(backlog: u64, done: u64) -> Status {
 fn job(id: &str, state: &str, reason: &str, call_id: &str) -> Job {
     let journal = json!([
         {"at": START, "kind": "planned", "step": "s", "tool": "charge", "args": {"order": 7}, "call_id": call_id, "by_model": true},
-        {"at": START, "kind": "held", "step": "s", "reason": reason, "message": ""},
+        {"at": START, "kind": "held", "step": if reason == "restored" { "" } else { "s" }, "reason": reason, "message": ""},
     ]);
     let job = json!({
         "id": id, "task": "support", "priority": 0, "state": state, "reason": reason, "message": "it waits",
@@ -168,7 +168,7 @@ fn each_action_on_a_job_asks_first_and_names_the_call() {
         ("held", "in_doubt", '1', json!({"do": "ran", "call": "call-1", "result": null})),
         ("held", "in_doubt", '2', json!({"do": "not_run", "call": "call-1"})),
         ("held", "in_doubt", '3', json!({"do": "fail", "call": "call-1"})),
-        ("held", "restored", 'r', json!({"do": "release"})),
+        ("held", "restored", 'r', json!({"do": "release", "call": null})),
         ("dead", "tool", 'r', json!({"do": "retry", "model": null})),
     ] {
         let job = || job("a", state, reason, "call-1");
@@ -244,7 +244,7 @@ fn with_no_daemon_the_screen_says_that_it_is_old_and_offers_no_action() {
 fn a_long_story_scrolls_to_its_end_and_no_further() {
     let mut app = app(vec![held("a")]);
     press(&mut app, &[Enter]);
-    refresh(&mut app, vec![], Some(Job { input: "line\n".repeat(50).into(), ..held("a") }));
+    refresh(&mut app, vec![], Some(Job { input: json!("line\n".repeat(50)).into(), ..held("a") }));
     press(&mut app, &[End, Down]);
     assert_shows(&app, &["rienda approve a", "--call call-1\na approve"]);
     assert!(press(&mut app, &[Esc]).is_none());

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use rienda_actors::definition::{Agent, Definition, Task};
+use rienda_actors::json::Json;
 use rienda_actors::template::{JsonTemplate, Scope, Template};
-use serde_json::{Value, json};
 
 pub struct Uses {
     /// Every template whose `input` is the row.
@@ -50,11 +50,11 @@ impl Uses {
     }
 
     /// Finds a cell that a template would take for what it is not.
-    pub fn try_on(&self, row: &Value) -> Result<(), String> {
+    pub fn try_on(&self, row: &Json) -> Result<(), String> {
         if self.computing.is_empty() && self.passed_on.is_empty() {
             return Ok(());
         }
-        let scope = |input: &Value| Scope::new(&json!({"input": input, "job": {"input": row}}));
+        let scope = |input: &Json| Scope::default().with("input", input).with_table("job", [("input", row.clone())]);
         let own = scope(row);
         self.computing.iter().try_for_each(|template| template.try_on_cells(&own))?;
         self.passed_on.iter().try_for_each(|(given, prompts)| {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use rienda_actors::Engine;
+use rienda_actors::json::{self, Json};
 use rienda_actors::store::{Clash, Filter, Result};
-use rienda_actors::{Engine, json};
-use serde_json::Value;
 
-use super::Batch;
 use super::spellings::Spelling;
 use super::spool::{Spool, Spooled};
-use crate::intake::rows::plain;
+use super::{Batch, respelt};
 use crate::intake::{Refusal, field_names};
 
 /// Keys are looked up for this many rows, or bytes of them, at a time.
@@ -39,12 +38,12 @@ pub async fn reconcile(
             if let Some(keyed) = &mut row.job.key
                 && let Some((digest, job)) = known.get(&keyed.key).filter(|(digest, _)| *digest != keyed.digest)
             {
-                let input = json::parse_or_text(&row.job.input);
-                if !spellings.iter().any(|spelling| json::digest(&spelling.of(&input)) == *digest) {
+                let input = Json::read_or_text(&row.job.input);
+                if !spellings.iter().any(|spelling| spelling.of(&input).digest() == *digest) {
                     let earlier =
                         engine.store().list(&Filter { id: Some(job.clone()), ..Filter::default() }, 0, 1).await?;
                     let what =
-                        earlier.first().and_then(|earlier| difference(&json::parse_or_text(&earlier.input), &input));
+                        earlier.first().and_then(|earlier| difference(&Json::read_or_text(&earlier.input), &input));
                     let what = what.map_or(format!("in job {job}, whose input is not kept"), |what| {
                         format!("in job {job}: {what}")
                     });
@@ -65,7 +64,7 @@ pub async fn clash_within(batch: &Batch, spool: &mut Spool, key: String) -> Resu
         tokio::task::coop::consume_budget().await;
         let Spooled { line, job } = row?;
         if job.key.is_some_and(|keyed| keyed.key == key) {
-            let input = json::parse_or_text(&job.input);
+            let input = Json::read_or_text(&job.input);
             let (first_line, earlier) = first.get_or_insert_with(|| (line, input.clone()));
             if let Some(what) = difference(earlier, &input) {
                 return Ok(refusal(batch, line, &key, format!("on line {first_line}: {what}")));
@@ -84,14 +83,11 @@ fn refusal(batch: &Batch, line: u64, key: &str, what: String) -> Refusal {
 }
 
 /// The first field that differs in more than the spelling of its name, or else in that.
-fn difference(was: &Value, is: &Value) -> Option<String> {
-    fn respelt<'a>(row: &'a Value, name: &str) -> Option<&'a Value> {
-        row.get(name).or_else(|| row.get(field_names(row).find(|other| plain(other) == plain(name))?))
-    }
-    let shown = |value: Option<&Value>| value.map_or("absent".into(), |value| json::clip(&value.to_string(), 60));
-    let lookups: [for<'a> fn(&'a Value, &str) -> Option<&'a Value>; 2] = [respelt, |row, name| row.get(name)];
-    lookups.into_iter().find_map(|get| {
-        let name = field_names(is).chain(field_names(was)).find(|name| get(was, name) != get(is, name))?;
-        Some(format!("`{name}` was {}, and is now {}", shown(get(was, name)), shown(get(is, name))))
+fn difference(was: &Json, is: &Json) -> Option<String> {
+    let shown = |value: Option<Json>| value.map_or("absent".into(), |value| json::clip(value.as_str(), 60));
+    [respelt, Json::get].into_iter().find_map(|get| {
+        let differs = |name: &String| get(was, name).map(|it| it.digest()) != get(is, name).map(|it| it.digest());
+        let name = field_names(is).into_iter().chain(field_names(was)).find(differs)?;
+        Some(format!("`{name}` was {}, and is now {}", shown(get(was, &name)), shown(get(is, &name))))
     })
 }

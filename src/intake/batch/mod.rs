@@ -10,9 +10,9 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
+use rienda_actors::Engine;
+use rienda_actors::json::{self, Json};
 use rienda_actors::store::{Attach, Clash, NewBatch, StoreError};
-use rienda_actors::{Engine, json};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use self::cells::Uses;
@@ -116,11 +116,11 @@ impl Batch {
             if rows > MOST_ROWS {
                 return Err(format!("a batch has at most {MOST_ROWS} rows; split the file"));
             }
-            if let Some(header) = header {
-                if rows == 1 {
-                    spellings = spellings::of(header, earlier);
-                    digests = vec![digests[0].clone(); 1 + spellings.len()];
-                }
+            if rows == 1 {
+                spellings = header.map_or(vec![Spelling::Rounded], |header| spellings::of(header, earlier));
+                digests = vec![digests[0].clone(); 1 + spellings.len()];
+            }
+            if header.is_some() {
                 uses.try_on(&input)?;
             }
             check.check(&input).map_err(|why| self.order.unfit(why, &input))?;
@@ -128,11 +128,11 @@ impl Batch {
             let job = new_job(engine.new_id(), &input, key.clone(), self.thread.clone())?;
             digests[0].update(json::encode(&(&job.input, &key)));
             for (digest, spelling) in digests[1..].iter_mut().zip(&spellings) {
-                digest.update(json::encode(&(spelling.of(&input).to_string(), &key)));
+                digest.update(json::encode(&(spelling.of(&input).as_str(), &key)));
             }
             for name in field_names(&input) {
-                if columns.len() < MOST_COLUMNS && !columns.iter().any(|column| column == name) {
-                    columns.push(name.to_owned());
+                if columns.len() < MOST_COLUMNS && !columns.contains(&name) {
+                    columns.push(name);
                 }
             }
             spool.push(&Spooled { line, job }).map_err(|error| spool_error.insert(error).to_string())
@@ -155,13 +155,20 @@ pub fn scratch_failed(error: impl std::fmt::Display) -> StoreError {
     StoreError(format!("cannot keep the batch in the state folder ({error}); make room there and try again"))
 }
 
-fn key_of(input: &Value, field: &str) -> Result<String, String> {
-    let respelt = || input.get(field_names(input).find(|name| plain(name) == plain(field))?);
-    match input.get(field).or_else(respelt) {
-        Some(Value::String(key)) if !key.trim().is_empty() => Ok(key.clone()),
-        // A float may have been rounded, so that two keys became one.
-        Some(Value::Number(key)) if !key.is_f64() => Ok(key.to_string()),
-        Some(_) => Err(format!("the key field `{field}` must hold text, or a whole number of up to 19 digits")),
-        None => Err(format!("there is no key field `{field}` ({})", did_you_mean(field, field_names(input)))),
+/// The field of that name, in any spelling.
+fn respelt(row: &Json, name: &str) -> Option<Json> {
+    row.get(name).or_else(|| Some(row.fields().into_iter().find(|(own, _)| plain(own) == plain(name))?.1))
+}
+
+fn key_of(input: &Json, field: &str) -> Result<String, String> {
+    let Some(key) = respelt(input, field) else {
+        let hint = did_you_mean(field, field_names(input).iter().map(String::as_str));
+        return Err(format!("there is no key field `{field}` ({hint})"));
+    };
+    // Other numbers have several spellings.
+    let is_whole = key.as_str().trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    match key.string().is_some_and(|text| !text.trim().is_empty()) || is_whole {
+        true => Ok(key.text().into_owned()),
+        false => Err(format!("the key field `{field}` must hold text or a whole number")),
     }
 }

@@ -4,21 +4,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rienda_actors::Engine;
+use rienda_actors::json::Json;
 use rienda_actors::store::Result;
-use serde_json::Value;
 
 use super::Batch;
 use super::cells::Uses;
 use crate::intake::rows::Header;
 use crate::intake::stored_definition;
 
-/// From names of today to those of another time.
-pub struct Spelling(BTreeMap<String, String>);
+/// How a row was stored at another time.
+pub enum Spelling {
+    /// From the names of today to those of then.
+    Names(BTreeMap<String, String>),
+    /// As version 0.1 read long numbers.
+    Rounded,
+}
 
 impl Spelling {
-    pub fn of(&self, row: &Value) -> Value {
-        let cells = row.as_object().into_iter().flatten();
-        cells.map(|(name, cell)| (self.0.get(name).unwrap_or(name), cell.clone())).collect()
+    pub fn of(&self, row: &Json) -> Json {
+        let Self::Names(names) = self else { return row.rounded() };
+        Json::object(row.fields().into_iter().map(|(name, cell)| (names.get(&*name).map_or(name, Into::into), cell)))
     }
 }
 
@@ -41,5 +46,5 @@ pub async fn earlier_needs(batch: &Batch, engine: &Engine) -> Result<Needs> {
 /// Every other way in which they spell this header.
 pub fn of(header: &Header, needs: &Needs) -> Vec<Spelling> {
     let distinct: BTreeSet<_> = needs.iter().map(|fields| header.respelt(fields)).collect();
-    distinct.into_iter().filter(|names| !names.is_empty()).map(Spelling).collect()
+    distinct.into_iter().filter(|names| !names.is_empty()).map(Spelling::Names).collect()
 }

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
-use rienda_actors::json::Mended;
+use rienda_actors::json::{Json, Mended};
 use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
-use serde_json::{Deserializer, Value};
+use serde_json::Deserializer;
 
 use super::{NOT_UTF8, Row, Sink, at};
 use crate::intake::LARGEST_INPUT;
@@ -25,7 +25,7 @@ impl Position {
         self.row_line.get().unwrap_or(self.newlines.get() + 1)
     }
 
-    fn deliver(&self, value: Value, sink: Sink) -> Result<(), String> {
+    fn deliver(&self, value: Json, sink: Sink) -> Result<(), String> {
         sink(Row { line: self.line(), value, header: None }).map_err(|why| at(self.line(), why))?;
         self.row_line.set(None);
         self.row_bytes.set(0);

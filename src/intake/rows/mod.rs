@@ -13,7 +13,7 @@ use std::io::{Cursor, Read};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde_json::Value;
+use rienda_actors::json::Json;
 
 pub use self::header::Header;
 
@@ -54,7 +54,7 @@ pub struct Reading<'a> {
 
 pub struct Row<'a> {
     pub line: u64,
-    pub value: Value,
+    pub value: Json,
     /// `None` for JSON.
     pub header: Option<&'a Header>,
 }

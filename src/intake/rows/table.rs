@@ -117,7 +117,7 @@ pub fn read(text: impl Read, head: &[u8], reading: Reading, sink: Sink) -> Resul
     while let Some((line, cells)) = rows.next().transpose()? {
         let value = header.row(&cells).map_err(|why| at(line, why))?;
         strays.iter_mut().try_for_each(|it| it.check(&cells, rows.peek().is_none())).map_err(|why| at(line, why))?;
-        sink(Row { line, value, header: Some(&header) }).map_err(|why| at(line, why))?;
+        sink(Row { line, value: value.into(), header: Some(&header) }).map_err(|why| at(line, why))?;
     }
     Ok(Some(header))
 }

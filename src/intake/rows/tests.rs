@@ -1,7 +1,7 @@
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::intake::LARGEST_INPUT;
@@ -14,7 +14,8 @@ fn rows(name: &str, file: impl AsRef<[u8]>, needed: &[&str]) -> Result<Value, St
 
 fn rows_read(file: impl AsRef<[u8]>, reading: Reading) -> Result<Value, String> {
     let mut rows = Vec::new();
-    read(file.as_ref(), reading, &mut |Row { value: row, .. }| {
+    read(file.as_ref(), reading, &mut |Row { value, .. }| {
+        let row = value.to_value();
         let is_bad = row.as_object().is_some_and(|row| row.values().any(|value| value == "bad"));
         rows.push(row);
         if is_bad { Err("refused".into()) } else { Ok(()) }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use axum::http::HeaderMap;
 use hmac::{Hmac, KeyInit, Mac};
 use rienda_actors::job::JobId;
-use rienda_actors::json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::store::{Keyed, NewJob};
 use rienda_actors::template::{Scope, Template};
 use rienda_actors::time::Timestamp;
@@ -237,21 +237,22 @@ impl Hook {
         let headers: BTreeMap<_, _> = headers.collect();
         let mut jobs = Vec::new();
         for event in events {
-            let scope = Scope::new(&json!({"input": event.input, "headers": headers}));
+            let input = Json::as_in([delivery.body], &event.input);
+            let scope = Scope::new(&json!({"headers": headers})).with("input", &input);
             if self.config.when.as_ref().map_or(event.is_wanted, |when| holds(when, &scope)) {
-                jobs.push(self.job(new_id(), &event, &scope)?);
+                jobs.push(self.job(new_id(), &event, &input, &scope)?);
             }
         }
         Ok(Opened::Jobs(jobs))
     }
 
-    fn job(&self, id: JobId, event: &Event, scope: &Scope) -> Result<NewJob, String> {
+    fn job(&self, id: JobId, event: &Event, input: &Json, scope: &Scope) -> Result<NewJob, String> {
         let own = |name: &String| format!("{}:{name}", self.name);
         let key = self.config.key.as_ref().and_then(|key| self.render("key", key, scope));
         let key = key.filter(|key| !key.is_empty()).unwrap_or_else(|| own(&event.key));
         let thread = self.config.thread.as_ref().and_then(|thread| self.render("thread", thread, scope));
         let thread = thread.or(event.thread.as_ref().map(own)).filter(|thread| !thread.is_empty());
-        let job = super::new_job(id, &event.input, None, thread.map(storable))?;
+        let job = super::new_job(id, input, None, thread.map(storable))?;
         // Copies of one event differ in their envelopes, so the input is not compared.
         Ok(NewJob { key: Some(Keyed { key: storable(key), digest: String::new() }), ..job })
     }
@@ -260,8 +261,8 @@ impl Hook {
     fn render(&self, what: &str, template: &Template, scope: &Scope) -> Option<String> {
         let rendered = template.value(scope).and_then(|value| match value {
             // As the text "null", it would make all such events one.
-            Value::Null => Err("it is null".to_owned()),
-            value => Ok(json::text(&value).into_owned()),
+            null if null.is_null() => Err("it is null".to_owned()),
+            value => Ok(value.text().into_owned()),
         });
         rendered.inspect_err(|why| tracing::warn!(webhook = self.name, why, "using the default `{what}`")).ok()
     }
@@ -273,6 +274,7 @@ fn holds(when: &Template, scope: &Scope) -> bool {
         .value(scope)
         .inspect_err(|why| tracing::info!(why, "`when` does not apply to an event"))
         .unwrap_or_default()
+        .to_value()
     {
         Value::Null => false,
         Value::Bool(holds) => holds,

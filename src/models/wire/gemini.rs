@@ -166,7 +166,7 @@ fn rebuilt(turn: &Replay) -> Vec<Value> {
 /// An id is echoed only where one was given, since some endpoints refuse it otherwise.
 fn result(call: &Call) -> Value {
     let field = if call.result.is_error { "error" } else { "output" };
-    let mut response = json!({"name": call.name, "response": {field: inert(&call.result.value)}});
+    let mut response = json!({"name": call.name, "response": {field: inert(&call.result.value.to_value())}});
     if call.came_with_id {
         response["id"] = json!(call.id);
     }

@@ -3,10 +3,9 @@
 //! A turn must come out the same in every later request, since caches and signatures cover it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use rienda_actors::conversation::{AskedCall, Message, ToolResult, Turn};
-use rienda_actors::json;
+use rienda_actors::json::{self, Json};
 use serde_json::{Value, json};
 
 use super::Request;
@@ -77,7 +76,7 @@ impl<'a> Request<'a> {
     }
 
     fn shown_args(&self, asked: &AskedCall, api: &str) -> Value {
-        let mut args = if asked.args.is_object() { asked.args.clone() } else { json!({}) };
+        let mut args = if asked.args.is_object() { asked.args.to_value() } else { json!({}) };
         let tool = self.conversation.tools.iter().find(|(name, _)| *name == asked.name);
         if let Some((_, tool)) = tool.filter(|_| self.needs_aliases(api)) {
             Aliases::of(&tool.parameters).apply(&mut args);
@@ -91,8 +90,8 @@ fn with_unread_args(asked: &AskedCall, result: &ToolResult) -> ToolResult {
     if asked.args.is_object() {
         return result.clone();
     }
-    let sent = json::clip(&json::text(&asked.args), 500);
-    ToolResult { value: Arc::new(format!("{}. You sent: {sent}", json::text(&result.value)).into()), ..*result }
+    let sent = json::clip(&asked.args.text(), 500);
+    ToolResult { value: Json::of(&format!("{}. You sent: {sent}", result.value.text())), ..*result }
 }
 
 impl Call {
@@ -106,7 +105,7 @@ impl Call {
     }
 
     pub fn result_text(&self) -> String {
-        match (self.result.is_error, json::text(&self.result.value)) {
+        match (self.result.is_error, self.result.value.text()) {
             (true, text) => format!("Error: {text}"),
             (false, text) if text.trim().is_empty() => "(done, with no output)".into(),
             (false, text) => text.into_owned(),

@@ -13,6 +13,7 @@ mod tests;
 use reqwest::Url;
 use rienda_actors::conversation::{Answer, AskedCall, Conversation, Usage};
 use rienda_actors::fault::Fault;
+use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 use serde::Deserialize;
 use serde_json::Value;
@@ -234,5 +235,5 @@ fn number(value: &Value) -> u64 {
 fn asked_call(id: &Value, name: &Value, args: &Value) -> Result<AskedCall, Fault> {
     let name = non_empty(name).ok_or_else(|| bad_sample("a tool call has no name"))?;
     let read = if args.is_null() { sloppy::arguments("") } else { args.as_str().and_then(sloppy::arguments) };
-    Ok(AskedCall { id: non_empty(id), name, args: read.unwrap_or_else(|| args.clone()) })
+    Ok(AskedCall { id: non_empty(id), name, args: Json::as_in(args.as_str(), read.as_ref().unwrap_or(args)) })
 }

@@ -11,7 +11,8 @@ use super::*;
 pub async fn a_write_appends_to_the_journal_and_replaces_the_summary(store: Subject) {
     store.add([job("a")]).await;
     store.take().await;
-    let detail = Detail { message: Some("why".into()), output: json!({"b": 0.1, "a": [null]}), ..Detail::default() };
+    let detail =
+        Detail { message: Some("why".into()), output: json!({"b": 0.1, "a": [null]}).into(), ..Detail::default() };
     let summaries = [
         Summary { progress: 2, unsettled: true, detail: detail.clone(), ..state(State::Running) },
         state(State::Running),

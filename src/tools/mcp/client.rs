@@ -22,6 +22,7 @@ use sse_stream::{Sse, SseStream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::io::StreamReader;
 
+use super::digits;
 use crate::http;
 use crate::models::failure::wait;
 
@@ -88,7 +89,8 @@ impl StreamableHttpClient for Client {
             request = request.header(HEADER_SESSION_ID, &**session);
         }
         let request = request.header(ACCEPT, format!("{EVENT_STREAM_MIME_TYPE}, {JSON_MIME_TYPE}"));
-        let mut response = request.json(&message).send().await?;
+        let body = digits::unmarked(&json::encode(&message)).into_owned();
+        let mut response = request.header(CONTENT_TYPE, JSON_MIME_TYPE).body(body).send().await?;
 
         let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let is_events =

@@ -1,6 +1,6 @@
 //! What a tool's answer holds, as text and as a result.
 
-use rienda_actors::json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::world::Outcome;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ pub fn done(answer: &CallToolResult, secrets: &Secrets) -> Outcome {
         return Outcome::Done(limited(blocks.collect::<Vec<_>>().join("\n")));
     };
     let mut added: Vec<_> = blocks.collect();
+    // Servers repeat it as text, where long numbers have kept their digits.
+    let exact = Json::as_in(&added, structured);
     if let Some(items) = structured["result"].as_array()
         && items.len() == added.len()
         && items.iter().zip(&added).all(|(item, text)| says(text, item))
@@ -30,9 +32,9 @@ pub fn done(answer: &CallToolResult, secrets: &Secrets) -> Outcome {
     let only_field = structured.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
     added
         .retain(|text| !text.trim().is_empty() && !only_field.into_iter().chain([structured]).any(|it| says(text, it)));
-    match (limited(structured.to_string()), added.is_empty()) {
+    match (limited(exact.to_string()), added.is_empty()) {
         (result, true) => Outcome::Done(result),
-        (result, false) => Outcome::Remarked(result, json::text(&limited(added.join("\n"))).into_owned()),
+        (result, false) => Outcome::Remarked(result, limited(added.join("\n")).text().into_owned()),
     }
 }
 

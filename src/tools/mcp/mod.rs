@@ -2,6 +2,7 @@
 
 mod client;
 mod content;
+mod digits;
 mod errors;
 mod failure;
 mod server;
@@ -13,7 +14,7 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 use rienda_actors::definition::ToolSpec;
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::schema::Schema;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::Period;
@@ -59,10 +60,9 @@ impl McpServer {
             let tools = self.list(session).await?;
             let listed: BTreeMap<_, _> =
                 tools.iter().map(|tool| (format!("{}.{}", self.server.name, tool.name), spec(tool))).collect();
-            return Ok(Outcome::Done(json!(listed)));
+            return Ok(Outcome::Done(Json::of(&listed)));
         }
-        let mut request = CallToolRequestParams::new(tool.to_owned())
-            .with_arguments(call.args.as_object().cloned().unwrap_or_default());
+        let mut request = CallToolRequestParams::new(tool.to_owned()).with_arguments(digits::marked(&call.args));
         let meta = [("rienda/call_id".to_owned(), json!(call.id)), ("rienda/job_id".to_owned(), json!(call.job.id))];
         request.meta = Some(RequestMetaObject(MetaObject(meta.into_iter().collect())));
         let response = match session.client.peer().call_tool_once(request).await {
@@ -111,7 +111,7 @@ impl McpServer {
                 (Verdict::Errored, format!("the tool failed, and may have acted first; {cure}. It said: {said}"))
             }
         };
-        verdict.outcome(|| Value::Null, || Fault { message, ..fault })
+        verdict.outcome(Json::default, || Fault { message, ..fault })
     }
 
     /// The server's hint will do here, even where it is not trusted with sending a call again.
@@ -146,7 +146,7 @@ impl Adapter for McpServer {
             true => self.server.abandon(&session, fault).await,
             false => self.server.explain(fault, ""),
         };
-        verdict.outcome(|| Value::Null, || fault)
+        verdict.outcome(Json::default, || fault)
     }
 }
 

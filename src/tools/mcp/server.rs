@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::client::{Client, mended_lines};
+use super::digits::unmarking;
 use super::failure::Failure;
 use crate::config::file;
 use crate::config::secret::Secrets;
@@ -171,7 +172,8 @@ impl Server {
                     .map_err(|it| unsent(format!("cannot be run ({program}: {it})"), Some(&it)))?;
                 let keep = move |chunk: &[u8]| tail.send_modify(|kept| process::keep_tail(kept, chunk));
                 tokio::spawn(process::drain(group.child.stderr().take(), keep));
-                let pipes = group.child.stdout().take().map(mended_lines).zip(group.child.stdin().take());
+                let pipes =
+                    group.child.stdout().take().map(mended_lines).zip(group.child.stdin().take().map(unmarking));
                 (rienda.serve_with_lifecycle(pipes.ok_or_else(|| failed("no pipes".into()))?, mode).await, Some(group))
             }
             Address::Http(url, headers) => {

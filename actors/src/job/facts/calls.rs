@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
-use std::sync::Arc;
-
-use serde_json::Value;
 
 use super::tries::Tries;
 use crate::job::record::Verdict;
 use crate::job::step::StepId;
-use crate::json;
+use crate::json::Json;
 use crate::settings::Effect;
 use crate::store::{EffectKey, KeyChange, KeyState};
 use crate::time::Timestamp;
@@ -19,8 +16,9 @@ use crate::time::Timestamp;
 pub struct Call {
     pub id: String,
     pub tool: String,
-    pub args: Arc<Value>,
+    pub args: Json,
     pub key: Option<String>,
+    pub rounded_key: Option<String>,
     /// A model or a program asked for it, and not the task's definition.
     pub by_model: bool,
     /// For an undo, the calls within its step that it takes back.
@@ -47,7 +45,7 @@ pub enum Phase {
     /// It must not be sent again without a verdict.
     InDoubt,
     Done {
-        result: Arc<Value>,
+        result: Json,
         borrowed: bool,
     },
     Refused(String),
@@ -71,7 +69,7 @@ impl Call {
         self.doubt || matches!(self.phase, Phase::InFlight(Effect::Once | Effect::Idempotent))
     }
 
-    pub fn result(&self) -> Option<&Arc<Value>> {
+    pub fn result(&self) -> Option<&Json> {
         if let Phase::Done { result, .. } = &self.phase { Some(result) } else { None }
     }
 
@@ -160,7 +158,7 @@ impl Calls {
 
     pub(super) fn plan(&mut self, step: &StepId, call: Call) {
         match self.by_step.get_mut(step).filter(|known| known.id == call.id) {
-            Some(known) => known.key = call.key,
+            Some(known) => (known.key, known.rounded_key) = (call.key, call.rounded_key),
             None => drop(self.by_step.insert(step.clone(), Box::new(call))),
         }
     }
@@ -196,9 +194,18 @@ fn note_key(changes: &mut Vec<KeyChange>, call: &Call, tenure: Tenure) {
     let Some(key) = call.effect_key() else { return };
     let to = match (tenure, call.result()) {
         (Tenure::Settled, Some(result)) => KeyState::Settled { result: result.to_string() },
-        (Tenure::Claimed, _) => KeyState::Claimed { args_digest: json::digest(&call.args) },
+        (Tenure::Claimed, _) => KeyState::Claimed { args_digest: call.args.digest() },
         _ => KeyState::Free,
     };
+    // The effect may be stored under its rounded key. To claim that and free it at once finds out, and keeps nothing.
+    if let Some(rounded) = call.rounded_key.clone().filter(|_| tenure == Tenure::Claimed) {
+        let key = EffectKey { key: rounded, ..key.clone() };
+        changes.extend([to.clone(), KeyState::Free].map(|to| KeyChange {
+            key: key.clone(),
+            call_id: call.id.clone(),
+            to,
+        }));
+    }
     // A claim that is given up before it was stored must not lose its write to the key's real owner.
     let is_own_claim = |last: &mut KeyChange| last.call_id == call.id && matches!(last.to, KeyState::Claimed { .. });
     if to != KeyState::Free || changes.pop_if(is_own_claim).is_none() {

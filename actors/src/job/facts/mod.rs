@@ -100,10 +100,10 @@ impl Facts {
                 self.model = Some(model.clone());
                 self.usage += *usage;
             }
-            Record::Planned { step, tool, args, call_id, key, by_model, undoes } => {
+            Record::Planned { step, tool, args, call_id, key, rounded_key, by_model, undoes } => {
                 let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
-                let (by_model, undoes) = (*by_model, undoes.clone());
-                self.calls.plan(step, Call { id, tool, args, key, by_model, undoes, ..Call::default() });
+                let (rounded_key, by_model, undoes) = (rounded_key.clone(), *by_model, undoes.clone());
+                self.calls.plan(step, Call { id, tool, args, key, rounded_key, by_model, undoes, ..Call::default() });
             }
             Record::Sent { step, effect } => self.on_call(step, |call| {
                 call.tries.send(at);

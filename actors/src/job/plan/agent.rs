@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::ask::offered;
 use super::call::{Purpose, Use};
 use super::{Planned, Planner, Stop, stop};
@@ -12,7 +10,7 @@ use crate::definition::Agent;
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::job::step::StepId;
-use crate::json;
+use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::schema::Schema;
@@ -27,7 +25,7 @@ pub struct Run<'a> {
     pub agent: &'a Agent,
     pub retry: Retry,
     /// It is made only if the model is to be asked.
-    pub input: &'a dyn Fn() -> Result<Arc<Value>, String>,
+    pub input: &'a dyn Fn() -> Result<Json, String>,
 }
 
 /// The turns of a run that are over: answered, and with a result for each call.
@@ -44,7 +42,7 @@ pub struct Dialogue {
 }
 
 impl Planner<'_> {
-    pub(super) fn agent(&self, run: &Run, dialogue: &mut Dialogue) -> Planned<Arc<Value>> {
+    pub(super) fn agent(&self, run: &Run, dialogue: &mut Dialogue) -> Planned<Json> {
         let facts = &self.job.facts;
         loop {
             let (turn, counted) = (run.step.turn(dialogue.turns + 1), dialogue.turns + 1 - dialogue.repairs);
@@ -62,9 +60,9 @@ impl Planner<'_> {
             let results = self.run_tools(run.agent, &turn, &answer.calls, is_past)?;
             let misfit = match &run.agent.output_schema {
                 _ if !answer.calls.is_empty() || answer.unfinished => None,
-                None => return Ok(Arc::new(answer.text.clone().into())),
+                None => return Ok(Json::of(&answer.text)),
                 Some(schema) => match structured(&answer.text, schema) {
-                    Ok(output) => return Ok(Arc::new(output)),
+                    Ok(output) => return Ok(output),
                     // One repair, and one more for each `dead retry`.
                     Err(why) if dialogue.repairs > facts.round => {
                         return stop(Stop::Fail(
@@ -85,7 +83,7 @@ impl Planner<'_> {
     }
 
     /// What the agent of this step answered in the end, if it has.
-    pub(super) fn agent_output(&self, step: &StepId, agent: &Agent) -> Option<Arc<Value>> {
+    pub(super) fn agent_output(&self, step: &StepId, agent: &Agent) -> Option<Json> {
         let input = &|| Err("it is not needed".into());
         self.agent(&Run { step, agent, retry: Retry::default(), input }, &mut Dialogue::default()).ok()
     }
@@ -125,8 +123,8 @@ impl Planner<'_> {
 
     fn run_tool(&self, step: &StepId, tool: &str, asked: &AskedCall) -> Planned<ToolResult> {
         let answer = self.call(Use::new(step, tool, Purpose::Model), || Ok(asked.args.clone()))?;
-        let shown = |value: Arc<Value>| match self.job.facts.calls.get(step).and_then(|call| call.remark.as_ref()) {
-            Some(remark) => Arc::new(format!("{remark}\n{}", json::text(&value)).into()),
+        let shown = |value: Json| match self.job.facts.calls.get(step).and_then(|call| call.remark.as_ref()) {
+            Some(remark) => Json::of(&format!("{remark}\n{}", value.text())),
             None => value,
         };
         Ok(answer.map_or_else(error, |value| ToolResult { value: shown(value), is_error: false }))
@@ -134,7 +132,7 @@ impl Planner<'_> {
 }
 
 fn error(why: String) -> ToolResult {
-    ToolResult { value: Arc::new(why.into()), is_error: true }
+    ToolResult { value: Json::of(&why), is_error: true }
 }
 
 fn check_budget(agent: &Agent, turn: u32, tokens: u64) -> Planned<()> {
@@ -149,13 +147,13 @@ fn check_budget(agent: &Agent, turn: u32, tokens: u64) -> Planned<()> {
 
 /// Other wrappings come off before an answer is journalled. To see through more here would change what a stored
 /// journal has already decided.
-fn structured(text: &str, schema: &Schema) -> Result<Value, String> {
+fn structured(text: &str, schema: &Schema) -> Result<Json, String> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let bare = fenced.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside));
-    let value = serde_json::from_str(bare).map_err(|error| format!("it is not JSON ({error})"))?;
-    if json::too_deep(&value) {
+    let value: Json = serde_json::from_str(bare).map_err(|error| format!("it is not JSON ({error})"))?;
+    if value.is_too_deep() {
         return Err(format!("it is nested more than {} deep", json::MAX_DEPTH));
     }
-    schema.check(&value).map(|()| value)
+    schema.check_text(&value).map(|()| value)
 }

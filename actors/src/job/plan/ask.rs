@@ -14,7 +14,7 @@ use crate::job::need::{Action, Need, Work};
 use crate::job::step::StepId;
 use crate::json;
 use crate::lane::{DIVERTING_WAIT, LaneId};
-use crate::template::{Scope, Template};
+use crate::template::Template;
 use crate::time::between;
 
 impl Planner<'_> {
@@ -80,12 +80,12 @@ impl Planner<'_> {
         let (agent, definition) = (run.agent, &self.job.definition);
         let input =
             (run.input)().map_err(|why| Stop::Fail(Reason::Invalid, format!("its input cannot be made: {why}")))?;
-        let scope = Scope::new(&self.names(&input));
+        let scope = self.scope(&input);
         let render = |what: &str, template: &Option<Template>| {
             let text = template.as_ref().map(|template| template.text(&scope)).transpose();
             text.or_else(|why| stop(Stop::Fail(Reason::Invalid, format!("the agent's `{what}` cannot be made: {why}"))))
         };
-        let prompt = render("prompt", &agent.prompt)?.unwrap_or_else(|| json::text(&input).into_owned());
+        let prompt = render("prompt", &agent.prompt)?.unwrap_or_else(|| input.text().into_owned());
         let format = agent.output_schema.as_ref().map(|schema| {
             format!("Give your final answer as JSON that fits this schema, and nothing else: {}", schema.as_json())
         });

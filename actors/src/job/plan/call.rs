@@ -1,9 +1,5 @@
 //! The effect protocol for one tool call, whoever makes it: a model, a step, an undo, a check or a hook.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::{Planned, Planner, Stop, hold, stop, wait};
 use crate::fault::Reason;
 use crate::format::Feature;
@@ -11,12 +7,12 @@ use crate::job::facts::{Call, Phase};
 use crate::job::need::{Action, Need, Work};
 use crate::job::record::Record;
 use crate::job::step::{Role, StepId};
+use crate::json::{self, Json};
 use crate::lane::LaneId;
-use crate::program::CallResult;
+use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::{Effect, ToolPolicy};
 use crate::world::ToolCall;
-use crate::{json, program};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -44,7 +40,7 @@ impl<'a> Use<'a> {
 
 impl Planner<'_> {
     /// `args` runs only for a call that is not yet in the journal.
-    pub(super) fn call(&self, used: Use, args: impl FnOnce() -> Result<Value, String>) -> Planned<CallResult> {
+    pub(super) fn call(&self, used: Use, args: impl FnOnce() -> Result<Json, String>) -> Planned<CallResult> {
         // A call that may have its effect is not a new one, and must be settled before anything is undone.
         let known = self.job.facts.calls.get(used.step);
         let is_new = |call: &Call| matches!(call.phase, Phase::Ready | Phase::InFlight(_)) && !call.is_unsettled();
@@ -56,7 +52,7 @@ impl Planner<'_> {
                 |why| Stop::Fail(Reason::Invalid, format!("the arguments of {} cannot be made: {why}", used.step));
             let (args, id) = (args().map_err(unmade)?, self.job.row.id.call_id(used.step, self.job.facts.generation));
             let key = self.key(&used, used.tool, &args).ok().flatten();
-            return self.plan(&used, used.tool, Arc::new(args), id, key);
+            return self.plan(&used, used.tool, args, id, key);
         };
         let gone = ToolPolicy::default();
         let policy = self.settings.tool(&call.tool).unwrap_or(&gone);
@@ -72,9 +68,19 @@ impl Planner<'_> {
         }
     }
 
-    fn plan<T>(&self, used: &Use, tool: &str, args: Arc<Value>, call_id: String, key: Option<String>) -> Planned<T> {
+    fn plan<T>(&self, used: &Use, tool: &str, args: Json, call_id: String, key: Option<String>) -> Planned<T> {
         let (step, by_model, undoes) = (used.step.clone(), used.purpose == Purpose::Model, self.taken_back(used));
-        stop(Stop::Record(Record::Planned { step, tool: tool.to_owned(), args, call_id, key, by_model, undoes }))
+        let rounded_key = key.as_ref().and_then(|key| self.rounded_key(used, tool, &args).filter(|it| it != key));
+        stop(Stop::Record(Record::Planned {
+            step,
+            tool: tool.to_owned(),
+            args,
+            call_id,
+            key,
+            rounded_key,
+            by_model,
+            undoes,
+        }))
     }
 
     /// For the undo of an agent step, the calls within it whose tools the config says that it undoes.
@@ -138,7 +144,7 @@ impl Planner<'_> {
             Some(_) if used.purpose == Purpose::Model && !call.args.is_object() => {
                 return Err("the arguments are not a JSON object".into());
             }
-            Some(spec) => spec.parameters.check(&call.args).map_err(|why| format!("bad arguments: {why}"))?,
+            Some(spec) => spec.parameters.check_text(&call.args).map_err(|why| format!("bad arguments: {why}"))?,
             // A retry finishes its undos before it lists an MCP server's tools again.
             None if used.purpose == Purpose::Aside && self.is_unlisted(&call.tool) => {}
             None if used.purpose == Purpose::Check => {}
@@ -149,5 +155,5 @@ impl Planner<'_> {
 }
 
 pub fn describe(call: &Call) -> String {
-    format!("{} {}", program::shown(&call.tool), json::clip(&call.args.to_string(), 300))
+    format!("{} {}", program::shown(&call.tool), json::clip(call.args.as_str(), 300))
 }

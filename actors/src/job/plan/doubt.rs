@@ -1,9 +1,6 @@
 //! A call that may or may not have run. The tool's `check` is asked, or else a person.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::call::{Purpose, Use, describe};
 use super::{Planned, Planner, Stop, hold, stop, wait};
@@ -13,6 +10,7 @@ use crate::job::facts::Call;
 use crate::job::need::Need;
 use crate::job::record::{Record, Verdict};
 use crate::job::step::StepId;
+use crate::json::Json;
 use crate::program;
 use crate::settings::ToolPolicy;
 
@@ -55,7 +53,7 @@ impl Planner<'_> {
         struct Finding {
             ran: bool,
             #[serde(default)]
-            result: Value,
+            result: Json,
         }
         // Asked any sooner, it might say no while the call is still on its way to having its effect.
         // The intent's time is not enough to go by, since its commit may have taken long.
@@ -64,13 +62,13 @@ impl Planner<'_> {
         if let Some(until) = settled_at.filter(|until| *until > self.now) {
             return wait(step, Need::Time(until, Some(Reason::InDoubt)));
         }
-        let args = || Ok(json!({"call_id": call.id, "args": call.args}));
+        let args = || Ok(Json::object([("call_id", Json::of(&call.id)), ("args", call.args.clone())]));
         let answer = self.call(Use::new(&step.check(call.tries.sent), check, Purpose::Check), args)?;
         let finding = answer.and_then(|answer| {
-            Finding::deserialize(&*answer).map_err(|_| r#"the answer is not {"ran": true or false}"#.to_owned())
+            answer.parse::<Finding>().map_err(|_| r#"the answer is not {"ran": true or false}"#.to_owned())
         });
         match finding {
-            Ok(Finding { ran: true, result }) => Ok(Verdict::Ran(Arc::new(result))),
+            Ok(Finding { ran: true, result }) => Ok(Verdict::Ran(result)),
             Ok(Finding { ran: false, .. }) => Ok(Verdict::NotRun),
             Err(why) => stop(Stop::Fail(Reason::Tool, format!("{check} failed: {why}"))),
         }

@@ -1,7 +1,5 @@
 //! Telling whoever asked that their job is held or dead.
 
-use serde_json::json;
-
 use super::call::{Purpose, Use};
 use super::{Planned, Planner, Stop, stop};
 use crate::definition::ToolUse;
@@ -9,7 +7,7 @@ use crate::fault::Reason;
 use crate::job::need::{Need, Needs};
 use crate::job::record::Record;
 use crate::job::step::{Role, StepId};
-use crate::template::Scope;
+use crate::json::Json;
 
 impl Planner<'_> {
     /// Records each new hold among the needs, and returns what the hooks for them need.
@@ -34,11 +32,13 @@ impl Planner<'_> {
     pub(super) fn hook(&self, step: &StepId, hook: Option<&ToolUse>, reason: Reason, message: &str) -> Planned<()> {
         let Some(hook) = hook else { return Ok(()) };
         let args = || {
-            let mut names = self.names(&self.job.input);
-            names["job"]["reason"] = json!(reason);
-            names["job"]["message"] = json!(message);
-            names["steps"] = self.results_so_far().to_json();
-            hook.args.render(&Scope::new(&names))
+            let job = self
+                .job
+                .about()
+                .fields()
+                .into_iter()
+                .chain([("reason", Json::of(&reason)), ("message", Json::of(message))]);
+            hook.args.render(&self.scope_after(&self.results_so_far()).with_table("job", job))
         };
         match self.call(Use::new(step, &hook.tool, Purpose::Aside), args).map_err(|stopped| *stopped) {
             Err(Stop::Wait(needs)) if needs.iter().any(|(_, need)| matches!(need, Need::Person(_))) => Ok(()),

@@ -1,19 +1,31 @@
 //! The key under which a call has its effect once, over all jobs.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::Planner;
 use super::call::{Purpose, Use};
-use crate::template::{JsonTemplate, Scope};
+use crate::json::Json;
+use crate::template::JsonTemplate;
+use crate::world::JobFacts;
 
 const LONGEST_KEY: usize = 512;
 
 impl Planner<'_> {
-    pub(super) fn key(&self, used: &Use, tool: &str, args: &Value) -> Result<Option<String>, String> {
+    pub(super) fn key(&self, used: &Use, tool: &str, args: &Json) -> Result<Option<String>, String> {
+        self.key_from(used, tool, args, self.job.about())
+    }
+
+    /// The key that a release which rounded long numbers would have stored for the same call.
+    pub(super) fn rounded_key(&self, used: &Use, tool: &str, args: &Json) -> Option<String> {
+        let job = JobFacts { input: self.job.input.rounded(), ..self.job.about() };
+        self.key_from(used, tool, &args.rounded(), job).ok().flatten()
+    }
+
+    fn key_from(&self, used: &Use, tool: &str, args: &Json, job: JobFacts) -> Result<Option<String>, String> {
         let Some(template) = self.settings.tool(tool).and_then(|policy| policy.key.as_ref()) else { return Ok(None) };
-        let mut args = args.clone();
-        sort_tables(&mut args, &json!(self.written_args(used)));
-        let key = template.text(&Scope::new(&json!({"args": args, "job": self.job.about()})))?;
+        let key = template.text(&job.scope().with("args", &sort_tables(args, &json!(self.written_args(used)))))?;
         match key.len() {
             // PostgreSQL's text cannot hold a NUL.
             1..=LONGEST_KEY if !key.contains('\0') => Ok(Some(key)),
@@ -38,13 +50,15 @@ impl Planner<'_> {
 
 /// A key may spell out a whole table, and must not change with the order of the config's lines. What a template
 /// filled in keeps its own order, as it has in the keys that are stored.
-fn sort_tables(args: &mut Value, written: &Value) {
-    match args {
-        Value::Object(fields) if written.is_object() => {
-            fields.sort_keys();
-            fields.iter_mut().for_each(|(name, field)| sort_tables(field, &written[name]));
+fn sort_tables(args: &Json, written: &Value) -> Json {
+    match written {
+        Value::Object(_) if args.is_object() => {
+            let fields: BTreeMap<_, _> = args.fields().into_iter().collect();
+            Json::object(fields.iter().map(|(name, field)| (name, sort_tables(field, &written[&**name]))))
         }
-        Value::Array(items) => items.iter_mut().enumerate().for_each(|(at, item)| sort_tables(item, &written[at])),
-        _ => {}
+        Value::Array(_) if args.is_list() => {
+            Json::list(args.items().enumerate().map(|(at, item)| sort_tables(&item, &written[at])))
+        }
+        _ => args.clone(),
     }
 }

@@ -15,11 +15,9 @@ mod program;
 mod undo;
 mod workflow;
 
+use serde_json::json;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
-
-use serde_json::{Value, json};
 
 use self::agent::{Dialogue, Run};
 use self::call::{Purpose, Use};
@@ -32,7 +30,9 @@ use super::step::StepId;
 use super::summary::State;
 use crate::definition::Task;
 use crate::fault::Reason;
+use crate::json::Json;
 use crate::settings::Settings;
+use crate::template::Scope;
 use crate::time::Timestamp;
 
 /// Why a plan got no further.
@@ -40,7 +40,7 @@ use crate::time::Timestamp;
 enum Stop {
     /// A decision, after which the plan runs again.
     Record(Record),
-    Done(Arc<Value>),
+    Done(Json),
     Wait(Needs),
     /// This step failed. That ends the job unless the step is optional.
     Fail(Reason, String),
@@ -92,7 +92,7 @@ pub struct Planner<'a> {
 /// The three ways in which planning ends.
 pub enum Decision {
     Record(Record),
-    Done(Arc<Value>),
+    Done(Json),
     Wait(Needs),
 }
 
@@ -194,10 +194,13 @@ impl Planner<'_> {
     fn list_tools(&self) -> Planned<()> {
         for server in &self.job.definition.unlisted {
             let step = StepId::listing(server, self.job.facts.round + 1);
-            let listed = self.call(Use::new(&step, &format!("{server}.*"), Purpose::Step), || Ok(json!({})))?;
+            let listed = self.call(Use::new(&step, &format!("{server}.*"), Purpose::Step), || Ok(json!({}).into()))?;
             let listed =
                 listed.map_err(|why| Stop::Fail(Reason::Tool, format!("cannot list the tools of {server}: {why}")))?;
-            self.job.definition.check_listing(server, &listed).map_err(|why| Stop::Fail(Reason::Tool, why))?;
+            self.job
+                .definition
+                .check_listing(server, &listed.parse::<Vec<_>>().unwrap_or_default())
+                .map_err(|why| Stop::Fail(Reason::Tool, why))?;
         }
         Ok(())
     }
@@ -223,7 +226,7 @@ impl Planner<'_> {
     }
 
     /// What every template of a task can read.
-    fn names(&self, input: &Value) -> Value {
-        json!({"input": input, "job": self.job.about()})
+    fn scope(&self, input: &Json) -> Scope {
+        self.job.about().scope().with("input", input)
     }
 }

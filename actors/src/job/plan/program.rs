@@ -1,10 +1,9 @@
 //! A program: first whatever its last start left open, then the start itself, and the calls that it asks for.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::call::{Purpose, Use, describe};
 use super::{Planned, Planner, Stop, hold, stop, wait};
@@ -14,7 +13,7 @@ use crate::job::need::Need;
 use crate::job::record::{NewEffect, Record};
 use crate::job::replay::{ProgramCall, Replay};
 use crate::job::step::StepId;
-use crate::json;
+use crate::json::{self, Json};
 use crate::program::{self, CallResult};
 use crate::settings::Effect;
 
@@ -23,7 +22,7 @@ use crate::settings::Effect;
 const CATCH_UP: Duration = Duration::from_secs(3);
 
 impl Planner<'_> {
-    pub(super) fn program(&self) -> Planned<Arc<Value>> {
+    pub(super) fn program(&self) -> Planned<Json> {
         let (facts, run) = (&self.job.facts, StepId::run());
         let start = facts.calls.get(&run);
         if start.is_some_and(Call::is_in_flight) {
@@ -45,7 +44,7 @@ impl Planner<'_> {
             return hold(&run, Reason::Diverged, message.clone());
         }
         let tool = program::tool_name(&self.job.row.task);
-        match self.call(Use::new(&run, &tool, Purpose::Step), || Ok(json!({}))).map_err(|stopped| *stopped) {
+        match self.call(Use::new(&run, &tool, Purpose::Step), || Ok(json!({}).into())).map_err(|stopped| *stopped) {
             Ok(Ok(output)) => Ok(output),
             Ok(Err(why)) => stop(Stop::Fail(Reason::Invalid, format!("the program refused its input: {why}"))),
             Err(Stop::Fail(_, why)) => stop(Stop::Fail(Reason::Crash, why)),
@@ -82,7 +81,7 @@ impl Planner<'_> {
     }
 
     /// To a program, a call that failed is one that was refused.
-    fn program_call(&self, step: &StepId, tool: &str, args: &Value) -> Planned<CallResult> {
+    fn program_call(&self, step: &StepId, tool: &str, args: &Json) -> Planned<CallResult> {
         match self.call(Use::new(step, tool, Purpose::Model), || Ok(args.clone())).map_err(|stopped| *stopped) {
             Err(Stop::Fail(_, why)) => Ok(Err(why)),
             other => other.map_err(Box::new),
@@ -107,7 +106,7 @@ impl Planner<'_> {
             "the program asked for {} {} without first repeating {}, which it had done before. Run \
              `rienda release {id} --call {call_id}` to let it have that one effect too, or `rienda cancel {id}`",
             asked.tool,
-            json::clip(&asked.args.to_string(), 300),
+            json::clip(asked.args.as_str(), 300),
             describe(left_out),
         );
         let asked = Some(NewEffect { call_id, tool: asked.tool.clone(), args: asked.args.clone() });

@@ -2,8 +2,6 @@
 
 use std::convert::Infallible;
 
-use serde_json::Value;
-
 use super::call::{Purpose, Use, describe};
 use super::workflow::Results;
 use super::{Memo, Planned, Planner, Stop, stop};
@@ -13,6 +11,7 @@ use crate::job::facts::{Call, Phase};
 use crate::job::record::{Abort, Record};
 use crate::job::step::StepId;
 use crate::job::summary::State;
+use crate::json::Json;
 
 #[derive(Default)]
 pub struct Undoing {
@@ -73,7 +72,9 @@ impl Planner<'_> {
         let (undo, begun) = (id.undo(), facts.calls.get(&id.undo()));
         let tool = begun.map(|call| &call.tool).or(step.undo.as_ref().map(|undo| &undo.tool));
         let Some(tool) = tool.filter(|_| has_effect) else { return Ok(()) };
-        let args = || step.undo.as_ref().map_or(Ok(Value::Null), |undo| self.render(&undo.args, &undoing.results));
+        let args = || {
+            step.undo.as_ref().map_or(Ok(Json::default()), |undo| undo.args.render(&self.scope_after(&undoing.results)))
+        };
         match self.call(Use { retry: step.retry, ..Use::new(&undo, tool, Purpose::Aside) }, args).map_err(|it| *it) {
             Ok(Ok(_)) => undoing.undone.push(id),
             Ok(Err(why)) | Err(Stop::Fail(_, why)) => {

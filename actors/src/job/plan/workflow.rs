@@ -1,9 +1,5 @@
 //! A workflow's steps in order.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::agent::{Dialogue, Run};
 use super::call::{Purpose, Use};
 use super::{Memo, Planned, Planner, Stop, stop};
@@ -12,25 +8,22 @@ use crate::fault::Reason;
 use crate::job::need::Need;
 use crate::job::record::Record;
 use crate::job::step::StepId;
+use crate::json::Json;
 use crate::template::{JsonTemplate, Scope};
 
 /// Steps that are over, in order. One that was skipped has no result, and templates read it as null.
 #[derive(Default)]
-pub struct Results(Vec<(StepId, Option<Arc<Value>>)>);
+pub struct Results(Vec<(StepId, Option<Json>)>);
 
 impl Results {
     pub fn has_result(&self, step: &str) -> bool {
         self.0.iter().any(|(over, result)| **over == *step && result.is_some())
     }
-
-    pub fn to_json(&self) -> Value {
-        self.0.iter().map(|(step, result)| (&**step, result.as_deref().cloned())).collect()
-    }
 }
 
 impl Planner<'_> {
     /// Returns the result of the last step that was not skipped.
-    pub(super) fn workflow(&self, workflow: &Workflow, memo: &mut Memo) -> Planned<Arc<Value>> {
+    pub(super) fn workflow(&self, workflow: &Workflow, memo: &mut Memo) -> Planned<Json> {
         while let Some(step) = workflow.steps.get(memo.results.0.len()) {
             let id = StepId::from(&*step.name);
             let result = match self.job.facts.skipped.contains(&id) {
@@ -43,10 +36,10 @@ impl Planner<'_> {
         Ok(memo.results.0.iter().rev().find_map(|(_, result)| result.clone()).unwrap_or_default())
     }
 
-    fn step(&self, id: &StepId, step: &Step, memo: &mut Memo) -> Planned<Arc<Value>> {
-        let render = |template: &JsonTemplate| self.render(template, &memo.results);
+    fn step(&self, id: &StepId, step: &Step, memo: &mut Memo) -> Planned<Json> {
+        let render = |template: &JsonTemplate| template.render(&self.scope_after(&memo.results));
         if let Some(agent) = self.agent_of(step) {
-            let input = || step.input.as_ref().map_or(Ok(self.job.input.clone()), |input| render(input).map(Arc::new));
+            let input = || step.input.as_ref().map_or(Ok(self.job.input.clone()), render);
             return self.agent(&Run { step: id, agent, retry: step.retry, input: &input }, &mut memo.dialogue);
         }
         let tool = step.tool.as_deref().unwrap_or_default();
@@ -77,10 +70,9 @@ impl Planner<'_> {
         self.job.definition.agents.get(step.agent.as_ref()?)
     }
 
-    pub(super) fn render(&self, template: &JsonTemplate, results: &Results) -> Result<Value, String> {
-        let mut names = self.names(&self.job.input);
-        names["steps"] = results.to_json();
-        template.render(&Scope::new(&names))
+    pub(super) fn scope_after(&self, results: &Results) -> Scope {
+        let steps = results.0.iter().map(|(step, result)| (&**step, result.clone().unwrap_or_default()));
+        self.scope(&self.job.input).with_table("steps", steps)
     }
 
     /// Of every step that has a result, even one that a person gave it after it was passed over.

@@ -7,7 +7,7 @@ use crate::conversation::Message;
 fn results(bench: &mut Bench, step: &str) -> Vec<String> {
     let Action::Ask { conversation, .. } = bench.work(step).action else { panic!("{step} is a call") };
     let Some(Message::Turn(turn)) = conversation.messages.last() else { panic!("no turn: {conversation:?}") };
-    turn.results.iter().map(|result| crate::json::text(&result.value).into_owned()).collect()
+    turn.results.iter().map(|result| result.value.text().into_owned()).collect()
 }
 
 #[test]
@@ -15,7 +15,7 @@ fn the_calls_of_an_answer_run_in_order_and_the_model_hears_of_each() {
     let mut bench = Bench::agent(agent());
     bench.ask("turn-1", Ok(calls(&[("charge", "A"), ("nothing", "A"), ("ship", "A")])));
     assert_eq!(bench.next(), "send turn-1.call-1");
-    bench.call("turn-1.call-1", Outcome::Done(json!("paid")));
+    bench.call("turn-1.call-1", returns(json!("paid")));
     bench.call("turn-1.call-3", refused());
     assert_eq!(results(&mut bench, "turn-2"), ["paid", "there is no tool named nothing", "it failed"]);
     bench.ask("turn-2", Ok(says("sorry")));

@@ -99,7 +99,7 @@ fn a_check_is_asked_once_the_call_cannot_be_on_its_way() {
         bench.call("charge", unknown());
         assert_eq!(bench.next(), "sleep 60");
         bench.pass(60);
-        bench.call("charge.check-1", Outcome::Done(finding));
+        bench.call("charge.check-1", returns(finding));
         assert_eq!(bench.next(), expected);
     }
 }
@@ -114,7 +114,7 @@ fn a_check_does_not_clear_a_call_whose_host_may_wake() {
     bench.crash();
     bench.next();
     bench.pass(60);
-    bench.call("charge.check-1", Outcome::Done(json!({"ran": false})));
+    bench.call("charge.check-1", returns(json!({"ran": false})));
     assert_eq!(bench.next(), "held in_doubt");
 }
 

@@ -120,3 +120,26 @@ fn an_undo_frees_the_keys_of_the_tools_that_it_is_said_to_take_back() {
     bench.call("book.turn-1.call-2", done());
     assert_eq!(bench.tools_sent(), ["mail", "charge", "ship", "refund", "charge"]);
 }
+
+#[test]
+fn long_numbers_make_keys_of_their_own_and_still_meet_the_rounded_ones_that_are_stored() {
+    let (long, rounded) =
+        ("123456789012345678901234567890", serde_json::from_str::<Value>("123456789012345678901234567890").unwrap());
+    let charging = || {
+        let mut bench = Bench::workflow(json!([step("charge")]));
+        bench.key_by_order("charge");
+        bench.stored.input = format!(r#"{{"order":{long}}}"#);
+        bench.crash();
+        bench
+    };
+    let mut bench = charging();
+    bench.call("charge", done());
+    assert_eq!(bench.keys(), [format!("charge {long}")]);
+
+    let (mut bench, args_digest) = (charging(), crate::json::digest(&json!({"order": rounded})));
+    bench
+        .keys
+        .insert(format!("charge {rounded}"), KeyOwner { call_id: "old".into(), args_digest, result: Some("7".into()) });
+    assert!(bench.send("charge").is_none());
+    assert_eq!((bench.next(), bench.output()), ("done".into(), json!(7)));
+}

@@ -43,8 +43,12 @@ fn fault(class: Class) -> Fault {
     Fault::new(class, "it failed")
 }
 
+fn returns(result: Value) -> Outcome {
+    Outcome::Done(result.into())
+}
+
 fn done() -> Outcome {
-    Outcome::Done(json!({"ok": true}))
+    returns(json!({"ok": true}))
 }
 
 fn not_run() -> Outcome {
@@ -65,8 +69,11 @@ fn says(text: &str) -> Answer {
 
 /// Calls each tool with an order.
 fn calls(calls: &[(&str, &str)]) -> Answer {
-    let call =
-        |(name, order): &(&str, &str)| AskedCall { id: None, name: (*name).into(), args: json!({"order": order}) };
+    let call = |(name, order): &(&str, &str)| AskedCall {
+        id: None,
+        name: (*name).into(),
+        args: json!({"order": order}).into(),
+    };
     Answer { calls: calls.iter().map(call).collect(), ..Answer::default() }
 }
 
@@ -247,7 +254,7 @@ impl Bench {
     }
 
     fn output(&self) -> Value {
-        self.job.row.summary.detail.output.clone()
+        self.job.row.summary.detail.output.to_value()
     }
 
     fn tools_sent(&self) -> Vec<&str> {

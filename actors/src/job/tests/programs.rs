@@ -15,7 +15,7 @@ fn run(bench: &mut Bench) -> Attempt {
 }
 
 fn ask_for(bench: &mut Bench, tool: &str, order: &str) -> StepId {
-    bench.job.add_call(tool.into(), json!({"order": order}), None, bench.now)
+    bench.job.add_call(tool.into(), json!({"order": order}).into(), None, bench.now)
 }
 
 /// Starts the program, which charges these orders and is then cut off. Returns those that were sent.
@@ -23,7 +23,7 @@ fn start(bench: &mut Bench, orders: &[&str]) -> Vec<String> {
     let mut charged = Vec::new();
     run(bench);
     for order in orders {
-        let step = bench.job.add_call("charge".into(), json!({"order": order}), None, bench.now);
+        let step = bench.job.add_call("charge".into(), json!({"order": order}).into(), None, bench.now);
         bench.pass(3);
         match bench.next().strip_prefix("await run, ") {
             Some(need) if need.starts_with("send") => {

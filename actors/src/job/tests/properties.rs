@@ -47,7 +47,7 @@ fn configure(bench: &mut Bench, tool: &str, rng: &mut StdRng) {
 }
 
 fn any_outcome(rng: &mut StdRng) -> Outcome {
-    let found = Outcome::Done(json!({"ran": rng.random_bool(0.5), "result": rng.random::<u8>()}));
+    let found = returns(json!({"ran": rng.random_bool(0.5), "result": rng.random::<u8>()}));
     [found.clone(), found.clone(), found, not_run(), refused(), unknown()].choose(rng).unwrap().clone()
 }
 
@@ -80,7 +80,7 @@ fn anything(bench: &mut Bench, flying: &mut Vec<Attempt>, needs: &Needs, rng: &m
         }
         (..30, Some((step, Need::Outcome))) if *step == StepId::run() => {
             let (tool, order) = (*TOOLS.choose(rng).unwrap(), ["A", "B"].choose(rng));
-            bench.job.add_call(tool.into(), json!({"order": order}), None, bench.now);
+            bench.job.add_call(tool.into(), json!({"order": order}).into(), None, bench.now);
         }
         (_, Some((step, Need::Outcome))) => {
             let attempt = flying.remove(flying.iter().position(|sent| sent.step == *step).unwrap());

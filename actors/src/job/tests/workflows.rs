@@ -23,7 +23,7 @@ fn a_step_reads_those_before_it_and_the_last_that_ran_gives_the_output() {
     let mut bench = Bench::workflow(json!([step("charge"), optional("mail"), ship, optional("find")]));
     bench.call("charge", done());
     bench.call("mail", refused());
-    bench.call("ship", Outcome::Done(json!("shipped")));
+    bench.call("ship", returns(json!("shipped")));
     bench.call("find", unknown());
     assert_eq!((bench.next(), bench.output()), ("done".into(), json!("shipped")));
     assert_eq!(bench.sent[2].0, r#"ship {"paid":true,"told":null}"#);
@@ -56,7 +56,7 @@ fn an_undo_that_fails_stops_no_other_and_a_retry_finishes_it_first() {
 fn a_retry_finishes_an_undo_that_is_a_tool_of_an_mcp_server() {
     let mut bench = Bench::workflow(json!([undone_by("charge", "shop.refund"), step("ship")]));
     let listing = json!({"shop.refund": {"description": "", "parameters": {}}});
-    bench.call("shop.tools-1", Outcome::Done(listing.into()));
+    bench.call("shop.tools-1", returns(listing));
     bench.call("charge", done());
     bench.call("ship", refused());
     bench.call("charge.undo", refused());

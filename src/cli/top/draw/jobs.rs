@@ -7,7 +7,6 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Row, Table};
 use rienda_actors::job::State;
-use rienda_actors::json::text;
 use rienda_actors::time::between;
 
 use super::{cell, fitted, name, rows, rule};
@@ -40,7 +39,7 @@ pub fn list(frame: &mut Frame, app: &App, area: Rect) {
             cell(&job.task).into(),
             Line::from(brief(between(job.created_at, app.at))).right_aligned(),
             reason.as_str().fg(colour(job.state)).into(),
-            message.map_or_else(|| cell(&text(&job.input)), cell).into(),
+            message.map_or_else(|| cell(&job.input.text()), cell).into(),
         ])
     });
     let widths = [

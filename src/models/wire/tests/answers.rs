@@ -8,7 +8,11 @@ fn every_format_yields_the_same_text_calls_and_usage() {
     for api in APIS {
         let Answer { text, calls, unfinished, .. } = answered(api);
         assert_eq!((&*text, unfinished), ("On it.", false), "{api:?}");
-        assert_eq!(calls, [call("id:1", "find", json!({"q": 1})), call("id:2", "pay", json!({}))], "{api:?}");
+        assert_eq!(
+            calls,
+            [call("id:1", "find", json!({"q": 1}).into()), call("id:2", "pay", json!({}).into())],
+            "{api:?}"
+        );
 
         let exempt = if api == Anthropic { 60 } else { 0 };
         let usage = Usage { input_tokens: 100, output_tokens: 20 };
@@ -21,7 +25,7 @@ fn every_format_yields_the_same_text_calls_and_usage() {
 fn arguments_that_are_not_json_stay_text_and_cross_formats_as_an_empty_object() {
     let response = altered(Openai, &[("/choices/0/message/tool_calls/0/function/arguments", json!("{\"q\": "))]);
     let answer = Openai.wire().answer(&response).unwrap();
-    assert_eq!(answer.calls[0].args, "{\"q\": ");
+    assert_eq!(answer.calls[0].args.text(), "{\"q\": ");
     assert_eq!(history(Anthropic, &after(answer, None))[0]["content"][1]["input"], json!({}));
 }
 
@@ -154,7 +158,7 @@ fn each_format_reads_what_it_imitates() {
         for wire in APIS.map(Api::wire) {
             let body = wire.imitate(&said);
             let answer = wire.answer(&body).unwrap();
-            let calls: Vec<_> = answer.calls.into_iter().map(|call| (call.name, call.args)).collect();
+            let calls: Vec<_> = answer.calls.into_iter().map(|call| (call.name, call.args.to_value())).collect();
             assert_eq!((&*answer.text, &calls), (said.text.as_deref().unwrap_or_default(), &said.calls));
             assert_eq!(wire.usage(&body), Some((usage, 0)));
         }

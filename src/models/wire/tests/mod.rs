@@ -99,7 +99,7 @@ fn read(api: Api, conversation: &Conversation, response: &Value) -> Result<Answe
 
 /// A first call is given a result, and any other an error.
 fn after(answer: Answer, signed_for: Option<&str>) -> Conversation {
-    let result = |at| ToolResult { value: Arc::new(if at == 0 { json!([7]) } else { json!("no") }), is_error: at > 0 };
+    let result = |at| ToolResult { value: if at == 0 { json!([7]) } else { json!("no") }.into(), is_error: at > 0 };
     let results = (0..answer.calls.len()).map(result).collect();
     let turn = Turn { answer: Arc::new(answer), signed_for: signed_for.map(|it| it.parse().unwrap()), results };
     let mut conversation = asking();

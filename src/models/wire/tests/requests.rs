@@ -204,7 +204,7 @@ fn a_key_goes_in_its_vendors_header_and_no_key_in_none() {
 fn a_ref_in_a_result_reaches_gemini_as_text() {
     let mut conversation = after(answered(Gemini), Some(MODEL));
     let Message::Turn(turn) = &mut conversation.messages[1] else { panic!("it is no turn") };
-    turn.results[0].value = Arc::new(json!([{"$ref": "#/a"}]));
+    turn.results[0].value = json!([{"$ref": "#/a"}]).into();
     let response = &history(Gemini, &conversation)[1]["parts"][0]["functionResponse"]["response"];
     assert_eq!(response["output"], r##"[{"$ref":"#/a"}]"##);
 }

@@ -87,7 +87,7 @@ fn a_call_is_read_kindly_where_its_meaning_is_plain() {
     for (name, args, meant) in cases {
         for api in APIS {
             let call = read(api, &conversation, &calls(api, name, args.clone())).unwrap().calls.remove(0);
-            assert_eq!((&*call.name, &call.args), ("find", &meant), "{api:?}");
+            assert_eq!((&*call.name, &call.args.to_value()), ("find", &meant), "{api:?}");
         }
     }
 }

@@ -1,11 +1,16 @@
 //! Reads JSON from outside, and measures and digests values.
 
+pub(crate) mod tagged;
+mod text;
+
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+pub use self::text::Json;
 
 /// The deepest value that is stored. The parser stops at 128, and a record wraps what it holds, so
 /// a deeper value could be written and then never read.
