@@ -18,8 +18,8 @@ use self::run::{Scenario, run};
 use self::store::Boundary;
 use self::workload::Workload;
 
-/// Seeds that once found a bug, in Rienda or in the audit.
-const KEPT: &[u64] = &[6, 10];
+/// Seeds that have found a bug, in Rienda or in the audit, since the simulation last changed what it draws.
+const KEPT: &[u64] = &[];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {
