@@ -72,7 +72,7 @@ impl Retry {
         let at = now + self.delay(spent, rng);
         // A minute limit that names no wait must get its minute before the step is given up.
         let is_last_chance = fault.class == Class::RateLimit && spent + 1 == self.attempts();
-        Some(if is_last_chance { at.max(first + MINUTE) } else { at })
+        Some(if is_last_chance { at.max(first.min(now) + MINUTE) } else { at })
     }
 
     /// The pause after `failures` failures. Jitter takes off up to half.

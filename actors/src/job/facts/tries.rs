@@ -27,6 +27,7 @@ impl Tries {
         self.sent += 1;
         self.first_sent.get_or_insert(at);
         self.last_sent = Some(at);
+        self.not_before = None;
     }
 
     /// Returns which attempt it was.
@@ -37,5 +38,21 @@ impl Tries {
         self.gave_up = then == Then::GaveUp;
         self.not_before = if let Then::RetryAt(at) = then { Some(at) } else { None };
         attempt
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fault::Class;
+    use crate::time::DAY;
+
+    #[test]
+    fn a_wait_from_a_clock_that_was_ahead_ends_with_the_next_send() {
+        let (now, mut tries) = (Timestamp::UNIX_EPOCH, Tries::default());
+        tries.send(now + DAY * 365);
+        tries.fail(&Fault::new(Class::Server, ""), false, Then::RetryAt(now + DAY * 366));
+        tries.send(now);
+        assert_eq!(tries.waits_until(now), None);
     }
 }
