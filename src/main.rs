@@ -3,8 +3,10 @@
 mod cli;
 mod config;
 mod daemon;
+mod desk;
 mod drill;
 mod gateway;
+mod host;
 mod http;
 mod intake;
 mod models;
@@ -14,6 +16,7 @@ mod resources;
 mod server;
 #[cfg(test)]
 mod simulation;
+mod state;
 mod store;
 mod text;
 mod tools;

@@ -35,7 +35,7 @@ fn init_prints_a_command_that_works_and_whose_results_name_their_rows() {
     let rows: Vec<_> = ran.stdout.lines().map(|line| &line.split_once("  done  ").unwrap().1[..5]).collect();
     assert_eq!(rows, ["B-201", "B-202", "B-203"]);
     assert_eq!(rig.read("state/refunds.jsonl").lines().count(), 3);
-    assert_mentions(&rig.fails(3, &["jobs"]).stderr, &["stay stored", "rienda serve"]);
+    assert_eq!(rig.ask(&["jobs"]).len(), 3);
 }
 
 #[test]
@@ -162,9 +162,8 @@ fn submit_with_no_daemon_offers_run() {
 
 #[test]
 fn dead_list_prints_only_dead_jobs() {
-    let (mut rig, ran) = refused();
+    let (rig, ran) = refused();
     let ids: Vec<_> = ran.stdout.lines().map(|row| &row[..20]).collect();
-    rig.serve();
     rig.ask(&["dead", "discard", ids[0]]);
 
     let listed = rig.fails(1, &["dead", "list", ids[0], ids[1]]);

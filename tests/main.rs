@@ -7,6 +7,7 @@
 mod agents;
 mod cli;
 mod daemon;
+mod desk;
 mod drill;
 mod effects;
 mod examples;

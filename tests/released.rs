@@ -93,7 +93,20 @@ impl Scene {
         self.rig.stop(Signal::SIGKILL);
     }
 
+    fn read_with_no_daemon(&self) {
+        let file = || fs::read(self.rig.path("state/rienda.db")).ok();
+        let (before, jobs) = (file(), self.rig.ask(&["jobs"]));
+        for (_, key, stood) in JOBS {
+            let id = jobs.iter().find(|job| job["key"] == key).unwrap()["id"].as_str().unwrap();
+            assert_eq!(fate(&self.rig.job(id)), stood, "{key}");
+        }
+        assert_eq!(self.rig.ask(&["jobs", "--reason", "paused", "--batch", "nightly"]).len(), 2);
+        self.rig.ask(&["report"]);
+        assert!(file() == before, "reading changed the file");
+    }
+
     fn finish(mut self, dump: &str) {
+        self.read_with_no_daemon();
         self.rig.serve();
         let (rig, ids) = (&self.rig, self.batch().into_iter().map(|job| job["id"].as_str().unwrap().to_owned()));
         for (_, key, stood) in JOBS {

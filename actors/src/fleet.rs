@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::Format;
 use crate::lane::{Bid, LaneId};
 use crate::store::Result;
-use crate::time::Timestamp;
+use crate::time::{HOUR, Timestamp};
 
 /// Names one run of a daemon. An older run's sorts first.
 pub type HostId = String;
@@ -66,6 +66,18 @@ pub struct Membership {
 }
 
 impl Membership {
+    /// For a [`Clerk`](crate::Clerk). It takes no job, share or duty, so the hosts never count it, and its
+    /// lease bounds nothing.
+    pub fn visitor(fleet: Arc<dyn Fleet>, predecessor: Option<HostId>) -> Self {
+        let (about, duties) = (About::default(), Arc::new(BTreeSet::new));
+        Self { fleet, host: "visitor".into(), predecessor, lease: HOUR * 24, about, duties }
+    }
+
+    /// Reads the roll as a host that has left.
+    pub(crate) async fn roll(&self) -> Result<Roll> {
+        self.fleet.beat(&self.host, Duration::ZERO, String::new()).await
+    }
+
     /// Ends the lease of a host that has stopped.
     pub(crate) async fn retire(&self, host: &str) -> Result<()> {
         self.fleet.beat(host, Duration::ZERO, String::new()).await.map(drop)

@@ -29,6 +29,7 @@ pub mod template;
 pub mod time;
 pub mod world;
 
+pub use actor::clerk::Clerk;
 pub use actor::commands::CommandError;
 pub use actor::lanes::Permit;
 pub use engine::{Engine, Gates};

@@ -11,7 +11,7 @@ use tokio_util::io::StreamReader;
 
 use super::exit::{Exit, Result};
 use crate::server::view::ErrorBody;
-use crate::{daemon, http};
+use crate::{http, state};
 
 #[derive(Clone)]
 pub struct Client {
@@ -23,7 +23,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(state_dir: &Path) -> Result<Self> {
-        let socket = daemon::socket_path(state_dir);
+        let socket = state::socket_path(state_dir);
         Self::build(http::builder().unix_socket(&*socket), "http://rienda".into(), socket.display().to_string())
     }
 

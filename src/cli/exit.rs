@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::config::ConfigError;
+use crate::desk::DeskError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Exit {
@@ -32,6 +33,15 @@ impl Exit {
             Self::Usage(_) | Self::Config(_) => 2,
             Self::NoDaemon(_) | Self::Disconnected(_) => 3,
         })
+    }
+}
+
+impl From<DeskError> for Exit {
+    fn from(error: DeskError) -> Self {
+        match error {
+            DeskError::Invalid(why) => Self::Usage(why),
+            error => Self::Refused(error.to_string()),
+        }
     }
 }
 

@@ -4,16 +4,15 @@ use rienda_actors::CommandError;
 use rienda_actors::job::JobId;
 use rienda_actors::store::Filter;
 
-use super::client::Client;
+use super::desk::DeskClient;
 use super::exit::{Exit, Result};
-use super::inspect::Pages;
 
 /// Fewer characters would too often be a slip that happens to fit another job.
 const SHORTEST: usize = 5;
 const WHOLE: usize = 20;
 
 /// Only a part of an id costs a request, and a look at every job.
-pub async fn complete(client: &Client, typed: &JobId) -> Result<JobId> {
+pub async fn complete(desk: &DeskClient<'_>, typed: &JobId) -> Result<JobId> {
     let part = typed.as_str();
     if part.len() >= WHOLE {
         return Ok(typed.clone());
@@ -21,7 +20,7 @@ pub async fn complete(client: &Client, typed: &JobId) -> Result<JobId> {
     if part.len() < SHORTEST {
         return Err(Exit::Usage(format!("`{part}` is too short for an id; give {SHORTEST} characters or more")));
     }
-    let (mut pages, mut found) = (Pages::new(client, Filter::default()), Vec::new());
+    let (mut pages, mut found) = (desk.pages(Filter::default()), Vec::new());
     while found.len() < 2
         && let Some(jobs) = pages.next().await?
     {

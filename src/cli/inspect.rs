@@ -1,48 +1,55 @@
 //! Commands that only look.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use reqwest::Method;
 use rienda_actors::job::{JobId, State};
 use rienda_actors::json::Json;
 use rienda_actors::store::{Filter, Group};
+use serde_json::json;
 
-use super::client::{self, Client};
+use super::client;
+use super::desk::DeskClient;
 use super::exit::{Exit, Result};
 use super::link::Link;
 use super::render::{self, Printer, Style};
 use super::results::Results;
 use super::{Context, log};
-use crate::server::view::{Job, Page, Status};
+use crate::desk::Purpose;
+use crate::desk::view::Job;
+use crate::server::view::Status;
+
+/// Scripts ask `status` whether a daemon is up, and must not wait long for a database that is down.
+const COUNTING_TIME: Duration = Duration::from_secs(2);
 
 pub async fn status(context: &Context) -> Result {
-    let status: Status = context.client()?.get(&["status"], &()).await?;
-    context.print(&status, || render::status(&status))
-}
-
-/// Reads a list of jobs without holding it all.
-pub struct Pages<'a> {
-    client: &'a Client,
-    filter: Filter,
-    after: i64,
-}
-
-impl<'a> Pages<'a> {
-    pub fn new(client: &'a Client, filter: Filter) -> Self {
-        Self { client, filter, after: 0 }
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<Job>>> {
-        let request = self.client.request(Method::GET, &["jobs"]).query(&self.filter);
-        let page: Page = self.client.json(request.query(&[("after", self.after), ("limit", 1000)])).await?;
-        self.after = page.next.unwrap_or(self.after);
-        Ok(page.next.map(|_| page.jobs))
+    let absence = match context.client()?.get::<Status>(&["status"], &()).await {
+        Err(absence @ Exit::NoDaemon(_)) => absence,
+        status => return status.and_then(|status| context.print(&status, || render::status(&status))),
+    };
+    let counting = context.at_desk(Purpose::Read, async |desk| {
+        let jobs = desk.counts().await?;
+        context.print(&json!({"jobs": jobs}), || render::stored_status(&jobs))
+    });
+    match tokio::time::timeout(COUNTING_TIME, counting).await {
+        Ok(Ok(())) => Err(absence),
+        Ok(Err(explained @ Exit::NoDaemon(_))) => Err(explained),
+        Ok(Err(other)) => {
+            log::note(other.to_string());
+            Err(absence)
+        }
+        Err(_) => {
+            log::note("The database does not answer, so the jobs are not counted.");
+            Err(absence)
+        }
     }
 }
 
 /// Returns how many there were.
-pub async fn list(context: &Context, filter: &Filter) -> Result<usize> {
-    let (client, mut printer) = (context.client()?, Printer::new(context.style(Style::Line)));
-    let (mut pages, mut listed) = (Pages::new(&client, filter.clone()), 0);
+pub async fn list(context: &Context, desk: &DeskClient<'_>, filter: &Filter) -> Result<usize> {
+    let mut printer = Printer::new(context.style(Style::Line));
+    let (mut pages, mut listed) = (desk.pages(filter.clone()), 0);
     while let Some(jobs) = pages.next().await? {
         jobs.iter().try_for_each(|job| printer.print(job))?;
         listed += jobs.len();
@@ -51,8 +58,8 @@ pub async fn list(context: &Context, filter: &Filter) -> Result<usize> {
     Ok(listed)
 }
 
-pub async fn jobs(context: &Context, filter: Filter) -> Result {
-    match list(context, &filter).await? {
+pub async fn jobs(context: &Context, desk: &DeskClient<'_>, filter: Filter) -> Result {
+    match list(context, desk, &filter).await? {
         _ if context.json => {}
         0 => log::note("No such jobs."),
         _ if filter.state == Some(State::Dead) => {
@@ -63,10 +70,10 @@ pub async fn jobs(context: &Context, filter: Filter) -> Result {
     Ok(())
 }
 
-pub async fn dead(context: &Context, ids: &[JobId]) -> Result {
-    let (client, mut outcome) = (context.client()?, Ok(()));
+pub async fn dead(context: &Context, desk: &DeskClient<'_>, ids: &[JobId]) -> Result {
+    let mut outcome = Ok(());
     for id in ids {
-        let job: Job = client.get(&["jobs", id.as_str()], &()).await?;
+        let job = desk.job_with_journal(id).await?;
         if job.state == State::Dead {
             Printer::new(context.style(Style::Line)).finish_with(&Job { journal: None, ..job })?;
         } else {
@@ -77,8 +84,8 @@ pub async fn dead(context: &Context, ids: &[JobId]) -> Result {
     outcome
 }
 
-pub async fn show(context: &Context, id: &JobId) -> Result {
-    let job: Job = context.client()?.get(&["jobs", id.as_str()], &()).await?;
+pub async fn show(context: &Context, desk: &DeskClient<'_>, id: &JobId) -> Result {
+    let job = desk.job_with_journal(id).await?;
     context.print(&job, || render::story(&job))
 }
 

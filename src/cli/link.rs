@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use super::client::Client;
 use super::exit::{Exit, Result};
 use super::{Context, log};
-use crate::daemon::{Daemon, Folder, Loaded, Role, Signals};
+use crate::daemon::{Daemon, Role, Signals};
+use crate::host::Loaded;
+use crate::state::Folder;
 use crate::text::count;
 
 /// How long a daemon may be away, as in a restart, before a command that only waits gives up.

@@ -1,7 +1,8 @@
-//! The command line. Whatever it does with jobs, it does as a client of the socket.
+//! The command line. It is a client of the socket, and with no daemon reads and settles jobs in the store.
 
 mod args;
 mod client;
+mod desk;
 mod drift;
 mod drill;
 mod effects;
@@ -33,9 +34,11 @@ use tracing::level_filters::LevelFilter;
 
 use self::args::{Among, Cli, Command, Dead, Resolve};
 use self::client::Client;
+use self::desk::DeskClient;
 use self::exit::{Exit, Result};
 use self::render::Style;
 use self::work::Mode;
+use crate::desk::Purpose;
 use crate::{config, text};
 
 pub async fn main() -> ExitCode {
@@ -63,8 +66,11 @@ async fn run(Cli { global, mut command }: Cli) -> Result {
     };
     let advice = command.needs_config().then(|| context.how_to_serve(&command));
     let outcome = async {
-        for id in command.ids() {
-            *id = ids::complete(&context.client()?, id).await?;
+        if let ids @ [_, ..] = command.ids() {
+            let desk = DeskClient::new(context, Purpose::Read)?;
+            for id in ids {
+                *id = ids::complete(&desk, id).await?;
+            }
         }
         perform(context, command).await
     };
@@ -75,6 +81,7 @@ async fn run(Cli { global, mut command }: Cli) -> Result {
 }
 
 async fn perform(context: &Context, command: Command) -> Result {
+    use Purpose::{Read, Settle};
     match command {
         Command::Init => init::init(context),
         Command::Schema => init::schema(context),
@@ -85,30 +92,54 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Serve => serve::serve(context).await,
         Command::Check => serve::check(context),
         Command::Status => inspect::status(context).await,
-        Command::Jobs { state, among } => inspect::jobs(context, Filter { state, ..among.into() }).await,
+        Command::Jobs { state, among } => {
+            context
+                .at_desk(Read, async |desk| inspect::jobs(context, desk, Filter { state, ..among.into() }).await)
+                .await
+        }
         Command::Top(args) => top::run(context, args).await,
-        Command::Report(args) => report::run(context, args).await,
+        Command::Report(args) => context.at_desk(Read, async |desk| report::run(context, desk, args).await).await,
         Command::Drill(args) => drill::run(context, args).await,
-        Command::Show { id } => inspect::show(context, &id).await,
+        Command::Show { id } => context.at_desk(Read, async |desk| inspect::show(context, desk, &id).await).await,
         Command::Wait { id } => inspect::wait(context, id).await,
         Command::Events { job, task, kind } => {
             let kind = (!kind.is_empty()).then(|| kind.join(","));
             inspect::events(context, [("job", job.map(|id| id.to_string())), ("task", task), ("kind", kind)]).await
         }
-        Command::Cancel(chosen) => operate::cancel(context, chosen).await,
-        Command::Resolve(resolve) => operate::resolve(context, resolve).await,
-        Command::Approve(it) => operate::command(context, &it.id, job::Command::Approve { call: it.call }).await,
+        Command::Cancel(chosen) => {
+            context.at_desk(Settle, async |desk| operate::cancel(context, desk, chosen).await).await
+        }
+        Command::Resolve(resolve) => {
+            context.at_desk(Settle, async |desk| operate::resolve(context, desk, resolve).await).await
+        }
+        Command::Approve(it) => {
+            let approve = job::Command::Approve { call: it.call };
+            context.at_desk(Settle, async |desk| operate::command(context, desk, &it.id, approve).await).await
+        }
         Command::Reject { call: it, why } => {
-            operate::command(context, &it.id, job::Command::Reject { call: it.call, why }).await
+            let reject = job::Command::Reject { call: it.call, why };
+            context.at_desk(Settle, async |desk| operate::command(context, desk, &it.id, reject).await).await
         }
-        Command::Dead(Dead::List { ids, .. }) if !ids.is_empty() => inspect::dead(context, &ids).await,
+        Command::Dead(Dead::List { ids, .. }) if !ids.is_empty() => {
+            context.at_desk(Read, async |desk| inspect::dead(context, desk, &ids).await).await
+        }
         Command::Dead(Dead::List { among, .. }) => {
-            inspect::jobs(context, Filter { state: Some(State::Dead), ..among.into() }).await
+            let filter = Filter { state: Some(State::Dead), ..among.into() };
+            context.at_desk(Read, async |desk| inspect::jobs(context, desk, filter).await).await
         }
-        Command::Dead(Dead::Retry { chosen, model, wait }) => operate::retry(context, chosen, model, wait).await,
-        Command::Dead(Dead::Discard(chosen)) => operate::discard(context, chosen).await,
+        Command::Dead(Dead::Retry { chosen, model, wait: true }) => {
+            operate::retry_and_wait(context, chosen, model).await
+        }
+        Command::Dead(Dead::Retry { chosen, model, .. }) => {
+            context.at_desk(Settle, async |desk| operate::retry(context, desk, chosen, model).await).await
+        }
+        Command::Dead(Dead::Discard(chosen)) => {
+            context.at_desk(Settle, async |desk| operate::discard(context, desk, chosen).await).await
+        }
         Command::Provider(action) => operate::provider(context, action).await,
-        Command::Release { chosen, call } => operate::release(context, chosen, call).await,
+        Command::Release { chosen, call } => {
+            context.at_desk(Settle, async |desk| operate::release(context, desk, chosen, call).await).await
+        }
         Command::Reload => lifecycle::reload(context).await,
         Command::Drain { resume } => lifecycle::drain(context, resume).await,
         Command::Backup { file } => lifecycle::backup(context, &file).await,
@@ -185,11 +216,7 @@ impl Context {
     fn how_to_serve(&self, command: &Command) -> String {
         let advice = match command {
             Command::Submit { .. } => "Use `run`, which needs none, or start one in another terminal:",
-            Command::Health | Command::Reload | Command::Drain { .. } => "To start one:",
-            _ => {
-                "`run` hosts one only until it ends, and the jobs stay stored. To see or change them,\n\
-                 start one in another terminal; it also resumes those that are unfinished:"
-            }
+            _ => "To start one, which also resumes the unfinished jobs:",
         };
         format!("{advice}\n  {} serve", self.command_prefix())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rienda_actors::time::Period;
 
 use super::Context;
+use super::desk::DeskClient;
 use super::exit::Result;
 use super::render::table;
 use crate::observe::report::{Chart, LAST_ATTEMPT, LaneFigures, Report, TaskFigures};
@@ -19,8 +20,8 @@ pub struct Args {
     since: Period,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result {
-    let report: Report = context.client()?.get(&["report"], &[("since", args.since)]).await?;
+pub async fn run(context: &Context, desk: &DeskClient<'_>, args: Args) -> Result {
+    let report = desk.report(args.since).await?;
     context.print(&report, || render(&report))
 }
 

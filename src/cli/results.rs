@@ -11,7 +11,8 @@ use super::exit::{Exit, Result};
 use super::link::Link;
 use super::render::{Printer, Style, tally};
 use super::{Context, log};
-use crate::server::view::{Follow, Frame, Job};
+use crate::desk::view::Job;
+use crate::server::view::{Follow, Frame};
 
 /// In a command that is offered for pasting. Larger groups are chosen by a filter.
 const MOST_IDS: usize = 1000;
@@ -133,7 +134,9 @@ impl<'a> Results<'a> {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
             self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
             if self.was_hosting {
-                log::note(format!("Those commands need a daemon; start one with `{rienda} serve`."));
+                log::note(format!(
+                    "They go on only under a daemon, which `provider resume` needs too: `{rienda} serve`."
+                ));
             }
         }
         if self.counts.keys().all(|state| *state == State::Done) { Ok(()) } else { Err(Exit::NotDone) }

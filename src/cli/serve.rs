@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::exit::{Exit, Result};
 use super::{Context, log};
-use crate::daemon::{Daemon, Folder, Loaded, Role, Signal, Signals, socket_path, systemd};
+use crate::daemon::{Daemon, Role, Signal, Signals, systemd};
+use crate::host::Loaded;
+use crate::state::{Folder, socket_path};
 use crate::text::count;
 
 pub async fn serve(context: &Context) -> Result {
@@ -12,7 +14,11 @@ pub async fn serve(context: &Context) -> Result {
     let loaded = Loaded::read(&context.config_path)?;
     let state_dir = loaded.config.state_dir();
     let taken = || format!("another daemon is using {}; `rienda status` shows it", state_dir.display());
-    let folder = Folder::lock(&state_dir)?.ok_or_else(|| Exit::Refused(taken()))?;
+    let folder = tokio::select! {
+        biased;
+        folder = Folder::take(&state_dir) => folder?.ok_or_else(|| Exit::Refused(taken()))?,
+        () = async { while signals.next().await != Signal::Stop {} } => return Ok(()),
+    };
     loaded.disabled.iter().for_each(|note| tracing::warn!("{note}"));
     let mut daemon = Daemon::start(loaded, folder, Role::Service).await?;
     tracing::info!(socket = %socket_path(&state_dir).display(), listen = daemon.host.listen.map(tracing::field::display), "ready");

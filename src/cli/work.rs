@@ -15,8 +15,10 @@ use super::link::Link;
 use super::render::{Columns, Printer, Style};
 use super::results::Results;
 use super::{Context, inspect, log};
+use crate::desk::Purpose;
+use crate::desk::view::{Job, Page};
 use crate::intake::batch::LARGEST_FILE;
-use crate::server::view::{Batch, BatchName, InUse, Job, Page, Submit, SubmitBatch};
+use crate::server::view::{Batch, BatchName, InUse, Submit, SubmitBatch};
 use crate::text::{count, shell_word};
 
 /// More results than this scroll a warning out of sight.
@@ -106,7 +108,10 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
     let drift = Drift::find(context, link, work, (known > 0).then(|| group.clone())).await?;
     drift.warn();
     if mode == Mode::Queue {
-        return inspect::list(context, &Filter { batch: Some(name), ..Filter::default() }).await.map(drop);
+        let filter = Filter { batch: Some(name), ..Filter::default() };
+        return context
+            .at_desk(Purpose::Read, async |desk| inspect::list(context, desk, &filter).await.map(drop))
+            .await;
     }
 
     tell_of_thread(link, work, |first| first.batch.as_ref() == Some(&name)).await?;

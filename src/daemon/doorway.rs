@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use super::Host;
+use crate::host::Host;
 use crate::programs::Doorway;
 
 /// Opens it once the config has a program, and then never returns.
@@ -27,7 +27,7 @@ async fn open(host: &Host) -> anyhow::Result<TcpListener> {
     let bin = std::path::absolute(loaded.config.state_dir().join("bin"))?;
     let link = bin.join("rienda");
     std::fs::create_dir_all(&bin)?;
-    super::folder::remove(&link)?;
+    crate::state::remove(&link)?;
     std::os::unix::fs::symlink(std::env::current_exe()?, &link)
         .with_context(|| format!("cannot make {}", link.display()))?;
     loaded.sessions.doorway.set(Doorway { address: port.local_addr()?, bin })?;

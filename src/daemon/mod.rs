@@ -1,105 +1,31 @@
 //! Puts the daemon together, and takes it apart in good order.
 
-mod alerts;
-mod database;
 mod doorway;
-mod folder;
-mod loaded;
+mod membership;
 mod retention;
 mod signals;
 pub mod systemd;
-pub mod vitals;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use rienda_actors::Engine;
-use rienda_actors::store::StoreError;
-use rienda_actors::time::{Period, Timestamp};
-use rienda_actors::world::{Clock, World};
-use secrecy::ExposeSecret;
+use rienda_actors::time::Period;
+use rienda_actors::world::World;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use self::database::Database;
-pub use self::database::migrate;
-pub use self::folder::{Folder, socket_path};
-pub use self::loaded::Loaded;
 pub use self::signals::{Signal, Signals};
-use crate::config::ConfigError;
+use crate::host::{Host, Loaded, alerts, vitals};
 use crate::intake::schedule;
-use crate::observe::{self, Observatory};
+use crate::observe::Observatory;
 use crate::server;
+use crate::state::{Folder, SystemClock};
 
 /// How long a stop waits for a shared database to take its leave.
 const FAREWELL: Duration = Duration::from_secs(2);
-
-struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
-}
-
-/// What routes and background work share.
-pub struct Host {
-    pub engine: Engine,
-    pub observatory: Arc<Observatory>,
-    database: Database,
-    /// Why the store takes no writes just now.
-    trouble: watch::Sender<Option<StoreError>>,
-    loaded: watch::Sender<Arc<Loaded>>,
-    pub started_at: Timestamp,
-    pub listen: Option<SocketAddr>,
-}
-
-impl Host {
-    pub fn loaded(&self) -> Arc<Loaded> {
-        self.loaded.borrow().clone()
-    }
-
-    pub fn reloads(&self) -> watch::Receiver<Arc<Loaded>> {
-        self.loaded.subscribe()
-    }
-
-    /// A copy of the database, in a file that is gone once it is closed.
-    pub async fn back_up(&self) -> anyhow::Result<std::fs::File> {
-        let (database, state_dir) = (self.database.clone(), self.loaded().config.state_dir());
-        let copying = tokio::task::spawn_blocking(move || {
-            let copy = tempfile::NamedTempFile::with_prefix_in(folder::PARTIAL_BACKUP, &state_dir)?;
-            database.back_up(copy.path())?;
-            anyhow::Ok(copy.reopen()?)
-        });
-        copying.await?.context("cannot copy the database; the state folder needs room for one copy of it")
-    }
-
-    /// Reads the config again. If it is wrong, nothing changes.
-    pub async fn reload(&self) -> Result<Arc<Loaded>, ConfigError> {
-        let old = self.loaded();
-        let new = Arc::new(old.read_again()?);
-        let (was, is) = (&old.config.file.daemon, &new.config.file.daemon);
-        let url = |it: &Loaded| it.database.iter().flatten().map(|url| url.expose_secret().to_owned()).next();
-        let fixed = [
-            ("state_dir", was.state_dir != is.state_dir),
-            ("socket_group", was.socket_group != is.socket_group),
-            ("listen", was.listen != is.listen),
-            ("database", was.database.is_some() != is.database.is_some() || url(&old) != url(&new)),
-            ("lease", was.lease != is.lease),
-        ];
-        if let Some((key, _)) = fixed.iter().find(|(_, has_changed)| *has_changed) {
-            return Err(ConfigError(format!("error: `{key}` has changed, which takes a restart")));
-        }
-        self.engine.reconfigure(new.setup.clone()).await;
-        self.loaded.send_replace(new.clone());
-        tracing::info!("config reloaded");
-        new.disabled.iter().chain(&new.shortfall).for_each(|note| tracing::warn!("{note}"));
-        Ok(new)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -128,27 +54,22 @@ impl Daemon {
         };
         let listen = port.as_ref().map(TcpListener::local_addr).transpose()?;
         folder.remove_partial_backups();
-        let observatory = Arc::new(Observatory::new(&loaded.config));
-        let (database, setup) = (Database::open(&loaded).await?, loaded.setup.clone());
+        let (database, setup) = (loaded.database.open(&folder).await?, loaded.setup.clone());
+        let observatory = Arc::new(Observatory::new(&loaded.config, database.store()));
         let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
         let loaded = watch::Sender::new(Arc::new(loaded));
         let world = World {
             observer: observatory.clone(),
             store: database.store(),
             clock: Arc::new(SystemClock),
-            membership: database.join(loaded.subscribe(), role)?,
+            membership: database
+                .fleet()
+                .map(|fleet| membership::join(fleet, &folder, loaded.subscribe(), role))
+                .transpose()?,
             guest: (role == Role::Guest).then(|| format!("{:x}", rand::random::<u64>())),
         };
         let engine = Engine::start(world, setup, rand::make_rng()).await?;
-        let host = Arc::new(Host {
-            started_at: engine.now(),
-            engine,
-            observatory,
-            database,
-            trouble: watch::Sender::default(),
-            listen,
-            loaded,
-        });
+        let host = Arc::new(Host::new(engine, observatory, database, loaded, listen));
 
         let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
         servers.spawn(server::serve_socket(socket, host.clone()));
@@ -167,7 +88,7 @@ impl Daemon {
                 alerts::deliver(&shared),
                 vitals::watch(&shared),
                 retention::enforce(&shared),
-                observe::keep(&shared),
+                shared.observatory.keep(shared.reloads()),
                 systemd::feed_watchdog(&shared),
                 schedules
             );
@@ -192,7 +113,7 @@ impl Daemon {
         if tokio::time::timeout(grace, self.host.engine.wind_down()).await.is_err() {
             tracing::warn!(grace = %Period(grace), "jobs were still active after `shutdown_grace`; the next start resumes them");
         }
-        tokio::join!(alerts::flush(&self.host), observe::flush(&self.host));
+        tokio::join!(alerts::flush(&self.host), self.host.observatory.flush());
         self.servers.shutdown().await;
         // No actor may outlive the lock.
         self.host.engine.kill();

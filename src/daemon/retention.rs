@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rienda_actors::time::{HOUR, MINUTE};
 
-use super::Host;
+use crate::host::Host;
 
 /// However short `keep` is, whoever waits for a job must get to read it.
 const SHORTEST_KEEP: Duration = Duration::from_secs(1);

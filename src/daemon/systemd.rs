@@ -2,7 +2,7 @@
 
 use sd_notify::NotifyState;
 
-use super::Host;
+use crate::host::Host;
 
 fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {

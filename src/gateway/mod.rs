@@ -20,7 +20,7 @@ use self::refusal::Refusal;
 use self::relay::{Answer, Relay};
 #[cfg(test)]
 pub use self::stream::Scanner;
-use crate::daemon::Host;
+use crate::host::Host;
 use crate::models::Api;
 use crate::programs::Session;
 use crate::text::did_you_mean;

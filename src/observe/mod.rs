@@ -1,6 +1,6 @@
 //! Metrics, the report's figures and traces, all made from what the actors tell their [`Observer`].
 //!
-//! The actors' side only adds to numbers in memory and to a bounded queue. [`keep`] does the I/O.
+//! The actors' side only adds to numbers in memory and to a bounded queue. [`Observatory::keep`] does the I/O.
 
 mod labels;
 mod metrics;
@@ -16,8 +16,10 @@ use std::time::Duration;
 
 use rienda_actors::Engine;
 use rienda_actors::clock::is_ahead;
-use rienda_actors::store::{Row, StoreError};
+use rienda_actors::store::{Row, Store, StoreError};
+use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Observed, Observer};
+use tokio::sync::watch;
 
 use self::labels::Labels;
 use self::metrics::Metrics;
@@ -25,7 +27,6 @@ use self::report::Report;
 use self::tallies::Ledger;
 use self::traces::Tracer;
 use crate::config::Config;
-use crate::daemon::Host;
 
 /// How long figures and spans gather before they are written together.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -33,6 +34,7 @@ const GATHERING: Duration = Duration::from_secs(1);
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 pub struct Observatory {
+    store: Arc<dyn Store>,
     labels: Mutex<Labels>,
     metrics: Metrics,
     ledger: Arc<Ledger>,
@@ -40,25 +42,37 @@ pub struct Observatory {
 }
 
 impl Observatory {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, store: Arc<dyn Store>) -> Self {
         let metrics = Metrics::default();
         let tracer = Tracer::new(config, metrics.dropped_spans.clone());
-        Self { labels: Mutex::default(), metrics, ledger: Arc::default(), tracer }
+        Self { store, labels: Mutex::default(), metrics, ledger: Arc::default(), tracer }
+    }
+
+    /// Never returns, and sleeps for as long as nothing happens.
+    pub async fn keep(&self, reloads: watch::Receiver<Arc<impl AsRef<Config>>>) {
+        tokio::join!(self.ledger.keep(&self.store), self.tracer.keep(reloads));
+    }
+
+    /// For a process that is about to end.
+    pub async fn flush(&self) {
+        let both = async { tokio::join!(self.ledger.flush(&self.store), self.tracer.flush()) };
+        if tokio::time::timeout(LAST_CHANCE, both).await.is_err() {
+            tracing::warn!("the last spans or the report's last figures were not written in time, and are lost");
+        }
     }
 
     /// In Prometheus's text format.
-    pub async fn metrics(&self, host: &Host) -> Result<String, StoreError> {
-        let (jobs, lanes) = (host.engine.store().counts(None).await?, host.engine.lanes().await);
+    pub async fn metrics(&self, engine: &Engine, started_at: Timestamp) -> Result<String, StoreError> {
+        let (jobs, lanes) = (self.store.counts(None).await?, engine.lanes().await);
         let lanes: Vec<_> =
             lanes.iter().map(|it| (lock(&self.labels).lane(&it.provider, &it.model, false), it)).collect();
-        Ok(self.metrics.render(host.started_at, &jobs, &lanes))
+        Ok(self.metrics.render(started_at, &jobs, &lanes))
     }
 
-    pub async fn report(&self, engine: &Engine, last: Duration) -> Result<Report, StoreError> {
-        self.ledger.flush(engine).await;
-        let now = engine.now();
+    pub async fn report(&self, last: Duration, now: Timestamp) -> Result<Report, StoreError> {
+        self.ledger.flush(&self.store).await;
         let since = tallies::floor(now - last, tallies::PERIOD);
-        let mut tallies = engine.store().tallies(since).await?;
+        let mut tallies = self.store.tallies(since).await?;
         tallies.retain(|tally| !is_ahead(tally.period, now));
         let adding = tokio::task::spawn_blocking(move || Report::new(since, now, &tallies));
         adding.await.map_err(|error| StoreError(format!("the report was not made: {error}")))
@@ -78,21 +92,6 @@ impl Observer for Observatory {
         self.metrics.finished(job, &task);
         self.ledger.finished(job, task);
         self.tracer.record(|spans| spans.job(job));
-    }
-}
-
-/// Never returns, and sleeps for as long as nothing happens.
-pub async fn keep(host: &Host) {
-    let Observatory { ledger, tracer, .. } = &*host.observatory;
-    tokio::join!(ledger.keep(&host.engine), tracer.keep(host.reloads()));
-}
-
-/// For a daemon that is about to stop.
-pub async fn flush(host: &Host) {
-    let Observatory { ledger, tracer, .. } = &*host.observatory;
-    let both = async { tokio::join!(ledger.flush(&host.engine), tracer.flush()) };
-    if tokio::time::timeout(LAST_CHANCE, both).await.is_err() {
-        tracing::warn!("the last spans or the report's last figures were not written in time, and are lost");
     }
 }
 

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rienda_actors::Engine;
 use rienda_actors::job::State;
 use rienda_actors::json::encode;
-use rienda_actors::store::{Row, Tally};
+use rienda_actors::store::{Row, Store, Tally};
 use rienda_actors::time::{HOUR, Timestamp};
 use rienda_actors::world::Observed;
 use serde::{Deserialize, Serialize};
@@ -116,22 +115,22 @@ impl Ledger {
     }
 
     /// Never returns.
-    pub async fn keep(self: &Arc<Self>, engine: &Engine) {
+    pub async fn keep(self: &Arc<Self>, store: &Arc<dyn Store>) {
         loop {
             self.changed.notified().await;
             tokio::time::sleep(GATHERING).await;
-            self.flush(engine).await;
+            self.flush(store).await;
         }
     }
 
     /// The write goes on if the caller stops waiting. One that fails is not repeated, since it may
     /// have been applied.
-    pub async fn flush(self: &Arc<Self>, engine: &Engine) {
-        let (ledger, engine) = (self.clone(), engine.clone());
+    pub async fn flush(self: &Arc<Self>, store: &Arc<dyn Store>) {
+        let (ledger, store) = (self.clone(), store.clone());
         let saving = tokio::spawn(async move {
             let _turn = ledger.saving.lock().await;
             let tallies = ledger.take();
-            if tallies.is_empty() { Ok(()) } else { engine.store().add_tallies(tallies).await }
+            if tallies.is_empty() { Ok(()) } else { store.add_tallies(tallies).await }
         });
         if let Err(error) = async { anyhow::Ok(saving.await??) }.await {
             tracing::warn!(%error, "cannot store the report's latest figures, so it may count too few");

@@ -20,7 +20,6 @@ use super::{GATHERING, lock};
 use crate::config::Config;
 use crate::config::file::Traces;
 use crate::config::secret::Secrets;
-use crate::daemon::Loaded;
 use crate::http::{self, Broken};
 
 pub const QUEUE: usize = 4096;
@@ -135,11 +134,11 @@ impl Tracer {
     }
 
     /// Never returns.
-    pub async fn keep(&self, mut reloads: watch::Receiver<Arc<Loaded>>) {
+    pub async fn keep(&self, mut reloads: watch::Receiver<Arc<impl AsRef<Config>>>) {
         loop {
             tokio::select! {
                 () = self.export() => {}
-                _ = reloads.changed() => self.configure(&reloads.borrow_and_update().config),
+                _ = reloads.changed() => self.configure((**reloads.borrow_and_update()).as_ref()),
             }
         }
     }

@@ -7,6 +7,7 @@ use rienda_actors::CommandError;
 use rienda_actors::store::StoreError;
 
 use super::view::{ErrorBody, Problem};
+use crate::desk::DeskError;
 use crate::intake::Refusal;
 
 #[derive(Debug)]
@@ -71,12 +72,13 @@ impl From<Refusal> for ApiError {
     }
 }
 
-impl From<CommandError> for ApiError {
-    fn from(error: CommandError) -> Self {
+impl From<DeskError> for ApiError {
+    fn from(error: DeskError) -> Self {
         match error {
-            CommandError::NoSuchJob(_) => Self::not_found(error),
-            CommandError::Refused(why) => Self::new(StatusCode::CONFLICT, "refused", why),
-            CommandError::Store(error) => error.into(),
+            DeskError::Invalid(why) => Self::bad_request(why),
+            DeskError::NoSuchBatch(_) | DeskError::Command(CommandError::NoSuchJob(_)) => Self::not_found(error),
+            DeskError::Command(CommandError::Refused(why)) => Self::new(StatusCode::CONFLICT, "refused", why),
+            DeskError::Command(CommandError::Store(error)) => error.into(),
         }
     }
 }

@@ -13,9 +13,9 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
 use super::extract::Body;
-use super::jobs::{find, viewer};
 use super::view::{Follow, Frame};
 use super::{ApiError, Shared};
+use crate::desk::Desk;
 
 /// Between counts of a batch, and between looks at a job that has gone quiet.
 const TICK: Duration = Duration::from_millis(250);
@@ -34,11 +34,12 @@ pub async fn until_rest(events: &mut Receiver<Arc<Event>>, id: &JobId, deadline:
 
 pub async fn stream(State(host): Shared, Body(follow): Body<Follow>) -> Result<ResponseBody, ApiError> {
     if let Group::Job(id) = &follow.group {
-        find(&host.engine, id).await?;
+        host.desk.job(id).await?;
     }
     let follower = Follower {
         events: host.engine.events(),
         engine: host.engine.clone(),
+        desk: host.desk.clone(),
         follow,
         page: 1,
         next_look: Instant::now(),
@@ -57,6 +58,7 @@ pub async fn stream(State(host): Shared, Body(follow): Body<Follow>) -> Result<R
 
 struct Follower {
     engine: Engine,
+    desk: Desk,
     events: Receiver<Arc<Event>>,
     follow: Follow,
     /// Follows how many jobs finish between two reads, so that few are read in vain.
@@ -80,7 +82,7 @@ impl Follower {
 
             let mut frames = Vec::new();
             if !jobs.is_empty() {
-                let viewer = viewer(&self.engine).await;
+                let viewer = self.desk.viewer().await;
                 frames.extend(
                     jobs.into_iter()
                         .map(|job| Frame::Job { cursor: job.cursor, job: Box::new(viewer.job(job.row, &job.input)) }),
@@ -118,7 +120,7 @@ impl Follower {
     /// What the unfinished jobs wait for, if all of it needs a person or a long time.
     async fn why_stuck(&self) -> Result<Option<Vec<String>>, ApiError> {
         let waits = self.engine.store().waits(&self.follow.group).await?;
-        let (viewer, now, mut reasons) = (viewer(&self.engine).await, self.engine.now(), Vec::new());
+        let (viewer, now, mut reasons) = (self.desk.viewer().await, self.engine.now(), Vec::new());
         for wait in waits {
             let id = &wait.example;
             match (wait.state, &wait.queue) {
@@ -135,10 +137,7 @@ impl Follower {
                 }
                 (job::State::Queued | job::State::Running, _) => return Ok(None),
                 (job::State::Held, _) => {
-                    reasons.push(format!(
-                        "job {id} is held: {}",
-                        find(&self.engine, id).await?.message.unwrap_or_default()
-                    ));
+                    reasons.push(format!("job {id} is held: {}", self.desk.job(id).await?.message.unwrap_or_default()));
                 }
                 _ => reasons.push(format!(
                     "job {id} has a key that is needed, and its call is in doubt; see `rienda show {id}`"

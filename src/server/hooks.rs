@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::extract::{Bytes, Path, Query};
 use super::{ApiError, Shared};
-use crate::daemon::Loaded;
+use crate::host::Loaded;
 use crate::intake::Order;
 use crate::intake::webhook::{Delivery, Hook, Opened};
 

@@ -9,30 +9,19 @@ use axum::http::{HeaderMap, StatusCode};
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, JobId};
 use rienda_actors::store::Filter;
-use rienda_actors::{CommandError, Engine};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::extract::{Body, Path, Query};
-use super::view::{ErrorBody, Job, Page, Submit, Viewer, one_of};
+use super::view::{ErrorBody, Submit};
 use super::{ApiError, Shared, follow};
+use crate::desk::LARGEST_PAGE;
+use crate::desk::view::{Job, Page, one_of};
 use crate::intake::{Order, new_job};
-
-const LARGEST_PAGE: u32 = 1000;
 
 fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
     let outside = || ApiError::bad_request(format!("`{name}` must be from {} to {}", range.start(), range.end()));
     range.contains(&value).then_some(value).ok_or_else(outside)
-}
-
-pub async fn viewer(engine: &Engine) -> Viewer {
-    Viewer { gates: engine.gates().await.unwrap_or_default(), settings: engine.settings() }
-}
-
-pub async fn find(engine: &Engine, id: &JobId) -> Result<Job, ApiError> {
-    let found = engine.store().list(&Filter { id: Some(id.clone()), ..Filter::default() }, 0, 1).await?.pop();
-    let found = found.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
-    Ok(viewer(engine).await.job(found.row, &found.input))
 }
 
 /// Submit a job
@@ -64,7 +53,7 @@ pub async fn submit(
     order.definition.input_check().check(&submit.input).map_err(lacking)?;
     let (ids, created) = order.submit(engine, vec![job]).await?;
     let id = ids.first().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;
-    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(find(engine, id).await?)))
+    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(host.desk.job(id).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -95,22 +84,9 @@ pub struct Listing {
 ))]
 pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result<Json<Page>, ApiError> {
     let Listing { state, reason, task, thread, batch, after, limit } = listing;
-    let (limit, viewer) =
-        (within("limit", limit.unwrap_or(100), 1..=LARGEST_PAGE)? as usize, viewer(&host.engine).await);
-    let any_queued = reason.is_some_and(|reason| viewer.gates.may_stall(reason));
-    let (filter, mut after) = (Filter { id: None, state, reason, any_queued, task, thread, batch }, after.unwrap_or(0));
-    loop {
-        let found =
-            host.engine.store().list(&filter, after, if any_queued { LARGEST_PAGE as usize } else { limit }).await?;
-        let Some(last) = found.last() else { return Ok(Json(Page { jobs: Vec::new(), next: None })) };
-        after = last.cursor;
-        let fitting = found.into_iter().filter(|job| reason.is_none() || viewer.why(&job.row).0 == reason).take(limit);
-        let (cursors, jobs): (Vec<_>, Vec<_>) =
-            fitting.map(|job| (job.cursor, viewer.job(job.row, &job.input))).collect();
-        if !jobs.is_empty() {
-            return Ok(Json(Page { jobs, next: cursors.last().copied() }));
-        }
-    }
+    let limit = within("limit", limit.unwrap_or(100), 1..=LARGEST_PAGE)?;
+    let filter = Filter { state, reason, task, thread, batch, ..Filter::default() };
+    Ok(Json(host.desk.page(&filter, after.unwrap_or(0), limit).await?))
 }
 
 /// Read a job, with its journal
@@ -119,15 +95,7 @@ pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result
     (status = "default", description = "The request was refused.", body = ErrorBody),
 ))]
 pub async fn read(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
-    let stored = host.engine.store().load(&id).await?.ok_or(CommandError::NoSuchJob(id))?;
-    let mut job = viewer(&host.engine).await.job(stored.row, &stored.input);
-    // A damaged journal is when a person most needs to see the rest.
-    let entries = stored.journal.iter().map(|entry| serde_json::from_str(entry));
-    let readable = entries.filter_map(|entry| {
-        entry.inspect_err(|error| tracing::error!(job = %job.id, %error, "a record cannot be read")).ok()
-    });
-    job.journal = Some(readable.collect());
-    Ok(Json(job))
+    Ok(Json(host.desk.job_with_journal(&id).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -154,7 +122,7 @@ pub async fn wait(
     let timeout = Duration::from_secs(within("timeout", patience.timeout.unwrap_or(30), 0..=300)?.into());
     let (deadline, mut events) = (tokio::time::Instant::now() + timeout, host.engine.events());
     loop {
-        let job = find(&host.engine, &id).await?;
+        let job = host.desk.job(&id).await?;
         if job.state.is_finished() || job.state == job::State::Held || tokio::time::Instant::now() >= deadline {
             return Ok(Json(job));
         }
@@ -171,6 +139,5 @@ pub async fn wait(
     (status = "default", description = "The request was refused.", body = ErrorBody),
 ))]
 pub async fn cancel(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
-    host.engine.command(&id, &Command::Cancel).await?;
-    find(&host.engine, &id).await.map(Json)
+    Ok(Json(host.desk.command(&id, &Command::Cancel).await?))
 }

@@ -28,7 +28,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::error::ApiError;
-use crate::daemon::Host;
+use crate::host::Host;
 use crate::http::UNREAD_TIME;
 
 type Shared = State<Arc<Host>>;

@@ -12,7 +12,10 @@ use super::{ApiError, Shared};
 use crate::observe::report::Report;
 
 pub async fn metrics(State(host): Shared) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], host.observatory.metrics(&host).await?))
+    Ok((
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        host.observatory.metrics(&host.engine, host.started_at).await?,
+    ))
 }
 
 #[derive(Deserialize)]
@@ -21,5 +24,5 @@ pub struct Window {
 }
 
 pub async fn report(State(host): Shared, Query(window): Query<Window>) -> Result<Json<Report>, ApiError> {
-    Ok(Json(host.observatory.report(&host.engine, window.since.0).await?))
+    Ok(Json(host.desk.report(window.since.0).await?))
 }

@@ -12,7 +12,7 @@ use rienda_actors::program::{CallResult, Ended};
 use super::extract::Body;
 use super::view::{CallTool, Called, Once, OnceTurn};
 use super::{ApiError, bearer};
-use crate::daemon::Host;
+use crate::host::Host;
 use crate::intake::check_name;
 use crate::programs::{Session, Turn};
 

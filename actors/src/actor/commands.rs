@@ -10,6 +10,7 @@ use crate::clock::is_ahead;
 use crate::format::Format;
 use crate::frozen::Unthawed;
 use crate::job::{Command, Job, JobId, Place, Queue, State, WaitOn};
+use crate::lane::LaneId;
 use crate::store::{Filter, Note, RESTORED, Row, StoreError, Written};
 use crate::time::Timestamp;
 
@@ -25,7 +26,19 @@ pub enum CommandError {
     Store(#[from] StoreError),
 }
 
-pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Command) -> Result<(), CommandError> {
+/// Whoever has the lanes' halts: their actors, or with none the store.
+pub trait Redrive: Sync {
+    /// Has a halted lane probed at once, since its dead jobs are coming back.
+    fn redrive(&self, lane: LaneId) -> impl Future<Output = ()> + Send;
+}
+
+impl Redrive for Lanes {
+    async fn redrive(&self, lane: LaneId) {
+        self.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
+    }
+}
+
+pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command: &Command) -> Result<(), CommandError> {
     loop {
         let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
         let (row, definition) = (stored.row.clone(), context.definition(&stored.row.definition).await?);
@@ -55,6 +68,12 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
             },
         };
         let (settings, now) = (context.settings(), context.now());
+        // A call that a crash cut off is in doubt already, though no actor has yet taken the job up to say so.
+        if job.row.summary.state == State::Queued
+            && matches!(command, Command::Ran { .. } | Command::NotRun { .. } | Command::Fail { .. })
+        {
+            job.recover(|_| false, now);
+        }
         job.obey(command, &settings, now).map_err(CommandError::Refused)?;
         if job.unsaved().is_empty() {
             return Ok(());
@@ -69,7 +88,7 @@ pub async fn write(context: &Context, lanes: &Lanes, id: &JobId, command: &Comma
         };
         if let (Command::Retry { .. }, Some((queue, _))) = (command, place.queue()) {
             for lane in queue.lanes() {
-                lanes.ask(lane.provider(), |reply| provider::Message::Redrive(lane.clone(), reply)).await;
+                lanes.redrive(lane).await;
             }
         }
         let write = job.write(&place, now);
@@ -108,7 +127,7 @@ async fn settle_unread(
 
 /// If the store is a backup that was put back, holds the jobs that were unfinished in it: they may
 /// have run since. Nothing is dispatched until this returns.
-pub async fn hold_restored(context: &Context, lanes: &Lanes) {
+pub async fn hold_restored(context: &Context, lanes: &impl Redrive) {
     let note = persist(|| context.store.note(RESTORED)).await;
     let Some(taken_at) = note.as_ref().and_then(|note| note.parse::<Timestamp>().ok()) else { return };
     tracing::warn!(%taken_at, "this database is a backup; its unfinished jobs are held until `rienda release`");

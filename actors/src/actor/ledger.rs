@@ -12,7 +12,8 @@ use tokio::sync::mpsc;
 use super::context::{Context, persist};
 use super::peers::Signal;
 use crate::alert::Alert;
-use crate::lane::{Credit, Draw, LaneId, Memory};
+use crate::lane::{Credit, Draw, Gate, Lane, LaneId, Memory, Stall, TOOLS};
+use crate::settings::Settings;
 use crate::store::Note;
 use crate::time::{MINUTE, Timestamp, between};
 
@@ -52,7 +53,44 @@ pub struct Synced {
     pub credits: Vec<(LaneId, Credit)>,
 }
 
+pub fn note_name(provider: &str) -> String {
+    format!("provider/{provider}")
+}
+
 impl Saved {
+    pub fn read(provider: &str, note: Option<&str>) -> Self {
+        note.map_or(Ok(Self::default()), serde_json::from_str).unwrap_or_else(|error| {
+            tracing::error!(provider, %error, "its stored halts and counts cannot be read; going on without");
+            Self::default()
+        })
+    }
+
+    /// The lanes that the config names, or that have a past.
+    pub fn known_lanes(&self, provider: &str, settings: &Settings) -> Vec<LaneId> {
+        let models = settings.tasks.values().flat_map(|task| task.all_agents()).flat_map(|agent| agent.models());
+        let tools = settings.tools.keys().filter(|_| provider == TOOLS).map(|tool| LaneId::of_tool(tool));
+        let named = models.filter(|model| model.provider() == provider).map(|model| settings.pooled(model));
+        named.chain(tools).chain(self.lanes.keys().cloned()).collect()
+    }
+
+    /// The lane as it was left.
+    pub fn lane<W>(&self, id: &LaneId, settings: &Settings, now: Timestamp) -> Lane<W> {
+        let mut lane = Lane::new(id.clone(), settings.lane(id), self.lanes.get(id).cloned().unwrap_or_default(), now);
+        if self.paused {
+            lane.pause();
+        }
+        lane
+    }
+
+    /// The provider is stalled if it is paused, or if every lane that it has is.
+    pub fn whole_gate<'a>(&self, provider: &str, lanes: impl Iterator<Item = Option<&'a Gate>>) -> Gate {
+        if self.paused {
+            return Gate { room: 0, failing: false, stall: Some(Stall::paused(provider, provider)) };
+        }
+        let stalled: Option<Vec<_>> = lanes.map(|gate| gate.filter(|gate| gate.stall.is_some())).collect();
+        stalled.into_iter().flatten().max_by_key(|gate| gate.room).cloned().unwrap_or_default()
+    }
+
     fn apply(&mut self, changes: &[Change], now: Timestamp) -> Vec<(LaneId, Credit)> {
         let mut credits = Vec::new();
         for change in changes {
@@ -89,7 +127,7 @@ impl Ledger {
     }
 
     fn name(&self) -> String {
-        format!("provider/{}", self.provider)
+        note_name(&self.provider)
     }
 
     async fn read(&mut self) {
@@ -98,10 +136,17 @@ impl Ledger {
     }
 
     pub fn saved(&self) -> Saved {
-        self.stored.as_deref().map_or(Ok(Saved::default()), serde_json::from_str).unwrap_or_else(|error| {
-            tracing::error!(provider = self.provider, %error, "its stored halts and counts cannot be read; going on without");
-            Saved::default()
-        })
+        Saved::read(&self.provider, self.stored.as_deref())
+    }
+
+    /// For a lane that has no actor on this host.
+    pub async fn redrive(mut self, id: LaneId) {
+        let saved = self.saved();
+        let Some(from) = saved.lanes.get(&id).cloned().map(Box::new) else { return };
+        let mut lane = saved.lane::<()>(&id, &self.context.settings(), self.context.now());
+        lane.redrive();
+        self.write(&[Change::Lane { id, from, to: Box::new(lane.memory().clone()) }], &[]).await;
+        self.context.signal(Signal::Provider(self.provider.clone()));
     }
 
     pub async fn keep(mut self, mut queue: mpsc::UnboundedReceiver<Save>, report: impl Fn(Synced)) {

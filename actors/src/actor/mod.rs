@@ -1,6 +1,7 @@
 //! The actor tree: a supervisor over one actor per provider and one per active job.
 
 mod aside;
+pub mod clerk;
 pub mod commands;
 pub mod context;
 mod dispatch;

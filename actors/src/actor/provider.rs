@@ -13,7 +13,7 @@ use super::ledger::{Change, Deferred, Ledger, Save, Saved, Synced};
 use super::peers::Census;
 use super::{Alarm, Owned, answer, supervisor, tell};
 use crate::fault::{Class, Fault};
-use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Report, Request, Stall, TOOLS};
+use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Report, Request, TOOLS};
 
 /// Callers of the gateway choose the names of models.
 const MOST_LANES: usize = 1000;
@@ -212,24 +212,16 @@ impl Provider {
         }
     }
 
-    /// Opens the lanes that the config names or that have a past, so that `status` shows them.
+    /// So that `status` shows them.
     fn open_known_lanes(&self, state: &mut State) {
-        let settings = self.context.settings();
-        let models = settings.tasks.values().flat_map(|task| task.all_agents()).flat_map(|agent| agent.models());
-        let tools = settings.tools.keys().filter(|_| self.name == TOOLS).map(|tool| LaneId::of_tool(tool));
-        let named = models.filter(|model| model.provider() == self.name).map(|model| settings.pooled(model));
-        for id in named.chain(tools).chain(state.saved.lanes.keys().cloned()).collect::<Vec<_>>() {
+        for id in state.saved.known_lanes(&self.name, &self.context.settings()) {
             self.lane(state, &id);
         }
     }
 
     fn lane<'a>(&self, state: &'a mut State, id: &LaneId) -> &'a mut Lane<Waiter> {
         let (lane, _) = state.lanes.entry(id.clone()).or_insert_with(|| {
-            let memory = state.saved.lanes.get(id).cloned().unwrap_or_default();
-            let mut lane = Lane::new(id.clone(), self.context.settings().lane(id), memory, self.context.now());
-            if state.saved.paused {
-                lane.pause();
-            }
+            let mut lane = state.saved.lane(id, &self.context.settings(), self.context.now());
             // A program's `concurrency` guards the host that it runs on.
             if self.context.peers.is_some() && !(self.name == TOOLS && crate::program::is_start(id.model())) {
                 lane = lane.shared();
@@ -249,14 +241,8 @@ impl Provider {
         }
     }
 
-    /// Stalled if it is paused, or if every lane that it has is.
     fn announce_whole(&self, state: &mut State) {
-        let gates = state.lanes.values().map(|(_, gate)| gate.as_ref().filter(|gate| gate.stall.is_some()));
-        let stalled = gates.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|gate| gate.room));
-        let whole = match state.saved.paused {
-            true => Gate { room: 0, failing: false, stall: Some(Stall::paused(&self.name, &self.name)) },
-            false => stalled.cloned().unwrap_or_default(),
-        };
+        let whole = state.saved.whole_gate(&self.name, state.lanes.values().map(|(_, gate)| gate.as_ref()));
         if whole != state.whole {
             state.whole = whole.clone();
             tell(&self.supervisor, supervisor::Message::Gate(LaneId::whole(&self.name), whole));

@@ -84,17 +84,22 @@ async fn speak(peers: &Peers, mut unsent: mpsc::Receiver<Signal>) {
     let mut signals = Vec::new();
     while unsent.recv_many(&mut signals, LARGEST_MESSAGE).await > 0 {
         signals.dedup_by(|later, earlier| matches!((later, earlier), (Signal::Stir, Signal::Stir)));
-        signals.extend(peers.take_overflow());
-        let envelope = Envelope { from: peers.membership.host.clone(), signals: std::mem::take(&mut signals) };
-        if let Err(error) = peers.membership.fleet.say(json::encode(&envelope)).await {
+        if let Err(error) = say(peers, &mut signals).await {
             tracing::debug!(%error, "signals to the other hosts were lost");
-            if envelope.signals.iter().any(Signal::must_arrive) {
+            if signals.drain(..).any(|signal| signal.must_arrive()) {
                 sleep(peers.period()).await;
                 peers.signal(Signal::Missed);
             }
         }
         sleep(GATHER).await;
     }
+}
+
+/// Empties `signals` once they are sent.
+pub async fn say(peers: &Peers, signals: &mut Vec<Signal>) -> crate::store::Result<()> {
+    signals.extend(peers.take_overflow());
+    let envelope = Envelope { from: peers.membership.host.clone(), signals: std::mem::take(signals) };
+    peers.membership.fleet.say(json::encode(&envelope)).await.inspect_err(|_| *signals = envelope.signals)
 }
 
 async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {

@@ -8,7 +8,7 @@ use rienda_actors::json::clip;
 use super::Columns;
 use crate::cli::exit::Result;
 use crate::cli::log;
-use crate::server::view::Job;
+use crate::desk::view::Job;
 use crate::text::{one_line, printable};
 
 const LABEL: usize = 40;

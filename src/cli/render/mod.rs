@@ -8,7 +8,7 @@ mod table;
 use rienda_actors::store::Counts;
 
 pub use self::jobs::{Printer, Style};
-pub use self::status::{lanes, status, table};
+pub use self::status::{lanes, status, stored_status, table};
 pub use self::story::{event, story};
 pub use self::table::Columns;
 

@@ -4,15 +4,14 @@ use comfy_table::{ContentArrangement, Table, presets};
 use rienda_actors::fleet::HostStatus;
 use rienda_actors::job::State;
 use rienda_actors::lane::{LaneState, LaneStatus, LimitStatus};
-
+use rienda_actors::store::Counts;
 use rienda_actors::time::{Period, Timestamp, between};
 
 use crate::intake::schedule::ScheduleStatus;
 use crate::server::view::Status;
 
 pub fn status(status: &Status) -> String {
-    let counts: Vec<_> = status.jobs.iter().map(|(state, jobs)| format!("{jobs} {state}")).collect();
-    let mut parts = vec![format!("Jobs: {}", counts.join(", "))];
+    let mut parts = vec![counts(&status.jobs)];
     parts.extend(
         status.draining.then(|| "The daemon is draining, and starts no job. To go on: rienda drain --resume".into()),
     );
@@ -20,20 +19,31 @@ pub fn status(status: &Status) -> String {
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
     parts.extend([schedules(&status.schedules), hosts(&status.hosts), withheld(status)]);
+    parts.push(hints(&status.jobs));
+    paragraphs(parts)
+}
+
+/// All that is known with no daemon.
+pub fn stored_status(jobs: &Counts) -> String {
+    paragraphs(vec![counts(jobs), hints(jobs)])
+}
+
+fn paragraphs(mut parts: Vec<String>) -> String {
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+fn counts(jobs: &Counts) -> String {
+    let counts: Vec<_> = jobs.iter().map(|(state, jobs)| format!("{jobs} {state}")).collect();
+    format!("Jobs: {}", counts.join(", "))
+}
+
+fn hints(jobs: &Counts) -> String {
     let hints = [
         (State::Held, "Held jobs wait for you: rienda jobs --state held"),
         (State::Dead, "To see why jobs died: rienda dead list"),
     ];
-    parts.push(
-        hints
-            .iter()
-            .filter(|(state, _)| status.jobs.get(state) > Some(&0))
-            .map(|(_, hint)| *hint)
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n\n")
+    hints.iter().filter(|(state, _)| jobs.get(state) > Some(&0)).map(|(_, hint)| *hint).collect::<Vec<_>>().join("\n")
 }
 
 pub fn lanes(lanes: &[LaneStatus]) -> String {

@@ -8,7 +8,7 @@ use rienda_actors::program;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::{Period, Timestamp, between};
 
-use crate::server::view::Job;
+use crate::desk::view::Job;
 use crate::text::{count, one_line};
 
 /// Longer values are in `show --json`.

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use rienda_actors::json::Json;
 
+use crate::desk::view::Job;
 use crate::intake::rows::plain;
-use crate::server::view::{Batch, InUse, Job, output_columns};
+use crate::server::view::{Batch, InUse, output_columns};
 use crate::text::printable;
 
 /// The input's, then the output's, then how it ended.

@@ -5,7 +5,7 @@ use rienda_actors::job::{Command, JobId, State, open_holds};
 use rienda_actors::json::clip;
 use rienda_actors::lane::{LaneState, LaneStatus};
 
-use crate::server::view::Job;
+use crate::desk::view::Job;
 
 /// Of a call's arguments in a question. The job's story has them whole.
 const GLIMPSE: usize = 240;

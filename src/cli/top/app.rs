@@ -14,7 +14,8 @@ use super::action::{Action, Verb};
 use super::history::{History, lane_name};
 use super::words::wrap;
 use crate::cli::render;
-use crate::server::view::{Job, Status};
+use crate::desk::view::Job;
+use crate::server::view::Status;
 
 /// Those that most need a person come first.
 pub const TABS: [State; 4] = [State::Held, State::Dead, State::Running, State::Queued];

@@ -14,7 +14,8 @@ use super::action::{Action, Request};
 use super::app::{LISTED_JOBS, Message, Snapshot, Want};
 use crate::cli::client::{self, Client};
 use crate::cli::exit::{Exit, Result};
-use crate::server::view::{Page, Status};
+use crate::desk::view::Page;
+use crate::server::view::Status;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// A daemon that hangs must not pass for one that has no news.

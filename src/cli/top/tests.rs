@@ -10,7 +10,8 @@ use serde_json::{Value, from_value, json};
 use super::action::{Action, Request};
 use super::app::{App, Effect, Message, Snapshot};
 use super::{draw, words};
-use crate::server::view::{Job, Status};
+use crate::desk::view::Job;
+use crate::server::view::Status;
 
 const START: &str = "2026-01-01T00:00:00Z";
 

@@ -37,6 +37,7 @@ use super::query;
 
 /// For everything but job writes, beats and listening, which have one each.
 const CONNECTIONS: usize = 7;
+const UNOPENED: &str = "cannot open the database that `database` names";
 
 pub struct Postgres {
     address: Address,
@@ -45,23 +46,43 @@ pub struct Postgres {
     writer: Writer,
     /// A beat never waits for a connection, or a busy host would lose its lease.
     pulse: Link,
+    /// Those of a job, as this schema has them.
+    columns: String,
     heard: Mutex<Option<mpsc::Receiver<Option<String>>>>,
 }
 
 impl Postgres {
     pub async fn open(url: &str) -> anyhow::Result<Self> {
+        Self::visit(url).await?.0.migrate().await
+    }
+
+    /// Creates and migrates nothing, so it is fit only for reading jobs, notes and tallies. Also says whether
+    /// the database has those tables yet.
+    pub async fn visit(url: &str) -> anyhow::Result<(Self, bool)> {
         let (address, health) = (Address::parse(url)?, Arc::new(Health::new()));
         let link = |connections| Link::new(&address, connections, health.clone());
         let (link, writer, pulse) = (link(CONNECTIONS)?, Writer::start(link(1)?), link(1)?);
         let opening = async {
             pooler::check(&link).await?;
             let mut connection = link.connect().await?;
+            let version = schema::version(connection.client()?).await?;
+            connection.give_back();
+            anyhow::Ok(version)
+        };
+        let version = opening.await.context(UNOPENED)?;
+        let columns = schema::columns(version);
+        Ok((Self { address, health, link, writer, pulse, columns, heard: Mutex::default() }, version > 0))
+    }
+
+    pub async fn migrate(self) -> anyhow::Result<Self> {
+        let migrating = async {
+            let mut connection = self.link.connect().await?;
             schema::migrate(connection.client()?).await?;
             connection.give_back();
             anyhow::Ok(())
         };
-        opening.await.context("cannot open the database that `database` names")?;
-        Ok(Self { address, health, link, writer, pulse, heard: Mutex::default() })
+        migrating.await.context(UNOPENED)?;
+        Ok(Self { columns: query::COLUMNS.to_owned(), ..self })
     }
 
     /// Changes with each statement that fails for want of the server.
@@ -104,7 +125,7 @@ impl Postgres {
         if !taken.is_empty() {
             // If this host froze since the claim, some may be another's by now.
             let still_mine = "j.n = ANY ($1) AND j.host = $2 AND j.state = 'running'";
-            stored.extend(read::stored(&self.link, still_mine, &[&taken, &host]).await?);
+            stored.extend(read::stored(&self.link, &self.columns, still_mine, &[&taken, &host]).await?);
         }
         Ok(Claimed {
             jobs: taken
@@ -154,7 +175,7 @@ impl Store for Postgres {
     }
 
     async fn load(&self, id: &JobId) -> Result<Option<Stored>> {
-        Ok(read::stored(&self.link, "j.id = $1", &[&id.as_str()]).await?.pop().map(|(_, job)| job))
+        Ok(read::stored(&self.link, &self.columns, "j.id = $1", &[&id.as_str()]).await?.pop().map(|(_, job)| job))
     }
 
     async fn definition(&self, hash: &str) -> Result<Option<String>> {
@@ -162,7 +183,7 @@ impl Store for Postgres {
     }
 
     async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
-        Ok(read::list(&self.link, filter, after, limit).await?)
+        Ok(read::list(&self.link, &self.columns, filter, after, limit).await?)
     }
 
     async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {

@@ -7,7 +7,7 @@ use tokio_postgres::types::ToSql;
 
 use super::link::{Failure, Link, Params};
 use crate::store::decode::{self, Columns};
-use crate::store::query::{self, COLUMNS, PAGE_BYTES};
+use crate::store::query::{self, PAGE_BYTES};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -39,8 +39,8 @@ fn state(row: &tokio_postgres::Row) -> Result<State> {
 }
 
 /// The whole jobs that meet a condition, each with its `n`.
-pub async fn stored(link: &Link, condition: &str, params: Params<'_>) -> Result<Vec<(i64, Stored)>> {
-    let sql = format!("SELECT {COLUMNS}, {JOURNAL} FROM jobs j WHERE {condition}");
+pub async fn stored(link: &Link, columns: &str, condition: &str, params: Params<'_>) -> Result<Vec<(i64, Stored)>> {
+    let sql = format!("SELECT {columns}, {JOURNAL} FROM jobs j WHERE {condition}");
     let read = |found: &tokio_postgres::Row| {
         let input = decode::json(found.text("input")?);
         let job = Stored { row: decode::row(found)?, input, journal: found.try_get("journal")? };
@@ -49,10 +49,10 @@ pub async fn stored(link: &Link, condition: &str, params: Params<'_>) -> Result<
     link.search(&sql, params).await?.iter().map(read).collect()
 }
 
-pub async fn list(link: &Link, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+pub async fn list(link: &Link, columns: &str, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
     let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
     let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
-    let mut page = format!("SELECT {COLUMNS}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
+    let mut page = format!("SELECT {columns}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
     let mut values: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
     for (condition, value) in &conditions {
         values.push(value);

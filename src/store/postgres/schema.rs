@@ -1,7 +1,9 @@
 //! Brings the database's schema up to date, one host at a time.
 
 use anyhow::{Context, ensure};
-use tokio_postgres::Client;
+use tokio_postgres::{Client, GenericClient};
+
+use crate::store::query::COLUMNS;
 
 /// The schema's version is how many of these have run. Append to change it; never edit one that has
 /// been released. Hosts of the release before go on running, so a migration only adds.
@@ -17,13 +19,7 @@ pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
 
     transaction.execute("SELECT pg_advisory_xact_lock(hashtext('rienda'), hashtext($1))", &[&schema]).await?;
     transaction.batch_execute("CREATE TABLE IF NOT EXISTS rienda_migrations (version integer PRIMARY KEY)").await?;
-    let version: i32 =
-        transaction.query_one("SELECT coalesce(max(version), 0) FROM rienda_migrations", &[]).await?.try_get(0)?;
-    let known = MIGRATIONS.len();
-    ensure!(
-        version <= known as i32,
-        "a newer Rienda wrote it (schema version {version}; this one reads up to {known}). Upgrade Rienda"
-    );
+    let version = applied(&transaction).await?;
     for (applied, migration) in (1..).zip(MIGRATIONS).filter(|(applied, _)| *applied > version) {
         let failed =
             || format!("cannot move it to schema version {applied}; Rienda needs a database or schema of its own");
@@ -31,4 +27,26 @@ pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
         transaction.execute("INSERT INTO rienda_migrations VALUES ($1)", &[&applied]).await?;
     }
     Ok(transaction.commit().await?)
+}
+
+/// It changes nothing, and is 0 where no daemon has been.
+pub async fn version(client: &Client) -> anyhow::Result<i32> {
+    let exists = client.query_one("SELECT to_regclass('rienda_migrations') IS NOT NULL", &[]).await?.try_get(0)?;
+    if exists { applied(client).await } else { Ok(0) }
+}
+
+async fn applied(client: &impl GenericClient) -> anyhow::Result<i32> {
+    let version: i32 =
+        client.query_one("SELECT coalesce(max(version), 0) FROM rienda_migrations", &[]).await?.try_get(0)?;
+    let known = MIGRATIONS.len();
+    ensure!(
+        version <= known as i32,
+        "a newer Rienda wrote it (schema version {version}; this one reads up to {known}). Upgrade Rienda"
+    );
+    Ok(version)
+}
+
+/// What stands for [`COLUMNS`] in a schema of this version.
+pub fn columns(version: i32) -> String {
+    if version < 2 { COLUMNS.replace("j.format", "1 AS format") } else { COLUMNS.to_owned() }
 }

@@ -25,11 +25,16 @@ pub fn mark_as_backup(db: &Connection) -> anyhow::Result<()> {
 
 /// A backup has no write-ahead log. One that lies beside it is left from the database that it
 /// replaced, and SQLite would play it into the wrong file.
-pub fn set_stale_log_aside(database: &Path) -> std::io::Result<()> {
+pub fn has_own_log(database: &Path) -> std::io::Result<bool> {
     const USES_NO_LOG: u8 = 1;
-    let (mut header, log) = (Vec::new(), database.with_extension("db-wal"));
+    let mut header = Vec::new();
     std::fs::File::open(database)?.take(19).read_to_end(&mut header)?;
-    if header.get(18) == Some(&USES_NO_LOG) && log.exists() {
+    Ok(header.get(18) != Some(&USES_NO_LOG) && database.with_extension("db-wal").exists())
+}
+
+pub fn set_stale_log_aside(database: &Path) -> std::io::Result<()> {
+    let log = database.with_extension("db-wal");
+    if !has_own_log(database)? && log.exists() {
         std::fs::rename(log, database.with_extension("db-wal-replaced"))?;
     }
     Ok(())

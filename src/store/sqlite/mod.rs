@@ -10,10 +10,11 @@ mod submit;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod visit;
 mod write;
 mod writer;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -38,6 +39,8 @@ enum Access {
     File(Readers, Writer),
     /// No thread is involved, so a paused clock stands still during a query.
     Memory(Mutex<Connection>),
+    /// Another process may own the file, or there may be none yet.
+    Visit(PathBuf),
 }
 
 /// For whoever is the file's only writer.
@@ -50,6 +53,12 @@ impl Sqlite {
         Ok(Self(Access::File(Readers::new(path), Writer::start(open_alone(path)?)?)))
     }
 
+    /// It refuses every write. A process that has the file open in another way must not use this, since
+    /// closing a file drops the process's locks on it.
+    pub fn visit(path: &Path) -> Self {
+        Self(Access::Visit(path.to_owned()))
+    }
+
     /// For drills and simulations.
     pub fn in_memory() -> anyhow::Result<Self> {
         Ok(Self(Access::Memory(Mutex::new(schema::prepare(Connection::open_in_memory()?)?))))
@@ -59,21 +68,27 @@ impl Sqlite {
     pub fn failures(&self) -> watch::Receiver<Option<StoreError>> {
         match &self.0 {
             Access::File(_, writer) => writer.failures.subscribe(),
-            Access::Memory(_) => watch::channel(None).1,
+            Access::Memory(_) | Access::Visit(_) => watch::channel(None).1,
         }
     }
 
     /// Runs `query` on one snapshot of the database.
-    async fn read<T: Send + 'static>(&self, query: impl Query<T>) -> Result<T> {
+    async fn read<T: Send + 'static>(&self, query: impl Query<T> + Clone) -> Result<T> {
         match &self.0 {
             Access::File(readers, _) => readers.read(query).await,
             Access::Memory(_) => self.commit(query).await,
+            Access::Visit(path) => {
+                let file = path.clone();
+                let reading = async { tokio::task::spawn_blocking(move || visit::read(&file, query)).await? };
+                reading.await.map_err(|error| StoreError(format!("cannot read {}: {error:#}", path.display())))
+            }
         }
     }
 
     async fn commit<T: Send + 'static>(&self, change: impl Query<T>) -> Result<T> {
         match &self.0 {
             Access::File(_, writer) => writer.commit(change).await,
+            Access::Visit(_) => Err(StoreError("the database is open only for reading".into())),
             Access::Memory(db) => {
                 let mut db = db.lock().await;
                 let commit =

@@ -19,13 +19,24 @@ pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
     prepare(Connection::open(path)?)
 }
 
-pub fn prepare(mut db: Connection) -> anyhow::Result<Connection> {
+/// An error if it is newer than this build reads.
+pub fn version(db: &Connection) -> anyhow::Result<i64> {
     let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let known = MIGRATIONS.len();
     ensure!(
         version <= known as i64,
         "a newer Rienda wrote it (schema version {version}; this one reads up to {known}). Upgrade Rienda"
     );
+    Ok(version)
+}
+
+/// Gives an older schema the columns that reading a job needs, for this connection only.
+pub fn disguise(db: &Connection, version: i64) -> rusqlite::Result<()> {
+    if version < 3 { db.execute_batch("CREATE TEMP VIEW jobs AS SELECT *, 1 AS format FROM main.jobs") } else { Ok(()) }
+}
+
+pub fn prepare(mut db: Connection) -> anyhow::Result<Connection> {
+    let version = version(&db)?;
     // With `NORMAL`, a power cut could lose commits that were already acknowledged.
     db.execute_batch(
         "PRAGMA journal_mode = WAL;

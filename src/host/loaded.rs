@@ -16,6 +16,7 @@ use crate::intake::webhook::{Hook, same};
 use crate::models::Providers;
 use crate::programs::Sessions;
 use crate::resources::{Demand, Fit};
+use crate::state::Location;
 use crate::tools::Toolbox;
 
 pub struct Loaded {
@@ -24,7 +25,7 @@ pub struct Loaded {
     pub providers: Arc<Providers>,
     pub sessions: Arc<Sessions>,
     pub token: Option<SecretString>,
-    pub database: Option<Result<SecretString, String>>,
+    pub database: Location,
     /// `None` for one that is disabled.
     pub hooks: BTreeMap<String, Option<Hook>>,
     pub alerts: Option<Result<Sink, String>>,
@@ -32,6 +33,12 @@ pub struct Loaded {
     pub disabled: Vec<String>,
     /// Why fewer jobs are run at once than `max_running` allows.
     pub shortfall: Option<String>,
+}
+
+impl AsRef<Config> for Loaded {
+    fn as_ref(&self) -> &Config {
+        &self.config
+    }
 }
 
 impl Loaded {
@@ -66,8 +73,8 @@ impl Loaded {
         let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
         let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
         let token = token.filter(|token| !token.expose_secret().is_empty());
-        let database = file.daemon.database.as_ref().map(|url| url.resolve(&mut Secrets::default()));
-        let database = database.map(|url| url.inspect_err(|why| note("the daemon", why)));
+        let database = Location::of(&config);
+        database.missing_secret().into_iter().for_each(|why| note("the daemon", why));
         let hooks = file.webhooks.iter().map(|(name, hook)| {
             (name.clone(), Hook::new(name, hook).inspect_err(|why| note(&format!("the webhook `{name}`"), why)).ok())
         });

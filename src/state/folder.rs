@@ -4,12 +4,19 @@ use std::fs::{DirBuilder, DirEntry, File, OpenOptions, Permissions, ReadDir, Try
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::Context;
-use tokio::net::UnixListener;
+use anyhow::{Context, ensure};
+use rienda_actors::fleet::HostId;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::Instant;
 
 /// `rienda backup` refuses to write a name like this in the state folder, so no such file is a user's.
 pub const PARTIAL_BACKUP: &str = "rienda.backup-";
+
+/// How long another process may have the folder without answering on its socket.
+const LONGEST_TURN: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub fn socket_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.sock")
@@ -19,6 +26,11 @@ pub fn database_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.db")
 }
 
+/// It has the id under which the folder's last daemon joined a shared database.
+pub fn host_path(state_dir: &Path) -> PathBuf {
+    state_dir.join("rienda.host")
+}
+
 /// The kernel releases the lock however the process ends.
 pub struct Folder {
     path: PathBuf,
@@ -26,7 +38,24 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// `None` if another daemon has it.
+    /// Waits for a command that settles jobs, and for a daemon that starts or stops. `None` if a daemon answers.
+    pub async fn take(path: &Path) -> anyhow::Result<Option<Self>> {
+        let began = Instant::now();
+        loop {
+            let folder = Self::lock(path)?;
+            if folder.is_some() || UnixStream::connect(socket_path(path)).await.is_ok() {
+                return Ok(folder);
+            }
+            ensure!(
+                began.elapsed() < LONGEST_TURN,
+                "another process has been using {} for a minute, and does not answer; let it finish, or end it",
+                path.display()
+            );
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// `None` if another process has it.
     pub fn lock(path: &Path) -> anyhow::Result<Option<Self>> {
         let unusable = || format!("cannot use the state folder {}; check `state_dir` and its owner", path.display());
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
@@ -41,6 +70,22 @@ impl Folder {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
         }
+    }
+
+    /// The lock proves that it has ended.
+    pub fn last_host(&self) -> anyhow::Result<Option<HostId>> {
+        let record = host_path(&self.path);
+        match std::fs::read_to_string(&record) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            last => {
+                Ok(Some(last.with_context(|| format!("cannot read {}", record.display()))?).filter(|it| !it.is_empty()))
+            }
+        }
+    }
+
+    pub fn record_host(&self, host: &str) -> anyhow::Result<()> {
+        let record = host_path(&self.path);
+        std::fs::write(&record, host).with_context(|| format!("cannot keep this host's id in {}", record.display()))
     }
 
     /// A daemon that died while it made one has left its copy, and SQLite's files beside it.

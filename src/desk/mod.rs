@@ -1,0 +1,106 @@
+//! Reading and settling jobs. Each operation is written once, for the routes and for commands with no daemon.
+
+mod read;
+mod settle;
+mod standalone;
+pub mod view;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rienda_actors::job::{Command, JobId};
+use rienda_actors::settings::Settings;
+use rienda_actors::store::{Store, StoreError};
+use rienda_actors::time::Timestamp;
+use rienda_actors::{Clerk, CommandError, Engine, Gates};
+
+pub use self::read::LARGEST_PAGE;
+pub use self::standalone::{Outlook, Purpose, Standalone};
+use crate::observe::Observatory;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DeskError {
+    /// The caller must change something.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is no batch `{0}`; `rienda jobs --json` shows each job's")]
+    NoSuchBatch(String),
+    #[error(transparent)]
+    Command(#[from] CommandError),
+}
+
+impl From<StoreError> for DeskError {
+    fn from(error: StoreError) -> Self {
+        Self::Command(error.into())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, DeskError>;
+
+#[derive(Clone)]
+pub struct Desk {
+    keeper: Arc<dyn Keeper>,
+    observatory: Arc<Observatory>,
+}
+
+impl Desk {
+    pub fn new(keeper: Arc<dyn Keeper>, observatory: Arc<Observatory>) -> Self {
+        Self { keeper, observatory }
+    }
+}
+
+/// Whoever has the jobs: a daemon's engine, or with none a clerk.
+#[async_trait]
+pub trait Keeper: Send + Sync {
+    fn store(&self) -> &dyn Store;
+    fn now(&self) -> Timestamp;
+    fn settings(&self) -> Arc<Settings>;
+    async fn gates(&self) -> Gates;
+    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError>;
+}
+
+#[async_trait]
+impl Keeper for Engine {
+    fn store(&self) -> &dyn Store {
+        self.store()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.now()
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings()
+    }
+
+    async fn gates(&self) -> Gates {
+        self.gates().await.unwrap_or_default()
+    }
+
+    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
+        self.command(id, command).await
+    }
+}
+
+#[async_trait]
+impl Keeper for Clerk {
+    fn store(&self) -> &dyn Store {
+        self.store()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.now()
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings()
+    }
+
+    async fn gates(&self) -> Gates {
+        self.gates()
+    }
+
+    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
+        self.command(id, command).await
+    }
+}

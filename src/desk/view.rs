@@ -1,0 +1,156 @@
+//! Jobs as people and programs see them. Fields may be added, and none changed.
+
+use rienda_actors::Gates;
+use rienda_actors::conversation::Usage;
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{self, Command, Entry, JobId, State};
+use rienda_actors::json::Json;
+use rienda_actors::lane::LaneId;
+use rienda_actors::settings::Settings;
+use rienda_actors::store::{Filter, Row};
+use rienda_actors::time::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+use utoipa::ToSchema;
+use utoipa::openapi::{Object, ObjectBuilder, Type};
+
+pub fn one_of<T: VariantNames>() -> Object {
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(T::VARIANTS.iter().copied())).build()
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    #[schema(value_type = String)]
+    pub id: JobId,
+    pub task: String,
+    pub key: Option<String>,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+    pub priority: i32,
+    #[schema(schema_with = one_of::<State>)]
+    pub state: State,
+    /// Why it waits, is held or died.
+    #[schema(value_type = Option<String>)]
+    pub reason: Option<Reason>,
+    /// The same in words, with what to do about it.
+    pub message: Option<String>,
+    #[schema(value_type = Value)]
+    pub input: Json,
+    /// Null until it is done.
+    #[schema(value_type = Value)]
+    pub output: Json,
+    /// The model that last answered.
+    #[schema(value_type = Option<String>)]
+    pub model: Option<LaneId>,
+    /// The model that a fallback stood in for.
+    #[schema(value_type = Option<String>)]
+    pub fallback_from: Option<LaneId>,
+    /// `input_tokens` and `output_tokens`.
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub usage: Usage,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+    pub failures: Vec<FailedRequest>,
+    /// Only where it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub journal: Option<Vec<Entry>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Failure)]
+pub struct FailedRequest {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub step: String,
+    pub attempt: u32,
+    /// The model or tool that was asked.
+    pub target: String,
+    pub class: String,
+    pub status: Option<u16>,
+    pub code: Option<String>,
+    pub message: String,
+    pub request_id: Option<String>,
+    /// The wait that the response asked for, in seconds.
+    pub wait_s: Option<f64>,
+}
+
+impl From<job::Failure> for FailedRequest {
+    fn from(job::Failure { at, step, attempt, target, fault }: job::Failure) -> Self {
+        let rienda_actors::fault::Fault { class, status, code, message, request_id, wait_s, .. } = fault;
+        Self { at, step, attempt, target, class: class.to_string(), status, code, message, request_id, wait_s }
+    }
+}
+
+/// Turns stored jobs into [`Job`]s.
+pub struct Viewer {
+    pub gates: Gates,
+    pub settings: std::sync::Arc<Settings>,
+}
+
+impl Viewer {
+    /// The job's reason and message.
+    pub fn why(&self, Row { summary, damage, .. }: &Row) -> (Option<Reason>, Option<String>) {
+        match (damage, &summary.queue) {
+            _ if summary.detail.is_set_aside => (Some(Reason::Unreadable), summary.detail.message.clone()),
+            (Some(damage), _) => {
+                (Some(Reason::Unreadable), Some(format!("it is stored as {}, but {damage}", summary.state)))
+            }
+            // Nobody writes to each job of a backlog when its lane stalls or recovers.
+            (None, Some(queue)) => {
+                self.gates.stalls(queue, &self.settings).into_iter().next().map(|it| (it.reason, it.message)).unzip()
+            }
+            (None, None) => (summary.reason, summary.detail.message.clone()),
+        }
+    }
+
+    pub fn job(&self, row: Row, input: &str) -> Job {
+        let (reason, message) = self.why(&row);
+        let Row { id, task, key, thread, batch, priority, created_at, summary, damage, .. } = row;
+        // Whoever waits for it must not take a result that is lost for a result of null.
+        let is_lost = summary.state == State::Done && damage.is_some() && summary.detail.output.is_null();
+        let detail = summary.detail;
+        Job {
+            id,
+            task,
+            key,
+            thread,
+            batch,
+            priority,
+            state: if is_lost { State::Dead } else { summary.state },
+            reason,
+            message,
+            input: Json::stored(input).unwrap_or_else(|_| Json::of(input)),
+            output: detail.output,
+            model: detail.model,
+            fallback_from: detail.fallback_from,
+            usage: detail.usage,
+            created_at,
+            finished_at: summary.finished_at,
+            failures: detail.failures.into_iter().map(FailedRequest::from).collect(),
+            journal: None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page {
+    pub jobs: Vec<Job>,
+    /// Pass it as `after` for the next page. It is null only on an empty page, which is the last.
+    pub next: Option<i64>,
+}
+
+/// A command for every job that fits: held ones for a release, and otherwise dead ones.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForMany {
+    pub filter: Filter,
+    pub command: Command,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    pub jobs: Vec<JobId>,
+}
