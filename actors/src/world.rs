@@ -75,8 +75,8 @@ pub trait Models: Send + Sync {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reply {
-    pub answer: Result<Answer, Fault>,
+pub struct Reply<T = Answer> {
+    pub answer: Result<T, Fault>,
     /// `None` if the provider reported none.
     pub usage: Option<Usage>,
     /// Input tokens that the provider does not count against its limits.
@@ -84,8 +84,16 @@ pub struct Reply {
     pub readings: Vec<Reading>,
 }
 
-impl From<Result<Answer, Fault>> for Reply {
-    fn from(answer: Result<Answer, Fault>) -> Self {
+impl<T> Reply<T> {
+    /// Reads its answer further.
+    pub fn and_then<U>(self, read: impl FnOnce(T) -> Result<U, Fault>) -> Reply<U> {
+        let Self { answer, usage, exempt_tokens, readings } = self;
+        Reply { answer: answer.and_then(read), usage, exempt_tokens, readings }
+    }
+}
+
+impl<T> From<Result<T, Fault>> for Reply<T> {
+    fn from(answer: Result<T, Fault>) -> Self {
         Self { answer, usage: None, exempt_tokens: 0, readings: Vec::new() }
     }
 }

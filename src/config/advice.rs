@@ -115,7 +115,7 @@ fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
     config.file.agents.iter().flat_map(|(name, agent)| {
         let provider = config.file.providers.get(agent.model.provider());
         let as_usual = provider.filter(|it| it.base_url.is_none() && it.api_version.is_none());
-        let refused = as_usual.into_iter().flat_map(|it| it.api.wire().vendor().refused_params);
+        let refused = as_usual.into_iter().flat_map(|it| it.api.refused_params());
         refused.filter(|param| agent.params.contains_key(**param)).map(move |param| {
             let message = format!("this API refuses `{param}`; remove it, or give the provider an older `api_version`");
             Problem::warning(Place::of("agents").at(name).at("params").at(param), message)

@@ -133,7 +133,7 @@ impl Config {
                 toml::from_str::<Outline>(&self.source).unwrap_or_default().providers.into_keys().collect();
             names.sort_by_key(|name| name.span().start);
             let is_real =
-                |name: &String| self.file.providers.get(name).is_some_and(|it| it.api != crate::models::Api::Simulated);
+                |name: &String| self.file.providers.get(name).is_some_and(|it| it.api != file::Api::Simulated);
             names
                 .into_iter()
                 .map(toml::Spanned::into_inner)

@@ -41,7 +41,7 @@ fn provider(file: &File, provider: &Provider, disabled: Option<&String>) -> Prov
         limits: limits.over(provider.limits),
         ramp: provider.ramp.or_on(),
         breaker: provider.breaker.or_on(),
-        day_zone: crate::models::day_zone(provider),
+        day_zone: provider.day_zone(),
         disabled: disabled.cloned(),
     };
     let models = provider.models.iter().map(|(name, model)| (name.clone(), lane(model.limits)));

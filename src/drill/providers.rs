@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::props::{SAID, sample_in};
 use super::trouble::ModelTrouble;
 use super::vendors;
-use crate::models::{Api, Response, Said, StandIn};
+use crate::models::{Api, Arriving, Said, StandIn};
 
 const LATENCY: Duration = Duration::from_millis(50);
 
@@ -59,12 +59,12 @@ impl StandIn for StandIns {
         model: &LaneId,
         conversation: &Conversation,
         _: &Value,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Arriving, Fault> {
         let trouble = self.trouble_for(model).await;
         sleep(LATENCY).await;
-        let Some((trouble, left)) = trouble else { return Ok(vendors::answer(api, &turn(conversation))) };
+        let Some((trouble, left)) = trouble else { return Ok(vendors::answer(api, &turn(conversation)).into()) };
         if let Some(response) = vendors::error(api, trouble, left) {
-            return Ok(response);
+            return Ok(response.into());
         }
         if trouble == ModelTrouble::Crash {
             self.crash.notify_one();

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Refusal;
-use crate::models::{Api, Provider, Purpose};
+use crate::models::{Api, Author, Outgoing, Provider, Purpose};
 
 /// Where the SDKs put their key. Gemini also takes it in the query.
 static KEY_HEADERS: LazyLock<BTreeSet<&str>> =
@@ -73,14 +73,10 @@ pub fn passable(headers: &HeaderMap) -> HeaderMap {
 
 pub struct Call {
     pub provider: String,
-    pub method: Method,
-    pub url: Url,
-    pub headers: HeaderMap,
-    pub body: Bytes,
+    pub request: Outgoing,
     /// `None` for a request that no model's limits count, such as a list of models.
     pub lane: Option<LaneId>,
     pub size: Size,
-    pub purpose: Option<Purpose>,
     /// The provider, path and query as the client wrote them, without its key.
     address: String,
 }
@@ -127,30 +123,26 @@ impl Call {
         let lane = model.map(|model| format!("{name}/{model}").parse()).transpose();
         Ok(Self {
             provider: name.to_owned(),
-            method: head.method.clone(),
-            url,
-            headers,
             lane: lane.map_err(|why: String| Refusal::new(StatusCode::BAD_REQUEST, why))?,
             size: Size {
                 bytes: text_bytes(&body),
                 max_tokens: outline.max_tokens.as_u64().and_then(|it| it.try_into().ok()),
             },
-            purpose,
             address: format!("{} {name}/{path}?{query}", head.method),
-            body,
+            request: Outgoing { author: Author::Client(purpose), method: head.method.clone(), url, headers, body },
         })
     }
 
     /// Whether sending it twice can do no more than cost twice.
     pub fn may_repeat(&self) -> bool {
-        self.purpose.is_some() || self.method.is_safe()
+        self.request.author != Author::Client(None) || self.request.method.is_safe()
     }
 
     /// The same for a request that a program repeats, even with its keys in another order.
     pub fn digest(&self) -> String {
         // Unmended, since journals hold digests that were made so.
-        let body =
-            serde_json::from_slice(&self.body).map_or_else(|_| json::hash(&self.body), |body| json::digest(&body));
+        let sent = &self.request.body;
+        let body = serde_json::from_slice(sent).map_or_else(|_| json::hash(sent), |body| json::digest(&body));
         json::hash(format!("{} {body}", self.address))
     }
 }

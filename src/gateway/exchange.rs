@@ -7,20 +7,18 @@ use axum::body::Bytes;
 use futures_util::{Stream, stream};
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::lane::{LaneId, Report};
+use rienda_actors::lane::LaneId;
 use rienda_actors::time::{Timestamp, between};
-use rienda_actors::world::Observed;
-use rienda_actors::{Engine, Permit, json};
+use rienda_actors::world::{Observed, Reply};
+use rienda_actors::{Engine, Permit};
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
 
 use super::call::Call;
 use super::relay::{Answer, Relay};
-use super::stream::Scanner;
 use crate::config::secret::Secrets;
-use crate::http::{self, Broken};
-use crate::models::{self, Api, LARGEST_ANSWER, Provider, Purpose, failure};
+use crate::http;
+use crate::models::{self, Incoming, LARGEST_ANSWER, Provider, failure, too_large};
 
 /// Why an attempt failed, and what the provider said if it said anything whole.
 type Failed = Box<(Fault, Option<models::Response>)>;
@@ -40,31 +38,14 @@ impl Seen {
     pub fn new(relay: &Relay, mut permit: Option<Permit>, attempt: u32, waited: Duration) -> Self {
         permit.iter_mut().for_each(Permit::sending);
         let (engine, secrets) = (relay.engine.clone(), relay.provider.secrets.clone());
-        Self { sent_at: engine.now(), engine, permit: relay.call.lane.clone().zip(permit), secrets, attempt, waited }
+        let permit = relay.call.lane.clone().zip(permit);
+        Self { sent_at: engine.now(), engine, permit, secrets, attempt, waited }
     }
 
-    async fn report(
-        &mut self,
-        outcome: Result<Option<(Usage, u64)>, Fault>,
-        head: Option<&models::Response>,
-    ) -> Result<Usage, Fault> {
-        let tidy = |fault: Fault| Fault {
-            message: json::clip(&self.secrets.redact(&fault.message), failure::LONGEST_MESSAGE),
-            ..fault
-        };
-        let outcome = outcome.map_err(tidy);
-        let Some((lane, permit)) = self.permit.take() else { return outcome.map(|_| Usage::default()) };
-        let readings = head.map(|head| models::limits::read(&head.headers, self.sent_at)).unwrap_or_default();
-        let outcome = match outcome {
-            Ok(reported) => {
-                let usage = reported.map_or(permit.grant.estimate(), |(usage, _)| usage);
-                let counted =
-                    reported.map(|(it, exempt)| Usage { input_tokens: it.input_tokens.saturating_sub(exempt), ..it });
-                permit.report(Report::Served { usage: counted, readings }).await;
-                Ok(usage)
-            }
-            Err(fault) => Err(permit.report(Report::Failed { fault: fault.clone(), readings }).await.unwrap_or(fault)),
-        };
+    async fn report(&mut self, reply: Reply<Value>) -> Result<Usage, Fault> {
+        let reply = failure::redact(reply, &self.secrets);
+        let Some((lane, permit)) = self.permit.take() else { return reply.answer.map(|_| Usage::default()) };
+        let (answer, usage) = permit.conclude(reply).await;
         self.engine.observe(&Observed {
             job: None,
             lane: &lane,
@@ -73,23 +54,17 @@ impl Seen {
             waited: self.waited,
             sent_at: self.sent_at,
             took: between(self.sent_at, self.engine.now()),
-            fault: outcome.as_ref().err(),
-            usage: outcome.as_ref().ok().copied(),
+            fault: answer.as_ref().err(),
+            usage,
         });
-        outcome
+        answer.map(|_| usage.unwrap_or_default())
     }
 }
 
 pub struct Exchange {
-    upstream: reqwest::Response,
-    /// With as much of the body as has been kept.
-    pub head: models::Response,
-    api: Api,
-    /// For an event stream.
-    scanner: Option<Scanner>,
-    is_answer: bool,
-    /// For a whole answer, the time for all of it; for a stream, for each piece.
-    timeout: Duration,
+    pub incoming: Incoming,
+    /// How long the client may leave a piece unread.
+    patience: Duration,
     seen: Seen,
     concluded: Option<Result<Usage, Fault>>,
 }
@@ -97,65 +72,49 @@ pub struct Exchange {
 impl Exchange {
     /// With `may_stream`, it returns once a stream's answer has begun, which is the last moment to try again.
     pub async fn run(provider: &Provider, call: &Call, mut seen: Seen, may_stream: bool) -> Result<Answer, Failed> {
-        let (timeout, deadline) = (provider.timeout, Instant::now() + provider.timeout);
-        let sending = async {
-            let client = http::client(&call.url, timeout).map_err(|why| crate::resources::unsent(why, None))?;
-            let request = client
-                .request(call.method.clone(), call.url.clone())
-                .headers(call.headers.clone())
-                .body(call.body.clone());
-            let sent = timeout_at(deadline, request.send()).await.map_err(|_| http::timed_out(timeout))?;
-            sent.map_err(|error| Broken::new(error, timeout).fault)
-        };
-        let mut upstream = match sending.await {
-            Ok(upstream) => upstream,
+        let mut incoming = match provider.open(call.request.clone()).await {
+            Ok(incoming) => incoming,
             Err(fault) => {
-                return Err(Box::new((seen.report(Err(fault.clone()), None).await.err().unwrap_or(fault), None)));
+                return Err(Box::new((seen.report(Err(fault.clone()).into()).await.err().unwrap_or(fault), None)));
             }
         };
-        let (status, headers) = (upstream.status(), std::mem::take(upstream.headers_mut()));
-        let is_events = status.is_success()
-            && headers.get("content-type").is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
         // Gemini can stream a JSON array, and files and audio are simply long.
-        let is_json = headers.get("content-type").is_none_or(|it| it.as_bytes().starts_with(b"application/json"));
-        let is_long = status.is_success() && (!is_json || call.url.path().ends_with(":streamGenerateContent"));
-        let mut exchange = Box::new(Self {
-            upstream,
-            head: models::Response { status: status.as_u16(), headers, body: Vec::new() },
-            api: provider.api,
-            scanner: is_events.then(Scanner::default),
-            is_answer: call.purpose == Some(Purpose::Answer),
-            timeout,
-            seen,
-            concluded: None,
-        });
+        let is_json = incoming.head.content_type().is_none_or(|it| it.starts_with("application/json"));
+        let is_success = incoming.head.is_success();
+        let is_long = is_success && (!is_json || call.request.url.path().ends_with(":streamGenerateContent"));
+        if is_long {
+            incoming.lift_deadline();
+        }
+        let patience = provider.timeout.min(http::UNREAD_TIME);
+        let mut exchange = Box::new(Self { incoming, patience, seen, concluded: None });
 
         let broken = loop {
-            match exchange.piece(if is_long { Instant::now() + timeout } else { deadline }).await {
-                Ok(Some(piece)) => exchange.head.body.extend_from_slice(&piece),
+            match exchange.piece().await {
+                Ok(Some(piece)) => exchange.incoming.head.body.extend_from_slice(&piece),
                 ended => break ended.err(),
             }
-            let has_begun =
-                exchange.scanner.as_ref().is_none_or(|scanner| scanner.has_begun && scanner.error.is_none());
-            let is_too_large = exchange.head.body.len() > LARGEST_ANSWER;
-            if may_stream && status.is_success() && ((is_long && has_begun) || is_too_large) {
-                return Ok(Answer::Streaming(std::mem::take(&mut exchange.head.body), exchange));
+            let Incoming { head, scanner, .. } = &mut exchange.incoming;
+            let has_begun = scanner.as_ref().is_none_or(|scanner| scanner.has_begun && scanner.error.is_none());
+            let is_too_large = head.body.len() > LARGEST_ANSWER;
+            if may_stream && is_success && ((is_long && has_begun) || is_too_large) {
+                let beginning = std::mem::take(&mut head.body);
+                exchange.incoming.lift_deadline();
+                return Ok(Answer::Streaming(beginning, exchange));
             }
             if is_too_large {
-                break Some(Fault::new(
-                    Class::Invalid,
-                    format!("the answer is larger than {}", crate::text::size(LARGEST_ANSWER as u64)),
-                ));
+                break Some(too_large(Class::Invalid));
             }
         };
         let is_whole = broken.is_none();
-        match exchange.conclude(broken).await {
-            Ok(usage) => Ok(Answer::Whole { response: exchange.head, usage: Some(usage) }),
+        let concluded = exchange.conclude(broken).await;
+        let Incoming { mut head, scanner, .. } = exchange.incoming;
+        match concluded {
+            Ok(usage) => Ok(Answer::Whole { response: head, usage: Some(usage) }),
             Err(fault) => {
-                let said_why = is_whole && exchange.scanner.is_none_or(|scanner| scanner.error.is_some());
+                let said_why = is_whole && scanner.is_none_or(|scanner| scanner.error.is_some());
                 // Errors echo the key.
-                exchange.head.body = provider.secrets.redact(&String::from_utf8_lossy(&exchange.head.body)).into();
-                Err(Box::new((fault, said_why.then_some(exchange.head))))
+                head.body = provider.secrets.redact(&String::from_utf8_lossy(&head.body)).into();
+                Err(Box::new((fault, said_why.then_some(head))))
             }
         }
     }
@@ -181,26 +140,23 @@ impl Exchange {
     }
 
     async fn pass_on(mut self: Box<Self>, client: &mpsc::Sender<Bytes>) -> io::Result<()> {
-        let patience = self.timeout.min(http::UNREAD_TIME);
         let broken = loop {
-            match self.piece(Instant::now() + self.timeout).await {
-                Ok(Some(piece)) => client.send_timeout(piece, patience).await.map_err(io::Error::other)?,
+            match self.piece().await {
+                Ok(Some(piece)) => client.send_timeout(piece, self.patience).await.map_err(io::Error::other)?,
                 ended => break ended.err(),
             }
         };
         match self.conclude(broken).await {
-            Err(fault) if self.scanner.is_none_or(|scanner| scanner.error.is_none()) => {
+            Err(fault) if self.incoming.scanner.is_none_or(|scanner| scanner.error.is_none()) => {
                 Err(io::Error::other(fault.message))
             }
             _ => Ok(()),
         }
     }
 
-    async fn piece(&mut self, deadline: Instant) -> Result<Option<Bytes>, Fault> {
-        let piece = timeout_at(deadline, self.upstream.chunk()).await.map_err(|_| http::timed_out(self.timeout))?;
-        let piece = piece.map_err(|error| Broken::new(error, self.timeout).fault)?;
-        let (Some(scanner), Some(bytes)) = (&mut self.scanner, &piece) else { return Ok(piece) };
-        scanner.feed(bytes);
+    async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
+        let piece = self.incoming.piece().await?;
+        let (Some(scanner), Some(bytes)) = (&self.incoming.scanner, &piece) else { return Ok(piece) };
         // SDKs hang up as soon as they have read an error or the last event, so it is settled before they can.
         let is_last = scanner.error.is_some() || scanner.is_over;
         let piece = match scanner.error {
@@ -215,25 +171,9 @@ impl Exchange {
 
     /// Only the first call reports.
     async fn conclude(&mut self, broken: Option<Fault>) -> Result<Usage, Fault> {
-        if let Some(concluded) = &self.concluded {
-            return concluded.clone();
+        match &self.concluded {
+            Some(concluded) => concluded.clone(),
+            None => self.seen.report(self.incoming.conclude(broken)).await,
         }
-        let classify = |body: &Value| failure::classify(self.api, &self.head, body, self.seen.sent_at);
-        let outcome = match (&mut self.scanner, broken) {
-            (Some(scanner), broken) => {
-                scanner.finish();
-                let unmarked = (self.is_answer && !scanner.has_end_marker)
-                    .then(|| Fault::new(Class::Network, "the stream ended before its last event"));
-                let fault = scanner.error.as_ref().map(classify).or(broken).or(unmarked);
-                fault.map_or(Ok(models::usage_in(self.api, &scanner.usage)), Err)
-            }
-            (None, Some(broken)) if self.head.status < 300 => Err(broken),
-            (None, _) => match json::read(&self.head.body).unwrap_or_default() {
-                // Only a model's answer is expected to be free of an `error`: a stored job may well report one.
-                body if self.head.status >= 300 || (self.is_answer && failure::is_in(&body)) => Err(classify(&body)),
-                body => Ok(models::usage_in(self.api, &body)),
-            },
-        };
-        self.seen.report(outcome, Some(&self.head)).await
     }
 }

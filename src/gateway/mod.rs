@@ -4,7 +4,6 @@ mod call;
 mod exchange;
 mod refusal;
 mod relay;
-mod stream;
 mod upload;
 
 use std::sync::Arc;
@@ -18,8 +17,6 @@ use rienda_actors::program::Recording;
 use self::call::Call;
 use self::refusal::Refusal;
 use self::relay::{Answer, Relay};
-#[cfg(test)]
-pub use self::stream::Scanner;
 use crate::host::Host;
 use crate::models::Api;
 use crate::programs::Session;
@@ -87,11 +84,7 @@ async fn journalled(relay: &Relay<'_>, session: &Session) -> Result<Response, Re
             let text = std::str::from_utf8(&response.body).ok();
             let recording = Recording {
                 status: response.status,
-                content_type: response
-                    .headers
-                    .get("content-type")
-                    .and_then(|value| value.to_str().ok())
-                    .map(str::to_owned),
+                content_type: response.content_type().map(str::to_owned),
                 body: text.map_or_else(|| hex::encode(&response.body), str::to_owned),
                 is_binary: text.is_none(),
             };

@@ -140,7 +140,7 @@ impl IntoResponse for Answer {
                 respond(response.status, headers, response.body.into())
             }
             Self::Streaming(beginning, exchange) => {
-                let (status, headers) = (exchange.head.status, passable(&exchange.head.headers));
+                let (status, headers) = (exchange.incoming.head.status, passable(&exchange.incoming.head.headers));
                 let beginning = futures_util::stream::iter([Ok(Bytes::from(beginning))]);
                 respond(status, headers, Body::from_stream(beginning.chain(exchange.rest())))
             }

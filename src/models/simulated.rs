@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Api, Response, Said, StandIn};
+use super::{Api, Arriving, Response, Said, StandIn};
 use crate::config::file::Simulate;
 
 pub struct Simulated {
@@ -40,7 +40,7 @@ impl Simulated {
 
 #[async_trait]
 impl StandIn for Simulated {
-    async fn answer(&self, api: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Response, Fault> {
+    async fn answer(&self, api: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Arriving, Fault> {
         let (status, body, latency) = match self.admit().await {
             Ok(latency) => (200, api.wire().imitate(&said(conversation)), latency),
             Err((status, message)) => (status, json!({"error": {"message": message}}), Duration::ZERO),
@@ -49,7 +49,7 @@ impl StandIn for Simulated {
         let limit = ("x-ratelimit-limit-requests", self.config.rpm.to_string());
         let headers = [limit].into_iter().chain((status == 429).then(|| ("retry-after", "1".into())));
         let headers = headers.filter_map(|(name, value)| crate::http::header(name, &value).ok()).collect();
-        Ok(Response { status, headers, body: body.to_string().into() })
+        Ok(Response { status, headers, body: body.to_string().into_bytes() }.into())
     }
 }
 

@@ -11,10 +11,9 @@ use rienda_actors::job::JobId;
 use rienda_actors::time::Timestamp;
 
 use crate::config::Config;
-use crate::gateway::Scanner;
 use crate::intake::rows::{self, Format, Reading};
 use crate::intake::webhook::{Delivery, Hook};
-use crate::models::{self, Api};
+use crate::models::{self, Api, Scanner};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const SPLINTERS: &str = "\" , ; \t \n \r \0 { } [ ] : null true {} [] \"\" -1 0 1e308 18446744073709551615 . ñ \u{feff} {{ }} ${ \\ = ms 9999999999h";

@@ -9,8 +9,10 @@ use tokio::sync::oneshot;
 
 use super::context::lock;
 use super::{provider, supervisor, tell};
-use crate::fault::Fault;
+use crate::conversation::Usage;
+use crate::fault::{Class, Fault};
 use crate::lane::{Denial, Grant, LaneId, Report, Request};
+use crate::world::Reply;
 
 /// Keeps a provider actor that crashes on every message from being restarted in a tight loop.
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
@@ -37,10 +39,26 @@ impl Permit {
     }
 
     /// Returns a truer reading of a failure, if the lane has one.
-    pub fn report(mut self, report: Report) -> impl Future<Output = Option<Fault>> {
+    pub(crate) fn report(mut self, report: Report) -> impl Future<Output = Option<Fault>> {
         let (reply, reread) = matches!(report, Report::Failed { .. }).then(oneshot::channel).unzip();
         self.settle(report, reply);
         async { reread?.await.ok().flatten() }
+    }
+
+    /// Tells the lane what a model's provider replied. Returns the answer, and the usage to charge for it.
+    pub async fn conclude<T>(self, reply: Reply<T>) -> (Result<T, Fault>, Option<Usage>) {
+        let Reply { answer, usage, exempt_tokens, readings } = reply;
+        let counted = usage.map(|it| Usage { input_tokens: it.input_tokens.saturating_sub(exempt_tokens), ..it });
+        let report = match &answer {
+            // An answer that was cut short or refused is the job's trouble, not the lane's.
+            Err(fault) if fault.class != Class::Invalid || usage.is_none() => {
+                Report::Failed { fault: fault.clone(), readings }
+            }
+            _ => Report::Served { usage: counted, readings },
+        };
+        // Missing usage is never zero, or a token budget would mean nothing.
+        let usage = usage.or(answer.is_ok().then(|| self.grant.estimate()));
+        (self.report(report).await.map_or(answer, Err), usage)
     }
 
     fn settle(&mut self, report: Report, reply: Option<oneshot::Sender<Option<Fault>>>) {

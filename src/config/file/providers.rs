@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use jiff::tz::TimeZone;
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
 use rienda_actors::retry::Retry;
 use rienda_actors::time::Period;
@@ -9,7 +10,24 @@ use serde::Deserialize;
 
 use super::{Named, Switch, Zone, seconds};
 use crate::config::secret::SecretText;
-use crate::models::Api;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::VariantArray, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Openai,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+    Simulated,
+}
+
+impl Api {
+    /// The `params` that the vendor's own server refuses, unless `api_version` is set.
+    pub fn refused_params(self) -> &'static [&'static str] {
+        // Version 2023-06-01 takes them.
+        if self == Self::Anthropic { &["temperature", "top_p", "top_k"] } else { &[] }
+    }
+}
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,6 +73,16 @@ pub struct Provider {
     pub retry: Retry,
     /// For `simulated`: how it behaves.
     pub simulate: Option<Simulate>,
+}
+
+impl Provider {
+    /// Where its day begins, if it has one. Google's does, on either of its APIs.
+    pub fn day_zone(&self) -> Option<TimeZone> {
+        let url = self.base_url.as_ref().and_then(SecretText::literal).unwrap_or_default();
+        let is_google = self.api == Api::Gemini || url.contains(".googleapis.com");
+        let usual = || is_google.then(|| TimeZone::get("America/Los_Angeles").ok())?;
+        self.day_timezone.as_ref().map(|zone| zone.0.clone()).or_else(usual)
+    }
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

@@ -13,7 +13,7 @@ use rienda_actors::time::Period;
 use super::file::{File, Named, Provider, Switch};
 use super::problem::{Place, Problem};
 use super::secret::SecretText;
-use crate::models::Api;
+use crate::config::file::Api;
 use crate::text::did_you_mean;
 
 pub fn validate(file: &File) -> Vec<Problem> {

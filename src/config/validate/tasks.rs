@@ -5,9 +5,8 @@ use rienda_actors::lane::LaneId;
 use rienda_actors::template::{JsonTemplate, Template};
 
 use super::Check;
-use crate::config::file::Program;
+use crate::config::file::{Api, Program};
 use crate::config::problem::Place;
-use crate::models::Api;
 
 const MOST_STEPS: usize = 200;
 const AGENT_NAMES: &[&str] = &["input", "job"];

@@ -10,13 +10,15 @@ pub mod wait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::clip;
 use rienda_actors::time::Timestamp;
+use rienda_actors::world::Reply;
 use serde_json::Value;
 
 use self::evidence::Evidence;
 use super::wire::broken_off;
 use super::{Api, Response};
+use crate::config::secret::Secrets;
 
-pub const LONGEST_MESSAGE: usize = 1000;
+const LONGEST_MESSAGE: usize = 1000;
 
 /// Most specific first: Azure sends OpenAI's header beside its own.
 const REQUEST_ID_HEADERS: [&str; 8] = [
@@ -70,6 +72,14 @@ pub fn identify(fault: Fault, response: &Response, body: &Value) -> Fault {
     let header = REQUEST_ID_HEADERS.iter().find_map(|name| response.headers.get(*name)?.to_str().ok());
     let id = header.or_else(|| ["request_id", "responseId"].iter().find_map(|field| body[field].as_str()));
     Fault { status: Some(response.status), request_id: id.map(|id| clip(id, 200)), ..fault }
+}
+
+/// Makes its failure fit to be written down.
+pub fn redact<T>(mut reply: Reply<T>, secrets: &Secrets) -> Reply<T> {
+    if let Err(fault) = &mut reply.answer {
+        fault.message = clip(&secrets.redact(&fault.message), LONGEST_MESSAGE);
+    }
+    reply
 }
 
 /// Whether the resolver answered that there is no such name, as against not answering.

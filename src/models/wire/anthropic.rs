@@ -30,9 +30,6 @@ impl Wire for Anthropic {
             adds_version: true,
             version_parameter: None,
             version_header: Some(VERSION_HEADER),
-            // Version 2023-06-01 takes them.
-            refused_params: &["temperature", "top_p", "top_k"],
-            day_zone: None,
             paths: &[("/v1/messages", Purpose::Answer), ("/count_tokens", Purpose::CountTokens)],
             streamed_usage: &["/message/usage", "/usage"],
             traced_as: ("anthropic", "chat"),

@@ -28,8 +28,6 @@ impl Wire for Chat {
             adds_version: false,
             version_parameter: Some(AZURE_VERSION),
             version_header: None,
-            refused_params: &[],
-            day_zone: None,
             paths: &[
                 ("/completions", Purpose::Answer),
                 ("/embeddings", Purpose::Assess),

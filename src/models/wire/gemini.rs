@@ -28,8 +28,6 @@ impl Wire for Gemini {
             adds_version: true,
             version_parameter: None,
             version_header: None,
-            refused_params: &[],
-            day_zone: Some("America/Los_Angeles"),
             paths: &[
                 (":generateContent", Purpose::Answer),
                 (":streamGenerateContent", Purpose::Answer),

@@ -15,23 +15,12 @@ use rienda_actors::conversation::{Answer, AskedCall, Conversation, Usage};
 use rienda_actors::fault::Fault;
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
-use serde::Deserialize;
 use serde_json::Value;
 use strum::VariantArray;
 
 pub use self::ending::{bad_sample, broken_off};
 pub use self::parameters::Aliases;
-use super::sloppy;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, VariantArray, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    Openai,
-    OpenaiResponses,
-    Anthropic,
-    Gemini,
-    Simulated,
-}
+use super::{Api, sloppy};
 
 impl Api {
     pub fn wire(self) -> &'static dyn Wire {
@@ -81,10 +70,6 @@ pub struct Vendor {
     pub version_parameter: Option<&'static str>,
     /// The header that does.
     pub version_header: Option<&'static str>,
-    /// The `params` that the vendor's own server refuses, unless `api_version` is set.
-    pub refused_params: &'static [&'static str],
-    /// Where its daily quotas reset at midnight.
-    pub day_zone: Option<&'static str>,
     /// The paths that are safe to post twice, by how they end. Others can name a model too, and create
     /// something that lasts, such as a fine-tuning job, a batch or a video.
     pub paths: &'static [(&'static str, Purpose)],

@@ -3,7 +3,8 @@
 use rienda_actors::json;
 use serde_json::Value;
 
-use crate::models::{Api, LARGEST_ANSWER, Milestone, failure};
+use super::wire::Milestone;
+use super::{Api, LARGEST_ANSWER, failure};
 
 #[derive(Default)]
 pub struct Scanner {

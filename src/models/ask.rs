@@ -1,0 +1,79 @@
+//! A job's request, from its conversation to its answer.
+
+use async_trait::async_trait;
+use reqwest::Method;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use rienda_actors::conversation::{Answer, Conversation};
+use rienda_actors::fault::{Class, Fault};
+use rienda_actors::json;
+use rienda_actors::lane::LaneId;
+use rienda_actors::world::{Models, Reply};
+use serde_json::Value;
+
+use super::sample::Question;
+use super::wire::Request;
+use super::{Api, Author, Incoming, LARGEST_ANSWER, Outgoing, Provider, Providers, Response, failure, too_large};
+
+#[async_trait]
+impl Models for Providers {
+    async fn ask(&self, model: &LaneId, mut conversation: Conversation) -> Reply {
+        let Some(provider) = self.get(model.provider()) else {
+            // Its lane is disabled too, so only a reload between permit and send leads here.
+            return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
+        };
+        if self.get(&conversation.params_for).is_some_and(|first_choice| first_choice.api != provider.api) {
+            conversation.params.clear();
+        }
+        let question = Question::new(&conversation);
+        let reply = match provider.pose(model, conversation).await {
+            Ok(mut incoming) => {
+                let broken = listen(&mut incoming).await.err();
+                let identify = |fault| failure::identify(fault, &incoming.head, &Value::Null);
+                let reply = incoming.conclude(broken).and_then(|body| answer_in(provider.api, &incoming.head, body));
+                reply.and_then(|answer| question.read(answer).map_err(identify))
+            }
+            Err(fault) => Err(fault).into(),
+        };
+        failure::redact(reply, &provider.secrets)
+    }
+}
+
+impl Provider {
+    async fn pose(&self, model: &LaneId, conversation: Conversation) -> Result<Incoming, Fault> {
+        // Neither the conversation nor its tree of JSON is kept while the request is in flight.
+        let outgoing = {
+            let request =
+                Request { model, base_url: &self.base_url, options: &self.options, conversation: &conversation };
+            let (url, body) = (self.api.wire().url(&request), request.with_params(self.api.wire().body(&request)));
+            if let Some(stand_in) = &self.stand_in {
+                return self.receive(Author::Rienda, stand_in.answer(self.api, model, &conversation, &body)).await;
+            }
+            let mut headers = self.headers.clone();
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+            Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body: json::encode(&body).into() }
+        };
+        drop(conversation);
+        self.open(outgoing).await
+    }
+}
+
+async fn listen(incoming: &mut Incoming) -> Result<(), Fault> {
+    while let Some(piece) = incoming.piece().await? {
+        incoming.head.body.extend_from_slice(&piece);
+        if incoming.head.body.len() > LARGEST_ANSWER {
+            return Err(Fault { status: Some(incoming.head.status), ..too_large(Class::Server) });
+        }
+    }
+    Ok(())
+}
+
+fn answer_in(api: Api, response: &Response, body: Value) -> Result<Answer, Fault> {
+    let body = if json::too_deep(&body) { Value::Null } else { body };
+    api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))
+}
+
+/// What a job makes of a plain response.
+#[cfg(test)]
+pub fn read(api: Api, response: &Response, now: rienda_actors::time::Timestamp) -> Reply {
+    response.judge(api, Author::Rienda, now).and_then(|body| answer_in(api, response, body))
+}

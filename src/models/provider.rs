@@ -1,0 +1,113 @@
+//! A provider as the config sets it up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use rienda_actors::conversation::Conversation;
+use rienda_actors::fault::Fault;
+use rienda_actors::lane::LaneId;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::simulated::Simulated;
+use super::wire::Options;
+use super::{Api, Arriving};
+use crate::config::file::{self, Named};
+use crate::config::secret::Secrets;
+use crate::http;
+
+/// Answers in this process, in place of a provider.
+#[async_trait]
+pub trait StandIn: Send + Sync {
+    /// `body` is what would have been posted. The response is read as `api`'s.
+    async fn answer(
+        &self,
+        api: Api,
+        model: &LaneId,
+        conversation: &Conversation,
+        body: &Value,
+    ) -> Result<Arriving, Fault>;
+}
+
+/// Every provider in the config, or why it cannot be used.
+pub struct Providers(BTreeMap<String, Result<Provider, String>>);
+
+pub struct Provider {
+    pub api: Api,
+    pub base_url: Url,
+    /// The key among them.
+    pub headers: HeaderMap,
+    pub(super) options: Options,
+    pub timeout: Duration,
+    /// How long a call through the gateway may wait for its lane and its retries.
+    pub max_wait: Duration,
+    pub secrets: Secrets,
+    pub(super) stand_in: Option<Arc<dyn StandIn>>,
+    /// It has answered before, so its host exists whatever a resolver says now.
+    pub(super) was_reached: AtomicBool,
+}
+
+impl Providers {
+    pub fn new(config: &Named<file::Provider>) -> Self {
+        Self(config.iter().map(|(name, provider)| (name.clone(), Provider::new(provider))).collect())
+    }
+
+    /// Providers that read no secret and reach nothing but `stand_in`.
+    pub fn standing_in(config: &Named<file::Provider>, stand_in: &Arc<dyn StandIn>) -> Self {
+        let provider = |config| Ok(Provider { stand_in: Some(stand_in.clone()), ..Provider::keyless(config)? });
+        Self(config.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
+    }
+
+    pub fn disabled(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().err()?.clone()))).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Result<Provider, String>> {
+        self.0.get(name)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Provider> {
+        self.find(name)?.as_ref().ok()
+    }
+}
+
+impl Provider {
+    fn keyless(config: &file::Provider) -> Result<Self, String> {
+        let simulated = || Arc::new(Simulated::new(config.simulate.unwrap_or_default())) as Arc<dyn StandIn>;
+        Ok(Self {
+            api: config.api,
+            base_url: http::parse_url(config.api.wire().vendor().base_url)?,
+            headers: HeaderMap::new(),
+            options: Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() },
+            timeout: config.timeout.0,
+            max_wait: config.max_wait.0,
+            secrets: Secrets::default(),
+            stand_in: (config.api == Api::Simulated).then(simulated),
+            was_reached: AtomicBool::new(false),
+        })
+    }
+
+    fn new(config: &file::Provider) -> Result<Self, String> {
+        let mut provider = Self::keyless(config)?;
+        let secrets = &mut provider.secrets;
+        if let Some(url) = &config.base_url {
+            provider.base_url = http::parse_url(url.resolve(secrets)?.expose_secret())?;
+        }
+        let key = config.api_key.as_ref().map(|key| key.resolve(secrets)).transpose()?;
+        key.iter().for_each(|key| secrets.add(key));
+        let own = config.api.wire().headers(key.as_ref().map(|key| key.expose_secret()), &provider.options);
+        provider.headers = own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
+        provider.headers.extend(http::headers(&config.headers, secrets)?);
+        Ok(provider)
+    }
+
+    /// The query parameter that carries `api_version`, with its value.
+    pub fn version_query(&self) -> Option<(&str, &str)> {
+        self.api.wire().vendor().version_parameter.zip(self.options.version.as_deref())
+    }
+}
