@@ -12,6 +12,7 @@ use rienda_actors::time::Period;
 use secrecy::ExposeSecret;
 
 use crate::config::file::Named;
+pub use crate::config::file::parse_url;
 use crate::config::secret::{SecretText, Secrets};
 use crate::resources;
 
@@ -58,15 +59,6 @@ pub fn client(url: &Url, timeout: Duration) -> Result<Client, String> {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-}
-
-/// The error does not repeat the URL, which may be a secret.
-pub fn parse_url(text: &str) -> Result<Url, String> {
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(_) => Err("a URL begins with http:// or https://".into()),
-        Err(error) => Err(format!("not a URL ({error}); write one like https://example.com/path")),
-    }
 }
 
 pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {

@@ -14,7 +14,7 @@ use crate::config::secret::Secrets;
 use crate::config::{Config, ConfigError, Disabled};
 use crate::intake::webhook::{Hook, same};
 use crate::models::Providers;
-use crate::programs::Sessions;
+use crate::programs::{self, Sessions};
 use crate::resources::{Demand, Fit};
 use crate::state::Location;
 use crate::tools::Toolbox;
@@ -61,7 +61,7 @@ impl Loaded {
 
         let providers = Arc::new(Providers::new(&file.providers));
         let mut lanes = Disabled { providers: providers.disabled(), tools: BTreeMap::new() };
-        let tools = Toolbox::new(&config, &lanes, &sessions);
+        let tools = Toolbox::new(&config, programs::adapters(&config, &lanes, &sessions));
         lanes.tools = tools.disabled();
         let missed = lanes.providers.iter().filter(|(name, _)| config.may_use_provider(name));
         missed.for_each(|(name, why)| note(&format!("the provider `{name}`"), why));

@@ -9,20 +9,31 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rienda_actors::fault::Fault;
 use rienda_actors::json;
+use rienda_actors::program;
 use rienda_actors::world::{Outcome, ToolCall};
 use tokio::process::Command;
 
-pub use self::once::{OnceTool, Turn};
+use self::once::OnceTool;
+pub use self::once::Turn;
 pub use self::sessions::{Doorway, Session, Sessions};
-use crate::config::{Config, file};
+use crate::config::{Config, Disabled, file};
 use crate::models::Api;
 use crate::resources::unsent;
 use crate::tools::process::{self, Launcher, Ran};
-use crate::tools::{Adapter, LARGEST_RESULT, Verdict, exit, result};
+use crate::tools::{Adapter, Adapters, LARGEST_RESULT, Verdict, boxed, exit, result};
 
 const STDERR_TAIL: usize = 16 << 10;
 
-pub struct ProgramTool {
+/// The tool that starts each program, and `once`.
+pub fn adapters(config: &Config, disabled: &Disabled, sessions: &Arc<Sessions>) -> Adapters {
+    let starts = config.file.programs.iter().map(|(name, it)| {
+        let start = ProgramTool::new(config, it, &config.providers_of(it, disabled), sessions.clone());
+        (program::tool_name(name), start.map(boxed))
+    });
+    starts.chain([(program::ONCE.to_owned(), Ok(boxed(OnceTool(sessions.clone()))))]).collect()
+}
+
+struct ProgramTool {
     words: Vec<String>,
     launcher: Launcher,
     timeout: Duration,

@@ -10,12 +10,10 @@ pub mod process;
 pub mod reaper;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::{self, Json};
-use rienda_actors::program;
 use rienda_actors::template::Scope;
 use rienda_actors::world::{Outcome, ToolCall, Tools};
 
@@ -23,8 +21,7 @@ use self::command::CommandTool;
 pub use self::exit::NOT_RUN;
 use self::http::HttpTool;
 use self::mcp::McpServer;
-use crate::config::{Config, Disabled};
-use crate::programs::{OnceTool, ProgramTool, Sessions};
+use crate::config::Config;
 
 /// A longer result is cut, and the call still counts as done.
 pub const LARGEST_RESULT: usize = 4 << 20;
@@ -36,14 +33,19 @@ pub trait Adapter: Send + Sync {
     async fn call(&self, call: &ToolCall) -> Outcome;
 }
 
-/// Every tool and MCP server in the config, or why it cannot be used.
-pub struct Toolbox(BTreeMap<String, Result<Box<dyn Adapter>, String>>);
+pub fn boxed(adapter: impl Adapter + 'static) -> Box<dyn Adapter> {
+    Box::new(adapter)
+}
+
+/// By name, each adapter or why it cannot be used.
+pub type Adapters = BTreeMap<String, Result<Box<dyn Adapter>, String>>;
+
+/// Every tool and MCP server in the config.
+pub struct Toolbox(Adapters);
 
 impl Toolbox {
-    pub fn new(config: &Config, disabled: &Disabled, sessions: &Arc<Sessions>) -> Self {
-        fn boxed(adapter: impl Adapter + 'static) -> Box<dyn Adapter> {
-            Box::new(adapter)
-        }
+    /// `others` are those that are built on tools, such as programs.
+    pub fn new(config: &Config, others: Adapters) -> Self {
         let tools = config.file.tools.iter().map(|(name, tool)| match &tool.url {
             Some(url) => (name.clone(), HttpTool::new(tool, url).map(boxed)),
             None => (name.clone(), CommandTool::new(tool, config.folder()).map(boxed)),
@@ -53,14 +55,7 @@ impl Toolbox {
             .mcp
             .iter()
             .map(|(name, it)| (name.clone(), McpServer::new(name, it, config.folder()).map(boxed)));
-        let programs = config.file.programs.iter().map(|(name, it)| {
-            (
-                program::tool_name(name),
-                ProgramTool::new(config, it, &config.providers_of(it, disabled), sessions.clone()).map(boxed),
-            )
-        });
-        let once = (program::ONCE.to_owned(), Ok(boxed(OnceTool(sessions.clone()))));
-        Self(tools.chain(servers).chain(programs).chain([once]).collect())
+        Self(tools.chain(servers).chain(others).collect())
     }
 
     pub fn disabled(&self) -> BTreeMap<String, String> {

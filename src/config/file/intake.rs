@@ -9,7 +9,23 @@ use serde_json::Value;
 
 use super::{Cron, Zone};
 use crate::config::secret::SecretText;
-use crate::intake::webhook::Platform;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Platform {
+    Slack,
+    Telegram,
+    Whatsapp,
+    Github,
+    Stripe,
+    Standard,
+}
+
+impl Platform {
+    pub fn has_verify_token(self) -> bool {
+        self == Self::Whatsapp
+    }
+}
 
 #[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]

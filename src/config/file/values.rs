@@ -5,11 +5,21 @@ use std::marker::PhantomData;
 
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
+use reqwest::Url;
 use rienda_actors::time::{Period, Timestamp};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+
+/// The error does not repeat the URL, which may be a secret.
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err("a URL begins with http:// or https://".into()),
+        Err(error) => Err(format!("not a URL ({error}); write one like https://example.com/path")),
+    }
+}
 
 pub fn seconds<const N: u64>() -> Period {
     Period::secs(N)

@@ -98,7 +98,7 @@ impl Check<'_> {
     }
 
     fn url(&mut self, place: Place, url: Option<&SecretText>) {
-        if let Some(Err(why)) = url.and_then(SecretText::literal).map(crate::http::parse_url) {
+        if let Some(Err(why)) = url.and_then(SecretText::literal).map(super::file::parse_url) {
             self.require(false, place, why);
         }
     }

@@ -19,29 +19,17 @@ use rienda_actors::store::{Keyed, NewJob};
 use rienda_actors::template::{Scope, Template};
 use rienda_actors::time::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::{LONGEST_NAME, check_name};
-use crate::config::file;
+use crate::config::file::{self, Platform};
 use crate::config::secret::{SecretText, Secrets};
 
 /// How far a signed timestamp may be from now, in seconds.
 const TOLERANCE: u64 = 300;
 /// WhatsApp sends up to 1,000.
 const MOST_EVENTS: usize = 2000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Platform {
-    Slack,
-    Telegram,
-    Whatsapp,
-    Github,
-    Stripe,
-    Standard,
-}
 
 impl Platform {
     fn rules(self) -> &'static dyn Rules {
@@ -53,10 +41,6 @@ impl Platform {
             Self::Stripe => &stripe::Stripe,
             Self::Standard => &standard::Standard,
         }
-    }
-
-    pub fn has_verify_token(self) -> bool {
-        self.rules().handshake().is_some()
     }
 }
 
