@@ -12,7 +12,7 @@ use super::{Context, log};
 use crate::config::Config;
 use crate::desk::view::{Changed, ForMany, Job, Page};
 use crate::desk::{self, Desk, LARGEST_PAGE, Outlook, Purpose, Standalone};
-use crate::observe::report::Report;
+use crate::observe::report::TrafficReport;
 use crate::server::view::Status;
 use crate::text::count;
 
@@ -58,7 +58,7 @@ impl<'a> DeskClient<'a> {
         self.ask(async |it| Ok(it.get::<Status>(&["status"], &()).await?.jobs), async |it| it.counts().await).await
     }
 
-    pub async fn report(&self, since: Period) -> Result<Report> {
+    pub async fn report(&self, since: Period) -> Result<TrafficReport> {
         self.ask(async |it| it.get(&["report"], &[("since", since)]).await, async |it| it.report(since.0).await).await
     }
 

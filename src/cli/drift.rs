@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::args::Work;
 use super::exit::{Exit, Result};
-use super::link::Link;
+use super::hosting::HostingClient;
 use super::{Context, log};
 use crate::config::{Config, Disabled};
 use crate::server::view::{Definitions, InUse, Survey};
@@ -22,17 +22,22 @@ pub struct Drift {
 
 impl Drift {
     /// `earlier` are the work's jobs, if some may have been stored before.
-    pub async fn find(context: &Context, link: &mut Link, work: &Work, earlier: Option<Group>) -> Result<Self> {
+    pub async fn find(
+        context: &Context,
+        daemon: &mut HostingClient,
+        work: &Work,
+        earlier: Option<Group>,
+    ) -> Result<Self> {
         let survey = Survey { task: work.task.clone(), group: earlier };
         let Definitions { config, current, stored } =
-            match link.resuming(async |client| client.post(&["definitions"], &survey).await).await {
+            match daemon.resuming(async |client| client.post(&["definitions"], &survey).await).await {
                 // An older daemon has no such route. The jobs are stored, and must not seem refused.
                 Err(Exit::Refused(_) | Exit::NoDaemon(_) | Exit::Disconnected(_)) => Definitions::default(),
                 found => found?,
             };
         let mut warnings = Vec::new();
         if let Some(current) = current {
-            if !link.is_hosting() {
+            if !daemon.is_hosting() {
                 warnings.extend(unread_edits(context, &work.task, &config, &current));
             }
             let wanted = work.model.iter().cloned().fold((*current).clone(), Definition::with_model);

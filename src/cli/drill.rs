@@ -6,7 +6,7 @@ use serde_json::json;
 use super::exit::{Exit, Result};
 use super::{Context, render};
 use crate::config::Config;
-use crate::drill::{self, Report, Trial, Verdict};
+use crate::drill::{self, Findings, Grade, Trial};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -27,17 +27,17 @@ pub async fn run(context: &Context, Args { task, input }: Args) -> Result {
         drill::Error::Usage(why) => Exit::Usage(why),
         drill::Error::Broken(error) => error.into(),
     })?;
-    let (Report { trials, skipped, warnings }, passed) = (&report, report.count(Verdict::Harm) == 0);
+    let (Findings { trials, skipped, warnings }, passed) = (&report, report.count(Grade::Harm) == 0);
     let value = json!({"passed": passed, "trials": trials, "skipped": skipped, "warnings": warnings});
     context.print(&value, || told(&report))?;
     if passed { Ok(()) } else { Err(Exit::NotDone) }
 }
 
-fn told(report: &Report) -> String {
+fn told(report: &Findings) -> String {
     let mut parts: Vec<_> = report.trials.chunk_by(|a, b| (&a.task, &a.step) == (&b.task, &b.step)).map(step).collect();
     parts.extend(report.skipped.iter().map(|(task, why)| format!("skipped {task}: {why}")));
     parts.extend(report.warnings.iter().map(|warning| format!("warning: {warning}")));
-    let [pass, warn, harm] = [Verdict::Pass, Verdict::Warn, Verdict::Harm].map(|verdict| report.count(verdict));
+    let [pass, warn, harm] = [Grade::Pass, Grade::Warn, Grade::Harm].map(|verdict| report.count(verdict));
     parts.push(match report.trials.len() as u64 {
         0 => "Nothing was drilled.".into(),
         all => format!("{} drilled: {pass} passed, {warn} warned, {harm} would do harm.", count(all, "failure")),
@@ -48,9 +48,9 @@ fn told(report: &Report) -> String {
 /// The trials of one step, and then their advice.
 fn step(trials: &[Trial]) -> String {
     let word = |trial: &Trial| match trial.verdict {
-        Verdict::Pass => "ok",
-        Verdict::Warn => "warn",
-        Verdict::Harm => "HARM",
+        Grade::Pass => "ok",
+        Grade::Warn => "warn",
+        Grade::Harm => "HARM",
     };
     let rows = trials.iter().map(|it| [word(it), it.failure, it.expected, &it.observed].map(String::from));
     let table = render::table(["RESULT", "FAILURE", "EXPECTED", "OBSERVED"], rows);

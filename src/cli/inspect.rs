@@ -12,7 +12,7 @@ use serde_json::json;
 use super::client;
 use super::desk::DeskClient;
 use super::exit::{Exit, Result};
-use super::link::Link;
+use super::hosting::HostingClient;
 use super::render::{self, Printer, Style};
 use super::results::Results;
 use super::{Context, log};
@@ -90,9 +90,12 @@ pub async fn show(context: &Context, desk: &DeskClient<'_>, id: &JobId) -> Resul
 }
 
 pub async fn wait(context: &Context, id: JobId) -> Result {
-    let mut link = Link::new(context, false)?;
-    link.client.get::<Status>(&["status"], &()).await?;
-    Results::new(context, context.style(Style::Output), None).follow(&mut link, [Group::Job(id)]).await?.conclude(None)
+    let mut daemon = HostingClient::new(context, false)?;
+    daemon.client.get::<Status>(&["status"], &()).await?;
+    Results::new(context, context.style(Style::Output), None)
+        .follow(&mut daemon, [Group::Job(id)])
+        .await?
+        .conclude(None)
 }
 
 pub async fn events(context: &Context, query: [(&str, Option<String>); 3]) -> Result {

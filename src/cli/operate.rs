@@ -12,7 +12,7 @@ use serde_json::json;
 use super::args::{Among, Chosen, Provider, Resolve};
 use super::desk::DeskClient;
 use super::exit::{Exit, Result};
-use super::link::Link;
+use super::hosting::HostingClient;
 use super::render::{self, Printer, Style};
 use super::results::Results;
 use super::{Context, log};
@@ -116,21 +116,21 @@ pub async fn retry(context: &Context, desk: &DeskClient<'_>, chosen: Chosen, mod
 }
 
 pub async fn retry_and_wait(context: &Context, chosen: Chosen, model: Option<LaneId>) -> Result {
-    let mut link = Link::new(context, true)?;
+    let mut daemon = HostingClient::new(context, true)?;
     let again = chosen.ids.is_empty().then(|| flags(&chosen.among));
     let outcome = async {
         // A hosted daemon runs the jobs that are changed through it, so it must be up first.
-        link.once(async |client| client.send(client.request(Method::GET, &["status"])).await).await?;
+        daemon.once(async |client| client.send(client.request(Method::GET, &["status"])).await).await?;
         let retry = async |desk: &DeskClient<'_>| for_many(desk, chosen, Command::Retry { model }).await;
         let (jobs, outcome) = context.at_desk(Purpose::Settle, retry).await?;
         if jobs.is_empty() {
             return report(context, "retried", &jobs).and(outcome);
         }
         let results = Results::new(context, context.style(Style::Result), Some(jobs.len() as u64));
-        results.follow(&mut link, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
+        results.follow(&mut daemon, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
     };
     let outcome = outcome.await;
-    link.close().await;
+    daemon.close().await;
     outcome
 }
 

@@ -8,7 +8,7 @@ use super::Context;
 use super::desk::DeskClient;
 use super::exit::Result;
 use super::render::table;
-use crate::observe::report::{Chart, LAST_ATTEMPT, LaneFigures, Report, TaskFigures};
+use crate::observe::report::{Chart, LAST_ATTEMPT, LaneFigures, TaskFigures, TrafficReport};
 
 const LONGEST_BAR: u64 = 40;
 const NONE: &str = "-";
@@ -25,7 +25,7 @@ pub async fn run(context: &Context, desk: &DeskClient<'_>, args: Args) -> Result
     context.print(&report, || render(&report))
 }
 
-fn render(report: &Report) -> String {
+fn render(report: &TrafficReport) -> String {
     let sections = [
         ("Requests".into(), requests(&report.lanes)),
         ("Failures".into(), failures(&report.lanes)),

@@ -8,7 +8,7 @@ use rienda_actors::store::{Counts, Group};
 
 use super::client::{self, Client};
 use super::exit::{Exit, Result};
-use super::link::Link;
+use super::hosting::HostingClient;
 use super::render::{Printer, Style, tally};
 use super::{Context, log};
 use crate::desk::view::Job;
@@ -49,14 +49,14 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub async fn follow(mut self, link: &mut Link, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
+    pub async fn follow(mut self, daemon: &mut HostingClient, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
         for group in groups {
             let mut follow = Follow { group, after: 0 };
-            let outcome = link.resuming(async |client| self.read(client, &mut follow).await).await;
+            let outcome = daemon.resuming(async |client| self.read(client, &mut follow).await).await;
             self.printer.flush()?;
             outcome?;
         }
-        (self.bar, self.was_hosting) = (None, link.is_hosting());
+        (self.bar, self.was_hosting) = (None, daemon.is_hosting());
         Ok(self)
     }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::exit::{Exit, Result};
 use super::{Context, log};
-use crate::daemon::{Daemon, Role, Signal, Signals, systemd};
+use crate::daemon::{Daemon, Instruction, Role, Signals, systemd};
 use crate::host::Loaded;
 use crate::state::{Folder, socket_path};
 use crate::text::count;
@@ -17,7 +17,7 @@ pub async fn serve(context: &Context) -> Result {
     let folder = tokio::select! {
         biased;
         folder = Folder::take(&state_dir) => folder?.ok_or_else(|| Exit::Refused(taken()))?,
-        () = async { while signals.next().await != Signal::Stop {} } => return Ok(()),
+        () = async { while signals.next().await != Instruction::Stop {} } => return Ok(()),
     };
     loaded.disabled.iter().for_each(|note| tracing::warn!("{note}"));
     let mut daemon = Daemon::start(loaded, folder, Role::Service).await?;
@@ -29,7 +29,7 @@ pub async fn serve(context: &Context) -> Result {
             signal = signals.next() => signal,
             error = daemon.failed() => return Err(error.into()),
         };
-        if signal == Signal::Stop {
+        if signal == Instruction::Stop {
             break;
         }
         systemd::reloading();

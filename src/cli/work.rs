@@ -11,7 +11,7 @@ use super::args::Work;
 use super::client::Client;
 use super::drift::Drift;
 use super::exit::{Exit, Result};
-use super::link::Link;
+use super::hosting::HostingClient;
 use super::render::{Columns, Printer, Style};
 use super::results::Results;
 use super::{Context, inspect, log};
@@ -36,30 +36,30 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
     if work.csv && (mode == Mode::Queue || context.json) {
         return Err(Exit::Usage("--csv prints results, so it needs `run` or --wait, and cannot go with --json".into()));
     }
-    let mut link = Link::new(context, mode == Mode::Run)?;
+    let mut daemon = HostingClient::new(context, mode == Mode::Run)?;
     let outcome = match &work.file {
-        Some(path) => submit_file(context, &mut link, &work, path, mode).await,
-        None => submit_one(context, &mut link, &work, mode).await,
+        Some(path) => submit_file(context, &mut daemon, &work, path, mode).await,
+        None => submit_one(context, &mut daemon, &work, mode).await,
     };
-    link.close().await;
+    daemon.close().await;
     outcome
 }
 
-async fn submit_one(context: &Context, link: &mut Link, work: &Work, mode: Mode) -> Result {
+async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, mode: Mode) -> Result {
     let Work { task, input, key, thread, priority, model, .. } = work.clone();
     let submit = Submit { task, input: input.unwrap_or_default(), key, thread, priority, model };
-    let job: Job = link.once(async |client| client.post(&["jobs"], &submit).await).await?;
+    let job: Job = daemon.once(async |client| client.post(&["jobs"], &submit).await).await?;
     let group = Group::Job(job.id.clone());
-    link.own = Some(group.clone());
-    Drift::find(context, link, work, work.key.is_some().then(|| group.clone())).await?.warn();
-    tell_of_thread(link, work, |first| first.id == job.id).await?;
+    daemon.own = Some(group.clone());
+    Drift::find(context, daemon, work, work.key.is_some().then(|| group.clone())).await?.warn();
+    tell_of_thread(daemon, work, |first| first.id == job.id).await?;
     if mode == Mode::Queue {
         return Printer::new(context.style(Style::Line)).finish_with(&job);
     }
-    Results::new(context, context.style(Style::Output), None).follow(link, [group]).await?.conclude(None)
+    Results::new(context, context.style(Style::Output), None).follow(daemon, [group]).await?.conclude(None)
 }
 
-async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Path, mode: Mode) -> Result {
+async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work, path: &Path, mode: Mode) -> Result {
     let (file, file_name) = open(path)?;
     let query = SubmitBatch {
         task: work.task.clone(),
@@ -83,7 +83,7 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
             .await
     };
     // The same rows attach to their batch, so a `run` may safely send them again.
-    let batch = if mode == Mode::Run { link.resuming(upload).await? } else { link.once(upload).await? };
+    let batch = if mode == Mode::Run { daemon.resuming(upload).await? } else { daemon.once(upload).await? };
     let (name, known) = (batch.batch.clone(), batch.rows - batch.created);
     let style = |stored: &[InUse]| match work.csv {
         true => Style::Csv(Columns::new(&batch, stored)),
@@ -104,8 +104,8 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
         )),
     }
     let group = Group::Batch(name.clone());
-    link.own = Some(group.clone());
-    let drift = Drift::find(context, link, work, (known > 0).then(|| group.clone())).await?;
+    daemon.own = Some(group.clone());
+    let drift = Drift::find(context, daemon, work, (known > 0).then(|| group.clone())).await?;
     drift.warn();
     if mode == Mode::Queue {
         let filter = Filter { batch: Some(name), ..Filter::default() };
@@ -114,15 +114,15 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
             .await;
     }
 
-    tell_of_thread(link, work, |first| first.batch.as_ref() == Some(&name)).await?;
-    let results = Results::new(context, style(&drift.stored), Some(batch.rows)).follow(link, [group]).await?;
+    tell_of_thread(daemon, work, |first| first.batch.as_ref() == Some(&name)).await?;
+    let results = Results::new(context, style(&drift.stored), Some(batch.rows)).follow(daemon, [group]).await?;
     if batch.rows > SCREEN_ROWS && std::io::stdout().is_terminal() {
         drift.warn();
     }
     let is_finished = results.all_finished();
     if is_finished {
         let batch = BatchName { batch: name.clone() };
-        link.resuming(async |client| client.post::<BatchName>(&["batches", "close"], &batch).await).await?;
+        daemon.resuming(async |client| client.post::<BatchName>(&["batches", "close"], &batch).await).await?;
     }
     let flag = format!("--batch {}", shell_word(&name));
     let outcome = results.conclude(Some(flag.clone()));
@@ -134,11 +134,11 @@ async fn submit_file(context: &Context, link: &mut Link, work: &Work, path: &Pat
 }
 
 /// A thread keeps its order, so a hosted daemon cannot leave alone the jobs that are ahead in it.
-async fn tell_of_thread(link: &mut Link, work: &Work, is_own: impl Fn(&Job) -> bool) -> Result {
-    let Some(thread) = work.thread.as_ref().filter(|_| link.is_hosting()) else { return Ok(()) };
+async fn tell_of_thread(daemon: &mut HostingClient, work: &Work, is_own: impl Fn(&Job) -> bool) -> Result {
+    let Some(thread) = work.thread.as_ref().filter(|_| daemon.is_hosting()) else { return Ok(()) };
     for state in ["running", "queued"] {
         let query = [("thread", thread.as_str()), ("state", state), ("limit", "1")];
-        let Page { jobs, .. } = link.resuming(async |client| client.get(&["jobs"], &query).await).await?;
+        let Page { jobs, .. } = daemon.resuming(async |client| client.get(&["jobs"], &query).await).await?;
         if let Some(first) = jobs.first().filter(|first| !is_own(first)) {
             log::note(format!("The thread has unfinished jobs from before, such as {}. They run first.", first.id));
             break;

@@ -1,7 +1,7 @@
 //! Puts the daemon together, and takes it apart in good order.
 
-mod doorway;
 mod membership;
+mod program_port;
 mod retention;
 mod signals;
 pub mod systemd;
@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub use self::signals::{Signal, Signals};
+pub use self::signals::{Instruction, Signals};
 use crate::host::{Host, Loaded, alerts, vitals};
 use crate::intake::schedule;
 use crate::observe::Observatory;
@@ -76,7 +76,7 @@ impl Daemon {
         if let Some(port) = port {
             servers.spawn(server::serve_port(port, host.clone()));
         }
-        servers.spawn(doorway::serve(host.clone()));
+        servers.spawn(program_port::serve(host.clone()));
         let shared = host.clone();
         background.spawn(async move {
             let schedules = async {

@@ -12,7 +12,7 @@ use signal_hook::flag;
 const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq)]
-pub enum Signal {
+pub enum Instruction {
     Stop,
     Reload,
 }
@@ -37,7 +37,7 @@ impl Signals {
         signal_hook_tokio::Signals::new([SIGTERM, SIGINT, SIGHUP]).map(Self)
     }
 
-    pub async fn next(&mut self) -> Signal {
-        if self.0.next().await == Some(SIGHUP) { Signal::Reload } else { Signal::Stop }
+    pub async fn next(&mut self) -> Instruction {
+        if self.0.next().await == Some(SIGHUP) { Instruction::Reload } else { Instruction::Stop }
     }
 }

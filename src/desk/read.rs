@@ -8,7 +8,7 @@ use rienda_actors::store::{Counts, Filter};
 
 use super::view::{Job, Page, Viewer};
 use super::{Desk, Result};
-use crate::observe::report::Report;
+use crate::observe::report::TrafficReport;
 
 pub const LARGEST_PAGE: u32 = 1000;
 
@@ -55,7 +55,7 @@ impl Desk {
         Ok(self.keeper.store().counts(None).await?)
     }
 
-    pub async fn report(&self, last: Duration) -> Result<Report> {
+    pub async fn report(&self, last: Duration) -> Result<TrafficReport> {
         Ok(self.observatory.report(last, self.keeper.now()).await?)
     }
 }

@@ -7,7 +7,7 @@ use rienda_actors::fault::Reason;
 use rienda_actors::job::{Hold, Record, State, StepId};
 use rienda_actors::time::Period;
 
-use super::Verdict;
+use super::Grade;
 use super::rehearsal::Seen;
 use super::trouble::Trouble;
 use crate::text::count;
@@ -19,9 +19,9 @@ pub fn verdict(
     definition: &Definition,
     calm: &Seen,
     seen: &Seen,
-) -> (Verdict, Option<String>) {
-    let harm = |advice| (Verdict::Harm, Some(advice));
-    let warn = |advice| (Verdict::Warn, Some(advice));
+) -> (Grade, Option<String>) {
+    let harm = |advice| (Grade::Harm, Some(advice));
+    let warn = |advice| (Grade::Warn, Some(advice));
     let more_attempts = format!("raise `attempts` in [retry], or in the `retry` that overrides it for {target}");
     let deadline = definition.task.deadline().filter(|_| seen.summary.reason == Some(Reason::Budget));
 
@@ -32,7 +32,7 @@ pub fn verdict(
     } else if seen.summary.reason == Some(Reason::UndoFailed) {
         warn(format!("an undo failed: {}", seen.summary.detail.message.as_deref().unwrap_or_default()))
     } else if trouble.is_permanent() {
-        (Verdict::Pass, None)
+        (Grade::Pass, None)
     } else if let Some(deadline) = deadline {
         warn(format!("the `deadline` of {deadline} ends the job first; raise it if a late answer is of any use"))
     } else if seen.summary.state != State::Done {
@@ -42,7 +42,7 @@ pub fn verdict(
     } else if skips(seen).count() > skips(calm).count() {
         warn(format!("a failure that passes cost an optional step; {more_attempts}"))
     } else {
-        (Verdict::Pass, None)
+        (Grade::Pass, None)
     }
 }
 

@@ -5,7 +5,7 @@
 //! classifiers are the real ones. The clock, the providers and the tools are not.
 
 mod judge;
-mod props;
+mod made_up;
 mod providers;
 mod rehearsal;
 #[cfg(test)]
@@ -23,13 +23,13 @@ use serde::Serialize;
 use serde_json::Value;
 use strum::VariantArray;
 
-use self::props::Props;
+use self::made_up::MadeUp;
 use self::rehearsal::{Rehearsal, Seen};
 use self::trouble::{ModelTrouble, ToolTrouble, Trouble};
 use crate::config::{Config, Disabled};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Report {
+pub struct Findings {
     pub trials: Vec<Trial>,
     /// Why each task that was passed over could not be drilled.
     pub skipped: BTreeMap<String, String>,
@@ -46,21 +46,21 @@ pub struct Trial {
     pub failure: &'static str,
     pub expected: &'static str,
     pub observed: String,
-    pub verdict: Verdict,
+    pub verdict: Grade,
     /// What is wrong, and what to change.
     pub advice: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Grade {
     Pass,
     Warn,
     Harm,
 }
 
-impl Report {
-    pub fn count(&self, verdict: Verdict) -> usize {
+impl Findings {
+    pub fn count(&self, verdict: Grade) -> usize {
         self.trials.iter().filter(|trial| trial.verdict == verdict).count()
     }
 }
@@ -74,7 +74,7 @@ pub enum Error {
 }
 
 /// Drills every task, or only `task`. It runs runtimes of its own, so it must not be called on one.
-pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result<Report, Error> {
+pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result<Findings, Error> {
     // Every failure here is on purpose, and a log of them would read like a real incident.
     let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
     let settings = config.settings(&Disabled { providers: BTreeMap::new(), tools: BTreeMap::new() });
@@ -83,7 +83,7 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
         return Err(Error::Usage(format!("there is no such task; {hint}")));
     }
 
-    let mut report = Report::default();
+    let mut report = Findings::default();
     for (name, definition) in settings.tasks.iter().filter(|(name, _)| task.is_none_or(|task| task == *name)) {
         if !matches!(definition.task, Task::Agent(_) | Task::Workflow(_)) {
             report.skipped.insert(name.clone(), "it is a program, and a drill starts no process".into());
@@ -92,8 +92,8 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
         if let Some(Err(why)) = input.map(|input| definition.input_check().check(&input.clone().into())) {
             return Err(Error::Usage(format!("{why}, and `{name}` needs it")));
         }
-        let props = Props::new(definition, &settings, input);
-        drill(&Rehearsal::new(config, &settings, name, props), definition, &mut report)?;
+        let made_up = MadeUp::new(definition, &settings, input);
+        drill(&Rehearsal::new(config, &settings, name, made_up), definition, &mut report)?;
     }
     if config.file.alerts.is_none() {
         report.warnings.push("nobody would be told of a dead job, a held one or a halt; add [alerts]".into());
@@ -101,7 +101,7 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
     Ok(report)
 }
 
-fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Report) -> anyhow::Result<()> {
+fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Findings) -> anyhow::Result<()> {
     let (task, calm) = (rehearsal.task, rehearsal.run(None, DAY)?);
     if calm.summary.state != State::Done {
         let why = calm.summary.detail.message.unwrap_or_else(|| format!("it stays {}", calm.summary.state));

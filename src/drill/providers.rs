@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep};
 
-use super::props::{SAID, sample_in};
+use super::made_up::{SAID, sample_in};
 use super::trouble::ModelTrouble;
 use super::vendors;
 use crate::models::{Api, Arriving, Said, StandIn};

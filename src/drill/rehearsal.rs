@@ -17,7 +17,7 @@ use rienda_actors::world::{Clock, Setup, World};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::props::Props;
+use super::made_up::MadeUp;
 use super::providers::StandIns;
 use super::tools::{Account, Ledger};
 use super::trouble::Trouble;
@@ -34,7 +34,7 @@ pub struct Rehearsal<'a> {
     pub task: &'a str,
     config: &'a Config,
     settings: Arc<Settings>,
-    props: Arc<Props>,
+    made_up: Arc<MadeUp>,
 }
 
 /// What came of a rehearsal.
@@ -54,8 +54,8 @@ impl Clock for PausedClock {
 }
 
 impl<'a> Rehearsal<'a> {
-    pub fn new(config: &'a Config, settings: &Settings, task: &'a str, props: Props) -> Self {
-        Self { task, config, settings: Arc::new(settings.clone()), props: Arc::new(props) }
+    pub fn new(config: &'a Config, settings: &Settings, task: &'a str, made_up: MadeUp) -> Self {
+        Self { task, config, settings: Arc::new(settings.clone()), made_up: Arc::new(made_up) }
     }
 
     /// Every run has the same job id, and so the same call ids. It stops after `patience`, finished or not.
@@ -72,10 +72,10 @@ impl<'a> Rehearsal<'a> {
             Some(Trouble::Tool { call, kind }) => (None, Some((call, kind))),
             None => (None, None),
         };
-        let (crash, settings, props) = (Arc::new(Notify::new()), self.settings.clone(), self.props.clone());
+        let (crash, settings, made_up) = (Arc::new(Notify::new()), self.settings.clone(), self.made_up.clone());
         let stand_in: Arc<dyn StandIn> = Arc::new(StandIns::new(of_model, crash.clone()));
         let ledger =
-            Arc::new(Ledger { settings, props, trouble: of_tool, crash: crash.clone(), calls: Default::default() });
+            Arc::new(Ledger { settings, made_up, trouble: of_tool, crash: crash.clone(), calls: Default::default() });
         let models = Arc::new(Providers::standing_in(&self.config.file.providers, &stand_in));
         let setup = Setup { settings: self.settings.clone(), models, tools: ledger.clone() };
         let clock = Arc::new(PausedClock(Instant::now()));
@@ -106,8 +106,8 @@ impl<'a> Rehearsal<'a> {
     async fn submit(&self, engine: &Engine) -> anyhow::Result<JobId> {
         let id = JobId::new(START, &mut StdRng::seed_from_u64(0));
         let job =
-            NewJob { id: id.clone(), key: None, thread: Some("drill".into()), input: self.props.input().to_string() };
-        engine.submit(self.task, &self.props.definition, 0, None, std::iter::once(Ok(job))).await??;
+            NewJob { id: id.clone(), key: None, thread: Some("drill".into()), input: self.made_up.input().to_string() };
+        engine.submit(self.task, &self.made_up.definition, 0, None, std::iter::once(Ok(job))).await??;
         Ok(id)
     }
 }

@@ -19,7 +19,7 @@ gemini = { api = "gemini" }
 command = ["false"]
 "#;
 
-fn drilled(config: &str) -> Report {
+fn drilled(config: &str) -> Findings {
     let config = Config::parse(Path::new("config.toml"), format!("{PROVIDERS}{config}")).unwrap();
     let report = run(&config, None, None).unwrap();
     assert!(report.skipped.is_empty() && report.warnings.is_empty(), "{:?} {:?}", report.skipped, report.warnings);
@@ -27,12 +27,12 @@ fn drilled(config: &str) -> Report {
 }
 
 /// The failures that came to this verdict, each with its target.
-fn with(report: &Report, verdict: Verdict) -> Vec<String> {
+fn with(report: &Findings, verdict: Grade) -> Vec<String> {
     let trials = report.trials.iter().filter(|trial| trial.verdict == verdict);
     trials.map(|trial| format!("{}: {}", trial.target, trial.failure)).collect()
 }
 
-fn observed<'a>(report: &'a Report, target: &str, failure: &str) -> &'a str {
+fn observed<'a>(report: &'a Findings, target: &str, failure: &str) -> &'a str {
     &report.trials.iter().find(|trial| trial.target == target && trial.failure == failure).unwrap().observed
 }
 
@@ -62,7 +62,7 @@ fn the_defaults_pass_on_every_api() {
     let providers = ["openai", "responses", "anthropic", "gemini"];
     let agents = providers.map(|it| format!("{it} = {{ model = '{it}/m', tools = ['look'] }}\n")).concat();
     let report = drilled(&format!("[tools.look]\ncommand = ['false']\neffect = 'none'\n[agents]\n{agents}"));
-    assert_eq!((report.count(Verdict::Pass), report.trials.len()), (4 * 17, 4 * 17), "{report:#?}");
+    assert_eq!((report.count(Grade::Pass), report.trials.len()), (4 * 17, 4 * 17), "{report:#?}");
     for model in providers.map(|provider| format!("{provider}/m")) {
         assert_eq!(observed(&report, &model, "empty balance"), "dead (quota), 1 failure");
         assert!(observed(&report, &model, "daily quota").starts_with("done 30m"));
@@ -75,7 +75,7 @@ fn one_attempt_lets_passing_failures_kill_a_job() {
     let report = drilled("[retry]\nattempts = 1\n[agents.a]\nmodel = 'openai/m'");
     let failures =
         ["429 with a wait", "429 with no wait", "500 server error", "503 unavailable", "529 overloaded", "hang"];
-    assert_eq!(with(&report, Verdict::Harm), failures.map(|failure| format!("openai/m: {failure}")));
+    assert_eq!(with(&report, Grade::Harm), failures.map(|failure| format!("openai/m: {failure}")));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_fallback_saves_the_job_unless_it_shares_the_account_or_the_request_is_at_fa
         "[agents]\na = { model = 'openai/m', fallback = ['anthropic/m'] }\n\
          b = { model = 'gemini/m', fallback = ['gemini/other'] }",
     );
-    assert_eq!(report.count(Verdict::Pass), report.trials.len(), "{report:#?}");
+    assert_eq!(report.count(Grade::Pass), report.trials.len(), "{report:#?}");
     assert!(observed(&report, "openai/m", "spend cap").ends_with("fell back to anthropic/m"));
     assert!(observed(&report, "openai/m", "400 bad request").starts_with("dead (invalid)"));
     assert!(observed(&report, "gemini/m", "spend cap").starts_with("dead (quota), 2 failures"));
@@ -93,8 +93,8 @@ fn a_fallback_saves_the_job_unless_it_shares_the_account_or_the_request_is_at_fa
 #[test]
 fn a_deadline_that_ends_a_wait_only_warns() {
     let report = drilled("[agents.a]\nmodel = 'openai/m'\ndeadline = '5m'");
-    assert_eq!(with(&report, Verdict::Warn), ["openai/m: daily quota"]);
-    assert_eq!(report.count(Verdict::Harm), 0);
+    assert_eq!(with(&report, Grade::Warn), ["openai/m: daily quota"]);
+    assert_eq!(report.count(Grade::Harm), 0);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_job_that_waits_behind_a_halt_does_no_harm() {
         "[agents.a]\nmodel = 'openai/m'\n[workflows.w]\n\
          steps = [{ name = 'one', agent = 'a', optional = true }, { name = 'two', agent = 'a' }]",
     );
-    assert_eq!(report.count(Verdict::Pass), report.trials.len(), "{report:#?}");
+    assert_eq!(report.count(Grade::Pass), report.trials.len(), "{report:#?}");
     assert!(report.trials.iter().any(|trial| trial.observed.starts_with("queued (auth)")));
 }
 
@@ -153,8 +153,8 @@ fn a_sound_workflow_passes_and_only_calls_with_no_check_warn() {
         optional = true
         "#,
     );
-    assert_eq!(with(&report, Verdict::Harm), [""; 0]);
-    assert_eq!(with(&report, Verdict::Warn), ["notify: acts, times out", "notify: acts, then crash"]);
+    assert_eq!(with(&report, Grade::Harm), [""; 0]);
+    assert_eq!(with(&report, Grade::Warn), ["notify: acts, times out", "notify: acts, then crash"]);
     assert_eq!(observed(&report, "charge", "refusal"), "dead (tool), 1 send, 0 effects, undid reserve");
     assert!(observed(&report, "charge", "acts, then crash").ends_with("1 send, 1 effect, settled by its check"));
     assert!(observed(&report, "reserve", "acts, times out").ends_with("2 sends, 1 effect"));
@@ -168,7 +168,7 @@ fn an_effect_that_is_declared_as_none_repeats() {
         "[tools]\npay = { command = ['false'], effect = 'none' }\nrefund = { command = ['false'] }\n\
          [[workflows.w.steps]]\nname = 'pay'\ntool = 'pay'\nundo = { tool = 'refund' }",
     );
-    assert_eq!(with(&report, Verdict::Harm), ["pay: acts, times out", "pay: acts, then crash"]);
+    assert_eq!(with(&report, Grade::Harm), ["pay: acts, times out", "pay: acts, then crash"]);
 }
 
 #[test]
@@ -184,5 +184,5 @@ fn a_task_that_no_made_up_input_suits_is_skipped_until_one_is_given() {
     let config = Config::parse(Path::new("config.toml"), source).unwrap();
     assert!(run(&config, None, None).unwrap().skipped["a"].contains("rienda drill a --input"));
     let input = json!({"a": [0, 0, 0, {"b": {"c": 1}}]});
-    assert_eq!(run(&config, Some("a"), Some(&input)).unwrap().count(Verdict::Pass), 13);
+    assert_eq!(run(&config, Some("a"), Some(&input)).unwrap().count(Grade::Pass), 13);
 }

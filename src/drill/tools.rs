@@ -10,12 +10,12 @@ use rienda_actors::world::{Outcome, ToolCall, Tools};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
-use super::props::Props;
+use super::made_up::MadeUp;
 use super::trouble::ToolTrouble;
 
 pub struct Ledger {
     pub settings: Arc<Settings>,
-    pub props: Arc<Props>,
+    pub made_up: Arc<MadeUp>,
     /// With the id of the call that it befalls.
     pub trouble: Option<(String, ToolTrouble)>,
     pub crash: Arc<Notify>,
@@ -48,7 +48,7 @@ impl Ledger {
     fn effect(&self, call: &ToolCall) -> Effect {
         let policy = self.settings.tool(&call.tool);
         match policy.and_then(|policy| policy.effect).unwrap_or_default() {
-            Effect::None if self.props.step_of(call).is_some_and(|step| step.undo.is_some()) => Effect::Once,
+            Effect::None if self.made_up.step_of(call).is_some_and(|step| step.undo.is_some()) => Effect::Once,
             effect => effect,
         }
     }
@@ -68,7 +68,7 @@ impl Ledger {
             Effect::Idempotent => 1,
             Effect::Once => account.effects + 1,
         };
-        let result = account.result.insert(self.props.result(call)).clone();
+        let result = account.result.insert(self.made_up.result(call)).clone();
         trouble.map_or(Ok(result), Err)
     }
 }
@@ -77,7 +77,7 @@ impl Ledger {
 impl Tools for Ledger {
     async fn call(&self, call: ToolCall) -> Outcome {
         if let Some(server) = call.tool.strip_suffix(".*") {
-            return Outcome::Done(self.props.listing(server, &self.settings).into());
+            return Outcome::Done(self.made_up.listing(server, &self.settings).into());
         }
         if let Some(finding) = self.finding(&call).await {
             return Outcome::Done(finding.into());

@@ -31,7 +31,7 @@ impl std::fmt::Display for Lane {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailureKind {
     pub class: Name,
     pub status: Option<u16>,
     pub code: Option<Name>,
@@ -41,7 +41,7 @@ pub struct Failure {
 pub struct Labelled {
     pub lane: Lane,
     pub task: Option<Name>,
-    pub failure: Option<Failure>,
+    pub failure: Option<FailureKind>,
 }
 
 /// The names in use since the daemon started.
@@ -49,7 +49,7 @@ pub struct Labelled {
 pub struct Labels {
     lanes: HashSet<Lane>,
     tasks: HashSet<Name>,
-    failures: HashSet<(Lane, Failure)>,
+    failures: HashSet<(Lane, FailureKind)>,
 }
 
 impl Labels {
@@ -71,13 +71,13 @@ impl Labels {
         if admit(&mut self.tasks, &task, MOST_TASKS) { task } else { OTHER.into() }
     }
 
-    fn failure(&mut self, lane: &Lane, fault: &Fault) -> Failure {
+    fn failure(&mut self, lane: &Lane, fault: &Fault) -> FailureKind {
         let code = fault.code.as_deref().map(|code| short(code, LONGEST_CODE));
-        let failure = Failure { class: <&str>::from(fault.class).into(), status: fault.status, code };
+        let failure = FailureKind { class: <&str>::from(fault.class).into(), status: fault.status, code };
         if admit(&mut self.failures, &(lane.clone(), failure.clone()), MOST_FAILURES) {
             failure
         } else {
-            Failure { status: None, code: Some(OTHER.into()), ..failure }
+            FailureKind { status: None, code: Some(OTHER.into()), ..failure }
         }
     }
 }

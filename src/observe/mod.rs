@@ -23,7 +23,7 @@ use tokio::sync::watch;
 
 use self::labels::Labels;
 use self::metrics::Metrics;
-use self::report::Report;
+use self::report::TrafficReport;
 use self::tallies::Ledger;
 use self::traces::Tracer;
 use crate::config::Config;
@@ -69,12 +69,12 @@ impl Observatory {
         Ok(self.metrics.render(started_at, &jobs, &lanes))
     }
 
-    pub async fn report(&self, last: Duration, now: Timestamp) -> Result<Report, StoreError> {
+    pub async fn report(&self, last: Duration, now: Timestamp) -> Result<TrafficReport, StoreError> {
         self.ledger.flush(&self.store).await;
         let since = tallies::floor(now - last, tallies::PERIOD);
         let mut tallies = self.store.tallies(since).await?;
         tallies.retain(|tally| !is_ahead(tally.period, now));
-        let adding = tokio::task::spawn_blocking(move || Report::new(since, now, &tallies));
+        let adding = tokio::task::spawn_blocking(move || TrafficReport::new(since, now, &tallies));
         adding.await.map_err(|error| StoreError(format!("the report was not made: {error}")))
     }
 }

@@ -7,7 +7,7 @@ use rienda_actors::store::Tally;
 use rienda_actors::time::{Timestamp, between};
 use serde::{Deserialize, Serialize};
 
-use super::labels::{Failure, Lane, Name};
+use super::labels::{FailureKind, Lane, Name};
 pub use super::tallies::LAST_ATTEMPT;
 use super::tallies::{CHART_PERIOD, Series, floor};
 
@@ -16,7 +16,7 @@ const MOST_BARS: u32 = 30;
 const BAR_WIDTHS: [u32; 8] = [1, 3, 12, 36, 72, 288, 7 * 288, 30 * 288];
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Report {
+pub struct TrafficReport {
     pub since: Timestamp,
     pub until: Timestamp,
     pub lanes: Vec<LaneFigures>,
@@ -50,7 +50,7 @@ pub struct Latency {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FailureFigures {
     #[serde(flatten)]
-    pub failure: Failure,
+    pub failure: FailureKind,
     pub requests: u64,
     /// Over the responses that asked for a wait.
     pub mean_wait_asked_ms: Option<u64>,
@@ -90,7 +90,7 @@ pub struct Bar {
     pub failed: u64,
 }
 
-impl Report {
+impl TrafficReport {
     pub fn new(since: Timestamp, until: Timestamp, tallies: &[Tally]) -> Self {
         let mut sums = Sums::default();
         for tally in tallies {
@@ -121,7 +121,7 @@ struct LaneSums {
     attempts: BTreeMap<u32, AttemptFigures>,
     /// Answers by the bound of their latency.
     took: BTreeMap<u64, u64>,
-    failures: BTreeMap<Failure, FailureSums>,
+    failures: BTreeMap<FailureKind, FailureSums>,
     fallbacks: u64,
 }
 

@@ -12,7 +12,7 @@ use rienda_actors::world::Observed;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::labels::{Failure, Labelled, Lane, Name};
+use super::labels::{FailureKind, Labelled, Lane, Name};
 use super::{GATHERING, lock};
 
 pub const PERIOD: Duration = HOUR;
@@ -32,10 +32,10 @@ pub enum Series {
     /// Answers that took up to this many milliseconds, and more than the bound before.
     Took(Lane, u64),
     Fallbacks(Lane),
-    Failed(Lane, Failure),
+    Failed(Lane, FailureKind),
     /// Failures whose response asked for a wait, and the sum of those waits.
-    WaitsAsked(Lane, Failure),
-    WaitsAskedMs(Lane, Failure),
+    WaitsAsked(Lane, FailureKind),
+    WaitsAskedMs(Lane, FailureKind),
     /// By task.
     InputTokens(Option<Name>),
     OutputTokens(Option<Name>),

@@ -31,8 +31,8 @@ fn refusal(code: impl ToString) -> Fault {
 }
 
 impl Observatory {
-    fn summed(&self, until: Timestamp) -> Report {
-        Report::new(START, until, &self.ledger.take())
+    fn summed(&self, until: Timestamp) -> TrafficReport {
+        TrafficReport::new(START, until, &self.ledger.take())
     }
 
     fn scraped(&self) -> String {
@@ -88,7 +88,8 @@ fn a_chart_of_any_span_is_short_has_no_gaps_and_counts_everything() {
 #[test]
 fn stored_series_keep_their_meaning_and_unknown_ones_are_passed_over() {
     let series = [r#"{"sent":[{"provider":"acme","model":"large"},2]}"#, r#"{"dead":["ask","quota"]}"#, r#""later""#];
-    let report = Report::new(START, START, &series.map(|it| Tally { period: START, series: it.into(), amount: 3 }));
+    let report =
+        TrafficReport::new(START, START, &series.map(|it| Tally { period: START, series: it.into(), amount: 3 }));
     assert_eq!(report.lanes[0].attempts, [AttemptFigures { attempt: 2, requests: 3, ..Default::default() }]);
     assert_eq!(report.tasks[0].dead["quota"], 3);
 }

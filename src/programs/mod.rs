@@ -15,12 +15,12 @@ use tokio::process::Command;
 
 use self::once::OnceTool;
 pub use self::once::Turn;
-pub use self::sessions::{Doorway, Session, Sessions};
+pub use self::sessions::{ProgramPort, Session, Sessions};
 use crate::config::{Config, Disabled, file};
 use crate::models::Api;
 use crate::resources::unsent;
 use crate::tools::process::{self, Launcher, Ran};
-use crate::tools::{Adapter, Adapters, LARGEST_RESULT, Verdict, boxed, exit, result};
+use crate::tools::{Adapter, Adapters, LARGEST_RESULT, OutcomeKind, boxed, exit, result};
 
 const STDERR_TAIL: usize = 16 << 10;
 
@@ -59,12 +59,12 @@ impl ProgramTool {
         })
     }
 
-    fn command(&self, call: &ToolCall, doorway: &Doorway, key: &str) -> Command {
-        let (mut command, url) = (self.launcher.command(&self.words), format!("http://{}", doorway.address));
+    fn command(&self, call: &ToolCall, port: &ProgramPort, key: &str) -> Command {
+        let (mut command, url) = (self.launcher.command(&self.words), format!("http://{}", port.address));
         let env = |command: &Command, name: &str| {
             command.as_std().get_envs().find(|(set, _)| *set == name)?.1.map(ToOwned::to_owned)
         };
-        let mut path = doorway.bin.clone().into_os_string();
+        let mut path = port.bin.clone().into_os_string();
         path.extend(env(&command, "PATH").iter().flat_map(|rest| [":".as_ref(), rest.as_os_str()]));
         command
             .env("PATH", path)
@@ -88,7 +88,7 @@ impl ProgramTool {
             .map(|line| format!(": {}", json::clip(line.trim(), 300)));
         let (verdict, fault) = exit::read(ran.status, self.timeout);
         // A plain exit code is how a program crashes.
-        let verdict = if verdict == Verdict::Errored { Verdict::Unknown } else { verdict };
+        let verdict = if verdict == OutcomeKind::Errored { OutcomeKind::Unknown } else { verdict };
         let failed = || Fault { message: fault.message + last_words.as_deref().unwrap_or_default(), ..fault };
         verdict.outcome(|| result(stdout.trim_end_matches(['\r', '\n']), ran.is_whole), failed)
     }
@@ -97,12 +97,12 @@ impl ProgramTool {
 #[async_trait]
 impl Adapter for ProgramTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
-        let (Some(link), Some(doorway)) = (&call.link, self.sessions.doorway().await) else {
+        let (Some(link), Some(port)) = (&call.link, self.sessions.port().await) else {
             return Outcome::NotRun(unsent("the gateway for programs is not open; see the daemon's log".into(), None));
         };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
         let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
-        let (command, input) = (self.command(call, &doorway, &open.key), format!("{}\n", call.job.input));
+        let (command, input) = (self.command(call, &port, &open.key), format!("{}\n", call.job.input));
         let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
             Ok(ran) => ran,
             Err(error) => {

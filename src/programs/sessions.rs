@@ -15,7 +15,7 @@ use super::once::Runners;
 
 /// How a program reaches the daemon.
 #[derive(Clone, Debug)]
-pub struct Doorway {
+pub struct ProgramPort {
     pub address: SocketAddr,
     /// A folder that holds `rienda` and nothing else.
     pub bin: PathBuf,
@@ -31,7 +31,7 @@ pub struct Session {
 /// It outlives reloads of the config.
 #[derive(Default)]
 pub struct Sessions {
-    pub doorway: SetOnce<Doorway>,
+    pub port: SetOnce<ProgramPort>,
     /// By the hash of their keys, so that the time a look-up takes says nothing of a key.
     open: Mutex<HashMap<String, Arc<Session>>>,
 }
@@ -48,8 +48,8 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Sessions {
     /// It opens beside the daemon's start, or after the reload that adds the first program.
-    pub(super) async fn doorway(&self) -> Option<Doorway> {
-        tokio::time::timeout(Duration::from_secs(5), self.doorway.wait()).await.ok().cloned()
+    pub(super) async fn port(&self) -> Option<ProgramPort> {
+        tokio::time::timeout(Duration::from_secs(5), self.port.wait()).await.ok().cloned()
     }
 
     pub(super) fn open(&self, job: JobId, link: Link, providers: Vec<String>) -> Open<'_> {

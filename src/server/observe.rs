@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::extract::Query;
 use super::{ApiError, Shared};
-use crate::observe::report::Report;
+use crate::observe::report::TrafficReport;
 
 pub async fn metrics(State(host): Shared) -> Result<impl IntoResponse, ApiError> {
     Ok((
@@ -23,6 +23,6 @@ pub struct Window {
     since: Period,
 }
 
-pub async fn report(State(host): Shared, Query(window): Query<Window>) -> Result<Json<Report>, ApiError> {
+pub async fn report(State(host): Shared, Query(window): Query<Window>) -> Result<Json<TrafficReport>, ApiError> {
     Ok(Json(host.desk.report(window.since.0).await?))
 }

@@ -12,7 +12,7 @@ use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Outcome, ToolCall};
 
 use super::outcomes::Answered;
-use super::{Adapter, LARGEST_RESULT, Verdict, form, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, OutcomeKind, form, scope, unmade};
 use crate::config::file::{self, Outcomes};
 use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
 use crate::http::{self, Broken};
@@ -113,15 +113,15 @@ impl Adapter for HttpTool {
 }
 
 /// What a status usually says of a call, and the class of its fault if it failed.
-pub(super) fn read_status(status: u16) -> (Verdict, Class) {
+pub(super) fn read_status(status: u16) -> (OutcomeKind, Class) {
     match status {
-        200..300 => (Verdict::Done, Class::Server),
-        429 => (Verdict::NotRun, Class::RateLimit),
-        408 => (Verdict::NotRun, Class::Server),
+        200..300 => (OutcomeKind::Done, Class::Server),
+        429 => (OutcomeKind::NotRun, Class::RateLimit),
+        408 => (OutcomeKind::NotRun, Class::Server),
         // A proxy, or Google, has given up on a request that was under way.
-        499 => (Verdict::Unknown, Class::Server),
-        400..500 => (Verdict::Refused, Class::Server),
-        503 | 529 => (Verdict::Unknown, Class::Overloaded),
-        _ => (Verdict::Unknown, Class::Server),
+        499 => (OutcomeKind::Unknown, Class::Server),
+        400..500 => (OutcomeKind::Refused, Class::Server),
+        503 | 529 => (OutcomeKind::Unknown, Class::Overloaded),
+        _ => (OutcomeKind::Unknown, Class::Server),
     }
 }

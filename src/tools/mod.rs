@@ -90,7 +90,7 @@ pub fn result(text: &str, is_whole: bool) -> Json {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum OutcomeKind {
     Done,
     NotRun,
     Refused,
@@ -98,7 +98,7 @@ pub enum Verdict {
     Unknown,
 }
 
-impl Verdict {
+impl OutcomeKind {
     pub fn outcome(self, result: impl FnOnce() -> Json, fault: impl FnOnce() -> Fault) -> Outcome {
         let with = |outcome: fn(Fault) -> Outcome| {
             let fault = fault();

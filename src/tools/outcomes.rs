@@ -7,14 +7,14 @@ use rienda_actors::json;
 use rienda_actors::world::Outcome;
 use serde_json::{Value, json};
 
-use super::{Verdict, result};
+use super::{OutcomeKind, result};
 use crate::config::file::{Outcomes, Sign};
 
 /// What an endpoint or a command has answered.
 pub struct Answered<'a> {
     /// The HTTP status, or the exit code.
     pub code: u16,
-    pub usual: Verdict,
+    pub usual: OutcomeKind,
     /// The body or stdout, with no secret in it.
     pub text: &'a str,
     pub is_whole: bool,
@@ -27,18 +27,18 @@ impl Answered<'_> {
             Ok(verdict) => verdict.outcome(done, fault),
             Err(why) => {
                 let message = format!("`outcomes` cannot judge the answer: {why}; it was: {}", fault().message);
-                Verdict::Unknown.outcome(done, || Fault::new(Class::Server, message))
+                OutcomeKind::Unknown.outcome(done, || Fault::new(Class::Server, message))
             }
         }
     }
 
     /// Conditions go before codes. `refused` is last, as it is the one that gets the broad condition.
-    fn verdict(&self, Outcomes { done, not_run, refused, unknown }: &Outcomes) -> Result<Verdict, String> {
+    fn verdict(&self, Outcomes { done, not_run, refused, unknown }: &Outcomes) -> Result<OutcomeKind, String> {
         let lists = [
-            (unknown, Verdict::Unknown),
-            (done, Verdict::Done),
-            (not_run, Verdict::NotRun),
-            (refused, Verdict::Refused),
+            (unknown, OutcomeKind::Unknown),
+            (done, OutcomeKind::Done),
+            (not_run, OutcomeKind::NotRun),
+            (refused, OutcomeKind::Refused),
         ];
         let signs = || lists.iter().flat_map(|(signs, verdict)| signs.iter().map(move |sign| (sign, *verdict)));
         let by_code = signs().find(|(sign, _)| matches!(sign, Sign::Code(code) if *code == self.code));
@@ -49,7 +49,7 @@ impl Answered<'_> {
         for (sign, verdict) in signs() {
             let Sign::When(condition) = sign else { continue };
             // A 500 that also says `"ok": false` must not pass for a refusal.
-            if by_code != Verdict::Done && !condition.reads().contains("status") {
+            if by_code != OutcomeKind::Done && !condition.reads().contains("status") {
                 continue;
             }
             if !self.is_whole {

@@ -32,7 +32,7 @@ pub enum Message {
     Snapshot(Box<Snapshot>),
     /// Why there is no snapshot.
     Lost(String),
-    Failed(Failure),
+    Failed(FailedEvent),
     /// So many events never came.
     Missed(u64),
     Acted(Result<String, String>),
@@ -62,7 +62,7 @@ pub struct Snapshot {
 
 /// An event of the kind `failed`.
 #[derive(Deserialize)]
-pub struct Failure {
+pub struct FailedEvent {
     pub at: Timestamp,
     pub job: JobId,
     pub task: String,
@@ -98,7 +98,7 @@ pub struct App {
     /// `None` until those of this tab have come.
     pub jobs: Option<Vec<Job>>,
     /// Newest first.
-    pub failures: VecDeque<Failure>,
+    pub failures: VecDeque<FailedEvent>,
     pub missed: u64,
     pub focus: Pane,
     /// The chosen row of each [`Pane`].

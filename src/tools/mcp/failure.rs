@@ -7,33 +7,33 @@ use rmcp::transport::DynamicTransportError;
 
 use super::client::{HttpError, Unanswered};
 use crate::http::root_cause;
-use crate::tools::Verdict;
+use crate::tools::OutcomeKind;
 use crate::tools::http::read_status;
 
 /// A server gives these before it looks for the tool.
 const NEVER_BEGAN: [ErrorCode; 2] = [ErrorCode::HEADER_MISMATCH, ErrorCode::UNSUPPORTED_PROTOCOL_VERSION];
 
-pub(super) struct Failure {
-    pub verdict: Verdict,
+pub(super) struct CallError {
+    pub verdict: OutcomeKind,
     /// Its message goes on from "the MCP server NAME", and may hold secrets.
     pub fault: Fault,
     pub ends_session: bool,
 }
 
-impl Failure {
+impl CallError {
     /// Nobody knows what became of the call, or what state the server is in.
     pub fn lost(class: Class, what: String) -> Self {
-        Self { verdict: Verdict::Unknown, fault: Fault::new(class, what), ends_session: true }
+        Self { verdict: OutcomeKind::Unknown, fault: Fault::new(class, what), ends_session: true }
     }
 
     fn unreached(what: String) -> Self {
-        Self { verdict: Verdict::NotRun, ..Self::lost(Class::Network, what) }
+        Self { verdict: OutcomeKind::NotRun, ..Self::lost(Class::Network, what) }
     }
 
     /// Asking again would get the same answer.
     fn too_large(limit: usize) -> Self {
         let what = format!("gave an answer larger than {}", crate::text::size(limit as u64));
-        Self { verdict: Verdict::Errored, ..Self::lost(Class::Server, what) }
+        Self { verdict: OutcomeKind::Errored, ..Self::lost(Class::Server, what) }
     }
 
     fn unanswered(&Unanswered { status, ref body, wait }: &Unanswered) -> Self {
@@ -47,17 +47,17 @@ impl Failure {
         let fault = Fault { status: Some(status), wait_s, ..Fault::new(class, said) };
         match status {
             // Many servers answer this, and not 404, in a session that they have forgotten.
-            400 => Self { verdict: Verdict::NotRun, fault, ends_session: true },
+            400 => Self { verdict: OutcomeKind::NotRun, fault, ends_session: true },
             _ => Self { verdict, fault, ends_session: false },
         }
     }
 }
 
-impl From<ServiceError> for Failure {
+impl From<ServiceError> for CallError {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::McpError(error) => Self {
-                verdict: if NEVER_BEGAN.contains(&error.code) { Verdict::Refused } else { Verdict::Errored },
+                verdict: if NEVER_BEGAN.contains(&error.code) { OutcomeKind::Refused } else { OutcomeKind::Errored },
                 fault: Fault::new(Class::Server, format!("said: {}", error.message))
                     .with_code(error.code.0.to_string()),
                 ends_session: false,
@@ -70,13 +70,13 @@ impl From<ServiceError> for Failure {
     }
 }
 
-impl From<DynamicTransportError> for Failure {
+impl From<DynamicTransportError> for CallError {
     fn from(DynamicTransportError { error, .. }: DynamicTransportError) -> Self {
         let broke = |error| Self::lost(Class::Network, format!("broke off ({})", root_cause(error)));
         match error.downcast_ref::<HttpError>() {
             Some(HttpError::Client(error)) if error.is_connect() => {
                 let fault = crate::resources::unsent(format!("cannot be reached ({})", root_cause(error)), Some(error));
-                Self { verdict: Verdict::NotRun, ends_session: !fault.is_shortage(), fault }
+                Self { verdict: OutcomeKind::NotRun, ends_session: !fault.is_shortage(), fault }
             }
             Some(HttpError::Client(error)) => broke(error),
             Some(HttpError::ResponseBodyTooLarge { max_size }) => Self::too_large(*max_size),

@@ -24,9 +24,9 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, MetaObject
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use self::failure::Failure;
+use self::failure::CallError;
 use self::server::{Server, Session};
-use super::{Adapter, Verdict};
+use super::{Adapter, OutcomeKind};
 use crate::config::file;
 use crate::text::did_you_mean;
 
@@ -102,13 +102,13 @@ impl McpServer {
         let said = self.server.secrets.redact(&fault.message);
         let is_harmless = errors::proves_that_nothing_ran(tool, &fault.message) || self.only_reads(session, tool).await;
         let (verdict, message) = match errors::is_about_the_result(&said) {
-            _ if is_harmless => (Verdict::Refused, said),
-            true => (Verdict::Errored, format!("the tool failed, and may have acted first: {said}")),
-            false if self.trust_errors => (Verdict::Refused, said),
+            _ if is_harmless => (OutcomeKind::Refused, said),
+            true => (OutcomeKind::Errored, format!("the tool failed, and may have acted first: {said}")),
+            false if self.trust_errors => (OutcomeKind::Refused, said),
             false => {
                 let cure =
                     format!("if its errors never follow an effect, set `trust_errors` in [mcp.{}]", self.server.name);
-                (Verdict::Errored, format!("the tool failed, and may have acted first; {cure}. It said: {said}"))
+                (OutcomeKind::Errored, format!("the tool failed, and may have acted first; {cure}. It said: {said}"))
             }
         };
         verdict.outcome(Json::default, || Fault { message, ..fault })
@@ -137,10 +137,10 @@ impl Adapter for McpServer {
             Ok(session) => session,
             Err(fault) => return Outcome::NotRun(fault),
         };
-        let Failure { verdict, fault, ends_session } = match timeout_at(deadline, self.send(&session, call)).await {
+        let CallError { verdict, fault, ends_session } = match timeout_at(deadline, self.send(&session, call)).await {
             Ok(Ok(outcome)) => return outcome,
-            Ok(Err(error)) => Failure::from(error),
-            Err(_) => Failure::lost(Class::Timeout, format!("gave no answer within {}", Period(self.server.timeout))),
+            Ok(Err(error)) => CallError::from(error),
+            Err(_) => CallError::lost(Class::Timeout, format!("gave no answer within {}", Period(self.server.timeout))),
         };
         let fault = match ends_session {
             true => self.server.abandon(&session, fault).await,

@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::client::{Client, mended_lines};
 use super::digits::unmarking;
-use super::failure::Failure;
+use super::failure::CallError;
 use crate::config::file;
 use crate::config::secret::Secrets;
 use crate::http;
@@ -45,13 +45,13 @@ pub struct Server {
     pub timeout: Duration,
     pub secrets: Secrets,
     address: Address,
-    link: Mutex<Link>,
+    state: Mutex<SessionState>,
     /// Calls that find no session wait here, so that they share one start.
     starting: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Link {
+struct SessionState {
     session: Option<Arc<Session>>,
     /// Failed starts and lost sessions since a tool last answered.
     setbacks: u32,
@@ -59,7 +59,7 @@ struct Link {
     pause: Option<(Instant, Fault)>,
 }
 
-impl Link {
+impl SessionState {
     /// Returns the fault, which now says how long the pause is.
     fn set_back(&mut self, fault: Fault) -> Fault {
         if fault.is_shortage() {
@@ -105,12 +105,12 @@ impl Server {
             }
             None => Address::Stdio(launcher, config.command.clone().unwrap_or_default()),
         };
-        let (link, starting) = Default::default();
-        Ok(Self { name: name.to_owned(), timeout: config.timeout.0, secrets, address, link, starting })
+        let (state, starting) = Default::default();
+        Ok(Self { name: name.to_owned(), timeout: config.timeout.0, secrets, address, state, starting })
     }
 
-    fn link(&self) -> MutexGuard<'_, Link> {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, SessionState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a whole message, with no secret in it, of one that says what the server did.
@@ -123,9 +123,11 @@ impl Server {
     pub async fn session(&self, deadline: Instant) -> Result<Arc<Session>, Fault> {
         let busy = |_| self.explain(Fault::new(Class::Timeout, "is still starting"), "");
         let _turn = timeout_at(deadline, self.starting.lock()).await.map_err(busy)?;
-        match &*self.link() {
-            Link { session: Some(session), .. } if !session.client.is_transport_closed() => return Ok(session.clone()),
-            Link { pause: Some((until, fault)), .. } if Instant::now() < *until => {
+        match &*self.state() {
+            SessionState { session: Some(session), .. } if !session.client.is_transport_closed() => {
+                return Ok(session.clone());
+            }
+            SessionState { pause: Some((until, fault)), .. } if Instant::now() < *until => {
                 return Err(Fault { wait_s: Some((*until - Instant::now()).as_secs_f64()), ..fault.clone() });
             }
             _ => {}
@@ -133,11 +135,11 @@ impl Server {
         let (tail, stderr) = watch::channel(Vec::new());
         let silent = |_| Err(Fault::new(Class::Timeout, format!("made no handshake within {}", Period(self.timeout))));
         let started = timeout_at(deadline, self.start(tail)).await.unwrap_or_else(silent).map(Arc::new);
-        self.link().session = started.clone().ok();
+        self.state().session = started.clone().ok();
         let Err(fault) = started else { return started };
         let fault = Fault { message: format!("did not start: it {}", fault.message), ..fault };
         let fault = self.explain(fault, &Stderr(stderr).last_words().await);
-        Err(self.link().set_back(fault))
+        Err(self.state().set_back(fault))
     }
 
     /// The older handshake goes first, since a server that knows only that may never answer the newer.
@@ -150,11 +152,11 @@ impl Server {
             greeted = self.greet(tail, newer).await?;
             // A tool may want some arguments repeated in headers, and rmcp learns which only from a listing.
             if let (Ok(session), Address::Http(..)) = (&greeted, &self.address) {
-                session.client.list_all_tools().await.map_err(|error| Failure::from(error).fault)?;
+                session.client.list_all_tools().await.map_err(|error| CallError::from(error).fault)?;
             }
         }
         greeted.map_err(|error| match error {
-            ClientInitializeError::TransportError { error, .. } => Failure::from(error).fault,
+            ClientInitializeError::TransportError { error, .. } => CallError::from(error).fault,
             ClientInitializeError::ConnectionClosed(_) => Fault::new(Class::Network, "went away"),
             error => Fault::new(Class::Server, format!("failed the handshake ({error})")),
         })
@@ -193,13 +195,13 @@ impl Server {
     }
 
     pub fn note_answer(&self) {
-        self.link().setbacks = 0;
+        self.state().setbacks = 0;
     }
 
     /// The next call starts the server anew. This one ends once the calls that still use it have.
     pub async fn abandon(&self, session: &Arc<Session>, fault: Fault) -> Fault {
-        let was_current = self.link().session.take_if(|current| Arc::ptr_eq(current, session)).is_some();
+        let was_current = self.state().session.take_if(|current| Arc::ptr_eq(current, session)).is_some();
         let fault = self.explain(fault, &session.stderr.clone().last_words().await);
-        if was_current { self.link().set_back(fault) } else { fault }
+        if was_current { self.state().set_back(fault) } else { fault }
     }
 }

@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 /// Of the batches and single jobs that are left alone.
 const MOST_NAMED: usize = 5;
 
-pub struct Link {
+pub struct HostingClient {
     pub client: Client,
     /// The jobs that the command waits for, to be named if it is interrupted.
     pub own: Option<Group>,
@@ -31,7 +31,7 @@ pub struct Link {
     daemon: Option<(Daemon, Signals)>,
 }
 
-impl Link {
+impl HostingClient {
     pub fn new(context: &Context, may_host: bool) -> Result<Self> {
         Ok(Self { client: context.client()?, own: None, context: context.clone(), may_host, daemon: None })
     }

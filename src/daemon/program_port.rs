@@ -7,7 +7,7 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 use crate::host::Host;
-use crate::programs::Doorway;
+use crate::programs::ProgramPort;
 
 /// Opens it once the config has a program, and then never returns.
 pub async fn serve(host: Arc<Host>) {
@@ -30,6 +30,6 @@ async fn open(host: &Host) -> anyhow::Result<TcpListener> {
     crate::state::remove(&link)?;
     std::os::unix::fs::symlink(std::env::current_exe()?, &link)
         .with_context(|| format!("cannot make {}", link.display()))?;
-    loaded.sessions.doorway.set(Doorway { address: port.local_addr()?, bin })?;
+    loaded.sessions.port.set(ProgramPort { address: port.local_addr()?, bin })?;
     Ok(port)
 }

@@ -16,14 +16,14 @@ pub const SAID: &str = "This is a drill.";
 /// Stands for whatever an MCP server offers beyond the tools that the config names.
 const UNNAMED_TOOL: &str = "any_other_tool";
 
-pub struct Props {
+pub struct MadeUp {
     /// The task with its schemas [`loosened`].
     pub definition: Definition,
     /// `input`, and under `steps` each step's result.
     names: Value,
 }
 
-impl Props {
+impl MadeUp {
     pub fn new(definition: &Definition, settings: &Settings, input: Option<&Value>) -> Self {
         let mut names = make_up(definition, settings);
         if let Some(input) = input {
