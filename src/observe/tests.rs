@@ -13,7 +13,8 @@ use super::*;
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 fn observatory(config: &str) -> Observatory {
-    Observatory::new(&Config::parse(Path::new("config.toml"), config.into()).unwrap())
+    let store = Arc::new(crate::store::Sqlite::in_memory().unwrap());
+    Observatory::new(&Config::parse(Path::new("config.toml"), config.into()).unwrap(), store)
 }
 
 /// A first attempt through the gateway, answered at once.

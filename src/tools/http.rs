@@ -57,7 +57,8 @@ impl HttpTool {
     fn request(&self, call: &ToolCall) -> Result<RequestBuilder, String> {
         let scope = scope(call);
         let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
-        for (name, value) in self.args_in_query.then(|| form::query(&call.args)).unwrap_or_default() {
+        let query = if self.args_in_query { form::query(&call.args) } else { Vec::new() };
+        for (name, value) in query {
             url.query_pairs_mut().append_pair(&name, &value);
         }
         let mut headers = HeaderMap::from_iter([http::header("idempotency-key", &call.id)?]);
