@@ -21,7 +21,7 @@ use crate::desk::view::Job;
 use crate::server::view::Status;
 
 /// Scripts ask `status` whether a daemon is up, and must not wait long for a database that is down.
-const COUNTING_TIME: Duration = Duration::from_secs(2);
+const COUNTING_TIME: Duration = Duration::from_secs(5);
 
 pub async fn status(context: &Context) -> Result {
     let absence = match context.client()?.get::<Status>(&["status"], &()).await {
