@@ -8,6 +8,7 @@ mod postgres;
 mod report;
 mod requests;
 mod rig;
+mod sizes;
 mod world;
 
 use anyhow::Result;
@@ -41,6 +42,10 @@ enum Measure {
     InFlight,
     Backlog,
     Turns,
+    Steps,
+    Rows,
+    LargeInput,
+    Chat,
     Soak,
 }
 
@@ -58,6 +63,10 @@ impl Measure {
             Self::InFlight => memory::in_flight(world).await,
             Self::Backlog => memory::backlog(world).await,
             Self::Turns => jobs::turns(world).await,
+            Self::Steps => sizes::steps(world).await,
+            Self::Rows => sizes::rows(world).await,
+            Self::LargeInput => sizes::large_input(world).await,
+            Self::Chat => sizes::chat(world).await,
             Self::Soak => memory::soak(world).await,
         }
     }

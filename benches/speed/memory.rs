@@ -13,7 +13,7 @@ use crate::rig::{ROWS, Rig, until};
 use crate::world::World;
 
 pub const IN_FLIGHT: usize = 5000;
-const SETTLE: Duration = Duration::from_secs(2);
+pub const SETTLE: Duration = Duration::from_secs(2);
 
 pub async fn idle(world: &World) -> Result<Vec<Row>> {
     let rig = Rig::new(world, "")?;

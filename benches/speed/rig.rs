@@ -60,6 +60,13 @@ impl Rig {
         Ok(rig)
     }
 
+    /// Adds tables to the config.
+    pub fn with(self, tables: &str) -> Result<Self> {
+        let path = self.path("config.toml");
+        fs::write(&path, format!("{}\n{tables}", fs::read_to_string(&path)?))?;
+        Ok(self)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -129,12 +136,20 @@ impl Daemon {
     }
 
     pub fn submission(&self, task: &str, order: usize) -> RequestBuilder {
-        self.socket.post("http://localhost/v1/jobs").json(&json!({"task": task, "input": world::input(order)}))
+        self.post(&json!({"task": task, "input": world::input(order)}))
+    }
+
+    pub fn post(&self, job: &Value) -> RequestBuilder {
+        self.socket.post("http://localhost/v1/jobs").json(job)
+    }
+
+    pub async fn job(&self, task: &str, order: usize) -> Result<()> {
+        self.finish(self.submission(task, order)).await
     }
 
     /// Submits one job, and waits until it is done.
-    pub async fn job(&self, task: &str, order: usize) -> Result<()> {
-        let job: Value = serde_json::from_slice(&send(self.submission(task, order)).await?)?;
+    pub async fn finish(&self, submission: RequestBuilder) -> Result<()> {
+        let job: Value = serde_json::from_slice(&send(submission).await?)?;
         let job = self.get(&format!("jobs/{}/wait", job["id"].as_str().context("the job has no id")?)).await?;
         ensure!(job["state"] == "done", "a job is not done: {job}");
         Ok(())

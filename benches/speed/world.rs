@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
+use axum::extract::Path;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
@@ -57,10 +58,21 @@ impl World {
             counter.fetch_add(1, Ordering::Relaxed);
             pending::<()>().await
         };
+        let think = never_answer.clone();
+        let read_and_think = async move |Json(chat): Json<Chat>| {
+            let reply = answer(&chat, 2);
+            if chat.messages.iter().any(|message| message.role == "tool") {
+                think(Json(chat)).await;
+            }
+            reply
+        };
         let router = Router::new()
             .route("/instant/chat/completions", post(async |Json(chat)| answer(&chat, 2)))
             .route("/long/chat/completions", post(async |Json(chat)| answer(&chat, LONG_JOB_TURNS)))
             .route("/silent/chat/completions", post(never_answer))
+            .route("/reader/chat/completions", post(read_and_think))
+            .route("/chatty/chat/completions", post(async |_: Json<Chat>| says(&prose(400))))
+            .route("/rows/{bytes}", post(async |Path(bytes), _: String| Json(rows(bytes))))
             .route("/tool", post(async |Json(args): Json<Value>| Json(json!({"receipt": args["order"]}))));
         Ok(Self { server: Server::start(router)?, unanswered })
     }
@@ -69,7 +81,7 @@ impl World {
         &self.server.url
     }
 
-    /// How many requests the silent model has had.
+    /// How many requests no model will answer.
     pub fn unanswered(&self) -> usize {
         self.unanswered.load(Ordering::Relaxed)
     }
@@ -78,6 +90,8 @@ impl World {
 #[derive(Deserialize)]
 struct Chat {
     messages: Vec<Message>,
+    #[serde(default)]
+    tools: Value,
 }
 
 #[derive(Deserialize)]
@@ -95,11 +109,26 @@ fn answer(chat: &Chat, turns: usize) -> Json<Value> {
     let turn = 1 + chat.messages.iter().filter(|message| message.role == "assistant").count();
     let mut choice = json!({"message": {"role": "assistant", "content": mark(turn)}, "finish_reason": "stop"});
     if turn < turns {
-        let function = json!({"name": "charge", "arguments": r#"{"order": "A-7"}"#});
+        let function = json!({"name": chat.tools[0]["function"]["name"], "arguments": r#"{"order": "A-7"}"#});
         choice["message"]["tool_calls"] = json!([{"id": format!("c{turn}"), "type": "function", "function": function}]);
         choice["finish_reason"] = "tool_calls".into();
     }
     Json(json!({"choices": [choice], "usage": {"prompt_tokens": 60, "completion_tokens": 20}}))
+}
+
+fn says(text: &str) -> Json<Value> {
+    let choice = json!({"message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
+    Json(json!({"choices": [choice], "usage": {"prompt_tokens": 60, "completion_tokens": 20}}))
+}
+
+pub fn prose(bytes: usize) -> String {
+    "The parcel left on Monday. ".chars().cycle().take(bytes).collect()
+}
+
+/// A list of small objects, of about this many bytes as JSON.
+fn rows(bytes: usize) -> Value {
+    let row = |id: usize| json!({"id": 100_000 + id, "city": "Lima", "paid": true, "total": 12.5});
+    (0..bytes / (row(0).to_string().len() + 1)).map(row).collect()
 }
 
 /// The first request of a job, as any client would write it.
