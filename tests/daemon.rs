@@ -4,6 +4,7 @@ mod clock;
 mod config;
 mod damage;
 mod secrets;
+mod sizes;
 mod storage;
 mod waiting;
 

@@ -21,12 +21,15 @@ pub enum Feature {
     Halving,
     #[strum(to_string = "the reason and the alert `unreadable`")]
     Unreadable,
+    #[strum(to_string = "referring to a thread's history in place of copying it")]
+    ReferredHistory,
 }
 
 impl Feature {
     fn since(self) -> Format {
         match self {
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
+            Self::ReferredHistory => Format(2),
         }
     }
 }

@@ -53,6 +53,7 @@ pub struct ProviderPolicy {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub max_running: usize,
+    pub max_running_bytes: usize,
     /// Tools have their lanes under the provider [`TOOLS`].
     pub providers: BTreeMap<String, ProviderPolicy>,
     /// By full name; `server.*` covers the rest of an MCP server's tools.

@@ -59,8 +59,8 @@ pub trait Store: Send + Sync {
     /// Up to `limit` jobs past the cursor `after`: a batch's in the order of its rows, others oldest first.
     async fn list(&self, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>>;
 
-    /// The journals of the last `limit` jobs that are done in a thread, oldest first.
-    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>>;
+    /// The journals of these jobs, oldest first.
+    async fn recall(&self, past: &Past) -> Result<Vec<Vec<String>>>;
 
     /// How many jobs, or rows of a batch, are in each state.
     async fn counts(&self, batch: Option<&str>) -> Result<Counts>;
@@ -208,6 +208,20 @@ pub struct Stored {
     pub journal: Vec<String>,
 }
 
+impl Stored {
+    pub fn bytes(&self) -> usize {
+        self.input.len() + self.journal.iter().map(String::len).sum::<usize>()
+    }
+}
+
+/// The last `jobs` of a thread that were done by the time `through`.
+#[derive(Clone, Debug)]
+pub struct Past {
+    pub thread: String,
+    pub through: Timestamp,
+    pub jobs: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct Write {
     pub job: JobId,
@@ -294,6 +308,8 @@ pub struct Claim {
 pub struct Want {
     pub queue: Queue,
     pub jobs: usize,
+    /// No job is taken once those before it have this many [bytes](Stored::bytes). So none is too large to be taken.
+    pub bytes: usize,
     /// Within a priority, take the jobs that have made least progress, not most.
     pub untried_first: bool,
 }

@@ -29,6 +29,7 @@ pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
         file.providers.iter().map(|(name, it)| (name.clone(), provider(file, it, disabled.providers.get(name))));
     Settings {
         max_running: file.daemon.max_running.get(),
+        max_running_bytes: file.daemon.max_running_mb.get().saturating_mul(1 << 20),
         providers: providers.chain([(TOOLS.to_owned(), tool_lanes(file, disabled))]).collect(),
         tools: tools(file),
         programs: programs.filter(|(_, providers)| !providers.is_empty()).collect(),

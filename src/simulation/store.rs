@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use rand::RngExt;
 use rienda_actors::job::{Entry, JobId, Record, Verdict};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
-    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
+    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use tokio::time::Instant;
@@ -161,8 +161,8 @@ impl Store for Flaky {
         self.pass(self.store.list(filter, after, limit)).await
     }
 
-    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
-        self.pass(self.store.recall(thread, limit)).await
+    async fn recall(&self, past: &Past) -> Result<Vec<Vec<String>>> {
+        self.pass(self.store.recall(past)).await
     }
 
     async fn counts(&self, batch: Option<&str>) -> Result<Counts> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::holdings::Holdings;
 use super::suspects;
 use crate::fault::Reason;
 use crate::job::Queue;
@@ -104,6 +105,7 @@ impl Gates {
 #[derive(Default)]
 pub struct Dispatch {
     pub gates: Gates,
+    pub holdings: Holdings,
     /// Whether each known queue held jobs at the last look.
     queues: BTreeMap<Queue, bool>,
     /// Jobs that were started from each queue and have not yet had a permit.
@@ -163,7 +165,9 @@ impl Dispatch {
         }
         let gate = self.gates.serving(queue, settings);
         let jobs = gate.room.saturating_sub(self.invited.get(queue).copied().unwrap_or(0));
-        (jobs > 0).then(|| Want { queue: queue.clone(), jobs, untried_first: gate.failing })
+        let waiting = self.queues.values().filter(|has_jobs| **has_jobs).count().max(1);
+        let bytes = self.holdings.allowance(queue, waiting, settings.max_running_bytes);
+        (jobs > 0 && bytes > 0).then(|| Want { queue: queue.clone(), jobs, bytes, untried_first: gate.failing })
     }
 
     /// Whether a queue that is known to hold jobs has room.

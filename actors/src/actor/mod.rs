@@ -5,6 +5,7 @@ pub mod clerk;
 pub mod commands;
 pub mod context;
 mod dispatch;
+mod holdings;
 pub mod job;
 pub mod lanes;
 mod ledger;

@@ -41,6 +41,8 @@ pub enum Message {
     Gate(LaneId, Gate),
     /// This job's actor had its first permit, so the next from its queue may start.
     Admitted(ActorId),
+    /// This job's actor holds so many more bytes.
+    Grew(ActorId, usize),
     /// `None` if it failed.
     Claimed(Option<Claimed>),
     Recovered,
@@ -77,7 +79,10 @@ pub struct Supervisor {
 struct Active {
     claim: recovery::Claim,
     actor: ActorRef<job::Message>,
-    invited_from: Option<Queue>,
+    queue: Queue,
+    /// It has not yet had a permit.
+    is_invited: bool,
+    bytes: usize,
     /// Ends the time that it has to itself.
     _solitude: Option<Owned>,
     requeuing: Option<Owned>,
@@ -161,6 +166,7 @@ impl Actor for Supervisor {
             }
             Message::Gate(lane, gate) => state.dispatch.set_gate(lane, gate),
             Message::Admitted(actor) => state.admit(actor),
+            Message::Grew(actor, bytes) => state.grow(actor, bytes),
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
             Message::Recovered => (state.claiming, state.stirred) = (None, true),
             Message::Requeued(actor) => state.remove(actor),
@@ -363,7 +369,7 @@ impl Supervisor {
         queue: Queue,
         stored: Stored,
     ) -> Result<(), ActorProcessingErr> {
-        let claim = (stored.row.id.clone(), stored.row.claim);
+        let (claim, bytes) = ((stored.row.id.clone(), stored.row.claim), stored.bytes());
         let job = JobActor { context: self.context.clone(), lanes: state.lanes.clone(), supervisor: myself.clone() };
         let (actor, _) = Actor::spawn_linked(None, job, (), myself.get_cell()).await?;
         let _solitude = (queue == Queue::alone()).then(|| {
@@ -377,27 +383,36 @@ impl Supervisor {
         );
         state.dispatch.invite(&queue);
         state.actor_of.insert(claim.0.clone(), actor.get_id());
-        state
-            .active
-            .insert(actor.get_id(), Active { claim, actor, invited_from: Some(queue), _solitude, requeuing: None });
+        state.dispatch.holdings.add(&queue, bytes);
+        let active = Active { claim, actor, queue, is_invited: true, bytes, _solitude, requeuing: None };
+        state.active.insert(active.actor.get_id(), active);
         Ok(())
     }
 }
 
 impl State {
     fn admit(&mut self, actor: ActorId) {
-        if let Some(queue) = self.active.get_mut(&actor).and_then(|active| active.invited_from.take()) {
-            self.dispatch.admit(&queue);
+        if let Some(active) = self.active.get_mut(&actor).filter(|active| active.is_invited) {
+            active.is_invited = false;
+            self.dispatch.admit(&active.queue);
+        }
+    }
+
+    fn grow(&mut self, actor: ActorId, bytes: usize) {
+        if let Some(active) = self.active.get_mut(&actor) {
+            active.bytes += bytes;
+            self.dispatch.holdings.add(&active.queue, bytes);
         }
     }
 
     /// The actor's last write may have parked its job, or freed a thread or a key.
     fn remove(&mut self, actor: ActorId) {
         self.admit(actor);
-        if let Some(Active { claim: (id, _), .. }) = self.active.remove(&actor)
-            && self.actor_of.get(&id) == Some(&actor)
-        {
-            self.actor_of.remove(&id);
+        if let Some(Active { claim: (id, _), queue, bytes, .. }) = self.active.remove(&actor) {
+            self.dispatch.holdings.release(&queue, bytes);
+            if self.actor_of.get(&id) == Some(&actor) {
+                self.actor_of.remove(&id);
+            }
         }
         self.stirred = true;
     }

@@ -5,6 +5,7 @@
 
 mod command;
 mod facts;
+mod history;
 mod holds;
 mod id;
 mod need;
@@ -22,6 +23,8 @@ use std::sync::Arc;
 
 pub use self::command::Command;
 use self::facts::Facts;
+pub use self::history::Earlier;
+use self::history::Histories;
 pub use self::holds::{HeldCall, OpenHold, open_holds};
 pub use self::id::JobId;
 pub(crate) use self::need::{Action, Need, Needs, Work};
@@ -32,7 +35,6 @@ pub(crate) use self::save::{Place, WaitOn, alert};
 pub(crate) use self::settle::Attempt;
 pub use self::step::{Role, StepId};
 pub use self::summary::{Crashes, Detail, Failure, Queue, State, Summary};
-use crate::conversation::Exchange;
 use crate::definition::Definition;
 use crate::json::Json;
 use crate::settings::{Effect, Settings};
@@ -46,6 +48,7 @@ pub(crate) struct Job {
     definition: Arc<Definition>,
     facts: Facts,
     memo: Memo,
+    histories: Histories,
     /// Of the latest start, if it is a program.
     replay: Replay,
     output: Json,
@@ -64,6 +67,7 @@ impl Job {
             definition,
             facts: fold(&stored.journal)?,
             memo: Memo::default(),
+            histories: Histories::default(),
             replay: Replay::default(),
             saved: stored.journal.len(),
             unsaved: Vec::new(),
@@ -80,7 +84,7 @@ impl Job {
         let mine: Vec<_> = self.unsaved.iter().map(crate::json::encode).collect();
         let landed = !mine.is_empty() && stored.journal.get(self.saved..).is_some_and(|new| new.starts_with(&mine));
         let old = std::mem::replace(self, Self::load(stored, definition)?);
-        self.replay = old.replay;
+        (self.replay, self.histories) = (old.replay, old.histories);
         if !landed {
             if old.redefined {
                 self.redefine(old.definition);
@@ -185,7 +189,7 @@ impl Job {
     }
 }
 
-fn fold(journal: &[String]) -> serde_json::Result<Facts> {
+fn fold<'a>(journal: impl IntoIterator<Item = &'a String>) -> serde_json::Result<Facts> {
     let mut facts = Facts::default();
     for entry in journal {
         let Entry { at, record } = serde_json::from_str(entry)?;
@@ -193,13 +197,4 @@ fn fold(journal: &[String]) -> serde_json::Result<Facts> {
     }
     facts.calls.key_changes.clear();
     Ok(facts)
-}
-
-/// The last `limit` exchanges in these journals.
-pub(crate) fn history(journals: &[Vec<String>], limit: usize) -> serde_json::Result<Vec<Exchange>> {
-    let mut exchanges = Vec::new();
-    for journal in journals {
-        exchanges.extend(fold(journal)?.exchanges());
-    }
-    Ok(exchanges.split_off(exchanges.len().saturating_sub(limit)))
 }

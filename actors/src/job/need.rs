@@ -10,6 +10,7 @@ use crate::lane::LaneId;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::Effect;
+use crate::store::Past;
 use crate::time::Timestamp;
 use crate::world::ToolCall;
 
@@ -24,8 +25,7 @@ pub enum Need {
     /// The last exchanges of the job's thread.
     Recall {
         prompt: String,
-        thread: String,
-        exchanges: usize,
+        past: Past,
     },
     /// A running program is to be told what came of its call.
     Reply(CallResult),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::Earlier;
 use super::step::StepId;
 use super::summary::State;
 use crate::conversation::{Answer, Exchange, Usage};
@@ -41,11 +42,15 @@ json::tagged::tagged!(Record, "kind");
 #[serde(remote = "Self", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Record {
-    /// An agent in a thread begins. `step` is empty unless it is a workflow's step.
+    /// An agent in a thread begins. `step` is empty unless it is a workflow's step. It comes again if the
+    /// history has changed, which voids the agent's signed turns.
     Recalled {
         step: StepId,
         prompt: String,
+        /// A copy, where the job's format has no `earlier`.
         history: Vec<Exchange>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        earlier: Option<Earlier>,
     },
     /// The intent to send a model request.
     Asked {

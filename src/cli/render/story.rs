@@ -73,8 +73,9 @@ fn glimpse(value: &Json) -> String {
 /// A record's step, and what happened there.
 fn tell(entry: &Entry) -> (&str, String) {
     match &entry.record {
-        Record::Recalled { step, history, .. } => {
-            (step, format!("recalled {} of its thread", count(history.len() as u64, "exchange")))
+        Record::Recalled { step, history, earlier, .. } => {
+            let exchanges = earlier.as_ref().map_or(history.len(), |earlier| earlier.exchanges);
+            (step, format!("recalled {} of its thread", count(exchanges as u64, "exchange")))
         }
         Record::Asked { step, model, instead_of: None } => (step, format!("asked {model}")),
         Record::Asked { step, model, instead_of: Some(first) } => {

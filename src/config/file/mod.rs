@@ -63,6 +63,8 @@ pub struct Daemon {
     pub socket_group: Option<String>,
     /// Jobs that are active at once.
     pub max_running: NonZeroUsize,
+    /// No more jobs start while the inputs and journals of the active ones come to this many MB.
+    pub max_running_mb: NonZeroUsize,
     /// How long a stop waits for calls. The default covers the longest timeout of a tool with an effect.
     pub shutdown_grace: Option<Period>,
     /// How long done and cancelled jobs stay.
@@ -83,6 +85,7 @@ impl Default for Daemon {
             state_dir: "state".into(),
             socket_group: None,
             max_running: const { NonZeroUsize::new(1000).unwrap() },
+            max_running_mb: const { NonZeroUsize::new(512).unwrap() },
             shutdown_grace: None,
             keep: Period::secs(30 * 86_400),
             listen: None,

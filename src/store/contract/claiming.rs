@@ -49,6 +49,23 @@ pub async fn wants_are_served_in_order_up_to_the_limit(store: Subject) {
     assert_eq!((&*queue.0, &*first.input, &first.row.summary), ("c", "\"input of c1\"", &state(State::Running)));
 }
 
+pub async fn a_want_ends_with_the_job_that_uses_up_its_bytes(store: Subject) {
+    let of_size = |name, bytes| NewJob { input: "1".repeat(bytes), ..job(name) };
+    store.offer(Submission { queue: Queue("other".into()), ..submission([job("small")]) }).await.unwrap();
+    let queue = [of_size("huge", 500_000), of_size("grown", 10), of_size("b", 90), of_size("c", 1), of_size("d", 1)];
+    store.offer(batch("all", "rows", Attach::ByName, queue)).await.unwrap();
+    store.commit(Write { entries: vec!["ñ".repeat(225); 2], ..store.draft("grown", queued(LANE)).await }).await;
+    store.invite("guest", &Group::Batch("all".into())).await.unwrap();
+
+    let wants = || vec![Want { bytes: 1000, ..want(LANE, ALL) }, Want { bytes: 1000, ..want("other", ALL) }];
+    let first = store.claim_at(0, wants()).await;
+    assert_eq!(claimed_ids(&first), ["huge", "small"]);
+    assert_eq!((first.jobs[0].1.bytes(), first.backlog), (500_000, vec![Queue(LANE.into())]));
+    let as_guest = store.claim(Claim { guest: Some("guest".into()), ..claim(0, wants()) }).await.unwrap();
+    assert_eq!(claimed_ids(&as_guest), ["grown", "b"]);
+    assert_eq!(store.take().await, ["c", "d"]);
+}
+
 pub async fn racing_claims_never_share_a_job(store: Subject) {
     store.add((10..40).map(|n| job(&n.to_string()))).await;
     let claims = join_all((0..10).map(|_| store.claim_at(0, vec![want(LANE, 4)]))).await;

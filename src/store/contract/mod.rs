@@ -16,7 +16,7 @@ use rienda_actors::format::Format;
 use rienda_actors::job::{JobId, Queue, State, Summary};
 use rienda_actors::store::{
     Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, Group, KeyChange, KeyState, Keyed, NewBatch,
-    NewJob, Store, Stored, Submission, Want, Write, Written,
+    NewJob, Past, Store, Stored, Submission, Want, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 
@@ -53,6 +53,7 @@ macro_rules! suite {
                     jobs_go_by_priority_then_progress_then_age
                     untried_jobs_can_go_first_within_a_priority
                     wants_are_served_in_order_up_to_the_limit
+                    a_want_ends_with_the_job_that_uses_up_its_bytes
                     racing_claims_never_share_a_job
                     a_claim_raises_a_jobs_format_and_never_lowers_it
                     a_sleeper_wakes_into_the_immediate_queue_when_due
@@ -248,7 +249,7 @@ pub fn claim(second: i64, wants: Vec<Want>) -> Claim {
 }
 
 pub fn want(queue: &str, jobs: usize) -> Want {
-    Want { queue: Queue(queue.into()), jobs, untried_first: false }
+    Want { queue: Queue(queue.into()), jobs, bytes: usize::MAX, untried_first: false }
 }
 
 pub fn claimed_ids(claimed: &Claimed) -> Vec<String> {

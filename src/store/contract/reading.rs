@@ -83,6 +83,8 @@ pub async fn recall_gives_the_last_done_jobs_of_a_thread(store: Subject) {
     store.add([threaded("unfinished", "chat"), threaded("other", "elsewhere")]).await;
     store.set("other", finished(State::Done, 9)).await;
 
-    assert_eq!(store.recall("chat", 3).await.unwrap(), [["\"b\"", "0"], ["\"d\"", "0"], ["\"e\"", "0"]]);
-    assert!(store.recall("chat", 0).await.unwrap().is_empty());
+    let recall = async |through, jobs| store.recall(&Past { thread: "chat".into(), through, jobs }).await.unwrap();
+    assert_eq!(recall(Timestamp::MAX, 3).await, [["\"b\"", "0"], ["\"d\"", "0"], ["\"e\"", "0"]]);
+    assert_eq!(recall(at(2), 3).await, [["\"a\"", "0"], ["\"b\"", "0"]]);
+    assert!(recall(Timestamp::MAX, 0).await.is_empty());
 }

@@ -6,11 +6,6 @@ ALTER TABLE jobs ADD COLUMN format integer NOT NULL DEFAULT 1;
 CREATE OR REPLACE VIEW ready AS SELECT * FROM jobs WHERE queue IS NOT NULL AND NOT blocked AND behind IS NULL
     AND format <= coalesce(nullif(current_setting('rienda.reads', true), ''), '1')::integer;
 
-CREATE FUNCTION raise_format(taken bigint[], becomes integer) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE jobs SET format = becomes WHERE n = ANY (taken) AND format < becomes;
-END $$;
-
 -- Retention believes the clock as far as the latest time that is stored.
 INSERT INTO notes SELECT 'clock', json_build_object('seen', seen) FROM greatest(
     (SELECT created_at FROM jobs ORDER BY n DESC LIMIT 1),
@@ -35,48 +30,95 @@ CREATE VIEW invited_kinds AS
             ORDER BY 1, 2, 3 LIMIT 1) AS next)
     SELECT * FROM kinds;
 
--- As `claim_jobs`, for a guest. `guest = ANY` is for the planner too: with `=` it would drop `guest` from
--- the order, and `jobs_ready` would then fit as well.
-CREATE FUNCTION claim_invited(claimer text, runnable text[], now_at bigint, wants jsonb, most bigint, of_guest text,
-                              OUT taken bigint[], OUT taken_from text[], OUT backlog text[], OUT passed_over text[],
-                              OUT next_wake bigint) LANGUAGE plpgsql AS $$
+-- Locks the best of a queue's jobs, and lists them in order.
+CREATE FUNCTION best_ready(of_queue text, runnable text[], most bigint, untried_first boolean)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    kinds text[] := ARRAY(SELECT definition FROM ready_kinds
+                          WHERE queue = of_queue AND (runnable IS NULL OR definition = ANY (runnable)));
+BEGIN
+    IF untried_first THEN
+        RETURN ARRAY(
+            SELECT n FROM unnest(kinds) AS kind,
+            LATERAL (SELECT priority AS top FROM ready WHERE queue = of_queue AND definition = kind
+                     ORDER BY priority DESC LIMIT 1) AS a,
+            LATERAL (SELECT progress AS lowest FROM ready WHERE queue = of_queue AND definition = kind AND priority = top
+                     ORDER BY progress LIMIT 1) AS b,
+            LATERAL (SELECT n FROM ready
+                     WHERE queue = of_queue AND definition = kind AND priority = top AND progress = lowest
+                     ORDER BY n LIMIT most FOR UPDATE SKIP LOCKED) AS c
+            ORDER BY top DESC, lowest, n LIMIT most);
+    END IF;
+    RETURN ARRAY(
+        SELECT n FROM unnest(kinds) AS kind,
+        LATERAL (SELECT n, priority, progress FROM ready WHERE queue = of_queue AND definition = kind
+                 ORDER BY priority DESC, progress DESC, n LIMIT most FOR UPDATE SKIP LOCKED) AS c
+        ORDER BY priority DESC, progress DESC, n LIMIT most);
+END $$;
+
+-- The same for a guest. `guest = ANY` is for the planner too: with `=` it would drop `guest` from the
+-- order, and `jobs_ready` would then fit as well.
+CREATE FUNCTION best_invited(of_guest text, of_queue text, runnable text[], most bigint, untried_first boolean)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    kinds text[] := ARRAY(SELECT definition FROM invited_kinds
+                          WHERE guest = of_guest AND queue = of_queue AND (runnable IS NULL OR definition = ANY (runnable)));
+BEGIN
+    IF untried_first THEN
+        RETURN ARRAY(
+            SELECT n FROM unnest(kinds) AS kind,
+            LATERAL (SELECT priority AS top FROM invited
+                     WHERE guest = ANY (ARRAY[of_guest]) AND queue = of_queue AND definition = kind
+                     ORDER BY guest, priority DESC LIMIT 1) AS a,
+            LATERAL (SELECT progress AS lowest FROM invited
+                     WHERE guest = ANY (ARRAY[of_guest]) AND queue = of_queue AND definition = kind AND priority = top
+                     ORDER BY guest DESC, progress LIMIT 1) AS b,
+            LATERAL (SELECT n FROM invited
+                     WHERE guest = ANY (ARRAY[of_guest]) AND queue = of_queue AND definition = kind
+                         AND priority = top AND progress = lowest
+                     ORDER BY guest, n LIMIT most FOR UPDATE SKIP LOCKED) AS c
+            ORDER BY top DESC, lowest, n LIMIT most);
+    END IF;
+    RETURN ARRAY(
+        SELECT n FROM unnest(kinds) AS kind,
+        LATERAL (SELECT n, priority, progress FROM invited
+                 WHERE guest = ANY (ARRAY[of_guest]) AND queue = of_queue AND definition = kind
+                 ORDER BY guest, priority DESC, progress DESC, n LIMIT most FOR UPDATE SKIP LOCKED) AS c
+        ORDER BY priority DESC, progress DESC, n LIMIT most);
+END $$;
+
+-- The first of these jobs, through the one that uses up the room. `octet_length` reads no text.
+CREATE FUNCTION within_bytes(best bigint[], room numeric) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    FOR place IN 1..cardinality(best) LOOP
+        IF room <= 0 THEN
+            RETURN best[:place - 1];
+        END IF;
+        room := room - coalesce((SELECT octet_length(body) FROM inputs WHERE job = best[place]), 0)
+                     - (SELECT coalesce(sum(octet_length(entry)), 0) FROM journal WHERE job = best[place]);
+    END LOOP;
+    RETURN best;
+END $$;
+
+-- In place of `claim_jobs`, which stays for the hosts of the release before. It too returns only numbers.
+CREATE FUNCTION take_jobs(claimer text, runnable text[], now_at bigint, wants jsonb, most bigint, of_guest text,
+                          fleet_format integer, OUT taken bigint[], OUT taken_from text[], OUT backlog text[],
+                          OUT passed_over text[], OUT next_wake bigint) LANGUAGE plpgsql AS $$
 DECLARE
     want record;
-    kinds text[];
     best bigint[];
 BEGIN
     UPDATE jobs SET queue = '', wake_at = NULL, behind = NULL
     WHERE n = ANY (ARRAY(SELECT n FROM jobs WHERE wake_at <= now_at FOR UPDATE SKIP LOCKED));
     taken := '{}';
     taken_from := '{}';
-    FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, untried_first boolean) LOOP
+    FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, bytes numeric, untried_first boolean) LOOP
         want.jobs := least(want.jobs, most - cardinality(taken));
-        kinds := ARRAY(SELECT definition FROM invited_kinds
-                       WHERE guest = of_guest AND queue = want.queue AND (runnable IS NULL OR definition = ANY (runnable)));
-        IF want.untried_first THEN
-            best := ARRAY(
-                SELECT n FROM unnest(kinds) AS kind,
-                LATERAL (SELECT priority AS top FROM invited
-                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
-                         ORDER BY guest, priority DESC LIMIT 1) AS a,
-                LATERAL (SELECT progress AS lowest FROM invited
-                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind AND priority = top
-                         ORDER BY guest DESC, progress LIMIT 1) AS b,
-                LATERAL (SELECT n FROM invited
-                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
-                             AND priority = top AND progress = lowest
-                         ORDER BY guest, n LIMIT want.jobs FOR UPDATE SKIP LOCKED) AS c
-                ORDER BY top DESC, lowest, n LIMIT want.jobs);
-        ELSE
-            best := ARRAY(
-                SELECT n FROM unnest(kinds) AS kind,
-                LATERAL (SELECT n, priority, progress FROM invited
-                         WHERE guest = ANY (ARRAY[of_guest]) AND queue = want.queue AND definition = kind
-                         ORDER BY guest, priority DESC, progress DESC, n LIMIT want.jobs FOR UPDATE SKIP LOCKED) AS c
-                ORDER BY priority DESC, progress DESC, n LIMIT want.jobs);
-        END IF;
+        best := CASE WHEN of_guest IS NULL THEN best_ready(want.queue, runnable, want.jobs, want.untried_first)
+                     ELSE best_invited(of_guest, want.queue, runnable, want.jobs, want.untried_first) END;
+        best := within_bytes(best, want.bytes);
         UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL, host = claimer,
-            version = version + 1, claim = version + 1
+            version = version + 1, claim = version + 1, format = greatest(format, fleet_format)
         WHERE n = ANY (best);
         taken := taken || best;
         taken_from := taken_from || array_fill(want.queue, ARRAY[cardinality(best)]);
@@ -84,6 +126,8 @@ BEGIN
     PERFORM recount(array_fill('queued'::text, ARRAY[cardinality(taken)]), array_fill('running'::text, ARRAY[cardinality(taken)]));
     SELECT coalesce(array_agg(DISTINCT queue) FILTER (WHERE runnable IS NULL OR definition = ANY (runnable)), '{}'),
            coalesce(array_agg(DISTINCT definition) FILTER (WHERE definition <> ALL (runnable)), '{}')
-    INTO backlog, passed_over FROM invited_kinds WHERE guest = of_guest;
+    INTO backlog, passed_over
+    FROM (SELECT queue, definition FROM ready_kinds WHERE of_guest IS NULL
+          UNION ALL SELECT queue, definition FROM invited_kinds WHERE of_guest IS NOT NULL AND guest = of_guest) AS kinds;
     next_wake := (SELECT min(wake_at) FROM jobs);
 END $$;

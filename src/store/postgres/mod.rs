@@ -20,8 +20,8 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::{JobId, Queue};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
-    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
+    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
@@ -106,19 +106,12 @@ impl Postgres {
 
     async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, Failure> {
         let Claim { host, only, guest, format, now, wants, limit } = claim;
-        let wants =
-            wants.iter().map(|it| json!({"queue": it.queue.0, "jobs": it.jobs, "untried_first": it.untried_first}));
+        let wants = wants.iter().map(
+            |it| json!({"queue": it.queue.0, "jobs": it.jobs, "bytes": it.bytes, "untried_first": it.untried_first}),
+        );
         let (now, wants, limit) = (now.as_microsecond(), wants.collect::<Value>().to_string(), limit as i64);
-        let claimed = match guest {
-            None => {
-                let sql = "SELECT *, raise_format(taken, $6) FROM claim_jobs($1, $2, $3, $4::text::jsonb, $5)";
-                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &format.0]).await?
-            }
-            Some(guest) => {
-                let sql = "SELECT *, raise_format(taken, $6) FROM claim_invited($1, $2, $3, $4::text::jsonb, $5, $7)";
-                self.link.row(sql, &[&host, &only, &now, &wants, &limit, &format.0, &guest]).await?
-            }
-        };
+        let sql = "SELECT * FROM take_jobs($1, $2, $3, $4::text::jsonb, $5, $6, $7)";
+        let claimed = self.link.row(sql, &[&host, &only, &now, &wants, &limit, &guest, &format.0]).await?;
 
         let (taken, taken_from): (Vec<i64>, Vec<String>) = (claimed.try_get(0)?, claimed.try_get(1)?);
         let mut stored = BTreeMap::new();
@@ -186,8 +179,8 @@ impl Store for Postgres {
         Ok(read::list(&self.link, &self.columns, filter, after, limit).await?)
     }
 
-    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
-        Ok(read::recall(&self.link, thread, limit).await?)
+    async fn recall(&self, past: &Past) -> Result<Vec<Vec<String>>> {
+        Ok(read::recall(&self.link, past).await?)
     }
 
     async fn counts(&self, batch: Option<&str>) -> Result<Counts> {

@@ -1,7 +1,7 @@
 //! Queries, and the way from their rows to the store's types. Each is one statement, so one snapshot.
 
 use rienda_actors::job::{JobId, Queue, State};
-use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Stored, Tally, Unsent, Wait};
+use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Past, Stored, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use tokio_postgres::types::ToSql;
 
@@ -72,10 +72,12 @@ pub async fn list(link: &Link, columns: &str, filter: &Filter, after: i64, limit
     link.search(&sql, &values).await?.iter().map(read).collect()
 }
 
-pub async fn recall(link: &Link, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
-    let sql =
-        format!("SELECT {JOURNAL} FROM jobs j WHERE thread = $1 AND state = 'done' ORDER BY finished_at DESC LIMIT $2");
-    let latest = link.rows(&sql, &[&thread, &(limit as i64)]).await?;
+pub async fn recall(link: &Link, past: &Past) -> Result<Vec<Vec<String>>> {
+    let sql = format!(
+        "SELECT {JOURNAL} FROM jobs j WHERE thread = $1 AND state = 'done' AND finished_at <= $2
+         ORDER BY finished_at DESC, n DESC LIMIT $3"
+    );
+    let latest = link.rows(&sql, &[&past.thread, &past.through.as_microsecond(), &(past.jobs as i64)]).await?;
     latest.iter().rev().map(|row| Ok(row.try_get(0)?)).collect()
 }
 

@@ -1,12 +1,26 @@
 //! Dispatch. Every query here is a seek in an index, whatever the size of the backlog.
 
-use rienda_actors::job::Queue;
-use rienda_actors::store::{Claim, Claimed, Group, Want};
+use rienda_actors::job::{Queue, State};
+use rienda_actors::store::{Claim, Claimed, Group, Stored, Want};
 use rusqlite::{Connection, Result, params};
 
 use super::read::BATCH_JOBS;
 use super::rows::{self, Cached};
 use crate::store::{decode, query};
+
+/// The writer reads jobs up to this size itself, which is quicker than a trip to a reader.
+const SMALL: usize = 8 << 10;
+/// `octet_length` reads no text.
+const BYTES: &str = "SELECT coalesce((SELECT octet_length(body) FROM inputs WHERE job = ?1), 0)
+                          + (SELECT coalesce(sum(octet_length(entry)), 0) FROM journal WHERE job = ?1)";
+
+/// A job that was claimed, and is read already if it is small.
+#[derive(Clone)]
+pub struct Taken {
+    queue: Queue,
+    n: i64,
+    pub stored: Option<Stored>,
+}
 
 /// The jobs that a claim may take. Its guest, or null, is `?2`.
 fn ready(claim: &Claim) -> String {
@@ -14,25 +28,46 @@ fn ready(claim: &Claim) -> String {
     format!("jobs INDEXED BY {seen} AND queue IS NOT NULL AND blocked = 0 AND behind IS NULL")
 }
 
-pub fn claim(db: &Connection, claim: &Claim) -> Result<Claimed> {
+/// The jobs are not yet in the [`Claimed`].
+pub fn claim(db: &Connection, claim: &Claim) -> Result<(Vec<Taken>, Claimed)> {
     let wake = "UPDATE jobs SET queue = ?, wake_at = NULL, behind = NULL WHERE wake_at <= ?";
     db.run(wake, params![Queue::immediate().0, claim.now.as_microsecond()])?;
 
     let mut jobs = Vec::new();
     for want in &claim.wants {
+        let mut room = want.bytes;
         for n in best(db, claim, want, want.jobs.min(claim.limit - jobs.len()))? {
+            if room == 0 {
+                break;
+            }
+            let bytes = db.one(BYTES, [n], |row| row.get::<_, i64>(0))?.unwrap_or_default() as usize;
+            room = room.saturating_sub(bytes);
             db.run(
                 "UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL,
                      version = version + 1, claim = version + 1, host = ?, format = max(format, ?)
                  WHERE n = ?",
                 params![claim.host, claim.format.0, n],
             )?;
-            jobs.extend(rows::stored(db, "n", n)?.map(|stored| (want.queue.clone(), stored)));
+            let stored = if bytes <= SMALL { rows::stored(db, "n", n)? } else { None };
+            jobs.push(Taken { queue: want.queue.clone(), n, stored });
         }
     }
     let next_wake = db.one("SELECT min(wake_at) FROM jobs WHERE wake_at IS NOT NULL", [], |row| row.get(0))?;
     let next_wake = decode::time(next_wake.flatten());
-    Ok(Claimed { jobs, backlog: backlog(db, claim)?, passed_over: Vec::new(), next_wake })
+    Ok((jobs, Claimed { backlog: backlog(db, claim)?, next_wake, ..Claimed::default() }))
+}
+
+impl Taken {
+    /// For a reader, once the claim is committed.
+    pub fn read(self, db: &Connection) -> Result<Self> {
+        let stored = if self.stored.is_some() { self.stored } else { rows::stored(db, "n", self.n)? };
+        Ok(Self { stored, ..self })
+    }
+
+    /// `None` if someone has ended the job since.
+    pub fn into_job(self) -> Option<(Queue, Stored)> {
+        Some((self.queue, self.stored.filter(|job| job.row.summary.state == State::Running)?))
+    }
 }
 
 fn best(db: &Connection, claim: &Claim, want: &Want, limit: usize) -> Result<Vec<i64>> {

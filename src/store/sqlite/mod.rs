@@ -20,8 +20,8 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Result, Store, StoreError, Stored,
-    Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
+    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
@@ -127,7 +127,11 @@ impl Store for Sqlite {
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
-        self.commit(move |db| claim::claim(db, &claim)).await
+        let (mut taken, claimed) = self.commit(move |db| claim::claim(db, &claim)).await?;
+        if taken.iter().any(|job| job.stored.is_none()) {
+            taken = self.read(|db| taken.into_iter().map(|job| job.read(db)).collect()).await?;
+        }
+        Ok(Claimed { jobs: taken.into_iter().filter_map(claim::Taken::into_job).collect(), ..claimed })
     }
 
     async fn invite(&self, guest: &str, group: &Group) -> Result<u64> {
@@ -164,9 +168,9 @@ impl Store for Sqlite {
         self.read(move |db| read::list(db, &filter, after, limit)).await
     }
 
-    async fn recall(&self, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
-        let thread = thread.to_owned();
-        self.read(move |db| read::recall(db, &thread, limit)).await
+    async fn recall(&self, past: &Past) -> Result<Vec<Vec<String>>> {
+        let past = past.clone();
+        self.read(move |db| read::recall(db, &past)).await
     }
 
     async fn counts(&self, batch: Option<&str>) -> Result<Counts> {

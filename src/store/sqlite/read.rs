@@ -1,7 +1,7 @@
 //! Queries, which run on connections of their own and never hold up the writer.
 
 use rienda_actors::job::{JobId, Queue};
-use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Tally, Unsent, Wait};
+use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Past, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
 
@@ -36,9 +36,11 @@ pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Resul
     Ok(page)
 }
 
-pub fn recall(db: &Connection, thread: &str, limit: usize) -> Result<Vec<Vec<String>>> {
-    let sql = "SELECT n FROM jobs INDEXED BY jobs_thread WHERE thread = ? AND state = 'done' ORDER BY finished_at DESC LIMIT ?";
-    let latest = db.all(sql, params![thread, limit as i64], |row| row.get(0))?;
+pub fn recall(db: &Connection, past: &Past) -> Result<Vec<Vec<String>>> {
+    let sql = "SELECT n FROM jobs INDEXED BY jobs_thread WHERE thread = ? AND state = 'done' AND finished_at <= ?
+               ORDER BY finished_at DESC LIMIT ?";
+    let latest =
+        db.all(sql, params![past.thread, past.through.as_microsecond(), past.jobs as i64], |row| row.get(0))?;
     latest.into_iter().rev().map(|job| rows::journal(db, job)).collect()
 }
 

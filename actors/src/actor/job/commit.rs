@@ -46,6 +46,7 @@ impl Driver {
                 if !write.keys.is_empty() {
                     tell(&self.env.supervisor, supervisor::Message::Stir);
                 }
+                self.grow(write.entries.iter().map(String::len).sum());
                 Ok(Saved::Yes)
             }
             Written::KeyTaken(owner) => Ok(Saved::KeyTaken(owner)),

@@ -13,7 +13,7 @@ use super::{JobActor, Message};
 use crate::actor::aside::Unreadable;
 use crate::actor::context::persist;
 use crate::actor::{Alarm, Owned, supervisor, tell};
-use crate::job::{Job, Need, Needs, Place, Queue, Record, StepId, WaitOn};
+use crate::job::{Job, Need, Needs, Place, Queue, StepId, WaitOn};
 use crate::lane::SHORT_WAIT;
 use crate::store::Stored;
 use crate::time::between;
@@ -22,6 +22,8 @@ use crate::time::between;
 const LAST_CALL: Duration = Duration::from_secs(5);
 /// The least that a step which was turned away waits, however much news there is.
 const BREATHER: Duration = Duration::from_millis(100);
+/// The supervisor hears of growth in steps of this many bytes, so a small job costs it no message.
+const GROWTH: usize = 16 << 10;
 
 /// Why the driver breaks off what it was doing.
 pub enum Flow {
@@ -52,6 +54,8 @@ pub struct Driver {
     /// Its last intent took so long to commit that it was taken back.
     pub(super) has_withdrawn: bool,
     winding_down: bool,
+    /// The bytes that it has gained since the supervisor last heard.
+    growth: usize,
 }
 
 impl Driver {
@@ -66,6 +70,7 @@ impl Driver {
         let definition = persist(|| env.context.definition(&stored.row.definition)).await.map_err(unreadable)?;
         Ok(Self {
             claim: stored.row.claim,
+            growth: 0,
             job: Job::load(stored, definition).map_err(unreadable)?,
             news: (env.context.news.subscribe(), None),
             env,
@@ -125,10 +130,11 @@ impl Driver {
                 Ok(Some(need.into()))
             }
             Need::Send(work) => self.pursue(step, *work).await,
-            Need::Recall { prompt, thread, exchanges } => {
-                let journals = persist(|| self.env.context.store.recall(&thread, exchanges)).await;
-                let history = crate::job::history(&journals, exchanges).map_err(unreadable)?;
-                self.job.record(Record::Recalled { step, prompt, history }, self.env.context.now());
+            Need::Recall { prompt, past } => {
+                let journals = persist(|| self.env.context.store.recall(&past)).await;
+                let before = self.job.recalled_bytes();
+                self.job.recall(step, prompt, &past, journals, self.env.context.now()).map_err(unreadable)?;
+                self.grow(self.job.recalled_bytes() - before);
                 Err(Flow::Replan)
             }
             need @ (Need::Time(..) | Need::Person(_)) => Ok(Some(need.into())),
@@ -182,6 +188,14 @@ impl Driver {
         self.last_number += 1;
         let activity = Box::new(Activity::new(step.clone(), self.last_number, stage, self.myself.clone()));
         self.activities.entry(step).insert_entry(activity).into_mut()
+    }
+
+    pub(super) fn grow(&mut self, bytes: usize) {
+        self.growth += bytes;
+        if self.growth >= GROWTH {
+            let grew = supervisor::Message::Grew(self.myself.get_id(), std::mem::take(&mut self.growth));
+            tell(&self.env.supervisor, grew);
+        }
     }
 
     /// Lets the next job of its queue start. A suspect must first get past the step that it crashed at.

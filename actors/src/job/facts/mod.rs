@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use self::asks::{Answered, Ask};
 pub use self::calls::{Call, Calls, Phase};
 pub use self::tries::Tries;
+use super::history::Opening;
 use super::record::{Abort, Hold, NewEffect, Record, Then, Verdict};
 use super::step::{Role, StepId};
 use super::summary::{Crashes, Failure, State};
@@ -37,7 +38,7 @@ pub struct Facts {
     asking: BTreeMap<StepId, LaneId>,
     pub calls: Calls,
     /// Each agent's prompt and history.
-    pub recalled: BTreeMap<StepId, (String, Vec<Exchange>)>,
+    pub recalled: BTreeMap<StepId, Opening>,
     pub skipped: BTreeSet<StepId>,
     /// A program's answers, by the digest of their request.
     pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
@@ -85,8 +86,11 @@ impl Facts {
         }
         self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. });
         match record {
-            Record::Recalled { step, prompt, history } => {
-                self.recalled.insert(step.clone(), (prompt.clone(), history.clone()));
+            Record::Recalled { step, prompt, history, earlier } => {
+                let opening = Opening { prompt: prompt.clone(), copied: history.clone(), earlier: earlier.clone() };
+                if self.recalled.insert(step.clone(), opening).is_some() {
+                    self.void_signatures(|turn| turn.parent().unwrap_or_default() == &**step);
+                }
             }
             Record::Asked { step, model, instead_of } => {
                 self.asks.entry(step.clone()).or_default().tries.entry(model.clone()).or_default().send(at);
@@ -226,7 +230,7 @@ impl Facts {
         (self.end, self.round, self.retried_at) = (None, self.round + 1, Some(at));
         (self.rewinding, self.crashes, self.setbacks) = (self.abort.is_some(), Crashes::default(), 0);
         if !same_prefix {
-            self.void_signatures();
+            self.void_signatures(|_| true);
         }
         self.forget_failed_calls(|step| step.role() == Role::Undo);
     }
@@ -237,14 +241,15 @@ impl Facts {
         self.asks.retain(|turn, ask| ask.answered.is_some() && !undone.iter().any(|step| turn.is_within(step)));
         // An agent's prompt may be made from results that are about to change.
         if !undone.is_empty() {
-            self.void_signatures();
+            self.void_signatures(|_| true);
         }
         self.skipped.clear();
         (self.abort, self.rewinding) = (None, false);
     }
 
-    fn void_signatures(&mut self) {
-        self.asks.values_mut().filter_map(|ask| ask.answered.as_mut()).for_each(|answered| answered.signed = false);
+    fn void_signatures(&mut self, among: impl Fn(&StepId) -> bool) {
+        let asks = self.asks.iter_mut().filter(|(turn, _)| among(turn));
+        asks.filter_map(|(_, ask)| ask.answered.as_mut()).for_each(|answered| answered.signed = false);
     }
 
     fn forget_failed_calls(&mut self, among: impl Fn(&StepId) -> bool) {
@@ -297,7 +302,7 @@ impl Facts {
 
     /// What each of this job's agents was asked and finally answered.
     pub fn exchanges(&self) -> impl Iterator<Item = Exchange> {
-        self.recalled.iter().filter_map(|(agent, (prompt, _))| {
+        self.recalled.iter().filter_map(|(agent, Opening { prompt, .. })| {
             let turns = (1..).map_while(|turn| self.answered(&agent.turn(turn)));
             Some(Exchange { prompt: prompt.clone(), answer: turns.last()?.answer.text.clone() })
         })

@@ -91,18 +91,14 @@ impl Planner<'_> {
         });
         let system = render("system", &agent.system)?.into_iter().chain(format).reduce(|a, b| format!("{a}\n\n{b}"));
 
+        let history = match self.job.history(run.step, agent.history.into()) {
+            Ok(history) => history,
+            Err(past) => return wait(run.step, Need::Recall { prompt, past }),
+        };
         let mut messages = Vec::new();
-        if let Some(thread) = &self.job.row.thread {
-            let Some((_, history)) = self.job.facts.recalled.get(run.step) else {
-                return wait(
-                    run.step,
-                    Need::Recall { prompt, thread: thread.clone(), exchanges: agent.history.into() },
-                );
-            };
-            // Providers refuse an empty message.
-            for earlier in history.iter().filter(|earlier| !earlier.answer.trim().is_empty()) {
-                messages.extend([Message::User(earlier.prompt.clone()), Message::Assistant(earlier.answer.clone())]);
-            }
+        // Providers refuse an empty message.
+        for earlier in history.iter().filter(|earlier| !earlier.answer.trim().is_empty()) {
+            messages.extend([Message::User(earlier.prompt.clone()), Message::Assistant(earlier.answer.clone())]);
         }
         messages.push(Message::User(prompt));
 

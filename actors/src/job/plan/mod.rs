@@ -77,6 +77,7 @@ impl Memo {
     pub fn note(&mut self, record: &Record) {
         match record {
             Record::Retried { .. } | Record::Rewound { .. } => *self = Self::default(),
+            Record::Recalled { .. } => self.dialogue = Dialogue::default(),
             Record::Resolved { .. } => self.undoing = None,
             _ => {}
         }
