@@ -1,6 +1,8 @@
 //! States that a release wrote, kept as text in `fixtures/released/`. Every later release opens each
 //! of them and finishes its jobs.
 
+mod numbers;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -25,9 +27,14 @@ const JOBS: [(&str, &str, &str); 11] = [
     ("script", "mid-program", "running"),
 ];
 
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released")
+}
+
+/// Those that hold [`JOBS`].
 fn releases() -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released");
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    let folders = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
+    folders.filter(|folder| !folder.ends_with("numbers")).collect()
 }
 
 /// As in `charge in-doubt`.
@@ -56,6 +63,20 @@ impl Scene {
         Self { rig, model, tool }
     }
 
+    /// With the dump that it was made from.
+    fn on_sqlite(release: &Path) -> (Self, String) {
+        let (scene, dump) = (Self::new(release, None), fs::read_to_string(release.join("sqlite.sql")).unwrap());
+        fs::create_dir(scene.rig.path("state")).unwrap();
+        Connection::open(scene.rig.path("state/rienda.db")).unwrap().execute_batch(&dump).unwrap();
+        (scene, dump)
+    }
+
+    fn on_postgres(release: &Path, server: &Server) -> (Self, String) {
+        let dump = release.join("postgres.sql");
+        server.client("psql", &["--set", "ON_ERROR_STOP=1", "--single-transaction", "--file", dump.to_str().unwrap()]);
+        (Self::new(release, Some(server)), fs::read_to_string(dump).unwrap())
+    }
+
     /// Makes the job, or finds it.
     fn job(&self, key: &str) -> Value {
         let (task, ..) = JOBS.iter().find(|job| job.1 == key).unwrap();
@@ -67,7 +88,7 @@ impl Scene {
         self.rig.ask(&["submit", "later", "--file", "rows.jsonl", "--batch", "nightly"])
     }
 
-    fn start_and_be_killed(&mut self) {
+    fn start_and_be_killed(mut self) -> Rig {
         const CUT_OFF: [&str; 3] = ["ship mid-workflow", "release mid-undo", "ship mid-program"];
         self.tool.answer(|request| match &*call(request) {
             "ship dead" | "ship mid-undo" => Reply::json(422, json!({"error": "no such address"})),
@@ -91,6 +112,7 @@ impl Scene {
             CUT_OFF.iter().all(|it| calls.contains(&(*it).into())) && self.model.requests().iter().any(is_cut_off)
         });
         self.rig.stop(Signal::SIGKILL);
+        self.rig
     }
 
     fn read_with_no_daemon(&self) {
@@ -155,9 +177,7 @@ impl Scene {
 #[test]
 fn each_released_state_opens_on_sqlite_and_its_jobs_finish() {
     for release in releases() {
-        let (scene, dump) = (Scene::new(&release, None), fs::read_to_string(release.join("sqlite.sql")).unwrap());
-        fs::create_dir(scene.rig.path("state")).unwrap();
-        Connection::open(scene.rig.path("state/rienda.db")).unwrap().execute_batch(&dump).unwrap();
+        let (scene, dump) = Scene::on_sqlite(&release);
         scene.finish(&dump);
     }
 }
@@ -166,9 +186,8 @@ fn each_released_state_opens_on_sqlite_and_its_jobs_finish() {
 fn each_released_state_opens_on_postgres_and_its_jobs_finish() {
     for release in releases() {
         let Some(server) = Server::new() else { return };
-        let dump = release.join("postgres.sql");
-        server.client("psql", &["--set", "ON_ERROR_STOP=1", "--single-transaction", "--file", dump.to_str().unwrap()]);
-        Scene::new(&release, Some(&server)).finish(&fs::read_to_string(dump).unwrap());
+        let (scene, dump) = Scene::on_postgres(&release, &server);
+        scene.finish(&dump);
     }
 }
 
@@ -176,12 +195,15 @@ fn each_released_state_opens_on_postgres_and_its_jobs_finish() {
 #[ignore = "it writes the dumps of a new release, into the folder that has only a config"]
 fn write_the_states_of_this_release() {
     let release = releases().into_iter().find(|release| !release.join("sqlite.sql").exists()).expect("a new folder");
-    let mut scene = Scene::new(&release, None);
-    scene.start_and_be_killed();
-    fs::write(release.join("sqlite.sql"), dump(&Connection::open(scene.rig.path("state/rienda.db")).unwrap())).unwrap();
+    write_dumps(&release, Scene::start_and_be_killed);
+}
+
+fn write_dumps(release: &Path, play: impl Fn(Scene) -> Rig) {
+    let rig = play(Scene::new(release, None));
+    fs::write(release.join("sqlite.sql"), dump(&Connection::open(rig.path("state/rienda.db")).unwrap())).unwrap();
 
     let server = Server::new().expect("PostgreSQL");
-    Scene::new(&release, Some(&server)).start_and_be_killed();
+    play(Scene::new(release, Some(&server)));
     let dump = server.client("pg_dump", &["--no-owner", "--exclude-table-data", "hosts"]);
     // `\restrict` is unknown to an older psql.
     let is_kept =

@@ -18,6 +18,7 @@ pub struct Rig {
     /// Beside `PATH`, the binary's whole environment.
     pub env: BTreeMap<String, String>,
     pub daemon: Option<Child>,
+    pub binary: PathBuf,
 }
 
 #[derive(Debug)]
@@ -35,7 +36,8 @@ impl Ran {
 
 impl Rig {
     pub fn new(config: &str) -> Self {
-        let rig = Self { folder: tempfile::tempdir().unwrap(), env: BTreeMap::new(), daemon: None };
+        let binary = env!("CARGO_BIN_EXE_rienda").into();
+        let rig = Self { folder: tempfile::tempdir().unwrap(), env: BTreeMap::new(), daemon: None, binary };
         rig.write("config.toml", config);
         rig
     }
@@ -61,7 +63,7 @@ impl Rig {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rienda"));
+        let mut command = Command::new(&self.binary);
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(&self.env);
         command

@@ -48,10 +48,15 @@ impl Job {
     /// many equal calls came before it.
     pub fn add_call(&mut self, tool: String, args: Json, name: Option<String>, now: Timestamp) -> StepId {
         let replay = &mut self.replay;
-        let digest = Json::list([Json::of(&tool), name.as_ref().map_or(args.clone(), Json::of)]).digest();
-        let occurrence =
-            replay.calls.entry(digest.clone()).and_modify(|seen| *seen += u32::from(name.is_none())).or_insert(1);
-        let step = StepId::program_call(&digest, *occurrence);
+        let known_by = Json::list([Json::of(&tool), name.as_ref().map_or(args.clone(), Json::of)]);
+        let next = |digest: &str| replay.calls.get(digest).map_or(1, |seen| seen + u32::from(name.is_none()));
+        let is_recorded = |digest: &str| self.facts.calls.get(&StepId::program_call(digest, next(digest))).is_some();
+        // A release that rounded long numbers recorded the call under another digest.
+        let (exact, rounded) = (known_by.digest(), known_by.rounded().digest());
+        let digest = if is_recorded(&rounded) && !is_recorded(&exact) { rounded } else { exact };
+        let occurrence = next(&digest);
+        let step = StepId::program_call(&digest, occurrence);
+        replay.calls.insert(digest, occurrence);
         replay.unrepeated.remove(&step);
         replay.unanswered.insert(step.clone(), ProgramCall { tool, args });
         replay.last_request = now;
