@@ -45,7 +45,10 @@ fn every_call_of_a_turn_runs_once_and_is_answered_in_order() {
     let job = serving(&model, &tool, "").outcome("a", json!("go"));
 
     assert_eq!((&job["output"], &job["model"]), (&json!("finished"), &json!("p/m")));
-    assert_eq!(job["usage"], json!({"input_tokens": 20, "output_tokens": 10}));
+    assert_eq!(
+        job["usage"],
+        json!({"input_tokens": 20, "output_tokens": 10, "cached_input_tokens": 0, "cache_write_tokens": 0})
+    );
     assert_eq!(tool.bodies(), [json!({"order": "A"}), json!({"order": "B"})]);
     assert_ne!(tool.call_ids()[0], tool.call_ids()[1]);
     let answer = |id, content| json!({"role": "tool", "tool_call_id": id, "content": content});

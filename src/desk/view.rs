@@ -45,7 +45,7 @@ pub struct Job {
     /// The model that a fallback stood in for.
     #[schema(value_type = Option<String>)]
     pub fallback_from: Option<LaneId>,
-    /// `input_tokens` and `output_tokens`.
+    /// `input_tokens` and `output_tokens`, and two parts of the first: `cached_input_tokens` and `cache_write_tokens`.
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub usage: Usage,
     #[schema(value_type = String, format = DateTime)]

@@ -78,6 +78,6 @@ fn turn(conversation: &Conversation) -> Said {
     let tools = conversation.tools.iter().filter(|_| !has_called);
     let calls: Vec<_> = tools.map(|(name, tool)| (name.clone(), sample_in(&tool.parameters).clone())).collect();
     let text = || conversation.output_schema.as_ref().map_or(SAID.into(), |schema| sample_in(schema).to_string());
-    let usage = Usage { input_tokens: conversation.size() / 4, output_tokens: 20 };
+    let usage = Usage::new(conversation.size() / 4, 20);
     Said { text: calls.is_empty().then(text), calls, usage }
 }

@@ -88,7 +88,7 @@ fn said(conversation: &Conversation) -> Said {
         (None, None, _) => words = Some(format!("[simulated] You said: {}", clip(prompt, 200))),
     }
     let output_tokens = json!([words, calls]).to_string().len() as u64 / 4;
-    Said { text: words, calls, usage: Usage { input_tokens: conversation.size() / 4, output_tokens } }
+    Said { text: words, calls, usage: Usage::new(conversation.size() / 4, output_tokens) }
 }
 
 /// A value for a schema. A field called `name` takes what follows `name:` on a line of the prompt.

@@ -98,7 +98,7 @@ fn stored_series_keep_their_meaning_and_unknown_ones_are_passed_over() {
 #[test]
 fn tokens_without_a_job_belong_to_no_task_and_cannot_overflow() {
     let (observatory, lane) = (observatory(""), model("large"));
-    let usage = Some(Usage { input_tokens: u64::MAX, output_tokens: 5 });
+    let usage = Some(Usage::new(u64::MAX, 5));
     (0..2).for_each(|_| observatory.request(&Observed { usage, ..request(&lane) }));
     let figures = observatory.summed(START).tasks.remove(0);
     assert_eq!((figures.task, figures.output_tokens), (None, 10));

@@ -23,7 +23,10 @@ fn converse(api: &str, call: Value, end: Value) -> Request {
     let rig = Rig::serving(&config(&model, api, ""));
     let job = rig.outcome("a", json!("go"));
     assert_eq!(job["output"], "finished", "{job}");
-    assert_eq!(job["usage"], json!({"input_tokens": 6, "output_tokens": 4}));
+    assert_eq!(
+        job["usage"],
+        json!({"input_tokens": 6, "output_tokens": 4, "cached_input_tokens": 0, "cache_write_tokens": 0})
+    );
     assert_eq!(rig.read("charges"), "{\"order\":\"A\"}\n");
     model.requests().remove(1)
 }

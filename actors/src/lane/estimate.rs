@@ -45,6 +45,7 @@ impl Estimator {
         Usage {
             input_tokens: (size.bytes as f64 * per_byte).ceil() as u64,
             output_tokens: output.min(size.max_tokens.map_or(f64::MAX, f64::from)).ceil().max(1.0) as u64,
+            ..Usage::default()
         }
     }
 

@@ -178,7 +178,7 @@ impl Pace {
     fn below(&self, size: Size, limit: fn(&Meter) -> Option<NonZeroU64>) -> Option<(&'static str, NonZeroU64)> {
         // The lower of two guesses, and no output, since a wrong yes would kill a job that fits.
         let input_tokens = self.estimator.estimate(size).input_tokens.min(size.plain_tokens());
-        let least = Usage { input_tokens, output_tokens: 0 };
+        let least = Usage::new(input_tokens, 0);
         self.meters.iter().find_map(|meter| {
             let limit = limit(meter).filter(|limit| meter.unit.of(least) > limit.get() as f64)?;
             Some((meter.unit.per_minute(), limit))

@@ -104,9 +104,10 @@ impl Wire for Anthropic {
 
     fn usage(&self, body: &Value) -> Option<(Usage, u64)> {
         let usage = body.get("usage")?;
-        let cached = number(&usage["cache_read_input_tokens"]);
-        let input_tokens = number(usage.get("input_tokens")?) + number(&usage["cache_creation_input_tokens"]) + cached;
-        Some((Usage { input_tokens, output_tokens: number(&usage["output_tokens"]) }, cached))
+        let (read, written) =
+            (number(&usage["cache_read_input_tokens"]), number(&usage["cache_creation_input_tokens"]));
+        let input_tokens = number(usage.get("input_tokens")?) + read + written;
+        Some((Usage::new(input_tokens, number(&usage["output_tokens"])).with_cache(read, written), read))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

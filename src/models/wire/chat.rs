@@ -107,7 +107,12 @@ impl Wire for Chat {
         // Some servers count reasoning only in the total.
         let output_tokens =
             number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(input_tokens));
-        Some((Usage { input_tokens, output_tokens }, 0))
+        let details = &usage["prompt_tokens_details"];
+        // The second is DeepSeek's.
+        let read = number(&details["cached_tokens"]).max(number(&usage["prompt_cache_hit_tokens"]));
+        let counted = Usage::new(input_tokens, output_tokens).with_cache(read, number(&details["cache_write_tokens"]));
+        // Groq, which alone reports this time, holds cached tokens against no limit.
+        Some((counted, if usage["queue_time"].is_number() { counted.cached_input_tokens } else { 0 }))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

@@ -106,7 +106,7 @@ impl Wire for Gemini {
         let usage = body.get("usageMetadata")?;
         let input_tokens = number(usage.get("promptTokenCount")?) + number(&usage["toolUsePromptTokenCount"]);
         let output_tokens = number(&usage["candidatesTokenCount"]) + number(&usage["thoughtsTokenCount"]);
-        Some((Usage { input_tokens, output_tokens }, 0))
+        Some((Usage::new(input_tokens, output_tokens).with_cache(number(&usage["cachedContentTokenCount"]), 0), 0))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

@@ -95,10 +95,9 @@ impl Wire for Responses {
 
     fn usage(&self, body: &Value) -> Option<(Usage, u64)> {
         let usage = body.get("usage")?;
-        Some((
-            Usage { input_tokens: number(usage.get("input_tokens")?), output_tokens: number(&usage["output_tokens"]) },
-            0,
-        ))
+        let counted = Usage::new(number(usage.get("input_tokens")?), number(&usage["output_tokens"]));
+        let details = &usage["input_tokens_details"];
+        Some((counted.with_cache(number(&details["cached_tokens"]), number(&details["cache_write_tokens"])), 0))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

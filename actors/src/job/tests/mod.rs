@@ -233,7 +233,7 @@ impl Bench {
 
     #[track_caller]
     fn ask(&mut self, step: &str, answer: Result<Answer, Fault>) {
-        let (attempt, usage) = (self.send(step).unwrap(), Usage { input_tokens: 10, output_tokens: 5 });
+        let (attempt, usage) = (self.send(step).unwrap(), Usage::new(10, 5));
         self.job.settle_ask(&attempt, answer, Some(usage), self.now, &mut StdRng::seed_from_u64(0));
         self.commit(&Place::Running);
     }

@@ -22,7 +22,7 @@ fn limit(value: u64) -> Option<NonZeroU64> {
 }
 
 fn served() -> Report {
-    Report::Served { usage: Some(Usage { input_tokens: 100, output_tokens: 20 }), readings: Vec::new() }
+    Report::Served { usage: Some(Usage::new(100, 20)), readings: Vec::new() }
 }
 
 fn failed(class: Class, wait_s: Option<f64>) -> Report {

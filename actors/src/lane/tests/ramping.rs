@@ -128,7 +128,7 @@ fn a_limit_that_is_unstated_or_overstated_is_found_where_growth_is_limited_too()
 fn tokens_by_span(bench: &mut Bench, mut tokens: impl FnMut() -> u64) -> [f64; 4] {
     let (began, mut spans) = (bench.elapsed(), [0.0; 4]);
     loop {
-        let usage = Usage { input_tokens: tokens(), output_tokens: 20 };
+        let usage = Usage::new(tokens(), 20);
         let grant =
             bench.grant_for(Request { size: Size { bytes: usage.input_tokens * 4, ..INVITED.size }, ..INVITED });
         let Some(span) = spans.get_mut(((bench.elapsed() - began) / 10.0) as usize) else { return spans };

@@ -14,8 +14,8 @@ fn every_format_yields_the_same_text_calls_and_usage() {
             "{api:?}"
         );
 
-        let exempt = if api == Anthropic { 60 } else { 0 };
-        let usage = Usage { input_tokens: 100, output_tokens: 20 };
+        let (exempt, written) = if api == Anthropic { (60, 30) } else { (0, 0) };
+        let usage = Usage::new(100, 20).with_cache(exempt, written);
         assert_eq!(api.wire().usage(&two_calls(api)), Some((usage, exempt)), "{api:?}");
         assert_eq!(api.wire().usage(&json!({"usage": null, "usageMetadata": {}})), None, "{api:?}");
     }
@@ -152,7 +152,7 @@ fn whatever_shape_an_answer_has_it_is_refused_or_can_be_sent_on_in_any_format() 
 
 #[test]
 fn each_format_reads_what_it_imitates() {
-    let usage = Usage { input_tokens: 7, output_tokens: 3 };
+    let usage = Usage::new(7, 3);
     let calls = vec![("find".to_owned(), json!({"q": 1}))];
     for said in [Said { text: Some("Hi".into()), calls: Vec::new(), usage }, Said { text: None, calls, usage }] {
         for wire in APIS.map(Api::wire) {
@@ -162,5 +162,27 @@ fn each_format_reads_what_it_imitates() {
             assert_eq!((&*answer.text, &calls), (said.text.as_deref().unwrap_or_default(), &said.calls));
             assert_eq!(wire.usage(&body), Some((usage, 0)));
         }
+    }
+}
+
+#[test]
+fn cached_tokens_are_a_part_of_the_input_and_count_against_limits_as_each_vendor_counts_them() {
+    let details = json!({"cached_tokens": 60, "cache_write_tokens": 30});
+    let cases = [
+        (Openai, json!({"prompt_tokens": 100, "prompt_tokens_details": details}), (60, 30, 0)),
+        (Openai, json!({"prompt_tokens": 100, "prompt_tokens_details": null}), (0, 0, 0)),
+        (Openai, json!({"prompt_tokens": 100, "prompt_cache_hit_tokens": 64}), (64, 0, 0)),
+        (Openai, json!({"prompt_tokens": 100, "prompt_cache_hit_tokens": 640}), (100, 0, 0)),
+        (Openai, json!({"prompt_tokens": 100, "prompt_tokens_details": details, "queue_time": 0.1}), (60, 30, 60)),
+        (OpenaiResponses, json!({"input_tokens": 100, "input_tokens_details": details}), (60, 30, 0)),
+        (Anthropic, two_calls(Anthropic)["usage"].take(), (60, 30, 60)),
+        (Gemini, json!({"promptTokenCount": 100, "cachedContentTokenCount": 60}), (60, 0, 0)),
+    ];
+    for (api, said, expected) in cases {
+        let (usage, exempt) = api.wire().usage(&json!({"usage": said, "usageMetadata": said})).unwrap();
+        assert_eq!(
+            (usage.input_tokens, (usage.cached_input_tokens, usage.cache_write_tokens, exempt)),
+            (100, expected)
+        );
     }
 }
