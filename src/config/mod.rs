@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod file;
+mod included;
 mod problem;
 mod schema;
 pub mod secret;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rienda_actors::json;
 use rienda_actors::settings::Settings;
 use serde::Deserialize;
 
@@ -34,6 +36,8 @@ pub struct ConfigError(pub String);
 pub struct Config {
     pub path: PathBuf,
     source: String,
+    /// The texts of the files that it names.
+    included: Vec<String>,
     pub file: File,
 }
 
@@ -82,12 +86,24 @@ impl Config {
     }
 
     pub fn parse(path: &Path, source: String) -> Result<Self, ConfigError> {
-        let config = Self { path: path.to_owned(), file: parse(path, &source)?, source };
-        let errors: Vec<_> = validate::validate(&config.file)
-            .iter()
-            .filter(|it| it.is_error)
-            .map(|problem| config.render(problem))
-            .collect();
+        let misread = |error| ConfigError(Problem::from_toml(&error).render(path, &source));
+        let mut document = toml::de::DeTable::parse(&source).map_err(misread)?;
+        let named = included::take(document.get_mut(), folder(path));
+        let mut file = File::deserialize(toml::de::Deserializer::from(document)).map_err(misread)?;
+        let (mut included, mut problems) = (Vec::new(), Vec::new());
+        for one in named {
+            let Some(agent) = file.agents.get_mut(&one.agent) else { continue };
+            match one.read_into(agent, folder(path)) {
+                Ok(text) => included.push(text),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        // An agent that lacks its file would be blamed for more than that.
+        if problems.is_empty() {
+            problems = validate::validate(&file);
+        }
+        let config = Self { path: path.to_owned(), source, included, file };
+        let errors: Vec<_> = problems.iter().filter(|it| it.is_error).map(|problem| config.render(problem)).collect();
         if errors.is_empty() { Ok(config) } else { Err(ConfigError(errors.join("\n\n"))) }
     }
 
@@ -98,7 +114,7 @@ impl Config {
     /// The same for files that differ only in comments and layout.
     pub fn digest(&self) -> String {
         let values = toml::from_str::<toml::Table>(&self.source).unwrap_or_default();
-        rienda_actors::json::hash(rienda_actors::json::encode(&values))
+        json::hash(json::encode(&values) + &self.included.iter().map(json::hash).collect::<String>())
     }
 
     /// Where relative paths start.

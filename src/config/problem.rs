@@ -67,6 +67,10 @@ impl Problem {
         Self { is_error: false, ..Self::error(place, message) }
     }
 
+    pub fn at(span: Range<usize>, message: String) -> Self {
+        Self { is_error: true, message, location: Location::Span(Some(span)) }
+    }
+
     pub fn from_toml(error: &toml::de::Error) -> Self {
         Self { is_error: true, message: reword(error.message()), location: Location::Span(error.span()) }
     }

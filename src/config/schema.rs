@@ -3,14 +3,25 @@
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::file::File;
 
 /// In draft 7 and with no `$ref`, which is what every TOML editor can read.
 pub fn schema() -> Value {
     let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
-    settings.with_transform(RecursiveTransform(for_toml)).into_generator().into_root_schema_for::<File>().into()
+    let generator = settings.with_transform(RecursiveTransform(for_toml)).into_generator();
+    let mut schema: Value = generator.into_root_schema_for::<File>().into();
+    // A file is read before its agent is, so the agent's type knows of none.
+    for key in ["system", "prompt"] {
+        let text = &mut schema["properties"]["agents"]["additionalProperties"]["properties"][key];
+        let file = json!({"type": "string", "description": "A file that holds it, from the config's folder."});
+        *text = json!({
+            "description": text["description"], "type": ["string", "object"],
+            "properties": {"file": file}, "required": ["file"], "additionalProperties": false,
+        });
+    }
+    schema
 }
 
 /// TOML has no null, so an editor must not offer it for a key that may be left out. Formats such as

@@ -62,14 +62,22 @@ impl TryFrom<String> for Template {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
-        if let Err(error) = PLAIN.template_from_str(&source) {
-            return Err(format!("not a valid template: {}", cause(&error)));
-        }
+        PLAIN.template_from_str(&source).map_err(|error| not_valid(&error))?;
         Ok(Self(source))
     }
 }
 
+fn not_valid(error: &Error) -> String {
+    format!("not a valid template: {}", cause(error))
+}
+
 impl Template {
+    /// Also refuses [unknown calls](Self::unknown_calls). A fault comes with its line.
+    pub fn checked(source: &str) -> Result<Self, (Option<usize>, String)> {
+        let compiled = PLAIN.template_from_str(source).map_err(|error| (error.line(), not_valid(&error)))?;
+        program::first_unknown_call(&PLAIN, &compiled).map_or_else(|| Ok(Self(source.into())), Err)
+    }
+
     pub fn source(&self) -> &str {
         &self.0
     }

@@ -135,25 +135,38 @@ impl<'source> Program<'source> {
     }
 
     pub fn unknown_calls(&self, environment: &Environment) -> Vec<String> {
-        let lacks = |call: Result<(), Error>| {
-            call.is_err_and(|error| matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest))
-        };
-        let lacks_filter = |name: &str| lacks(environment.empty_state().apply_filter(name, &[]).map(drop));
-        let lacks_test = |name: &str| lacks(environment.empty_state().perform_test(name, &[]).map(drop));
-        let describe = |instruction: &Instruction| match *instruction {
-            Instruction::ApplyFilter(name, ..) if lacks_filter(name) => Some(format!(
-                "there is no filter `{name}`; templates have MiniJinja's built-in ones, but for `urlencode`"
-            )),
-            Instruction::PerformTest(name, ..) if lacks_test(name) => {
-                Some(format!("there is no test `{name}`; templates have MiniJinja's built-in ones"))
-            }
-            // Those of `loop` are the only ones.
-            Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => {
-                Some(format!("values have no methods such as `.{name}()`; use a filter, as in `| trim` or `| items`"))
-            }
-            _ => None,
-        };
-        self.0.iter().filter_map(describe).collect()
+        self.0.iter().filter_map(|instruction| unknown_call(environment, instruction)).collect()
+    }
+}
+
+/// With its line, which a [`Program`] does not keep.
+pub fn first_unknown_call(
+    environment: &Environment,
+    template: &minijinja::Template,
+) -> Option<(Option<usize>, String)> {
+    let instructions = &machinery::get_compiled_template(template).instructions;
+    let mut numbered = (0..).map_while(|index| Some((index, instructions.get(index)?)));
+    numbered.find_map(|(index, it)| unknown_call(environment, it).map(|why| (instructions.get_line(index), why)))
+}
+
+fn unknown_call(environment: &Environment, instruction: &Instruction) -> Option<String> {
+    let lacks = |call: Result<(), Error>| {
+        call.is_err_and(|error| matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest))
+    };
+    let lacks_filter = |name: &str| lacks(environment.empty_state().apply_filter(name, &[]).map(drop));
+    let lacks_test = |name: &str| lacks(environment.empty_state().perform_test(name, &[]).map(drop));
+    match *instruction {
+        Instruction::ApplyFilter(name, ..) if lacks_filter(name) => {
+            Some(format!("there is no filter `{name}`; templates have MiniJinja's built-in ones, but for `urlencode`"))
+        }
+        Instruction::PerformTest(name, ..) if lacks_test(name) => {
+            Some(format!("there is no test `{name}`; templates have MiniJinja's built-in ones"))
+        }
+        // Those of `loop` are the only ones.
+        Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => {
+            Some(format!("values have no methods such as `.{name}()`; use a filter, as in `| trim` or `| items`"))
+        }
+        _ => None,
     }
 }
 
