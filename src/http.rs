@@ -108,6 +108,7 @@ impl Broken {
 }
 
 /// As much of a body as came, up to a limit.
+#[derive(Default)]
 pub struct Body {
     pub bytes: Vec<u8>,
     pub is_over_limit: bool,
@@ -115,11 +116,27 @@ pub struct Body {
 }
 
 pub async fn read_body(response: &mut reqwest::Response, limit: usize) -> Body {
-    let mut body = Body { bytes: Vec::new(), is_over_limit: false, error: None };
+    read_rest(Body::default(), response, limit).await
+}
+
+/// At least `enough` bytes of a body, if it has them, and drops none.
+pub async fn read_head(response: &mut reqwest::Response, enough: usize) -> Body {
+    let mut head = Body::default();
+    while head.bytes.len() < enough && head.error.is_none() {
+        match response.chunk().await {
+            Ok(Some(chunk)) => head.bytes.extend_from_slice(&chunk),
+            Ok(None) => break,
+            Err(error) => head.error = Some(error),
+        }
+    }
+    head
+}
+
+pub async fn read_rest(mut body: Body, response: &mut reqwest::Response, limit: usize) -> Body {
     while !body.is_over_limit && body.error.is_none() {
         match response.chunk().await {
             Ok(Some(chunk)) => {
-                let room = limit - body.bytes.len();
+                let room = limit.saturating_sub(body.bytes.len());
                 body.is_over_limit = chunk.len() > room;
                 body.bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
             }

@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod desk;
 mod drill;
+mod files;
 mod gateway;
 mod host;
 mod http;

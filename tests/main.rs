@@ -11,6 +11,7 @@ mod desk;
 mod drill;
 mod effects;
 mod examples;
+mod files;
 mod fleet;
 mod gateway;
 mod intake;

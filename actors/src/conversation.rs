@@ -108,6 +108,8 @@ pub struct Conversation {
     /// By the names that the model sees.
     pub tools: Vec<(String, ToolSpec)>,
     pub messages: Vec<Message>,
+    /// What `attach` came to. It goes with the prompt, which is the last message before the first turn.
+    pub attached: Json,
     pub max_tokens: Option<u32>,
     /// What the final answer must fit. The system prompt already says so.
     pub output_schema: Option<Schema>,
@@ -122,7 +124,8 @@ impl Conversation {
         const FRAME: usize = 48;
         let turn = |turn: &Turn| {
             let calls = turn.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
-            let results = turn.results.iter().map(|result| FRAME + result.value.as_str().len());
+            let results =
+                turn.results.iter().map(|result| FRAME + result.value.as_str().len() + result.value.weight_of_files());
             turn.answer.text.len() + calls.chain(results).sum::<usize>()
         };
         let messages = self.messages.iter().map(|message| match message {
@@ -131,7 +134,8 @@ impl Conversation {
         });
         let tools =
             self.tools.iter().map(|(_, tool)| FRAME + tool.description.len() + weight(tool.parameters.as_json()));
-        (FRAME + self.system.as_ref().map_or(0, String::len) + messages.chain(tools).sum::<usize>()) as u64
+        let opening = self.system.as_ref().map_or(0, String::len) + self.attached.weight_of_files();
+        (FRAME + opening + messages.chain(tools).sum::<usize>()) as u64
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Agent {
     pub system: Option<Template>,
     /// A template over `input` and `job`. The default is the input itself.
     pub prompt: Option<Template>,
+    /// Files to send with the prompt: a template that comes to a file, a list of them, or nothing.
+    pub attach: Option<JsonTemplate>,
     /// Tools by name; an MCP server's as `SERVER.TOOL` or `SERVER.*`.
     #[serde(default)]
     pub tools: Vec<String>,
@@ -302,7 +304,10 @@ impl Definition {
 
     /// The templates that need nothing but the input, and that a job cannot finish without.
     pub fn input_check(&self) -> InputCheck {
-        let prompts = |agent: &Agent| agent.system.iter().chain(&agent.prompt).cloned().collect::<Vec<_>>();
+        let prompts = |agent: &Agent| {
+            let attached = agent.attach.iter().flat_map(JsonTemplate::leaves);
+            agent.system.iter().chain(&agent.prompt).cloned().chain(attached).collect::<Vec<_>>()
+        };
         InputCheck(match &self.task {
             Task::Agent(agent) => prompts(agent),
             Task::Program(_) => Vec::new(),
@@ -327,7 +332,8 @@ impl Definition {
     /// Whether models see the same words and tools ahead of their own turns.
     pub fn has_same_prefix(&self, other: &Self) -> bool {
         let prefix = |definition: &Self| {
-            let agents = definition.all_agents().map(|it| json!([it.system, it.prompt, it.tools, it.output_schema]));
+            let agents =
+                definition.all_agents().map(|it| json!([it.system, it.prompt, it.attach, it.tools, it.output_schema]));
             let inputs = definition.task.steps().iter().filter_map(|step| Some(json!(step.input.as_ref()?)));
             // As text, since the order of a table's keys shows in a prompt.
             agents.chain(inputs).map(|it| it.to_string()).collect::<Vec<_>>()

@@ -13,6 +13,8 @@ pub struct Format(pub i32);
 /// Something whose records, reasons, alerts or queues an older host would not understand.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, VariantArray)]
 pub enum Feature {
+    #[strum(to_string = "files")]
+    Files,
     #[strum(to_string = "parallel tool calls")]
     ParallelCalls,
     #[strum(to_string = "a new key for a call that has already been tried")]
@@ -28,6 +30,7 @@ pub enum Feature {
 impl Feature {
     fn since(self) -> Format {
         match self {
+            Self::Files => Format(2),
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
             Self::ReferredHistory => Format(2),
         }

@@ -125,11 +125,13 @@ pub struct JobFacts {
     pub key: Option<String>,
     pub thread: Option<String>,
     pub input: Json,
+    /// What its results may use. Templates do not see it.
+    pub format: crate::format::Format,
 }
 
 impl JobFacts {
     pub fn fields(&self) -> [(&'static str, Json); 5] {
-        let Self { id, task, key, thread, input } = self;
+        let Self { id, task, key, thread, input, .. } = self;
         let (id, task, key, thread) = (Json::of(id), Json::of(task), Json::of(key), Json::of(thread));
         [("id", id), ("task", task), ("key", key), ("thread", thread), ("input", input.clone())]
     }

@@ -55,6 +55,7 @@ impl Daemon {
         let listen = port.as_ref().map(TcpListener::local_addr).transpose()?;
         folder.remove_partial_backups();
         let (database, setup) = (loaded.database.open(&folder).await?, loaded.setup.clone());
+        loaded.files.open(database.files(), loaded.config.state_dir());
         let observatory = Arc::new(Observatory::new(&loaded.config, database.store()));
         let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
         let loaded = watch::Sender::new(Arc::new(loaded));

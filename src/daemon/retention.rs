@@ -18,8 +18,12 @@ async fn sweep(host: &Host) {
     let mut reloads = host.reloads();
     loop {
         let keep = reloads.borrow_and_update().config.file.daemon.keep.0.max(SHORTEST_KEEP);
-        if let Err(error) = host.engine.sweep(keep).await {
-            tracing::warn!(%error, "cannot remove old jobs this time");
+        let sweeping = async {
+            host.engine.sweep(keep).await?;
+            host.loaded().files.sweep(host.engine.read_clock().await?).await
+        };
+        if let Err(error) = sweeping.await {
+            tracing::warn!(%error, "cannot remove old jobs and files this time");
         }
         tokio::select! {
             () = tokio::time::sleep((keep / 10).clamp(SHORTEST_KEEP, HOUR)) => {}

@@ -12,6 +12,7 @@ use super::alerts::Sink;
 use crate::config::file::File;
 use crate::config::secret::Secrets;
 use crate::config::{Config, ConfigError, Disabled};
+use crate::files::Files;
 use crate::intake::webhook::{Hook, same};
 use crate::models::Providers;
 use crate::programs::{self, Sessions};
@@ -24,6 +25,7 @@ pub struct Loaded {
     pub setup: Setup,
     pub providers: Arc<Providers>,
     pub sessions: Arc<Sessions>,
+    pub files: Files,
     pub token: Option<SecretString>,
     pub database: Location,
     /// `None` for one that is disabled.
@@ -43,25 +45,25 @@ impl AsRef<Config> for Loaded {
 
 impl Loaded {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Ok(Self::new(Config::load(path)?, Arc::default()))
+        Ok(Self::new(Config::load(path)?, Arc::default(), Files::default()))
     }
 
     /// Programs that are running keep their keys.
     pub fn read_again(&self) -> Result<Self, ConfigError> {
-        Ok(Self::new(Config::load(&self.config.path)?, self.sessions.clone()))
+        Ok(Self::new(Config::load(&self.config.path)?, self.sessions.clone(), self.files.clone()))
     }
 
     pub fn is_token(&self, given: &str) -> bool {
         self.token.as_ref().is_some_and(|token| same(given.as_bytes(), token.expose_secret().as_bytes()))
     }
 
-    fn new(config: Config, sessions: Arc<Sessions>) -> Self {
+    fn new(config: Config, sessions: Arc<Sessions>, files: Files) -> Self {
         let (file, mut disabled) = (&config.file, Vec::new());
         let mut note = |what: &str, why: &String| disabled.push(format!("{what} is disabled: {why}"));
 
-        let providers = Arc::new(Providers::new(&file.providers));
+        let providers = Arc::new(Providers::new(&file.providers, &files));
         let mut lanes = Disabled { providers: providers.disabled(), tools: BTreeMap::new() };
-        let tools = Toolbox::new(&config, programs::adapters(&config, &lanes, &sessions));
+        let tools = Toolbox::new(&config, &files, programs::adapters(&config, &lanes, &sessions, &files));
         lanes.tools = tools.disabled();
         let missed = lanes.providers.iter().filter(|(name, _)| config.may_use_provider(name));
         missed.for_each(|(name, why)| note(&format!("the provider `{name}`"), why));
@@ -86,7 +88,7 @@ impl Loaded {
         if let Some(Err(why)) = file.traces.as_ref().map(crate::config::file::Traces::collector) {
             note("[traces]", &why);
         }
-        Self { config, setup, providers, sessions, token, database, hooks, alerts, disabled, shortfall }
+        Self { config, setup, providers, sessions, files, token, database, hooks, alerts, disabled, shortfall }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use rienda_actors::conversation::{Answer, Conversation};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
@@ -11,8 +11,10 @@ use rienda_actors::world::{Models, Reply};
 use serde_json::Value;
 
 use super::sample::Question;
-use super::wire::Request;
+use super::wire::{Request, files};
 use super::{Api, Author, Incoming, LARGEST_ANSWER, Outgoing, Provider, Providers, Response, failure, too_large};
+
+use crate::files::{Enclosed, FileError};
 
 #[async_trait]
 impl Models for Providers {
@@ -39,18 +41,38 @@ impl Models for Providers {
 }
 
 impl Provider {
+    /// Looks the conversation's files up, and refuses those that the API would.
+    async fn enclose(&self, conversation: &Conversation) -> Result<Enclosed, Fault> {
+        // A drill has no files, and its inputs are made up.
+        if !self.files.is_open() {
+            return Ok(Enclosed::default());
+        }
+        let enclosed = self.files.within(&files::values(conversation)).await.map_err(FileError::unsent)?;
+        let refused = |why| Fault::new(Class::Invalid, format!("nothing was sent, since {why}"));
+        self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
+    }
+
     async fn pose(&self, model: &LaneId, conversation: Conversation) -> Result<Incoming, Fault> {
+        let enclosed = self.enclose(&conversation).await?;
         // Neither the conversation nor its tree of JSON is kept while the request is in flight.
         let outgoing = {
-            let request =
-                Request { model, base_url: &self.base_url, options: &self.options, conversation: &conversation };
+            let request = Request {
+                model,
+                base_url: &self.base_url,
+                options: &self.options,
+                conversation: &conversation,
+                files: &enclosed,
+            };
             let (url, body) = (self.api.wire().url(&request), request.with_params(self.api.wire().body(&request)));
             if let Some(stand_in) = &self.stand_in {
                 return self.receive(Author::Rienda, stand_in.answer(self.api, model, &conversation, &body)).await;
             }
             let mut headers = self.headers.clone();
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body: json::encode(&body).into() }
+            let (body, length) =
+                enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
+            headers.insert(CONTENT_LENGTH, length.into());
+            Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body }
         };
         drop(conversation);
         self.open(outgoing).await

@@ -19,6 +19,7 @@ use super::wire::Options;
 use super::{Api, Arriving};
 use crate::config::file::{self, Named};
 use crate::config::secret::Secrets;
+use crate::files::Files;
 use crate::http;
 
 /// Answers in this process, in place of a provider.
@@ -47,14 +48,16 @@ pub struct Provider {
     /// How long a call through the gateway may wait for its lane and its retries.
     pub max_wait: Duration,
     pub secrets: Secrets,
+    pub(super) files: Files,
     pub(super) stand_in: Option<Arc<dyn StandIn>>,
     /// It has answered before, so its host exists whatever a resolver says now.
     pub(super) was_reached: AtomicBool,
 }
 
 impl Providers {
-    pub fn new(config: &Named<file::Provider>) -> Self {
-        Self(config.iter().map(|(name, provider)| (name.clone(), Provider::new(provider))).collect())
+    pub fn new(config: &Named<file::Provider>, files: &Files) -> Self {
+        let provider = |config| Ok(Provider { files: files.clone(), ..Provider::new(config)? });
+        Self(config.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
     }
 
     /// Providers that read no secret and reach nothing but `stand_in`.
@@ -87,6 +90,7 @@ impl Provider {
             timeout: config.timeout.0,
             max_wait: config.max_wait.0,
             secrets: Secrets::default(),
+            files: Files::default(),
             stand_in: (config.api == Api::Simulated).then(simulated),
             was_reached: AtomicBool::new(false),
         })

@@ -52,12 +52,12 @@ impl Author {
 }
 
 #[derive(Clone)]
-pub struct Outgoing {
+pub struct Outgoing<Body = Bytes> {
     pub author: Author,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    pub body: Bytes,
+    pub body: Body,
 }
 
 pub struct Response<Body = Vec<u8>> {
@@ -119,7 +119,7 @@ impl Patience {
 
 impl Provider {
     /// Sends it once, and returns when its response has begun.
-    pub async fn open(&self, request: Outgoing) -> Result<Incoming, Fault> {
+    pub async fn open(&self, request: Outgoing<impl Into<reqwest::Body>>) -> Result<Incoming, Fault> {
         self.receive(request.author, self.send(request)).await
     }
 
@@ -136,7 +136,10 @@ impl Provider {
         Ok(Incoming { head, scanner, api: self.api, author, pieces, patience, begun_at: Timestamp::now() })
     }
 
-    async fn send(&self, Outgoing { author, method, url, headers, body }: Outgoing) -> Result<Arriving, Fault> {
+    async fn send(
+        &self,
+        Outgoing { author, method, url, headers, body }: Outgoing<impl Into<reqwest::Body>>,
+    ) -> Result<Arriving, Fault> {
         let timeout = self.timeout;
         let broken = move |error| Broken::new(error, timeout).fault;
         let client = http::client(&url, timeout).map_err(|why| resources::unsent(why, None))?;

@@ -17,6 +17,7 @@ use self::once::OnceTool;
 pub use self::once::Turn;
 pub use self::sessions::{ProgramPort, Session, Sessions};
 use crate::config::{Config, Disabled, file};
+use crate::files::Files;
 use crate::models::Api;
 use crate::resources::unsent;
 use crate::tools::process::{self, Launcher, Ran};
@@ -25,9 +26,9 @@ use crate::tools::{Adapter, Adapters, LARGEST_RESULT, OutcomeKind, boxed, exit, 
 const STDERR_TAIL: usize = 16 << 10;
 
 /// The tool that starts each program, and `once`.
-pub fn adapters(config: &Config, disabled: &Disabled, sessions: &Arc<Sessions>) -> Adapters {
+pub fn adapters(config: &Config, disabled: &Disabled, sessions: &Arc<Sessions>, files: &Files) -> Adapters {
     let starts = config.file.programs.iter().map(|(name, it)| {
-        let start = ProgramTool::new(config, it, &config.providers_of(it, disabled), sessions.clone());
+        let start = ProgramTool::new(config, it, &config.providers_of(it, disabled), sessions.clone(), files.clone());
         (program::tool_name(name), start.map(boxed))
     });
     starts.chain([(program::ONCE.to_owned(), Ok(boxed(OnceTool(sessions.clone()))))]).collect()
@@ -40,6 +41,7 @@ struct ProgramTool {
     /// Those that it may use, the first of each kind first.
     providers: Vec<(String, Api)>,
     sessions: Arc<Sessions>,
+    files: Files,
 }
 
 impl ProgramTool {
@@ -48,6 +50,7 @@ impl ProgramTool {
         program: &file::Program,
         providers: &[String],
         sessions: Arc<Sessions>,
+        files: Files,
     ) -> Result<Self, String> {
         let with_api = |name: &String| Some((name.clone(), config.file.providers.get(name)?.api));
         Ok(Self {
@@ -56,6 +59,7 @@ impl ProgramTool {
             timeout: program.timeout.0,
             providers: providers.iter().filter_map(with_api).collect(),
             sessions,
+            files,
         })
     }
 
@@ -100,9 +104,13 @@ impl Adapter for ProgramTool {
         let (Some(link), Some(port)) = (&call.link, self.sessions.port().await) else {
             return Outcome::NotRun(unsent("the gateway for programs is not open; see the daemon's log".into(), None));
         };
+        let (input, _copies) = match self.files.copy_out(&call.job.input, call.job.id.as_str()).await {
+            Ok(copied) => copied,
+            Err(error) => return Outcome::NotRun(error.unsent()),
+        };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
         let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
-        let (command, input) = (self.command(call, &port, &open.key), format!("{}\n", call.job.input));
+        let (command, input) = (self.command(call, &port, &open.key), format!("{input}\n"));
         let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
             Ok(ran) => ran,
             Err(error) => {

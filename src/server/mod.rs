@@ -4,6 +4,7 @@ mod batches;
 mod error;
 mod events;
 mod extract;
+mod files;
 mod follow;
 mod hooks;
 mod jobs;
@@ -41,6 +42,8 @@ struct Document;
 fn api() -> Router<Arc<Host>> {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(files::upload))
+        .routes(routes!(files::download))
         .routes(routes!(jobs::read))
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))

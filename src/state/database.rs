@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::folder::{Folder, database_path, host_path};
 use crate::config::Config;
 use crate::config::secret::Secrets;
+use crate::store::files::FileStore;
 use crate::store::transfer::{self, Moved};
 use crate::store::{Postgres, Sqlite};
 
@@ -117,6 +118,13 @@ pub enum Database {
 
 impl Database {
     pub fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::File(store, _) => store.clone(),
+            Self::Shared(store) => store.clone(),
+        }
+    }
+
+    pub fn files(&self) -> Arc<dyn FileStore> {
         match self {
             Self::File(store, _) => store.clone(),
             Self::Shared(store) => store.clone(),

@@ -18,8 +18,8 @@ use tokio_postgres::{IsolationLevel, Transaction};
 
 use super::{Postgres, sqlite};
 
-/// All but `counts`, which follows from `jobs`.
-const TABLES: [&str; 11] = [
+/// All but `counts` and `file_holds`, which follow from others. Files come last, or the jobs would seem to take them up.
+const TABLES: [&str; 13] = [
     "definitions",
     "jobs",
     "inputs",
@@ -31,7 +31,11 @@ const TABLES: [&str; 11] = [
     "notes",
     "alerts",
     "tallies",
+    "files",
+    "file_chunks",
 ];
+/// The one column that is neither text nor a number. In a row it is `\x` and hex, as PostgreSQL writes it.
+const BYTES: &str = "bytes";
 /// Their `n` is never used twice, since other rows may point at one that was removed.
 const NUMBERED: [&str; 2] = ["jobs", "batches"];
 const PORTION_BYTES: usize = 1 << 20;
@@ -147,11 +151,15 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
         let columns = columns(&to, table)?;
         let mut insert =
             to.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns.len()].join(", ")))?;
-        let cell = |value: Value| match value {
-            Value::String(text) => Cell::Text(text),
-            other => other.as_i64().map_or(Cell::Null, Cell::Integer),
+        let cell = |(column, value): (String, Value)| match value {
+            Value::String(text) if column == BYTES => hex::decode(text.trim_start_matches(r"\x")).map(Cell::Blob),
+            Value::String(text) => Ok(Cell::Text(text)),
+            other => Ok(other.as_i64().map_or(Cell::Null, Cell::Integer)),
         };
-        let write = |row: Row| Ok(insert.execute(rusqlite::params_from_iter(row.into_values().map(cell))).map(drop)?);
+        let write = |row: Row| {
+            let cells = row.into_iter().map(cell).collect::<Result<Vec<_>, _>>()?;
+            Ok(insert.execute(rusqlite::params_from_iter(cells)).map(drop)?)
+        };
         each_row(&from, table, &columns, write).await?;
     }
     to.execute_batch(
@@ -176,6 +184,7 @@ fn read(row: &rusqlite::Row) -> anyhow::Result<Row> {
         let value = match row.get_ref(index)? {
             ValueRef::Null => Value::Null,
             ValueRef::Integer(number) => number.into(),
+            ValueRef::Blob(bytes) => format!(r"\x{}", hex::encode(bytes)).into(),
             text => text.as_str()?.into(),
         };
         Ok((name.to_owned(), value))
@@ -190,6 +199,7 @@ async fn each_row(
     columns: &[String],
     mut take: impl FnMut(Row) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    db.batch_execute("SET LOCAL bytea_output = hex").await?;
     let sql = format!("SELECT to_json(it)::text FROM (SELECT {} FROM {table}) AS it", columns.join(", "));
     let mut rows = pin!(db.query_raw(&sql, std::iter::empty::<i64>()).await?);
     while let Some(found) = rows.try_next().await? {

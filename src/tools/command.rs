@@ -13,6 +13,7 @@ use super::outcomes::Answered;
 use super::process::{Launcher, Ran};
 use super::{Adapter, LARGEST_RESULT, exit, scope, unmade};
 use crate::config::file::{self, Outcomes};
+use crate::files::Files;
 use crate::resources;
 
 pub struct CommandTool {
@@ -20,12 +21,13 @@ pub struct CommandTool {
     launcher: Launcher,
     timeout: Duration,
     outcomes: Outcomes,
+    files: Files,
 }
 
 impl CommandTool {
-    pub fn new(config: &file::Tool, folder: PathBuf) -> Result<Self, String> {
+    pub fn new(config: &file::Tool, folder: PathBuf, files: Files) -> Result<Self, String> {
         let (words, launcher) = (config.command.clone().unwrap_or_default(), Launcher::new(folder, &config.env)?);
-        Ok(Self { words, launcher, timeout: config.timeout.0, outcomes: config.outcomes.clone() })
+        Ok(Self { words, launcher, timeout: config.timeout.0, outcomes: config.outcomes.clone(), files })
     }
 
     fn read(&self, ran: &Ran) -> Outcome {
@@ -47,6 +49,11 @@ impl CommandTool {
 #[async_trait]
 impl Adapter for CommandTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
+        let (args, _copies) = match self.files.copy_out(&call.args, &call.id).await {
+            Ok(copied) => copied,
+            Err(error) => return Outcome::NotRun(error.unsent()),
+        };
+        let call = &ToolCall { args, ..call.clone() };
         let scope = scope(call);
         let words = match self.words.iter().map(|word| word.text(&scope)).collect::<Result<Vec<_>, _>>() {
             Ok(words) => words,

@@ -3,18 +3,21 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Method, RequestBuilder, Url};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::json;
+use rienda_actors::format::Feature;
+use rienda_actors::json::{self, Json};
 use rienda_actors::template::{JsonTemplate, Template};
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Outcome, ToolCall};
 
 use super::outcomes::Answered;
-use super::{Adapter, LARGEST_RESULT, OutcomeKind, form, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, OutcomeKind, form, scope, unkept, unmade};
 use crate::config::file::{self, Outcomes};
 use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
+use crate::files::{Enclosed, Encoding, FileError, Files, HEAD, media_extension};
 use crate::http::{self, Broken};
 use crate::models::failure::wait;
 
@@ -32,10 +35,11 @@ pub struct HttpTool {
     /// Those in headers. A result may rightly repeat its own URL, as links do.
     credentials: Secrets,
     secrets: Secrets,
+    files: Files,
 }
 
 impl HttpTool {
-    pub fn new(config: &file::Tool, url: &SecretTemplate) -> Result<Self, String> {
+    pub fn new(config: &file::Tool, url: &SecretTemplate, files: Files) -> Result<Self, String> {
         let mut credentials = Secrets::default();
         let headers = config.headers.iter().map(|(name, value)| Ok((name.clone(), value.resolve(&mut credentials)?)));
         let headers = headers.collect::<Result<_, String>>()?;
@@ -51,10 +55,29 @@ impl HttpTool {
             outcomes: config.outcomes.clone(),
             credentials,
             secrets,
+            files,
         })
     }
 
-    fn request(&self, call: &ToolCall) -> Result<RequestBuilder, String> {
+    async fn request(&self, call: &ToolCall) -> Result<RequestBuilder, Outcome> {
+        let unread = |error: FileError| Outcome::NotRun(error.unsent());
+        let enclosed = self.files.within(&[&call.args]).await.map_err(unread)?;
+        let (request, body) = self.compose(call, &enclosed).map_err(|why| {
+            let fault = crate::resources::unsent(why, None);
+            if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) }
+        })?;
+        let Some((text, encoding)) = body else { return Ok(request) };
+        let (body, length) = enclosed.splice(text, |_| encoding).await.map_err(unread)?;
+        Ok(request.header(CONTENT_LENGTH, length).body(body))
+    }
+
+    /// The body is apart, with the encoding of its files. Only there do they have `data`.
+    fn compose(
+        &self,
+        call: &ToolCall,
+        enclosed: &Enclosed,
+    ) -> Result<(RequestBuilder, Option<(String, Encoding)>), String> {
+        let call = &ToolCall { args: enclosed.fill(&call.args, |_| None), ..call.clone() };
         let scope = scope(call);
         let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
         let query = if self.args_in_query { form::query(&call.args) } else { Vec::new() };
@@ -67,44 +90,62 @@ impl HttpTool {
             headers.insert(name, value);
         }
         let is_form = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(FORM));
-        let request =
-            http::client(&url, self.timeout)?.request(self.method.clone(), url).headers(headers).timeout(self.timeout);
+        let request = http::client(&url, self.timeout)?.request(self.method.clone(), url).timeout(self.timeout);
+        let args = enclosed.fill(&call.args, |file| Some(("data", enclosed.marker(file))));
         let body = match &self.body {
-            Some(body) => &body.render(&scope)?,
-            None if self.method == Method::GET => return Ok(request),
-            None => &call.args,
+            Some(body) => body.render(&call.job.scope().with("args", &args))?,
+            None if self.method == Method::GET => return Ok((request.headers(headers), None)),
+            None => args,
         };
-        if !is_form {
-            return Ok(request.json(body));
-        }
-        Ok(request
-            .form(&form::body(Some(body).filter(|it| it.is_object()).ok_or("a form is made from a table of fields")?)))
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        headers.remove(CONTENT_LENGTH);
+        let body = match is_form {
+            false => (body.to_string(), Encoding::Base64),
+            true if body.is_object() => {
+                let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form::body(&body)).finish();
+                (form, Encoding::FormBase64)
+            }
+            true => return Err("a form is made from a table of fields".into()),
+        };
+        Ok((request.headers(headers), Some(body)))
+    }
+
+    /// Stores an answer that began with `head`, and returns it as a value.
+    async fn keep(&self, name: &str, head: http::Body, rest: Response) -> Result<Json, FileError> {
+        let pieces = stream::iter([head.error.map_or(Ok(head.bytes.into()), Err)]).chain(rest.bytes_stream());
+        self.files.take(name, pieces.map_err(http::cause)).await.map(|file| Json::of(&file))
     }
 }
 
 #[async_trait]
 impl Adapter for HttpTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
-        let sent = match self.request(call) {
+        let sent = match self.request(call).await {
             Ok(request) => request.send().await,
-            Err(why) => {
-                let fault = crate::resources::unsent(why, None);
-                return if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) };
-            }
+            Err(unsent) => return unsent,
         };
         let mut response = match sent.map_err(|error| Broken::new(error, self.timeout)) {
             Ok(response) => response,
             Err(Broken { fault, may_have_arrived: true }) => return Outcome::Unknown(fault),
             Err(Broken { fault, .. }) => return Outcome::NotRun(fault),
         };
-        // The status stands, whatever becomes of the body.
-        let (status, body) = (response.status(), http::read_body(&mut response, LARGEST_RESULT).await);
-        let (usual, class) = read_status(status.as_u16());
-        let is_whole = !body.is_over_limit && body.error.is_none();
-        let text = http::text(body.bytes, response.headers()).await;
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let ((usual, class), head) = (read_status(status.as_u16()), http::read_head(&mut response, HEAD).await);
+        let may_be_file = status.is_success() && call.job.format.allows(Feature::Files);
+        let (text, is_whole) = match media_extension(&head.bytes).filter(|_| may_be_file) {
+            Some(extension) => match self.keep(&format!("{}.{extension}", call.tool), head, response).await {
+                Ok(file) => (file.to_string(), true),
+                Err(error) => return unkept(&error),
+            },
+            // The status stands, whatever becomes of the body.
+            None => {
+                let body = http::read_rest(head, &mut response, LARGEST_RESULT).await;
+                (http::text(body.bytes, &headers).await, !body.is_over_limit && body.error.is_none())
+            }
+        };
         let failed = || {
             let said = if text.trim().is_empty() { status.canonical_reason().unwrap_or("no message") } else { &text };
-            let wait = wait::stated(response.headers(), &json::parse_or_text(&text), "", Timestamp::now());
+            let wait = wait::stated(&headers, &json::parse_or_text(&text), "", Timestamp::now());
             let (status, wait_s) = (Some(status.as_u16()), wait.map(|wait| wait.as_secs_f64()));
             Fault { status, wait_s, ..Fault::new(class, self.secrets.redact(said)) }
         };

@@ -22,6 +22,7 @@ pub use self::exit::NOT_RUN;
 use self::http::HttpTool;
 use self::mcp::McpServer;
 use crate::config::Config;
+use crate::files::{FileError, Files};
 
 /// A longer result is cut, and the call still counts as done.
 pub const LARGEST_RESULT: usize = 4 << 20;
@@ -45,16 +46,16 @@ pub struct Toolbox(Adapters);
 
 impl Toolbox {
     /// `others` are those that are built on tools, such as programs.
-    pub fn new(config: &Config, others: Adapters) -> Self {
+    pub fn new(config: &Config, files: &Files, others: Adapters) -> Self {
         let tools = config.file.tools.iter().map(|(name, tool)| match &tool.url {
-            Some(url) => (name.clone(), HttpTool::new(tool, url).map(boxed)),
-            None => (name.clone(), CommandTool::new(tool, config.folder()).map(boxed)),
+            Some(url) => (name.clone(), HttpTool::new(tool, url, files.clone()).map(boxed)),
+            None => (name.clone(), CommandTool::new(tool, config.folder(), files.clone()).map(boxed)),
         });
         let servers = config
             .file
             .mcp
             .iter()
-            .map(|(name, it)| (name.clone(), McpServer::new(name, it, config.folder()).map(boxed)));
+            .map(|(name, it)| (name.clone(), McpServer::new(name, it, config.folder(), files.clone()).map(boxed)));
         Self(tools.chain(servers).chain(others).collect())
     }
 
@@ -83,6 +84,12 @@ fn scope(call: &ToolCall) -> Scope {
 /// The call could not even be put together, so nothing was sent.
 fn unmade(why: &str) -> Outcome {
     Outcome::Refused(Fault::new(Class::Invalid, format!("the call cannot be made: {why}")))
+}
+
+/// The tool has answered with a file, which is lost. To call that done would pass a wrong result on.
+fn unkept(error: &FileError) -> Outcome {
+    let fault = Fault::new(Class::Server, format!("the tool answered with a file that could not be kept: {error}"));
+    if matches!(error, FileError::TooLarge) { Outcome::Errored(fault) } else { Outcome::Unknown(fault) }
 }
 
 pub fn result(text: &str, is_whole: bool) -> Json {

@@ -185,6 +185,7 @@ impl Job {
             key: key.clone(),
             thread: thread.clone(),
             input: self.input.clone(),
+            format: self.row.format,
         }
     }
 }

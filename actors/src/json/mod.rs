@@ -1,5 +1,6 @@
 //! Reads JSON from outside, and measures and digests values.
 
+mod files;
 pub(crate) mod tagged;
 mod text;
 

@@ -38,6 +38,7 @@ impl Check<'_> {
         for (key, template) in [("system", &agent.system), ("prompt", &agent.prompt)] {
             self.reads(place.at(key), template.iter().flat_map(Template::reads).collect(), AGENT_NAMES);
         }
+        self.reads(place.at("attach"), agent.attach.iter().flat_map(|it| it.reads()).collect(), AGENT_NAMES);
         for key in ["model", "messages", "input", "contents", "stream"] {
             self.require(
                 !agent.params.contains_key(key),

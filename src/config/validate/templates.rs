@@ -18,6 +18,7 @@ pub fn problems(file: &File) -> Vec<Problem> {
         let place = Place::of("agents").at(name);
         survey.calls(place.at("system"), &agent.system);
         survey.calls(place.at("prompt"), &agent.prompt);
+        survey.calls(place.at("attach"), &agent.attach.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
         survey.hooks(&place, [&agent.on_dead, &agent.on_held], &[]);
     }
     for (name, workflow) in &file.workflows {

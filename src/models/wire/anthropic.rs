@@ -6,6 +6,7 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::ending::{bad_sample, declined, finished, no_answer, promises_calls};
+use super::files::{Attachment, content};
 use super::history::{Entry, Replay};
 use super::{
     Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, error_type, items, number, unless_empty,
@@ -50,11 +51,12 @@ impl Wire for Anthropic {
         let mut messages = Vec::new();
         for entry in request.history(API) {
             let (asked, answered) = match entry {
-                Entry::User(text) => (Value::Null, json!(text)),
+                Entry::User(text, files) => (Value::Null, with_files(text, &files)),
                 Entry::Assistant(text) => (json!(text), Value::Null),
                 Entry::Turn(turn) => {
                     let results = turn.calls.iter().map(|it| {
-                        json!({"type": "tool_result", "tool_use_id": it.id, "content": it.result_text(), "is_error": it.result.is_error})
+                        let content = with_files(&it.result_text(), &it.files);
+                        json!({"type": "tool_result", "tool_use_id": it.id, "content": content, "is_error": it.result.is_error})
                     });
                     let blocks = turn.raw.map_or_else(|| rebuilt(&turn), |raw| mended(raw, &turn));
                     (unless_empty(blocks), unless_empty(results.collect()))
@@ -128,6 +130,10 @@ impl Wire for Anthropic {
     fn error(&self, status: u16, _: Option<&str>, message: &str) -> Value {
         json!({"type": "error", "error": {"type": error_type(status), "message": message}})
     }
+}
+
+fn with_files(text: &str, files: &[Attachment]) -> Value {
+    content(text, "text", files.iter().map(Attachment::anthropic))
 }
 
 /// Models write blank text beside their calls, and the API refuses it.

@@ -6,6 +6,7 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::ending::{bad_sample, declined, finished, no_answer, promises_calls, unfinished};
+use super::files::{Attachment, content};
 use super::history::{Call, Entry, Replay};
 use super::{
     Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, error_type, items, non_empty, number,
@@ -53,13 +54,20 @@ impl Wire for Chat {
             conversation.system.iter().map(|text| json!({"role": "system", "content": text})).collect();
         for entry in request.history(API) {
             match entry {
-                Entry::User(text) => messages.push(json!({"role": "user", "content": text})),
+                Entry::User(text, files) => messages.push(
+                    json!({"role": "user", "content": content(text, "text", files.iter().map(Attachment::chat))}),
+                ),
                 Entry::Assistant(text) => messages.push(json!({"role": "assistant", "content": text})),
                 Entry::Turn(turn) => {
                     let result =
                         |it: &Call| json!({"role": "tool", "tool_call_id": it.id, "content": it.result_text()});
                     messages.push(assistant(request, &turn));
                     messages.extend(turn.calls.iter().map(result));
+                    // A tool's message takes only text.
+                    let files = turn.calls.iter().flat_map(|call| &call.files);
+                    let parts: Vec<_> =
+                        files.flat_map(|it| [json!({"type": "text", "text": it.label()}), it.chat()]).collect();
+                    messages.extend((!parts.is_empty()).then(|| json!({"role": "user", "content": parts})));
                 }
             }
         }

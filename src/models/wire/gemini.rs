@@ -6,6 +6,7 @@ use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
 use super::ending::{declined, finished, no_answer};
+use super::files::Attachment;
 use super::history::{Call, Entry, Replay};
 use super::{Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, items, number, unless_empty};
 
@@ -55,11 +56,17 @@ impl Wire for Gemini {
         let mut contents = Vec::new();
         for entry in request.history(API) {
             let (said, heard) = match entry {
-                Entry::User(text) => (Vec::new(), vec![json!({"text": text})]),
+                Entry::User(text, files) => {
+                    let words = (files.is_empty() || !text.trim().is_empty()).then(|| json!({"text": text}));
+                    (Vec::new(), files.iter().map(Attachment::gemini).chain(words).collect())
+                }
                 Entry::Assistant(text) => (vec![json!({"text": text})], Vec::new()),
                 Entry::Turn(turn) => {
                     let parts = turn.raw.map_or_else(|| rebuilt(&turn), |raw| mended(raw, &turn));
-                    (parts, turn.calls.iter().map(result).collect())
+                    // Only some models take a file inside a result, and all take it after the results.
+                    let files = turn.calls.iter().flat_map(|call| &call.files);
+                    let files = files.flat_map(|it| [json!({"text": it.label()}), it.gemini()]);
+                    (parts, turn.calls.iter().map(result).chain(files).collect())
                 }
             };
             let both = [("model", said), ("user", heard)].into_iter().filter(|(_, parts)| !parts.is_empty());

@@ -9,13 +9,14 @@ use rienda_actors::json::{self, Json};
 use serde_json::{Value, json};
 
 use super::Request;
+use super::files::{self, Attachment};
 use super::parameters::Aliases;
 
 /// Servers refuse an empty message, and some a conversation that skips one.
 const SILENCE: &str = "(no answer)";
 
 pub enum Entry<'a> {
-    User(&'a str),
+    User(&'a str, Vec<Attachment>),
     Assistant(&'a str),
     Turn(Replay<'a>),
 }
@@ -35,13 +36,18 @@ pub struct Call {
     /// Always an object.
     pub args: Value,
     pub result: ToolResult,
+    /// Those in the result.
+    pub files: Vec<Attachment>,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn history(&self, api: &str) -> Vec<Entry<'a>> {
         let mut ids = BTreeSet::new();
+        let prompt = self.conversation.messages.iter().take_while(|it| !matches!(it, Message::Turn(_))).count();
+        let attached = || files::attached(&self.conversation.attached, self.files).unwrap_or_default();
         let entry = |(index, message): (usize, &'a Message)| match message {
-            Message::User(text) => Entry::User(text),
+            Message::User(text) if index + 1 == prompt => Entry::User(text, Attachment::all(attached(), self.files)),
+            Message::User(text) => Entry::User(text, Vec::new()),
             Message::Assistant(text) => Entry::Assistant(text),
             Message::Turn(turn) => self.replay(turn, api, index, &mut ids),
         };
@@ -70,6 +76,7 @@ impl<'a> Request<'a> {
                     .collect(),
                 args: self.shown_args(asked, api),
                 result: with_unread_args(asked, result),
+                files: Attachment::all(files::returned(result, self.files), self.files),
             }
         };
         Entry::Turn(Replay { raw, text, calls: answer.calls.iter().zip(&turn.results).map(call).collect() })

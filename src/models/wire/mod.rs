@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod ending;
+pub mod files;
 mod gemini;
 mod history;
 mod parameters;
@@ -136,6 +137,7 @@ pub struct Request<'a> {
     pub base_url: &'a Url,
     pub options: &'a Options,
     pub conversation: &'a Conversation,
+    pub files: &'a crate::files::Enclosed,
 }
 
 impl Request<'_> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::chat::{Chat, openai_url};
 use super::ending::{cut_short, declined, no_answer, unfinished};
+use super::files::{Attachment, content};
 use super::history::{Call, Entry, Replay};
 use super::{Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call, items, number, unless_empty};
 
@@ -41,10 +42,10 @@ impl Wire for Responses {
         let is_stored = conversation.params.get("store") == Some(&Value::Bool(true));
         for (index, entry) in request.history(API).into_iter().enumerate() {
             match entry {
-                Entry::User(text) => input.push(json!({"role": "user", "content": text})),
+                Entry::User(text, files) => input.push(json!({"role": "user", "content": with_files(text, &files)})),
                 Entry::Assistant(text) => input.push(assistant(text, index)),
                 Entry::Turn(turn) => {
-                    let result = |it: &Call| json!({"type": "function_call_output", "call_id": it.id, "output": it.result_text()});
+                    let result = |it: &Call| json!({"type": "function_call_output", "call_id": it.id, "output": with_files(&it.result_text(), &it.files)});
                     let raw = turn.raw.filter(|raw| is_stored || !items(raw).any(is_only_a_reference));
                     input.extend(raw.map_or_else(|| rebuilt(&turn, index), |raw| mended(raw, &turn)));
                     input.extend(turn.calls.iter().map(result));
@@ -117,6 +118,10 @@ impl Wire for Responses {
     fn error(&self, status: u16, code: Option<&str>, message: &str) -> Value {
         Chat.error(status, code, message)
     }
+}
+
+fn with_files(text: &str, files: &[Attachment]) -> Value {
+    content(text, "input_text", files.iter().map(Attachment::responses))
 }
 
 /// The API's schema requires every one of these fields, and vLLM enforces that. Some servers refuse the short form.

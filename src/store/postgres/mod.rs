@@ -1,6 +1,7 @@
 //! The store on PostgreSQL, which several hosts share. What each change does is in its SQL files.
 
 mod address;
+mod files;
 mod fleet;
 mod health;
 mod link;

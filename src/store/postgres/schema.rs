@@ -7,7 +7,7 @@ use crate::store::query::COLUMNS;
 
 /// The schema's version is how many of these have run. Append to change it; never edit one that has
 /// been released. Hosts of the release before go on running, so a migration only adds.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("001.sql"), concat!(include_str!("002.sql"), include_str!("002-files.sql"))];
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     let transaction = client.transaction().await?;

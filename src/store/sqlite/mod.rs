@@ -2,6 +2,7 @@
 
 mod backup;
 mod claim;
+mod files;
 mod read;
 mod readers;
 mod rows;

@@ -9,7 +9,11 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 /// The schema's version is how many of these have run. Append to change it; never edit one that
 /// has been released.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001.sql"),
+    include_str!("002.sql"),
+    concat!(include_str!("003.sql"), include_str!("003-files.sql")),
+];
 
 pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
     // SQLite gives its side files the mode of this one. Closing a file drops the process's locks on

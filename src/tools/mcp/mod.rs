@@ -5,6 +5,7 @@ mod content;
 mod digits;
 mod errors;
 mod failure;
+mod media;
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,20 +15,24 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 use rienda_actors::definition::ToolSpec;
 use rienda_actors::fault::{Class, Fault};
+use rienda_actors::format::Feature;
 use rienda_actors::json::{self, Json};
 use rienda_actors::schema::Schema;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::Period;
 use rienda_actors::world::{Outcome, ToolCall};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, MetaObject, RequestMetaObject, Tool};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, MetaObject, RequestMetaObject, Tool,
+};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use self::failure::CallError;
 use self::server::{Server, Session};
-use super::{Adapter, OutcomeKind};
+use super::{Adapter, OutcomeKind, unkept};
 use crate::config::file;
+use crate::files::Files;
 use crate::text::did_you_mean;
 
 /// The codes with which a server may mean no.
@@ -39,17 +44,19 @@ pub struct McpServer {
     effect: Option<Effect>,
     effects: BTreeMap<String, Option<Effect>>,
     trust_errors: bool,
+    files: Files,
     /// The tools that the server first listed as read-only.
     read_only: OnceLock<BTreeSet<String>>,
 }
 
 impl McpServer {
-    pub fn new(name: &str, config: &file::Mcp, folder: PathBuf) -> Result<Self, String> {
+    pub fn new(name: &str, config: &file::Mcp, folder: PathBuf, files: Files) -> Result<Self, String> {
         Ok(Self {
             server: Server::new(name, config, folder)?,
             effect: config.effect,
             effects: config.tools.iter().map(|(name, tool)| (name.clone(), tool.effect)).collect(),
             trust_errors: config.trust_errors,
+            files,
             read_only: OnceLock::new(),
         })
     }
@@ -77,12 +84,27 @@ impl McpServer {
             CallToolResponse::Complete(answer) if answer.is_error == Some(true) => {
                 self.failed(session, tool, Fault::new(Class::Server, content::error(&answer))).await
             }
-            CallToolResponse::Complete(answer) => content::done(&answer, &self.server.secrets),
+            CallToolResponse::Complete(answer) => self.done(call, tool, answer).await,
             _ => Outcome::Unknown(Fault::new(
                 Class::Server,
                 "the tool did not finish: it asks for input, or runs on as a task",
             )),
         })
+    }
+
+    async fn done(&self, call: &ToolCall, tool: &str, mut answer: CallToolResult) -> Outcome {
+        let files = match call.job.format.allows(Feature::Files) {
+            true => media::take(&mut answer, tool, &self.files).await,
+            false => Ok(Vec::new()),
+        };
+        match (content::done(&answer, &self.server.secrets), files) {
+            (_, Err(error)) => unkept(&error),
+            (Outcome::Done(result), Ok(files)) => Outcome::Done(media::with_files(result, files)),
+            (Outcome::Remarked(result, remark), Ok(files)) => {
+                Outcome::Remarked(media::with_files(result, files), remark)
+            }
+            (other, _) => other,
+        }
     }
 
     async fn list(&self, session: &Session) -> Result<Vec<Tool>, ServiceError> {

@@ -124,6 +124,7 @@ impl Planner<'_> {
     fn run_tool(&self, step: &StepId, tool: &str, asked: &AskedCall) -> Planned<ToolResult> {
         let answer = self.call(Use::new(step, tool, Purpose::Model), || Ok(asked.args.clone()))?;
         let shown = |value: Json| match self.job.facts.calls.get(step).and_then(|call| call.remark.as_ref()) {
+            Some(remark) if value.mentions_files() => Json::list([Json::of(remark), value]),
             Some(remark) => Json::of(&format!("{remark}\n{}", value.text())),
             None => value,
         };

@@ -102,6 +102,8 @@ impl Planner<'_> {
         }
         messages.push(Message::User(prompt));
 
+        let attached = agent.attach.as_ref().map(|attach| attach.render(&scope)).transpose();
+        let unmade = |why| Stop::Fail(Reason::Invalid, format!("the agent's `attach` cannot be made: {why}"));
         let mut tools: Vec<_> = offered(definition, agent).into_iter().collect();
         tools
             .sort_by_key(|&(_, tool)| (agent.tools.iter().position(|named| named == tool).unwrap_or(usize::MAX), tool));
@@ -109,6 +111,7 @@ impl Planner<'_> {
             system,
             tools: tools.into_iter().map(|(shown, tool)| (shown, definition.tools[tool].clone())).collect(),
             messages,
+            attached: attached.map_err(unmade)?.unwrap_or_default(),
             max_tokens: agent.max_tokens.map(NonZeroU32::get),
             output_schema: agent.output_schema.clone(),
             params: agent.params.clone(),

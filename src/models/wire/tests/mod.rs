@@ -112,8 +112,13 @@ fn answered(api: Api) -> Answer {
 }
 
 fn body_for(api: Api, base_url: &str, options: &Options, conversation: &Conversation) -> Value {
-    let request =
-        Request { model: &MODEL.parse().unwrap(), base_url: &base_url.parse().unwrap(), options, conversation };
+    let request = Request {
+        model: &MODEL.parse().unwrap(),
+        base_url: &base_url.parse().unwrap(),
+        options,
+        conversation,
+        files: &Default::default(),
+    };
     request.with_params(api.wire().body(&request))
 }
 

@@ -185,6 +185,7 @@ fn urls_are_built_as_the_official_sdks_build_them() {
             base_url: &format!("http://localhost{base}").parse().unwrap(),
             options: &Options { version: version.map(Into::into), max_tokens_field: None },
             conversation: &asking(),
+            files: &Default::default(),
         };
         assert_eq!(api.wire().url(&request).as_str(), format!("http://localhost{expected}"));
     }

@@ -1,0 +1,147 @@
+//! Files as values: taking bytes in, and putting them where a model or a tool reads them. No whole file is ever
+//! in memory here. `docs/files.md` has the rules.
+
+mod copies;
+mod enclosed;
+mod kind;
+mod spool;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use axum::body::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use rienda_actors::fault::Fault;
+use rienda_actors::json::Json;
+use rienda_actors::store::{Note, StoreError};
+use rienda_actors::time::{DAY, Timestamp};
+use tokio::sync::OnceCell;
+
+pub use self::enclosed::{Enclosed, Encoding};
+pub use self::kind::{HEAD, Kind, media_extension};
+use self::spool::Spool;
+pub use crate::store::files::StoredFile;
+use crate::store::files::{CHUNK, FileStore};
+use crate::text;
+
+pub const LARGEST_FILE: u64 = 64 << 20;
+/// The note that holds the key of the ids.
+const KEY: &str = "file_key";
+/// Of one file's chunks, how many share a commit.
+const WRITTEN_AT_ONCE: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("a file is at most {}", text::size(LARGEST_FILE))]
+    TooLarge,
+    #[error("the file broke off: {0}")]
+    Broken(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot keep a copy of a file in the state folder: {0}")]
+    Disk(#[from] std::io::Error),
+}
+
+impl FileError {
+    /// For a request that was not sent. Its lane is not to blame.
+    pub fn unsent(self) -> Fault {
+        Fault::shortage(format!("its files cannot be read just now: {self}"))
+    }
+}
+
+/// Adapters are built from the config before the database is open, so each has this handle until then.
+#[derive(Clone, Default)]
+pub struct Files(Arc<OnceLock<Opened>>);
+
+struct Opened {
+    store: Arc<dyn FileStore>,
+    state_dir: PathBuf,
+    key: OnceCell<String>,
+}
+
+impl Files {
+    /// For whoever has the folder's lock.
+    pub fn open(&self, store: Arc<dyn FileStore>, state_dir: PathBuf) {
+        copies::remove_leftovers(&state_dir);
+        self.0.get_or_init(|| Opened { store, state_dir, key: OnceCell::new() });
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    fn opened(&self) -> Result<&Opened, StoreError> {
+        self.0.get().ok_or_else(|| StoreError("the database is not open".into()))
+    }
+
+    /// The file is durable when this returns, and stays for a day unless a job takes it up.
+    pub async fn take(
+        &self,
+        name: &str,
+        pieces: impl Stream<Item = Result<Bytes, String>>,
+    ) -> Result<StoredFile, FileError> {
+        let opened = self.opened()?;
+        let key = opened.key.get_or_try_init(|| key(&*opened.store)).await?;
+        let (mut spool, mut pieces) = (Spool::new(&opened.state_dir, key)?, std::pin::pin!(pieces));
+        while let Some(piece) = pieces.try_next().await.map_err(FileError::Broken)? {
+            spool.add(&piece).await?;
+        }
+        let ((file, chunks), store) = (spool.finish(name).await?, &opened.store);
+        if !store.announce_file(&file, Timestamp::now()).await? {
+            let put = |(seq, bytes)| {
+                let id = &file.id;
+                async move { Ok::<_, FileError>(store.put_chunk(id, seq, bytes).await?) }
+            };
+            chunks.try_for_each_concurrent(WRITTEN_AT_ONCE, put).await?;
+            store.complete_file(&file.id).await?;
+        }
+        Ok(self.find(&file.id).await?.unwrap_or(file))
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Option<StoredFile>, StoreError> {
+        Ok(self.find_all(vec![id.to_owned()]).await?.pop())
+    }
+
+    async fn find_all(&self, mut ids: Vec<String>) -> Result<Vec<StoredFile>, StoreError> {
+        ids.retain(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        if ids.is_empty() { Ok(Vec::new()) } else { self.opened()?.store.files(ids).await }
+    }
+
+    /// The files that these values hold.
+    pub async fn within(&self, values: &[&Json]) -> Result<Enclosed, FileError> {
+        let ids = values.iter().flat_map(|value| value.file_values()).map(|(id, _)| id).collect();
+        Ok(Enclosed::new(self.clone(), self.find_all(ids).await?))
+    }
+
+    /// Each chunk is read when the one before it has been taken.
+    pub fn read(&self, file: &StoredFile) -> BoxStream<'static, Result<Bytes, StoreError>> {
+        let (files, file) = (self.clone(), Arc::new(file.clone()));
+        let seqs = stream::iter(0..file.size.div_ceil(CHUNK as u64) as i64);
+        let chunk = move |seq| {
+            let (files, file) = (files.clone(), file.clone());
+            async move {
+                let chunk = files.opened()?.store.chunk(&file.id, seq).await?;
+                chunk.map(Bytes::from).ok_or_else(|| StoreError(format!("the file `{}` is no longer kept", file.name)))
+            }
+        };
+        seqs.then(chunk).boxed()
+    }
+
+    pub async fn sweep(&self, now: Timestamp) -> Result<(), StoreError> {
+        self.opened()?.store.sweep_files(now - DAY).await
+    }
+}
+
+/// The first host to need it makes it.
+async fn key(store: &dyn FileStore) -> Result<String, StoreError> {
+    loop {
+        if let Some(key) = store.note(KEY).await? {
+            return Ok(key);
+        }
+        let value = hex::encode(rand::random::<[u8; 32]>());
+        store.swap_note(Note { name: KEY.into(), was: None, value, alerts: Vec::new() }).await?;
+    }
+}
