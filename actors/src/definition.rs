@@ -68,6 +68,12 @@ impl Agent {
         std::iter::once(&self.model).chain(&self.fallback)
     }
 
+    /// The templates that its first request is made from.
+    pub fn prompts(&self) -> Vec<Template> {
+        let attached = self.attach.iter().flat_map(JsonTemplate::leaves);
+        self.system.iter().chain(&self.prompt).cloned().chain(attached).collect()
+    }
+
     pub fn offers(&self, tool: &str) -> bool {
         covers(&self.tools, tool)
     }
@@ -304,17 +310,13 @@ impl Definition {
 
     /// The templates that need nothing but the input, and that a job cannot finish without.
     pub fn input_check(&self) -> InputCheck {
-        let prompts = |agent: &Agent| {
-            let attached = agent.attach.iter().flat_map(JsonTemplate::leaves);
-            agent.system.iter().chain(&agent.prompt).cloned().chain(attached).collect::<Vec<_>>()
-        };
         InputCheck(match &self.task {
-            Task::Agent(agent) => prompts(agent),
+            Task::Agent(agent) => agent.prompts(),
             Task::Program(_) => Vec::new(),
             Task::Workflow(workflow) => {
                 let required = workflow.steps.iter().filter(|step| !step.optional);
                 // An agent that is given no input of its own gets the job's.
-                let agent_of = |step: &Step| self.agents.get(step.agent.as_ref()?).map(prompts);
+                let agent_of = |step: &Step| self.agents.get(step.agent.as_ref()?).map(Agent::prompts);
                 let leaves =
                     required.filter_map(|step| step.given().map(JsonTemplate::leaves).or_else(|| agent_of(step)));
                 leaves.flatten().filter(|leaf| !leaf.reads().iter().any(|name| reads_step(name, None))).collect()

@@ -88,10 +88,6 @@ fn output(agent: &Agent) -> Value {
     agent.output_schema.as_ref().map_or(SAID.into(), |schema| example(schema.as_json(), "", "drill"))
 }
 
-fn prompts(agent: &Agent) -> impl Iterator<Item = &Template> {
-    agent.system.iter().chain(&agent.prompt)
-}
-
 fn make_up(definition: &Definition, settings: &Settings) -> Value {
     let (task, steps) = (&definition.task, definition.task.steps());
     let agent_of = |step: &Step| definition.agents.get(step.agent.as_ref()?);
@@ -100,7 +96,7 @@ fn make_up(definition: &Definition, settings: &Settings) -> Value {
 
     let aside = steps.iter().filter_map(|step| step.undo.as_ref()).chain(task.on_dead()).chain(task.on_held());
     let given = steps.iter().filter_map(Step::given).chain(aside.map(|call| &call.args));
-    let own = definition.all_agents().flat_map(prompts).cloned();
+    let own = definition.all_agents().flat_map(Agent::prompts);
     let keys = definition.tool_names().into_iter().filter_map(|tool| key(&tool, settings).cloned());
     for template in given.flat_map(JsonTemplate::leaves).chain(own).chain(keys) {
         satisfy(&mut names, &template);
@@ -112,8 +108,10 @@ fn make_up(definition: &Definition, settings: &Settings) -> Value {
         let Some(Ok(handed)) = step.given().map(|given| given.render(&scope(&names)).map(|it| it.to_value())) else {
             continue;
         };
-        let readers = agent_of(step).into_iter().flat_map(prompts);
-        for read in readers.chain(step.tool.as_ref().and_then(|tool| key(tool, settings))).flat_map(Template::reads) {
+        let readers = agent_of(step).into_iter().flat_map(Agent::prompts);
+        for read in
+            readers.chain(step.tool.as_ref().and_then(|tool| key(tool, settings)).cloned()).flat_map(|it| it.reads())
+        {
             let (mut value, mut rest) = (&handed, read.split('.').skip(1).peekable());
             while let Some(field) = rest.next_if(|_| value.is_object()) {
                 value = &value[field];

@@ -8,38 +8,55 @@ use rienda_actors::json::Json;
 use tokio::fs::{DirBuilder, File};
 use tokio::io::AsyncWriteExt;
 
-use super::{FileError, Files, StoredFile};
+use super::{Enclosed, FileError, Files, StoredFile};
 
 /// In the state folder.
 const FOLDER: &str = "rienda.files";
 
 /// They are removed when this is dropped.
-pub struct Copies(Option<PathBuf>);
+#[derive(Default)]
+pub struct Copies {
+    enclosed: Enclosed,
+    folder: PathBuf,
+}
 
 impl Files {
-    /// `value` with a `path` in each file. The same `owner` gets the same paths, which a program's replay needs.
-    pub async fn copy_out(&self, value: &Json, owner: &str) -> Result<(Json, Copies), FileError> {
-        let enclosed = self.within(&[value]).await?;
+    /// The same `owner` gets the same paths, which a program's replay needs.
+    pub async fn copy_out(&self, values: &[&Json], owner: &str) -> Result<Copies, FileError> {
+        let enclosed = self.within(values).await?;
         if enclosed.is_empty() {
-            return Ok((value.clone(), Copies(None)));
+            return Ok(Copies::default());
         }
         let folder = std::path::absolute(&self.opened()?.state_dir)?.join(FOLDER).join(owner);
-        let (copies, path) = (Copies(Some(folder.clone())), |file: &StoredFile| folder.join(&file.id).join(&file.name));
-        for file in enclosed.found.values() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder.join(&file.id)).await?;
-            let (mut copy, mut chunks) = (File::create(path(file)).await?, enclosed.files.read(file));
+        let copies = Copies { enclosed, folder };
+        for file in copies.enclosed.found.values() {
+            DirBuilder::new().recursive(true).mode(0o700).create(copies.folder.join(&file.id)).await?;
+            let (mut copy, mut chunks) = (File::create(copies.path(file)).await?, self.read(file));
             while let Some(chunk) = chunks.try_next().await? {
                 copy.write_all(&chunk).await?;
             }
             copy.flush().await?;
         }
-        Ok((enclosed.fill(value, |file| Some(("path", path(file).display().to_string()))), copies))
+        Ok(copies)
+    }
+}
+
+impl Copies {
+    /// `value` with a `path` in each file.
+    pub fn fill(&self, value: &Json) -> Json {
+        self.enclosed.fill(value, |file| Some(("path", self.path(file).display().to_string())))
+    }
+
+    fn path(&self, file: &StoredFile) -> PathBuf {
+        self.folder.join(&file.id).join(&file.name)
     }
 }
 
 impl Drop for Copies {
     fn drop(&mut self) {
-        self.0.iter().for_each(|folder| remove(folder));
+        if !self.enclosed.is_empty() {
+            remove(&self.folder);
+        }
     }
 }
 

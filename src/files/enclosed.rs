@@ -14,7 +14,7 @@ use super::{FileError, Files, StoredFile};
 
 #[derive(Default)]
 pub struct Enclosed {
-    pub(super) files: Files,
+    files: Files,
     pub(super) found: BTreeMap<String, StoredFile>,
     /// Begins each marker. It is new for each request, so no text of a user's or a model's can hold one.
     nonce: String,

@@ -104,13 +104,13 @@ impl Adapter for ProgramTool {
         let (Some(link), Some(port)) = (&call.link, self.sessions.port().await) else {
             return Outcome::NotRun(unsent("the gateway for programs is not open; see the daemon's log".into(), None));
         };
-        let (input, _copies) = match self.files.copy_out(&call.job.input, call.job.id.as_str()).await {
-            Ok(copied) => copied,
+        let copies = match self.files.copy_out(&[&call.job.input], call.job.id.as_str()).await {
+            Ok(copies) => copies,
             Err(error) => return Outcome::NotRun(error.unsent()),
         };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
         let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
-        let (command, input) = (self.command(call, &port, &open.key), format!("{input}\n"));
+        let (command, input) = (self.command(call, &port, &open.key), format!("{}\n", copies.fill(&call.job.input)));
         let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
             Ok(ran) => ran,
             Err(error) => {

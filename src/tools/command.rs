@@ -11,7 +11,7 @@ use rienda_actors::world::{Outcome, ToolCall};
 
 use super::outcomes::Answered;
 use super::process::{Launcher, Ran};
-use super::{Adapter, LARGEST_RESULT, exit, scope, unmade};
+use super::{Adapter, LARGEST_RESULT, exit, fetched, filled, passed, reads_input, scope, unmade};
 use crate::config::file::{self, Outcomes};
 use crate::files::Files;
 use crate::resources;
@@ -22,12 +22,14 @@ pub struct CommandTool {
     timeout: Duration,
     outcomes: Outcomes,
     files: Files,
+    reads_input: bool,
 }
 
 impl CommandTool {
     pub fn new(config: &file::Tool, folder: PathBuf, files: Files) -> Result<Self, String> {
         let (words, launcher) = (config.command.clone().unwrap_or_default(), Launcher::new(folder, &config.env)?);
-        Ok(Self { words, launcher, timeout: config.timeout.0, outcomes: config.outcomes.clone(), files })
+        let reads_input = reads_input(words.iter().flat_map(Template::reads));
+        Ok(Self { words, launcher, timeout: config.timeout.0, outcomes: config.outcomes.clone(), files, reads_input })
     }
 
     fn read(&self, ran: &Ran) -> Outcome {
@@ -49,11 +51,12 @@ impl CommandTool {
 #[async_trait]
 impl Adapter for CommandTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
-        let (args, _copies) = match self.files.copy_out(&call.args, &call.id).await {
-            Ok(copied) => copied,
-            Err(error) => return Outcome::NotRun(error.unsent()),
+        let passed = passed(call, self.reads_input);
+        let (copies, time_left) = match fetched(self.timeout, self.files.copy_out(&passed, &call.id)).await {
+            Ok(fetched) => fetched,
+            Err(fault) => return Outcome::NotRun(fault),
         };
-        let call = &ToolCall { args, ..call.clone() };
+        let call = &filled(call, |value| copies.fill(value));
         let scope = scope(call);
         let words = match self.words.iter().map(|word| word.text(&scope)).collect::<Result<Vec<_>, _>>() {
             Ok(words) => words,
@@ -61,7 +64,7 @@ impl Adapter for CommandTool {
         };
         let mut command = self.launcher.command(&words);
         command.env("RIENDA_CALL_ID", &call.id).env("RIENDA_JOB_ID", call.job.id.as_str());
-        match super::process::run(command, format!("{}\n", call.args).into(), self.timeout, LARGEST_RESULT).await {
+        match super::process::run(command, format!("{}\n", call.args).into(), time_left, LARGEST_RESULT).await {
             Ok(ran) => self.read(&ran),
             Err(error)
                 if matches!(

@@ -14,7 +14,7 @@ use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Outcome, ToolCall};
 
 use super::outcomes::Answered;
-use super::{Adapter, LARGEST_RESULT, OutcomeKind, form, scope, unkept, unmade};
+use super::{Adapter, LARGEST_RESULT, OutcomeKind, fetched, filled, form, passed, reads_input, scope, unkept, unmade};
 use crate::config::file::{self, Outcomes};
 use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
 use crate::files::{Enclosed, Encoding, FileError, Files, HEAD, media_extension};
@@ -36,6 +36,7 @@ pub struct HttpTool {
     credentials: Secrets,
     secrets: Secrets,
     files: Files,
+    reads_input: bool,
 }
 
 impl HttpTool {
@@ -56,19 +57,21 @@ impl HttpTool {
             credentials,
             secrets,
             files,
+            reads_input: reads_input(config.body.iter().flat_map(JsonTemplate::reads)),
         })
     }
 
     async fn request(&self, call: &ToolCall) -> Result<RequestBuilder, Outcome> {
-        let unread = |error: FileError| Outcome::NotRun(error.unsent());
-        let enclosed = self.files.within(&[&call.args]).await.map_err(unread)?;
+        let passed = passed(call, self.reads_input);
+        let (enclosed, time_left) = fetched(self.timeout, self.files.within(&passed)).await.map_err(Outcome::NotRun)?;
         let (request, body) = self.compose(call, &enclosed).map_err(|why| {
             let fault = crate::resources::unsent(why, None);
             if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) }
         })?;
-        let Some((text, encoding)) = body else { return Ok(request) };
-        let (body, length) = enclosed.splice(text, |_| encoding).await.map_err(unread)?;
-        Ok(request.header(CONTENT_LENGTH, length).body(body))
+        let Some((text, encoding)) = body else { return Ok(request.timeout(time_left)) };
+        let ((body, length), time_left) =
+            fetched(time_left, enclosed.splice(text, |_| encoding)).await.map_err(Outcome::NotRun)?;
+        Ok(request.header(CONTENT_LENGTH, length).body(body).timeout(time_left))
     }
 
     /// The body is apart, with the encoding of its files. Only there do they have `data`.
@@ -77,7 +80,8 @@ impl HttpTool {
         call: &ToolCall,
         enclosed: &Enclosed,
     ) -> Result<(RequestBuilder, Option<(String, Encoding)>), String> {
-        let call = &ToolCall { args: enclosed.fill(&call.args, |_| None), ..call.clone() };
+        let with_data = filled(call, |value| enclosed.fill(value, |file| Some(("data", enclosed.marker(file)))));
+        let call = &filled(call, |value| enclosed.fill(value, |_| None));
         let scope = scope(call);
         let mut url: Url = http::parse_url(&self.url.render(&scope, Template::url)?)?;
         let query = if self.args_in_query { form::query(&call.args) } else { Vec::new() };
@@ -90,12 +94,11 @@ impl HttpTool {
             headers.insert(name, value);
         }
         let is_form = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(FORM));
-        let request = http::client(&url, self.timeout)?.request(self.method.clone(), url).timeout(self.timeout);
-        let args = enclosed.fill(&call.args, |file| Some(("data", enclosed.marker(file))));
+        let request = http::client(&url, self.timeout)?.request(self.method.clone(), url);
         let body = match &self.body {
-            Some(body) => body.render(&call.job.scope().with("args", &args))?,
+            Some(body) => body.render(&super::scope(&with_data))?,
             None if self.method == Method::GET => return Ok((request.headers(headers), None)),
-            None => args,
+            None => with_data.args,
         };
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         headers.remove(CONTENT_LENGTH);

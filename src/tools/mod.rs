@@ -10,12 +10,14 @@ pub mod process;
 pub mod reaper;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::{self, Json};
 use rienda_actors::template::Scope;
-use rienda_actors::world::{Outcome, ToolCall, Tools};
+use rienda_actors::world::{JobFacts, Outcome, ToolCall, Tools};
+use tokio::time::{Instant, timeout_at};
 
 use self::command::CommandTool;
 pub use self::exit::NOT_RUN;
@@ -79,6 +81,36 @@ impl Tools for Toolbox {
 /// What a tool's templates can read.
 fn scope(call: &ToolCall) -> Scope {
     call.job.scope().with("args", &call.args)
+}
+
+/// Whether a template with these names may look into the job's input.
+fn reads_input(names: impl IntoIterator<Item = String>) -> bool {
+    names.into_iter().any(|name| name == "job" || name.starts_with("job.input"))
+}
+
+/// The values whose files a tool is passed: the arguments, and the job's input if its templates read that.
+fn passed(call: &ToolCall, reads_input: bool) -> Vec<&Json> {
+    [&call.args].into_iter().chain(reads_input.then_some(&call.job.input)).collect()
+}
+
+/// The call with those values filled in.
+fn filled(call: &ToolCall, fill: impl Fn(&Json) -> Json) -> ToolCall {
+    ToolCall {
+        args: fill(&call.args),
+        job: JobFacts { input: fill(&call.job.input), ..call.job.clone() },
+        ..call.clone()
+    }
+}
+
+/// Fetching a call's files is part of its `timeout`, since a `check` counts on the call being over by then.
+async fn fetched<T>(
+    timeout: Duration,
+    files: impl Future<Output = Result<T, FileError>>,
+) -> Result<(T, Duration), Fault> {
+    let deadline = Instant::now() + timeout;
+    let slow = |_| Fault::new(Class::Timeout, "reading its files took all of its `timeout`; raise that");
+    let files = timeout_at(deadline, files).await.map_err(slow)?.map_err(FileError::unsent)?;
+    Ok((files, deadline.saturating_duration_since(Instant::now())))
 }
 
 /// The call could not even be put together, so nothing was sent.

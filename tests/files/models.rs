@@ -114,10 +114,17 @@ fn what_the_api_cannot_take_and_what_is_no_file_fail_before_any_request() {
 }
 
 #[test]
-fn a_dead_job_is_retried_with_its_file_whose_bytes_count_as_no_text() {
+fn a_drill_needs_no_file() {
+    let model = Mock::new(|_| Reply::hang_up());
+    let ran = Rig::new(&config("anthropic", &model, &model)).run(&["drill", "a"]);
+    assert_eq!((ran.code, model.count()), (0, 0), "{ran:?}");
+}
+
+#[test]
+fn a_dead_job_is_retried_with_its_file() {
     let model = Mock::counting(|turn, _| if turn == 0 { Reply::error(400, "bad") } else { Reply::says("read") });
     let agent = "[agents.a]\nmodel = 'p/m'\nprompt = 'Read.'\nattach = '{{ input }}'\n";
-    let mut rig = Rig::serving(&format!("{DAEMON}{}limits = {{ tpm = 20000 }}\n{agent}", provider(&model)));
+    let mut rig = Rig::serving(&format!("{DAEMON}{}{agent}", provider(&model)));
     let picture = sample(PNG, 2_000_000);
     let dead = rig.outcome("a", upload(&rig, "a.png", &picture));
     assert_eq!(fate(&dead), "dead invalid");

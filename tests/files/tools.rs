@@ -35,6 +35,21 @@ fn an_http_tool_finds_data_in_json_and_in_a_form() {
 }
 
 #[test]
+fn a_tools_templates_find_the_files_of_the_jobs_input_too() {
+    let tool = Mock::tool();
+    let rig = Rig::serving(&format!(
+        "{DAEMON}[tools.post]\nurl = '{}'\nbody = '{{{{ job.input.scan.data }}}}'
+        [tools.read]\ncommand = ['cat', '{{{{ job.input.scan.path }}}}']
+        [workflows.w]\nsteps = [{{ name = 'a', tool = 'post' }}, {{ name = 'b', tool = 'read' }}]",
+        tool.url
+    ));
+    let mut scan = upload(&rig, "notes", b"the text");
+    scan["path"] = json!("config.toml");
+    assert_eq!(rig.outcome("w", json!({"scan": scan}))["output"], "the text");
+    assert_eq!(tool.bodies(), [base64(b"the text")]);
+}
+
+#[test]
 fn an_http_answer_is_a_file_by_its_bytes_and_half_of_one_is_no_result() {
     let document = sample(PDF, 5 << 20);
     let tool = serves(&document);

@@ -85,8 +85,7 @@ impl Survey<'_> {
         else {
             return;
         };
-        for prompt in self.file.agents.get(name).into_iter().flat_map(|agent| agent.system.iter().chain(&agent.prompt))
-        {
+        for prompt in self.file.agents.get(name).into_iter().flat_map(|agent| agent.prompts()) {
             for read in prompt.reads() {
                 let field = read.strip_prefix("input.").and_then(|path| path.split('.').next());
                 if let Some(field) =
