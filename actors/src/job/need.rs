@@ -44,6 +44,7 @@ pub struct Work {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "the `Work` that holds it is boxed")]
 pub enum Action {
     Ask { conversation: Arc<Conversation>, first_choice: LaneId },
     Call { call: ToolCall, effect: Effect },
