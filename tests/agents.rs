@@ -1,5 +1,6 @@
 //! The agent loop, its bounds, and answers that are no good.
 
+mod context;
 mod parallel;
 mod prompts;
 mod troubles;

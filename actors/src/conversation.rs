@@ -10,6 +10,9 @@ use crate::json::Json;
 use crate::lane::LaneId;
 use crate::schema::Schema;
 
+/// About the bytes that any format puts around a message, a call or a tool.
+const FRAME: usize = 48;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,
@@ -78,6 +81,12 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
+impl ToolResult {
+    pub fn size(&self) -> usize {
+        self.value.as_str().len() + self.value.weight_of_files()
+    }
+}
+
 /// An earlier job's prompt and final answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
@@ -91,6 +100,20 @@ pub enum Message {
     /// An answer from an earlier job of the thread.
     Assistant(String),
     Turn(Turn),
+}
+
+impl Message {
+    /// About how many bytes the model will read.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::User(text) | Self::Assistant(text) => FRAME + text.len(),
+            Self::Turn(turn) => {
+                let calls = turn.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
+                let results = turn.results.iter().map(|result| FRAME + result.size());
+                FRAME + turn.answer.text.len() + calls.chain(results).sum::<usize>()
+            }
+        }
+    }
 }
 
 /// An answer of this job, with one result for each of its calls.
@@ -121,17 +144,7 @@ pub struct Conversation {
 impl Conversation {
     /// About how many bytes the model will read.
     pub fn size(&self) -> u64 {
-        const FRAME: usize = 48;
-        let turn = |turn: &Turn| {
-            let calls = turn.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
-            let results =
-                turn.results.iter().map(|result| FRAME + result.value.as_str().len() + result.value.weight_of_files());
-            turn.answer.text.len() + calls.chain(results).sum::<usize>()
-        };
-        let messages = self.messages.iter().map(|message| match message {
-            Message::User(text) | Message::Assistant(text) => FRAME + text.len(),
-            Message::Turn(answered) => FRAME + turn(answered),
-        });
+        let messages = self.messages.iter().map(Message::size);
         let tools =
             self.tools.iter().map(|(_, tool)| FRAME + tool.description.len() + weight(tool.parameters.as_json()));
         let opening = self.system.as_ref().map_or(0, String::len) + self.attached.weight_of_files();

@@ -47,6 +47,8 @@ pub struct Agent {
     /// Earlier exchanges of the job's thread to include.
     #[serde(default)]
     pub history: u8,
+    /// The most input tokens that a request may hold. Past that, it loses old history and then parts of tool results.
+    pub context: Option<NonZeroU64>,
     /// A JSON Schema that the answer must fit. The output is then JSON.
     pub output_schema: Option<Schema>,
     /// Merged into each request as they are.

@@ -32,6 +32,15 @@ impl Class {
     }
 }
 
+/// What a provider said of a request that did not fit its model's context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TooLong {
+    /// The most input tokens that it would have taken.
+    pub limit: Option<u64>,
+    /// Those that it counted.
+    pub tokens: Option<u64>,
+}
+
 /// One failed request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
@@ -45,6 +54,8 @@ pub struct Fault {
     /// No request on this lane can succeed, for a fault of its set-up such as a model that does not exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lane_wide: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub too_long: Option<TooLong>,
     /// The provider is well, and what the model wrote is of no use. It matters only until the attempt is settled.
     #[serde(skip)]
     pub bad_sample: bool,
@@ -53,7 +64,17 @@ pub struct Fault {
 impl Fault {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
         let (message, lane_wide, bad_sample) = (message.into(), false, false);
-        Self { class, status: None, code: None, message, request_id: None, wait_s: None, lane_wide, bad_sample }
+        Self {
+            class,
+            status: None,
+            code: None,
+            message,
+            request_id: None,
+            wait_s: None,
+            too_long: None,
+            lane_wide,
+            bad_sample,
+        }
     }
 
     pub fn with_code(self, code: impl Into<String>) -> Self {

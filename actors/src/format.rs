@@ -25,6 +25,8 @@ pub enum Feature {
     Unreadable,
     #[strum(to_string = "referring to a thread's history in place of copying it")]
     ReferredHistory,
+    #[strum(to_string = "cutting a request to fit its model's context")]
+    Cuts,
 }
 
 impl Feature {
@@ -32,7 +34,7 @@ impl Feature {
         match self {
             Self::Files => Format(2),
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
-            Self::ReferredHistory => Format(2),
+            Self::ReferredHistory | Self::Cuts => Format(2),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod alert;
 pub mod clock;
 pub mod condition;
 pub mod conversation;
+pub mod cut;
 pub mod definition;
 mod engine;
 pub mod event;

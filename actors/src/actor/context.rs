@@ -9,6 +9,7 @@ use rand::rngs::StdRng;
 use tokio::sync::{broadcast, watch};
 
 use super::peers::{Peers, Signal};
+use super::windows::Windows;
 use crate::definition::Definition;
 use crate::event::Event;
 use crate::fault::Fault;
@@ -32,6 +33,7 @@ pub struct Context {
     pub guest: Option<String>,
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
+    pub windows: Mutex<Windows>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
     definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
     pub events: broadcast::Sender<Arc<Event>>,
@@ -56,6 +58,7 @@ impl Context {
             guest: world.guest,
             setup: watch::Sender::new(setup),
             rng: Mutex::new(rng),
+            windows: Mutex::default(),
             definitions: Mutex::default(),
             events: broadcast::Sender::new(1024),
             alerted: watch::Sender::new(()),
@@ -156,6 +159,10 @@ impl Context {
                     tracing::warn!(target: ENDINGS, job, task, reason = reason.map(<&str>::from), detail = message, "job dead");
                 }
                 Record::Finished { state, .. } => tracing::info!(target: ENDINGS, job, task, "job {state}"),
+                Record::Cut { step, limit, refused_by, .. } => {
+                    tracing::info!(job, task, %step, limit, "request cut to fit the context");
+                    refused_by.iter().for_each(|model| lock(&self.windows).learn(task, model, *limit, entry.at));
+                }
                 _ => {}
             }
             if matches!(entry.record, Record::Finished { .. }) {

@@ -16,6 +16,7 @@ mod recovery;
 pub mod retention;
 pub mod supervisor;
 mod suspects;
+mod windows;
 
 use std::future::Future;
 

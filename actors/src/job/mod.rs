@@ -19,6 +19,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::command::Command;
@@ -37,6 +38,7 @@ pub use self::step::{Role, StepId};
 pub use self::summary::{Crashes, Detail, Failure, Queue, State, Summary};
 use crate::definition::Definition;
 use crate::json::Json;
+use crate::lane::LaneId;
 use crate::settings::{Effect, Settings};
 use crate::store::{Row, Stored};
 use crate::time::Timestamp;
@@ -49,6 +51,8 @@ pub(crate) struct Job {
     facts: Facts,
     memo: Memo,
     histories: Histories,
+    /// The context limits that its host has learned, in tokens by model.
+    pub windows: BTreeMap<LaneId, u64>,
     /// Of the latest start, if it is a program.
     replay: Replay,
     output: Json,
@@ -68,6 +72,7 @@ impl Job {
             facts: fold(&stored.journal)?,
             memo: Memo::default(),
             histories: Histories::default(),
+            windows: BTreeMap::new(),
             replay: Replay::default(),
             saved: stored.journal.len(),
             unsaved: Vec::new(),

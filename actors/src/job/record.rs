@@ -11,6 +11,7 @@ use super::history::Earlier;
 use super::step::StepId;
 use super::summary::State;
 use crate::conversation::{Answer, Exchange, Usage};
+use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
 use crate::json::{self, Json};
 use crate::lane::LaneId;
@@ -51,6 +52,14 @@ pub enum Record {
         history: Vec<Exchange>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         earlier: Option<Earlier>,
+    },
+    /// From this turn on, the agent's requests leave out this much more, to fit `limit` tokens.
+    Cut {
+        step: StepId,
+        left_out: Cut,
+        limit: u64,
+        /// The model that has just said that the request was too long.
+        refused_by: Option<LaneId>,
     },
     /// The intent to send a model request.
     Asked {

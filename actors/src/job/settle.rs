@@ -12,6 +12,7 @@ use super::step::StepId;
 use crate::conversation::{Answer, Usage};
 use crate::definition::ToolSpec;
 use crate::fault::{Class, Fault};
+use crate::format::Feature;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::retry::Retry;
@@ -60,6 +61,7 @@ impl Job {
             Err(fault) => {
                 let free =
                     fault.class == Class::DailyQuota || fault.is_shortage() || (attempt.probe && !fault.is_own());
+                let free = free || (fault.too_long.is_some() && self.row.format.allows(Feature::Cuts));
                 let tries = self.facts.ask(&step).and_then(|ask| ask.tries(&model));
                 let then = match fault.class {
                     _ if free => retry_for_free(&fault, now),

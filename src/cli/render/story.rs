@@ -1,8 +1,9 @@
 //! A journal as a story.
 
+use rienda_actors::cut::{Cut, Shortened};
 use rienda_actors::event::Event;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Entry, HeldCall, JobId, OpenHold, Record, State, Then, Verdict, open_holds};
+use rienda_actors::job::{Entry, HeldCall, JobId, OpenHold, Record, State, StepId, Then, Verdict, open_holds};
 use rienda_actors::json::{Json, clip};
 use rienda_actors::program;
 use rienda_actors::settings::Effect;
@@ -70,6 +71,16 @@ fn glimpse(value: &Json) -> String {
     clip(&value.text(), GLIMPSE)
 }
 
+fn cut(step: &StepId, left_out: &Cut, limit: u64) -> String {
+    let (agent, exchanges) = (StepId::from(step.parent().unwrap_or_default()), left_out.exchanges as u64);
+    let history = (exchanges > 0).then(|| format!("{} of history", count(exchanges, "exchange")));
+    let results = left_out.results.iter().map(|&Shortened { turn, call, kept }| match kept {
+        0 => format!("the result of {}", agent.turn(turn).call(call)),
+        _ => format!("the result of {} after {}", agent.turn(turn).call(call), count(kept as u64, "byte")),
+    });
+    format!("to fit {limit} tokens, left out {}", history.into_iter().chain(results).collect::<Vec<_>>().join(", "))
+}
+
 /// A record's step, and what happened there.
 fn tell(entry: &Entry) -> (&str, String) {
     match &entry.record {
@@ -77,6 +88,7 @@ fn tell(entry: &Entry) -> (&str, String) {
             let exchanges = earlier.as_ref().map_or(history.len(), |earlier| earlier.exchanges);
             (step, format!("recalled {} of its thread", count(exchanges as u64, "exchange")))
         }
+        Record::Cut { step, left_out, limit, .. } => (step, cut(step, left_out, *limit)),
         Record::Asked { step, model, instead_of: None } => (step, format!("asked {model}")),
         Record::Asked { step, model, instead_of: Some(first) } => {
             (step, format!("asked {model}, as the fallback for {first}"))
@@ -106,6 +118,7 @@ fn tell(entry: &Entry) -> (&str, String) {
         Record::Failed { step, fault, free, then, .. } => {
             let request = fault.request_id.as_ref().map(|id| format!(" (request id {id})")).unwrap_or_default();
             let then = match then {
+                Then::RetryAt(_) if fault.too_long.is_some() => "spends no attempt".into(),
                 Then::RetryAt(_) if *free => "waits for its lane, at no cost".into(),
                 Then::RetryAt(at) => format!("next try in {}", Period(between(entry.at, *at))),
                 Then::Refused => "refused".into(),

@@ -1,6 +1,7 @@
 //! Reads a failure from its status, codes, message and headers. The status is only a hint.
 
 mod evidence;
+mod length;
 mod rules;
 mod setup;
 #[cfg(test)]
@@ -61,6 +62,7 @@ fn classify_with(setups: &[setup::Table], api: Api, response: &Response, body: &
             let cured = |cure| format!("{}; {cure}", clip(said.trim_end_matches('.'), LONGEST_MESSAGE / 2));
             Fault { lane_wide: true, ..Fault::new(class, cure.map_or_else(|| said.clone(), cured)) }
         }
+        None if class == Class::Invalid => Fault { too_long: length::too_long(&evidence), ..Fault::new(class, said) },
         None => Fault::new(class, said),
     };
     let code = evidence.codes.first().map(|code| clip(code, 100));

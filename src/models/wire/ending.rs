@@ -1,12 +1,13 @@
 //! Why a model stopped. Proxies pass one vendor's words on in another's format, so one list serves all.
 
-use rienda_actors::fault::{Class, Fault};
+use rienda_actors::fault::{Class, Fault, TooLong};
 use serde_json::Value;
 
 const FINISHED: [&str; 8] = ["stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"];
 const CALLED: [&str; 4] = ["tool_calls", "tool_call", "tool_use", "function_call"];
-const CUT_SHORT: [&str; 6] =
-    ["length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "continuation"];
+const CUT_SHORT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "continuation"];
+/// The answer ran into the end of the context, so a shorter request leaves it room.
+const FILLED: [&str; 2] = ["model_length", "model_context_window_exceeded"];
 /// In the reasons that another sample would meet too.
 const FILTERS: [&str; 13] = [
     "content_filter",
@@ -47,6 +48,7 @@ pub fn unfinished(reason: &str) -> Option<Fault> {
     let word = reason.to_lowercase();
     match &*word {
         word if CUT_SHORT.contains(&word) => Some(cut_short()),
+        word if FILLED.contains(&word) => Some(Fault { too_long: Some(TooLong::default()), ..cut_short() }),
         word if FILTERS.iter().any(|filter| word.contains(filter)) => Some(declined(reason)),
         word if MISSHAPEN.iter().any(|fault| word.contains(fault)) => Some(bad_sample(reason)),
         word => BROKEN_OFF.contains(&word).then(|| stopped(reason)),

@@ -11,7 +11,7 @@ use super::activity::{Activity, Progress, Stage};
 use super::program::Running;
 use super::{JobActor, Message};
 use crate::actor::aside::Unreadable;
-use crate::actor::context::persist;
+use crate::actor::context::{lock, persist};
 use crate::actor::{Alarm, Owned, supervisor, tell};
 use crate::job::{Job, Need, Needs, Place, Queue, StepId, WaitOn};
 use crate::lane::SHORT_WAIT;
@@ -98,6 +98,7 @@ impl Driver {
     async fn follow_plan(&mut self) -> Driven {
         let now = self.env.context.now();
         self.job.recover(|step| self.activities.get(step).is_some_and(|activity| activity.is_sending()), now);
+        self.job.windows = lock(&self.env.context.windows).of(&self.job.row.task, now);
         let needs = self.job.poll(&self.env.context.settings(), now);
         self.end_unneeded(&needs).await?;
         let mut waits = Vec::new();

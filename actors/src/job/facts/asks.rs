@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::tries::Tries;
 use crate::conversation::{Answer, Usage};
+use crate::fault::Fault;
 use crate::lane::LaneId;
 
 /// One turn of an agent.
@@ -13,6 +14,9 @@ pub struct Ask {
     /// Boxed, since a map takes room for eleven at once, and most turns have one.
     pub(super) tries: BTreeMap<LaneId, Box<Tries>>,
     pub answered: Option<Answered>,
+    /// A model has found it too long, and it has not been cut since.
+    pub refusal: Option<Box<(LaneId, Fault)>>,
+    pub is_cut: bool,
 }
 
 impl Ask {

@@ -2,6 +2,7 @@
 
 mod asks;
 mod calls;
+mod cuts;
 mod tries;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use super::record::{Abort, Hold, NewEffect, Record, Then, Verdict};
 use super::step::{Role, StepId};
 use super::summary::{Crashes, Failure, State};
 use crate::conversation::{Exchange, Usage};
+use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
 use crate::program::Recording;
@@ -39,6 +41,8 @@ pub struct Facts {
     pub calls: Calls,
     /// Each agent's prompt and history.
     pub recalled: BTreeMap<StepId, Opening>,
+    /// What each agent's requests leave out.
+    pub cuts: BTreeMap<StepId, Cut>,
     pub skipped: BTreeSet<StepId>,
     /// A program's answers, by the digest of their request.
     pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
@@ -89,9 +93,11 @@ impl Facts {
             Record::Recalled { step, prompt, history, earlier } => {
                 let opening = Opening { prompt: prompt.clone(), copied: history.clone(), earlier: earlier.clone() };
                 if self.recalled.insert(step.clone(), opening).is_some() {
-                    self.void_signatures(|turn| turn.parent().unwrap_or_default() == &**step);
+                    self.void_signatures_from(step, 1);
+                    self.cuts.remove(step);
                 }
             }
+            Record::Cut { step, left_out, .. } => self.cut(step, left_out),
             Record::Asked { step, model, instead_of } => {
                 self.asks.entry(step.clone()).or_default().tries.entry(model.clone()).or_default().send(at);
                 self.asking.insert(step.clone(), model.clone());
@@ -197,6 +203,7 @@ impl Facts {
         });
         let failed = of_call.or_else(|| {
             let (model, ask) = (self.asking.remove(step)?, self.asks.get_mut(step)?);
+            ask.refusal = fault.too_long.filter(|_| free).map(|_| Box::new((model.clone(), fault.clone())));
             Some((model.to_string(), ask.tries.entry(model).or_default().fail(fault, free, then)))
         });
         if let Some((target, attempt)) = failed {
@@ -230,7 +237,7 @@ impl Facts {
         (self.end, self.round, self.retried_at) = (None, self.round + 1, Some(at));
         (self.rewinding, self.crashes, self.setbacks) = (self.abort.is_some(), Crashes::default(), 0);
         if !same_prefix {
-            self.void_signatures(|_| true);
+            self.void_signatures();
         }
         self.forget_failed_calls(|step| step.role() == Role::Undo);
     }
@@ -241,15 +248,15 @@ impl Facts {
         self.asks.retain(|turn, ask| ask.answered.is_some() && !undone.iter().any(|step| turn.is_within(step)));
         // An agent's prompt may be made from results that are about to change.
         if !undone.is_empty() {
-            self.void_signatures(|_| true);
+            self.void_signatures();
         }
+        self.forget_cuts();
         self.skipped.clear();
         (self.abort, self.rewinding) = (None, false);
     }
 
-    fn void_signatures(&mut self, among: impl Fn(&StepId) -> bool) {
-        let asks = self.asks.iter_mut().filter(|(turn, _)| among(turn));
-        asks.filter_map(|(_, ask)| ask.answered.as_mut()).for_each(|answered| answered.signed = false);
+    fn void_signatures(&mut self) {
+        self.asks.values_mut().filter_map(|ask| ask.answered.as_mut()).for_each(|answered| answered.signed = false);
     }
 
     fn forget_failed_calls(&mut self, among: impl Fn(&StepId) -> bool) {

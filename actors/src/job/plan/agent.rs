@@ -31,7 +31,7 @@ pub struct Run<'a> {
 /// The turns of a run that are over: answered, and with a result for each call.
 #[derive(Default)]
 pub struct Dialogue {
-    turns: u32,
+    pub turns: u32,
     /// Those among them that did not fit the schema.
     repairs: u32,
     tokens: u64,

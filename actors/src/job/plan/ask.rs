@@ -23,6 +23,7 @@ impl Planner<'_> {
             return wait(turn, Need::Outcome);
         }
         let lanes = self.route(run.agent, turn, dialogue.last_model.as_ref())?;
+        let cut = self.job.facts.cuts.get(run.step).filter(|_| dialogue.sent.is_none());
         let conversation = match &mut dialogue.sent {
             Some(conversation) => conversation,
             none => none.insert(Arc::new(self.opening(run)?)),
@@ -30,6 +31,8 @@ impl Planner<'_> {
         if !dialogue.unsent.is_empty() {
             Arc::make_mut(conversation).messages.append(&mut dialogue.unsent);
         }
+        cut.into_iter().for_each(|cut| cut.apply(Arc::make_mut(conversation)));
+        self.check_fit(run, dialogue.turns, conversation, lanes.first().unwrap_or(&run.agent.model))?;
         let action = Action::Ask { conversation: conversation.clone(), first_choice: run.agent.model.clone() };
         wait(turn, Need::Send(Box::new(Work { lanes, retry: run.retry, action, ready_since: self.job.ready_since() })))
     }

@@ -9,6 +9,7 @@ mod agent;
 mod ask;
 mod call;
 mod doubt;
+mod fit;
 mod hooks;
 mod key;
 mod program;
@@ -77,7 +78,7 @@ impl Memo {
     pub fn note(&mut self, record: &Record) {
         match record {
             Record::Retried { .. } | Record::Rewound { .. } => *self = Self::default(),
-            Record::Recalled { .. } => self.dialogue = Dialogue::default(),
+            Record::Recalled { .. } | Record::Cut { .. } => self.dialogue = Dialogue::default(),
             Record::Resolved { .. } => self.undoing = None,
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod calls;
+mod cuts;
 mod history;
 mod keys;
 mod parallel;

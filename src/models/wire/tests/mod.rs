@@ -1,6 +1,7 @@
 //! One turn in each format, and what it takes to send it on.
 
 mod answers;
+mod cuts;
 mod requests;
 mod samples;
 mod sloppy;

@@ -100,14 +100,18 @@ fn anthropic(request: &Value) -> Vec<Item> {
 
 fn gemini(request: &Value) -> Vec<Item> {
     let content = |content: &Value| {
-        let part = |part: &Value| match (part.get("functionCall"), part.get("functionResponse")) {
-            (Some(it), _) => call(&it["id"], &it["name"], it.get("args").unwrap_or(&json!({}))),
-            (_, Some(it)) => Item::Result { id: non_empty(&it["id"]) },
-            _ => {
-                assert!(non_empty(&part["text"]).or(non_empty(&part["thoughtSignature"])).is_some(), "an empty part");
-                Item::Text { from_model: content["role"] == "model" }
-            }
-        };
+        let part =
+            |part: &Value| match (part.get("functionCall").filter(|it| !it.is_null()), part.get("functionResponse")) {
+                (Some(it), _) => call(&it["id"], &it["name"], it.get("args").unwrap_or(&json!({}))),
+                (_, Some(it)) => Item::Result { id: non_empty(&it["id"]) },
+                _ => {
+                    assert!(
+                        non_empty(&part["text"]).or(non_empty(&part["thoughtSignature"])).is_some(),
+                        "an empty part"
+                    );
+                    Item::Text { from_model: content["role"] == "model" }
+                }
+            };
         assert!(items(&content["parts"]).next().is_some(), "no parts");
         items(&content["parts"]).map(part).collect::<Vec<_>>()
     };
