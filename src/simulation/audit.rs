@@ -178,9 +178,10 @@ fn attempts(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), B
                 Record::Asked { model, .. } => (intents, lane) = (intents + 1, Some(model)),
                 Record::Sent { .. } => (intents, lane) = (intents + 1, None),
                 // After a rewind the steps run anew, and so may their undos.
-                Record::Retried { .. } | Record::Rewound { .. } | Record::Resolved { by_check: false, .. } => {
-                    spent.clear()
-                }
+                Record::Retried { .. }
+                | Record::Rewound { .. }
+                | Record::Released
+                | Record::Resolved { by_check: false, .. } => spent.clear(),
                 Record::Failed { step, free: false, .. } => {
                     let spent = spent.entry((step.clone(), lane.clone())).and_modify(|spent| *spent += 1).or_insert(1);
                     require(*spent <= workload.attempts, number, || format!("{step} spent {spent} attempts"))?;

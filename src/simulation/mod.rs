@@ -7,6 +7,7 @@ mod fuzz;
 mod hosts;
 mod operator;
 mod outside;
+mod program;
 mod run;
 mod store;
 mod throttle;
@@ -81,6 +82,23 @@ fn crash_at_every_boundary(task: &'static str, is_declined: bool, expected: &[&s
 #[test]
 fn an_agent_that_crashes_at_any_boundary_has_each_effect_once() {
     crash_at_every_boundary("helper", false, &["mail", "upsert", "mail"]);
+}
+
+#[test]
+fn parallel_calls_and_a_programs_calls_that_crash_at_any_boundary_have_each_effect_once() {
+    for (task, expected) in
+        [("helper", &["mail", "mail", "upsert"][..]), ("script", &["charge", "mail", "mail", "upsert"])]
+    {
+        let scenario = |crash| Scenario::calm(Workload::single(task, false, true).in_parallel(), crash);
+        for commit in 0..run(scenario(None)).unwrap().commits {
+            for boundary in [Boundary::Before(commit), Boundary::After(commit)] {
+                let mut effects =
+                    run(scenario(Some(boundary))).unwrap_or_else(|why| panic!("{boundary:?}: {why}")).effects;
+                effects.sort();
+                assert_eq!(effects, expected, "{task}, {boundary:?}");
+            }
+        }
+    }
 }
 
 #[test]

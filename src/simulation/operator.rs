@@ -7,7 +7,8 @@ use jiff::SignedDuration;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rienda_actors::Engine;
-use rienda_actors::job::{Command, Entry, JobId, Record, State};
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{Command, Entry, JobId, OpenHold, Record, State, open_holds};
 use rienda_actors::store::{Store, Stored};
 use serde_json::json;
 use tokio::time::sleep;
@@ -133,7 +134,7 @@ impl Operator {
     async fn settle_hold(&self, engine: &Engine, id: &JobId) {
         let Some(job) = self.store.load(id).await.unwrap() else { return };
         let journal = journal(&job);
-        let mut commands = vec![Command::Approve { call: None }];
+        let mut commands = Vec::new();
         for (index, entry) in journal.iter().enumerate() {
             let Record::Planned { step, call_id, .. } = &entry.record else { continue };
             let last = journal[index..].iter().rev().find(|later| {
@@ -150,16 +151,23 @@ impl Operator {
                 && !state.is_landing(call_id)
             {
                 let call = Some(call_id.clone());
-                commands = vec![match state.has_had_effect(call_id) {
+                commands.push(match state.has_had_effect(call_id) {
                     true => Command::Ran { call, result: Some(json!({"receipt": call_id}).into()) },
                     false if state.happens(0.3) => Command::Fail { call },
                     false => Command::NotRun { call },
-                }];
+                });
             }
         }
         // Only what is held stays as it was seen until the verdict arrives.
         if self.store.load(id).await.unwrap().is_some_and(|job| job.row.summary.state == State::Held) {
-            commands.push(Command::Approve { call: None });
+            for OpenHold { reason, call } in open_holds(journal.iter().map(|entry| &entry.record)) {
+                let call = call.map(|call| call.id);
+                commands.push(if reason == Reason::Diverged {
+                    Command::Release { call }
+                } else {
+                    Command::Approve { call }
+                });
+            }
             for command in commands {
                 drop(engine.command(id, &command).await);
             }

@@ -301,8 +301,11 @@ impl Models for Port {
 
 #[async_trait]
 impl Tools for Port {
-    async fn call(&self, call: ToolCall) -> Outcome {
+    async fn call(&self, mut call: ToolCall) -> Outcome {
         self.set_out().await;
+        if let Some(job) = call.link.take() {
+            return super::program::run(self, job).await;
+        }
         let (outside, job, fault) =
             (self.outside.clone(), number(&call.job.input.to_value()), |class| Fault::new(class, "planted"));
         outside.state().seen.push(Seen::Called { job, tool: call.tool.clone() });

@@ -40,6 +40,8 @@ pub struct Workload {
     needs_approval: bool,
     has_fallback: bool,
     has_deadline: bool,
+    /// Whether the calls of one answer run together.
+    is_parallel: bool,
 }
 
 /// What the operator edits in the config.
@@ -89,7 +91,7 @@ impl Job {
 impl Workload {
     pub fn draw(hosts: usize, rng: &mut StdRng) -> Self {
         let job = |rng: &mut StdRng| Job {
-            task: ["helper", "order"].choose(rng).unwrap(),
+            task: ["helper", "order", "order", "script"].choose(rng).unwrap(),
             thread: rng.random_bool(0.4).then(|| format!("t{}", rng.random_range(0..2))),
             priority: rng.random_range(0..2),
             seat: rng.random_range(0..3),
@@ -111,6 +113,7 @@ impl Workload {
             needs_approval: rng.random_bool(0.3),
             has_fallback: rng.random(),
             has_deadline: rng.random_bool(0.2),
+            is_parallel: rng.random(),
         }
     }
 
@@ -132,7 +135,12 @@ impl Workload {
             needs_approval,
             has_fallback,
             has_deadline,
+            is_parallel: false,
         }
+    }
+
+    pub fn in_parallel(self) -> Self {
+        Self { is_parallel: true, ..self }
     }
 
     /// Half a minute of single requests at `rate` a second, all at once, with one stray refusal at full speed.
@@ -164,6 +172,7 @@ impl Workload {
             providers.q = {{ api = "simulated", ramp = false }}
             tools.find = {{ url = "http://unused", effect = "none" }}
             agents.chat = {{ model = "p/m", prompt = "{{{{ input.n }}}}" }}
+            programs.script = {{ command = ["unused"], effect = "idempotent", tools = ["mail", "upsert", "charge"] }}
             [agents.helper]
             model = "p/m"
             prompt = "{{{{ input.n }}}}"
@@ -189,11 +198,12 @@ impl Workload {
         let once = ["create", "uncreate", "notify", "book", "unbook", "charge", "mail", "apologise", "page"];
         for tool in once.iter().chain(&IDEMPOTENT) {
             config += &format!(
-                "[tools.{tool}]\nurl = \"http://unused\"\ntimeout = \"{TOOL_TIMEOUT_MS}ms\"\n{}\n{}\n{}\n{}\n",
+                "[tools.{tool}]\nurl = \"http://unused\"\ntimeout = \"{TOOL_TIMEOUT_MS}ms\"\n{}\n{}\n{}\n{}\n{}\n",
                 only_if(IDEMPOTENT.contains(tool), r#"effect = "idempotent""#),
                 only_if(self.has_checks, r#"check = "find""#),
                 only_if(*tool == "book" && has_key, r#"key = "{{ args.seat }}""#),
-                only_if(*tool == "charge" && *needs_approval, "approval = true"),
+                only_if(["charge", "mail", "upsert"].contains(tool) && *needs_approval, "approval = true"),
+                only_if(self.is_parallel, "parallel = true"),
             );
         }
         let config = Config::parse("simulation.toml".as_ref(), config).unwrap_or_else(|error| panic!("{error}"));

@@ -41,7 +41,7 @@ fn a_shortage_opens_no_breaker_and_spends_no_attempt() {
         let (latch, tool) = (Latch::default(), Mock::tool());
         let call = latch.before(move |_| Reply::calls(&[(name, "{}")]));
         let model = Mock::counting(move |turn, request| if turn == 0 { call(request) } else { Reply::says("ok") });
-        let rig = Rig::serving(&touchy(&model, &tool, 50));
+        let rig = Rig::serving(&touchy(&model, &tool, 1));
         let allow = |files: u32| {
             let daemon = format!("--pid={}", rig.daemon.as_ref().unwrap().id());
             assert!(Command::new("prlimit").args([daemon, format!("--nofile={files}:")]).status().unwrap().success());

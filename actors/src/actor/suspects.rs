@@ -75,8 +75,8 @@ mod tests {
     /// The culprit crashes the daemon before any other gets an answer, and a few fresh jobs come with each start.
     /// Returns each job's record once the culprit is given up.
     fn hunt(together: usize, culprit: usize) -> Vec<Crashes> {
-        let (mut jobs, settings) =
-            (vec![(Crashes::default(), Some(Queue::immediate())); together], Settings::default());
+        let mut jobs = vec![(Crashes::default(), Some(Queue::immediate())); together];
+        let settings = Settings { max_running_bytes: 1 << 20, ..Settings::default() };
         while !jobs[culprit].0.is_fatal() {
             jobs.extend(vec![(Crashes::default(), Some(Queue::immediate())); 3]);
             let mut dispatch = Dispatch::default();
@@ -87,6 +87,7 @@ mod tests {
             };
             let running: Vec<_> =
                 dispatch.wants(&settings).into_iter().flat_map(|want| waiting(want.queue).take(want.jobs)).collect();
+            assert!(!running.is_empty(), "nothing runs");
             let lineup = Lineup::of(running.iter().map(|job| jobs[*job].0));
             for job in &running {
                 let Sentence { is_blamed, queue } = lineup.sentence(jobs[*job].0, Format::NEWEST);

@@ -199,12 +199,12 @@ impl Facts {
                 Then::GaveUp => Phase::Failed(fault.to_string()),
                 Then::InDoubt => Phase::InDoubt,
             };
-            (call.tool.clone(), call.tries.fail(fault, free, then))
+            (call.tool.clone(), call.tries.fail(fault, free, then, at))
         });
         let failed = of_call.or_else(|| {
             let (model, ask) = (self.asking.remove(step)?, self.asks.get_mut(step)?);
             ask.refusal = fault.too_long.filter(|_| free).map(|_| Box::new((model.clone(), fault.clone())));
-            Some((model.to_string(), ask.tries.entry(model).or_default().fail(fault, free, then)))
+            Some((model.to_string(), ask.tries.entry(model).or_default().fail(fault, free, then, at)))
         });
         if let Some((target, attempt)) = failed {
             self.list(step, target, attempt, fault, at);

@@ -12,7 +12,8 @@ pub struct Tries {
     pub spent: u32,
     pub first_sent: Option<Timestamp>,
     pub last_sent: Option<Timestamp>,
-    not_before: Option<Timestamp>,
+    /// When its wait for the next try began, and when that ends.
+    wait: Option<(Timestamp, Timestamp)>,
     pub last_fault: Option<Fault>,
     pub gave_up: bool,
 }
@@ -20,23 +21,23 @@ pub struct Tries {
 impl Tries {
     /// A wait that began under a clock which was ahead ends when the store wakes the job.
     pub fn waits_until(&self, now: Timestamp) -> Option<Timestamp> {
-        self.not_before.filter(|until| *until > now && !self.last_sent.is_some_and(|sent| is_ahead(sent, now)))
+        self.wait.filter(|(began, until)| *until > now && !is_ahead(*began, now)).map(|(_, until)| until)
     }
 
     pub(super) fn send(&mut self, at: Timestamp) {
         self.sent += 1;
         self.first_sent.get_or_insert(at);
         self.last_sent = Some(at);
-        self.not_before = None;
+        self.wait = None;
     }
 
     /// Returns which attempt it was.
-    pub(super) fn fail(&mut self, fault: &Fault, free: bool, then: Then) -> u32 {
+    pub(super) fn fail(&mut self, fault: &Fault, free: bool, then: Then, at: Timestamp) -> u32 {
         let attempt = self.spent + 1;
         self.spent += u32::from(!free);
         self.last_fault = Some(fault.clone());
         self.gave_up = then == Then::GaveUp;
-        self.not_before = if let Then::RetryAt(at) = then { Some(at) } else { None };
+        self.wait = if let Then::RetryAt(until) = then { Some((at, until)) } else { None };
         attempt
     }
 }
@@ -48,11 +49,10 @@ mod tests {
     use crate::time::DAY;
 
     #[test]
-    fn a_wait_from_a_clock_that_was_ahead_ends_with_the_next_send() {
+    fn a_wait_that_began_under_a_clock_that_was_ahead_is_over() {
         let (now, mut tries) = (Timestamp::UNIX_EPOCH, Tries::default());
-        tries.send(now + DAY * 365);
-        tries.fail(&Fault::new(Class::Server, ""), false, Then::RetryAt(now + DAY * 366));
         tries.send(now);
-        assert_eq!(tries.waits_until(now), None);
+        tries.fail(&Fault::new(Class::Server, ""), false, Then::RetryAt(now + DAY * 366), now + DAY * 365);
+        assert_eq!([now, now + DAY * 365].map(|now| tries.waits_until(now)), [None, Some(now + DAY * 366)]);
     }
 }

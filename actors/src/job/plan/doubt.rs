@@ -24,6 +24,11 @@ impl Planner<'_> {
                            that host has stopped"
                         .into()
                 }
+                Ok(Verdict::NotRun) if call.doubted_at.is_some_and(|at| is_ahead(at, self.now)) => {
+                    why = "its check says that it has not, but the clock was set back since, so it may have been asked \
+                           while the call was still on its way"
+                        .into()
+                }
                 Ok(verdict) => {
                     let is_spent = call.tries.spent >= used.retry.over(policy.retry).attempts();
                     let verdict = if verdict == Verdict::NotRun && is_spent { Verdict::Fail } else { verdict };
@@ -57,8 +62,9 @@ impl Planner<'_> {
         }
         // Asked any sooner, it might say no while the call is still on its way to having its effect.
         // The intent's time is not enough to go by, since its commit may have taken long.
+        let began = call.tries.last_sent.filter(|at| !is_ahead(*at, self.now)).or(call.doubted_at);
         let after = |at: Option<_>, wait| at.filter(|at| !is_ahead(*at, self.now)).map(|at| at + wait);
-        let settled_at = after(call.tries.last_sent, policy.timeout * 2).max(after(call.doubted_at, policy.timeout));
+        let settled_at = after(began, policy.timeout * 2).max(after(call.doubted_at, policy.timeout));
         if let Some(until) = settled_at.filter(|until| *until > self.now) {
             return wait(step, Need::Time(until, Some(Reason::InDoubt)));
         }

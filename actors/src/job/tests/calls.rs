@@ -105,6 +105,26 @@ fn a_check_is_asked_once_the_call_cannot_be_on_its_way() {
 }
 
 #[test]
+fn a_clock_that_is_put_right_never_lets_a_check_clear_a_call_that_may_be_on_its_way() {
+    for is_right_at_the_outcome in [true, false] {
+        let mut bench = charging(Effect::Once);
+        bench.tool("charge").check = Some("find".into());
+        let right = bench.now;
+        bench.pass(365 * 86_400);
+        let attempt = bench.send("charge").unwrap();
+        bench.now = if is_right_at_the_outcome { right } else { bench.now };
+        bench.settle(&attempt, unknown());
+        bench.now = right;
+        if is_right_at_the_outcome {
+            assert_eq!(bench.next(), "sleep 60");
+        } else {
+            bench.call("charge.check-1", returns(json!({"ran": false})));
+            assert_eq!(bench.next(), "held in_doubt");
+        }
+    }
+}
+
+#[test]
 fn a_check_does_not_clear_a_call_whose_host_may_wake() {
     let mut bench = charging(Effect::Once);
     bench.tool("charge").check = Some("find".into());
