@@ -14,6 +14,8 @@ use crate::time::{DAY, HOUR, Timestamp, between};
 pub const JUMP: Duration = HOUR;
 /// A reading that is sooner than this after the last is not worth a write.
 const STEP: Duration = Duration::from_secs(15 * 60);
+/// A daemon that is started now and then, as from cron, is off for less than this.
+const LONGEST_REST: Duration = Duration::from_secs(45 * DAY.as_secs());
 
 /// Whether a time that has supposedly passed was taken from a clock that has since been set back.
 pub fn is_ahead(past: Timestamp, now: Timestamp) -> bool {
@@ -56,6 +58,11 @@ impl Timeline {
             self.jumps.iter_mut().for_each(|jump| jump.to = jump.to.min(now));
             Movement::Back { from }
         } else if is_ahead(now, from) {
+            if between(from, now) > LONGEST_REST {
+                // It is no proof that the jumps before it have stood.
+                let gap = between(from, now);
+                self.jumps.iter_mut().for_each(|jump| (jump.from, jump.to) = (jump.from + gap, jump.to + gap));
+            }
             self.jumps.push(Jump { from, to: now });
             Movement::Forward { from }
         } else {
@@ -104,6 +111,11 @@ mod tests {
     #[test]
     fn a_clock_that_is_put_right_leaves_no_trace() {
         assert_eq!(believed([YEAR, 1, 2, YEAR + 30, 3]), [0, 1, 2, 2, 3]);
+    }
+
+    #[test]
+    fn one_wild_reading_does_not_confirm_another() {
+        assert_eq!(believed([YEAR, 2 * YEAR, 5 * YEAR, 1]), [0, 0, 0, 1]);
     }
 
     #[test]
