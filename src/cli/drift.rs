@@ -11,6 +11,7 @@ use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
 use super::{Context, log};
 use crate::config::{Config, Disabled};
+use crate::desk::view::Page;
 use crate::server::view::{Definitions, InUse, Survey};
 use crate::text::count;
 
@@ -44,6 +45,38 @@ impl Drift {
             warnings.extend(survey.group.and_then(|group| stored_earlier(context, work, &group, &wanted, &stored)));
         }
         Ok(Self { warnings, stored })
+    }
+
+    /// The same rows with another `--model` or `--thread` are other work, which a resumed run seldom means.
+    pub async fn find_twin(
+        &mut self,
+        context: &Context,
+        daemon: &mut HostingClient,
+        work: &Work,
+        batch: &str,
+    ) -> Result {
+        let mut list = async |query: &[(&str, &str)]| {
+            daemon.resuming(async |client| client.get::<Page>(&["jobs"], &query).await).await.map(|page| page.jobs)
+        };
+        let waiting = list(&[("task", &work.task), ("state", "queued"), ("limit", "20")]).await?;
+        let others: BTreeSet<_> = waiting.into_iter().filter_map(|job| job.batch).filter(|it| it != batch).collect();
+        let mut start_of = async |batch: &str| {
+            list(&[("batch", batch), ("limit", "3")])
+                .await
+                .map(|jobs| Vec::from_iter(jobs.into_iter().map(|job| job.input)))
+        };
+        for other in others {
+            if start_of(&other).await? == start_of(batch).await? {
+                self.warnings.push(format!(
+                    "the unfinished batch {other} begins with the same rows, but has another --model, --thread, --batch \
+                     or further rows. This is a new batch, so rows that finished there run again.\n  \
+                     To stop this one: {}\n  To stop that one: {}",
+                    context.how_to_cancel(&Group::Batch(batch.into())),
+                    context.how_to_cancel(&Group::Batch(other.clone()))
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn warn(&self) {

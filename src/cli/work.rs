@@ -105,7 +105,10 @@ async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work,
     }
     let group = Group::Batch(name.clone());
     daemon.own = Some(group.clone());
-    let drift = Drift::find(context, daemon, work, (known > 0).then(|| group.clone())).await?;
+    let mut drift = Drift::find(context, daemon, work, (known > 0).then(|| group.clone())).await?;
+    if known == 0 {
+        drift.find_twin(context, daemon, work, &name).await?;
+    }
     drift.warn();
     if mode == Mode::Queue {
         let filter = Filter { batch: Some(name), ..Filter::default() };

@@ -56,6 +56,16 @@ fn another_run_leaves_the_rows_alone_and_the_same_run_resumes_them() {
 }
 
 #[test]
+fn the_same_rows_for_another_model_are_said_to_run_again() {
+    on_each_store(|rig, model| {
+        interrupt(rig, model, &OLD);
+        let ran = rig.fails(0, &[&OLD[..4], &["--model", "p/other"]].concat());
+        assert_mentions(&ran.stderr, &["warning: the unfinished batch old", "--model", "rienda cancel --batch old"]);
+        assert!(!rig.fails(0, &NEW).stderr.contains("same rows"));
+    });
+}
+
+#[test]
 fn serve_resumes_them() {
     on_each_store(|rig, model| {
         interrupt(rig, model, &OLD);
