@@ -3,9 +3,10 @@
 use std::cell::LazyCell;
 
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::json;
+use rienda_actors::json::Json;
+use rienda_actors::template::Scope;
 use rienda_actors::world::Outcome;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{OutcomeKind, result};
 use crate::config::file::{Outcomes, Sign};
@@ -45,7 +46,7 @@ impl Answered<'_> {
         let by_code = by_code.map_or(self.usual, |(_, verdict)| verdict);
 
         let names =
-            LazyCell::<Value, _>::new(|| json!({"result": json::parse_or_text(self.text), "status": self.code}));
+            LazyCell::new(|| Scope::new(&json!({"status": self.code})).with("result", &Json::read_or_text(self.text)));
         for (sign, verdict) in signs() {
             let Sign::When(condition) = sign else { continue };
             // A 500 that also says `"ok": false` must not pass for a refusal.

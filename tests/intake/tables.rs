@@ -68,13 +68,17 @@ fn a_row_of_totals_is_pointed_out_before_anything_is_paid_for() {
 
 #[test]
 fn check_finds_a_template_that_would_fail_after_the_first_step() {
-    let schema =
-        "output_schema = { properties = { category = { type = 'string' }, about = { properties = { age = {} } } } }";
+    let schema = "output_schema = { properties = { category = { type = 'string' }, about = { properties = { age = {} } }, \
+         lines = { type = 'array', items = { properties = { sku = {} } } } } }";
     let model = model();
     for (schema, text, code, words) in [
         (schema, "{{ steps.c.category | shout }}", 2, "no filter `shout`"),
         (schema, "{{ steps.c.category.strip() }}", 2, "no methods"),
         (schema, "{{ steps.c.catagory }}", 2, "did you mean `category`?"),
+        (schema, r#"{{ steps.c["catagory"] }}"#, 2, "did you mean `category`?"),
+        (schema, "{{ steps.c.lines[0].skuu }}", 2, "did you mean `sku`?"),
+        (schema, r#"{{ steps.c.lines | map("uper") | list }}"#, 2, "no filter `uper`"),
+        (schema, r#"{{ steps.c.lines | selectattr("sku", "evn") | list }}"#, 2, "no test `evn`"),
         (schema, "{{ steps.c.about.aeg }}", 2, "has no `aeg`"),
         (schema, "{{ steps.c.category.name }}", 2, "of type string"),
         ("", "{{ steps.c.category }}", 2, "give its agent an `output_schema`"),
@@ -83,7 +87,11 @@ fn check_finds_a_template_that_would_fail_after_the_first_step() {
     ] {
         assert_mentions(&two_steps(&model, schema, text).fails(code, &["check"]).stderr, &[words]);
     }
-    let rig = two_steps(&model, schema, "{{ steps.c.about.age }} {{ steps.c.category | upper }}");
+    let rig = two_steps(
+        &model,
+        schema,
+        r#"{{ steps.c.about.age }} {{ steps.c.category[0] | upper }} {{ steps.c.lines[-1].sku }} {{ steps.c.lines | map(attribute="sku") | list }}"#,
+    );
     assert!(!rig.fails(0, &["check"]).stderr.contains("warning"));
     rig.write("config.toml", rig.read("config.toml").replace("{ text =", "{ txet ="));
     assert_mentions(&rig.fails(2, &["check"]).stderr, &["reads `input.text`, which this does not give it"]);

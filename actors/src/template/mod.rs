@@ -25,6 +25,12 @@ const FUEL: u64 = 5_000_000;
 
 static PLAIN: LazyLock<Environment> = LazyLock::new(|| environment(Ok, Source::Json));
 static URL: LazyLock<Environment> = LazyLock::new(|| environment(escape_for_url, Source::Json));
+/// The others fail at the first missing name, which would make `a or b` fail where `b` holds.
+static LENIENT: LazyLock<Environment> = LazyLock::new(|| {
+    let mut environment = environment(Ok, Source::Json);
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    environment
+});
 /// Goes on past what is not known yet, such as the results of steps.
 static TRIAL: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = environment(Ok, Source::Table);
@@ -97,14 +103,20 @@ impl Template {
 
     /// Renders to JSON: a template that is exactly one `{{ expression }}` keeps that value's type.
     pub fn value(&self, scope: &Scope) -> Result<Json, String> {
-        let inner = self.0.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-        match inner.filter(|inner| !inner.contains("{{")).map(Program::of_expression) {
-            Some(Ok(program)) => program
-                .run(&PLAIN, Source::Json, scope)
-                .and_then(|(_, value)| scope.to_json(&value))
-                .map_err(|error| self.explain(&error, scope)),
-            _ => self.text(scope).map(|text| Json::of(&text)),
-        }
+        let Some(program) = self.expression() else { return self.text(scope).map(|text| Json::of(&text)) };
+        let value = program.run(&PLAIN, Source::Json, scope).and_then(|(_, value)| scope.to_json(&value));
+        value.map_err(|error| self.explain(&error, scope))
+    }
+
+    pub(crate) fn is_expression(&self) -> bool {
+        self.expression().is_some()
+    }
+
+    /// Whether it is an expression that is true. A missing name is false.
+    pub(crate) fn holds(&self, scope: &Scope) -> Result<bool, String> {
+        let Some(program) = self.expression() else { return Ok(false) };
+        let value = program.run(&LENIENT, Source::Json, scope);
+        value.map(|(_, value)| value.is_true()).map_err(|error| self.explain(&error, scope))
     }
 
     /// The dotted names that it reads, such as `input.order`.
@@ -112,6 +124,13 @@ impl Template {
         let names = PLAIN.template_from_str(&self.0).map(|template| template.undeclared_variables(true));
         let is_builtin = |name: &String| PLAIN.globals().any(|(global, _)| global == name);
         names.into_iter().flatten().filter(|name| !is_builtin(name)).collect()
+    }
+
+    /// The same part by part, and on past constant brackets, as in `steps.c["lines"][0].sku`.
+    pub fn paths(&self) -> BTreeSet<Vec<String>> {
+        let reads = self.reads();
+        let is_from_outside = |path: &Vec<String>| reads.iter().any(|read| read.split('.').next() == Some(&path[0]));
+        self.program().iter().flat_map(Program::paths).filter(is_from_outside).collect()
     }
 
     /// Whether it may do without the dotted name, as with `default` or `is defined`.
@@ -140,6 +159,11 @@ impl Template {
 
     fn program(&self) -> Result<Program<'_>, Error> {
         Program::of_template(&PLAIN, &self.0)
+    }
+
+    fn expression(&self) -> Option<Program<'_>> {
+        let inner = self.0.strip_prefix("{{")?.strip_suffix("}}").filter(|inner| !inner.contains("{{"))?;
+        Program::of_expression(inner).ok()
     }
 
     fn render(&self, environment: &Environment, scope: &Scope) -> Result<String, String> {

@@ -62,6 +62,7 @@ impl Misread {
 
 const NO_NUMBER: &str = "which is not a plain number; correct it, take its marks out as in \
     `| replace(\",\", \"\") | float`, or give a value for such texts as in `| float(0)`";
+const TOO_LONG: &str = "which has too many digits to compute with; pass it on as it is";
 const GROUPED: &str = "whose point may mark decimals or thousands; write `| float` after it for decimals, \
     or `| replace(\".\", \"\") | float`";
 const JOINED: &str = "so `+` would join and not add; write `| float` or `| int` after it to add, or join with `~`";
@@ -124,7 +125,12 @@ pub fn read(operation: Operation, site: Site, operands: &mut [Value]) -> Result<
         }
         (ToNumber, [value]) if !site.is_constant[1] => {
             if let Some(text) = value.as_str() {
-                *value = figures::number(text).map_or_else(|| refuse(text, NO_NUMBER), Ok)?;
+                *value = match figures::number(text) {
+                    Some(number) if !number.is_integer() && text.trim().bytes().all(|it| it.is_ascii_digit()) => {
+                        return refuse(text, TOO_LONG);
+                    }
+                    number => number.map_or_else(|| refuse(text, NO_NUMBER), Ok)?,
+                };
             }
         }
         (ToFlag, [value]) => *value = value.as_str().and_then(figures::flag).map_or(value.clone(), Value::from),

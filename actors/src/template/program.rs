@@ -88,17 +88,33 @@ impl<'source> Program<'source> {
         [second.is_some_and(ends_in_constant), ends_in_constant(index)]
     }
 
-    /// The dotted name whose value is made just before `end`.
+    /// The name whose value is made just before `end`.
+    fn path_before(&self, end: usize) -> Option<Vec<String>> {
+        let (mut path, last) = match self.0[..end] {
+            [.., Instruction::Lookup(name)] => (Vec::new(), name.to_owned()),
+            [.., Instruction::GetAttr(name)] => (self.path_before(end - 1)?, name.to_owned()),
+            [.., Instruction::LoadConst(ref key), Instruction::GetItem] => {
+                (self.path_before(end - 2)?, key.to_string())
+            }
+            _ => return None,
+        };
+        path.push(last);
+        Some(path)
+    }
+
     fn name_before(&self, end: usize) -> Option<String> {
-        match self.0[..end].last()? {
-            Instruction::Lookup(name) => Some((*name).to_owned()),
-            Instruction::GetAttr(name) => Some(format!("{}.{name}", self.name_before(end - 1)?)),
-            Instruction::GetItem => match self.0.get(end.checked_sub(2)?)? {
-                Instruction::LoadConst(key) => Some(format!("{}.{key}", self.name_before(end - 2)?)),
-                _ => None,
-            },
-            _ => None,
-        }
+        self.path_before(end).map(|path| path.join("."))
+    }
+
+    /// Each name that it reads, as far as that is spelt out.
+    pub fn paths(&self) -> Vec<Vec<String>> {
+        let goes_on = |end: usize| {
+            matches!(
+                self.0[end..],
+                [Instruction::GetAttr(_), ..] | [Instruction::LoadConst(_), Instruction::GetItem, ..]
+            )
+        };
+        (1..=self.0.len()).filter(|end| !goes_on(*end)).filter_map(|end| self.path_before(end)).collect()
     }
 
     /// Whether the condition at `index` is a name that the branches which follow read too.
@@ -135,7 +151,27 @@ impl<'source> Program<'source> {
     }
 
     pub fn unknown_calls(&self, environment: &Environment) -> Vec<String> {
-        self.0.iter().filter_map(|instruction| unknown_call(environment, instruction)).collect()
+        let by_name = (0..self.0.len()).filter_map(|index| self.called_by_name(index));
+        self.0
+            .iter()
+            .cloned()
+            .chain(by_name)
+            .filter_map(|instruction| unknown_call(environment, &instruction))
+            .collect()
+    }
+
+    /// The filter or test that the instruction at `index` is given by its name, as in `map("upper")`.
+    fn called_by_name(&self, index: usize) -> Option<Instruction<'_>> {
+        let Instruction::ApplyFilter(filter, Some(count), _) = self.0[index] else { return None };
+        let arguments = self.0.get(index.checked_sub(usize::from(count).checked_sub(1)?)?..index)?;
+        let constants = arguments.iter().map(|it| if let Instruction::LoadConst(it) = it { Some(it) } else { None });
+        match (filter, &*constants.collect::<Option<Vec<_>>>()?) {
+            ("map", [name, ..]) => Some(Instruction::ApplyFilter(name.as_str()?, None, 0)),
+            ("select" | "reject", [name, ..]) | ("selectattr" | "rejectattr", [_, name, ..]) => {
+                Some(Instruction::PerformTest(name.as_str()?, None, 0))
+            }
+            _ => None,
+        }
     }
 }
 

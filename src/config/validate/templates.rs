@@ -102,8 +102,9 @@ impl Survey<'_> {
     fn reads_of_steps(&mut self, place: Place, template: &JsonTemplate, steps: &[Step]) {
         for leaf in template.leaves() {
             self.calls(place.clone(), [&leaf]);
-            for read in leaf.reads() {
-                let ["steps", name, path @ ..] = &*read.split('.').collect::<Vec<_>>() else { continue };
+            for parts in leaf.paths() {
+                let ["steps", name, path @ ..] = &*Vec::from_iter(parts.iter().map(String::as_str)) else { continue };
+                let read = parts.join(".");
                 let step = steps.iter().find(|step| step.name == *name);
                 let agent = step.and_then(|step| self.file.agents.get(step.agent.as_ref()?));
                 if let Some(Lack { why, is_certain }) = agent.and_then(|agent| lack(agent, path)) {
@@ -122,11 +123,19 @@ impl Survey<'_> {
 fn lack(agent: &Agent, path: &[&str]) -> Option<Lack> {
     let Some(mut schema) = agent.output_schema.as_ref().map(|schema| schema.as_json()) else {
         let why = "that step's answer is text, which has no fields; give its agent an `output_schema`".into();
-        return (!path.is_empty()).then_some(Lack { why, is_certain: true });
+        return path
+            .first()
+            .is_some_and(|field| field.parse::<i64>().is_err())
+            .then_some(Lack { why, is_certain: true });
     };
     for field in path {
         if let Some(inner) = schema["properties"].get(field) {
             schema = inner;
+            continue;
+        }
+        // A text has letters by number, and the items of a list are not always alike.
+        if field.parse::<i64>().is_ok() {
+            schema = schema.get("items").filter(|_| schema.get("prefixItems").is_none())?;
             continue;
         }
         if let Some(kind) = schema["type"].as_str().filter(|kind| *kind != "object") {
