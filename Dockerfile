@@ -1,7 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin rienda
+RUN cargo build --profile dist --locked --bin rienda
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +11,7 @@ RUN apt-get update \
     && useradd --uid 10001 --gid rienda --no-create-home --home-dir /rienda/state rienda \
     && mkdir /rienda \
     && install -d -m 0700 -o rienda -g rienda /rienda/state
-COPY --from=build /src/target/release/rienda /usr/local/bin/rienda
+COPY --from=build /src/target/dist/rienda /usr/local/bin/rienda
 COPY config.toml /rienda/config.toml
 
 ENV RIENDA_CONFIG=/rienda/config.toml
