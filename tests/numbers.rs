@@ -15,7 +15,7 @@ fn echo() -> Mock {
 fn they_pass_from_a_file_through_every_kind_of_tool_to_the_output() {
     let http = echo();
     let step = |name: &str, tool: &str, from: &str| {
-        let args = format!("{{ id = '{{{{ {from}.id }}}}', rate = '{{{{ {from}.rate }}}}' }}");
+        let args = format!("{{ order = 'A', id = '{{{{ {from}.id }}}}', rate = '{{{{ {from}.rate }}}}' }}");
         format!("[[workflows.w.steps]]\nname = '{name}'\ntool = '{tool}'\nargs = {args}\n")
     };
     let steps = [step("a", "web", "input"), step("b", "cat", "steps.a"), step("c", "s.write", "steps.b")].concat();
@@ -24,15 +24,12 @@ fn they_pass_from_a_file_through_every_kind_of_tool_to_the_output() {
         http.url
     ));
     rig.write("server.sh", include_str!("fixtures/mcp-server.sh"));
-    rig.write(
-        "result",
-        format!(r#"{{"content":[{}],"structuredContent":{ROW}}}"#, json!({"type": "text", "text": ROW})),
-    );
+    rig.write("result", format!(r#"{{"content":[],"structuredContent":{ROW}}}"#));
     rig.write("rows.jsonl", format!("{ROW}\n{}\n", ROW.replace("890,", "891,")));
 
     let ran = rig.run(&["--json", "run", "w", "--file", "rows.jsonl", "--key-field", "id"]);
     assert_mentions(&ran.stdout, &[&format!(r#""key":"{ID}""#), &format!(r#""input":{ROW},"output":{ROW}"#)]);
-    assert_mentions(&rig.read("calls"), &[ROW, "891,"]);
+    assert_mentions(&rig.read("calls"), &[&ROW[1..], "891,"]);
     assert!(http.paths().contains(&format!("/{ID}")), "{:?}", http.paths());
 }
 
@@ -55,4 +52,10 @@ fn a_key_is_known_again_in_any_spelling_of_its_numbers() {
     let rig = Rig::serving(&format!("[tools.t]\ncommand = ['cat']{}", crate::support::one_step("t")));
     let submit = |order: &str| rig.ask(&["submit", "t", "--key", "k", "--input", &format!(r#"{{"order": {order}}}"#)]);
     assert_eq!(submit("1.50")[0]["id"], submit("15e-1")[0]["id"]);
+
+    let long = |status, id: &str| {
+        rig.fails(status, &["submit", "t", "--key", "long", "--input", &format!(r#"{{"order": {id}}}"#)])
+    };
+    assert_eq!(long(0, ID).stdout[..20], long(0, ID).stdout[..20]);
+    assert_mentions(&long(1, &format!("{}1", &ID[..29])).stderr, &["already used with another input"]);
 }

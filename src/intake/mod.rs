@@ -82,10 +82,24 @@ impl Order {
 
     /// Returns the jobs, and how many of them are new.
     pub async fn submit(&self, engine: &Engine, jobs: Vec<NewJob>) -> Result<(Vec<JobId>, u64), Refusal> {
-        let accepted =
-            engine.submit(&self.task, &self.definition, self.priority, None, jobs.into_iter().map(Ok)).await??;
+        let offer =
+            |jobs: Vec<_>| engine.submit(&self.task, &self.definition, self.priority, None, jobs.into_iter().map(Ok));
+        let again: Vec<_> = jobs.iter().filter_map(with_rounded_digest).collect();
+        let can_offer_again = again.len() == jobs.len();
+        let accepted = match offer(jobs).await? {
+            Err(Clash::Key(_)) if can_offer_again => offer(again).await??,
+            first => first?,
+        };
         Ok((accepted.jobs, accepted.created))
     }
+}
+
+/// Keys of the first formats were stored with the digest of an input whose long numbers were rounded.
+fn with_rounded_digest(job: &NewJob) -> Option<NewJob> {
+    let Keyed { key, digest } = job.key.as_ref()?;
+    let exact = Json::stored(&job.input).ok().filter(|input| input.rounded() != *input && input.digest() == *digest)?;
+    let key = Some(Keyed { key: key.clone(), digest: exact.rounded().digest() });
+    Some(NewJob { id: job.id.clone(), key, thread: job.thread.clone(), input: job.input.clone() })
 }
 
 fn field_names(input: &Json) -> Vec<String> {
@@ -112,7 +126,7 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     Err(format!("a {what} is 1 to {LONGEST_NAME} bytes long, with no control characters"))
 }
 
-/// The same `key` may come again only with the same input, as far as a float can tell: stored keys say no more.
+/// The same `key` may come again only with the same input.
 pub fn new_job(id: JobId, input: &Json, key: Option<String>, thread: Option<String>) -> Result<NewJob, String> {
     key.iter().try_for_each(|key| check_name("key", key))?;
     thread.iter().try_for_each(|thread| check_name("thread", thread))?;
@@ -123,5 +137,5 @@ pub fn new_job(id: JobId, input: &Json, key: Option<String>, thread: Option<Stri
     if written.len() > LARGEST_INPUT {
         return Err(format!("the input is larger than {}", text::size(LARGEST_INPUT as u64)));
     }
-    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.rounded().digest() }), thread, input: written })
+    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.digest() }), thread, input: written })
 }

@@ -70,7 +70,7 @@ fn a_bad_row_is_named_before_any_model_is_paid() {
         (r#"{"id": 2, "text": "#, "line 2: not valid JSON"),
         (r#"{"id": 2, "txet": "y"}"#, "line 2: `input.text` is missing"),
         (r#"{"text": "y"}"#, "line 2: there is no key field `id`"),
-        (r#"{"id": 123456789012345678901, "text": "y"}"#, "line 2: the key field `id` must hold text"),
+        (r#"{"id": 2.5, "text": "y"}"#, "line 2: the key field `id` must hold text"),
     ] {
         rig.write("rows.jsonl", format!("{}\n{last}\n", json!({"id": 1, "text": "x"})));
         let ran = rig.run(&["run", "a", "--file", "rows.jsonl", "--key-field", "id"]);

@@ -37,7 +37,6 @@ impl Position {
         let cause = match text.split(" at line ").next().unwrap_or_default() {
             cause if error.is_io() => return at(self.line(), cause),
             _ if error.is_eof() => "the row is cut off",
-            "recursion limit exceeded" => "it is nested too deep",
             "invalid unicode code point" => NOT_UTF8,
             cause => cause,
         };

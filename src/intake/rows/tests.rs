@@ -120,8 +120,8 @@ fn a_row_has_a_limit_of_size_and_depth() {
     let long = "x".repeat(LARGEST_INPUT);
     assert_refused("a.csv", format!("a,b\n1,{long}\n"), "line 2: the row is larger than 8 MiB");
     assert_refused("a.jsonl", format!("{{}}\n\"{long}\"\n"), "line 2: the row is larger than 8 MiB");
-    let why = rows("a.jsonl", "{\"a\":".repeat(10_000), &[]).unwrap_err();
-    assert!(why.ends_with("it is nested too deep"), "{why}");
+    let why = rows("a.jsonl", "{\"a\":".repeat(10_000) + "1" + &"}".repeat(10_000), &[]).unwrap_err();
+    assert!(why.ends_with("it is nested more than 64 deep"), "{why}");
 }
 
 #[test]

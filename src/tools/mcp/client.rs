@@ -33,7 +33,7 @@ pub type HttpError = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
 fn mended(message: &[u8]) -> String {
-    String::from_utf8_lossy(&json::mend(message)).into_owned()
+    digits::with_result_marked(String::from_utf8_lossy(&json::mend(message)).into_owned())
 }
 
 /// A line past the limit goes on in pieces, for rmcp to refuse.

@@ -1,10 +1,11 @@
 //! What a tool's answer holds, as text and as a result.
 
-use rienda_actors::json::{self, Json};
+use rienda_actors::json;
 use rienda_actors::world::Outcome;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
+use super::digits;
 use crate::config::secret::Secrets;
 use crate::tools::{LARGEST_RESULT, result};
 
@@ -20,8 +21,8 @@ pub fn done(answer: &CallToolResult, secrets: &Secrets) -> Outcome {
         return Outcome::Done(limited(blocks.collect::<Vec<_>>().join("\n")));
     };
     let mut added: Vec<_> = blocks.collect();
-    // Servers repeat it as text, where long numbers have kept their digits.
-    let exact = Json::as_in(&added, structured);
+    let exact = digits::restored(structured);
+    let structured = &exact.to_value();
     if let Some(items) = structured["result"].as_array()
         && items.len() == added.len()
         && items.iter().zip(&added).all(|(item, text)| says(text, item))
@@ -41,8 +42,8 @@ pub fn done(answer: &CallToolResult, secrets: &Secrets) -> Outcome {
 /// All that an answer marked `isError` says.
 pub fn error(answer: &CallToolResult) -> String {
     let mut said: Vec<_> = answer.content.iter().map(text_of).collect();
-    let structured = answer.structured_content.as_ref().filter(|it| !said.iter().any(|text| says(text, it)));
-    said.extend(structured.map(Value::to_string));
+    let structured = answer.structured_content.as_ref().map(digits::restored);
+    said.extend(structured.filter(|it| !said.iter().any(|text| says(text, &it.to_value()))).map(|it| it.to_string()));
     said.join("\n")
 }
 

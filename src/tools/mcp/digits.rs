@@ -1,5 +1,5 @@
-//! rmcp takes arguments as a tree, which cannot hold a long number. One goes through it as a marked string, and
-//! becomes a number again in the text that is sent.
+//! rmcp takes arguments and gives results as trees, which cannot hold a long number. One goes through it as a
+//! marked string, and becomes a number again on the other side.
 
 use std::borrow::Cow;
 use std::io;
@@ -18,15 +18,32 @@ static MARK: LazyLock<String> = LazyLock::new(|| hex::encode(rand::random::<[u8;
 static MARKED: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!(r#""{}([^"]+)""#, *MARK)).expect("hex digits"));
 
 pub fn marked(object: &Json) -> Map<String, Value> {
-    fn mark(json: &Json) -> Value {
-        match json {
-            _ if json.rounded() == *json => json.to_value(),
-            _ if json.is_object() => marked(json).into(),
-            _ if json.is_list() => json.items().map(|item| mark(&item)).collect(),
-            number => format!("{}{number}", *MARK).into(),
-        }
-    }
     object.fields().into_iter().map(|(name, field)| (name.into_owned(), mark(&field))).collect()
+}
+
+fn mark(json: &Json) -> Value {
+    match json {
+        _ if json.rounded() == *json => json.to_value(),
+        _ if json.is_object() => marked(json).into(),
+        _ if json.is_list() => json.items().map(|item| mark(&item)).collect(),
+        number => format!("{}{number}", *MARK).into(),
+    }
+}
+
+/// Only structured content is marked, since rmcp reads the other numbers itself.
+pub fn with_result_marked(message: String) -> String {
+    let rewritten = || {
+        let whole = Json::read(&message).ok().filter(|it| !it.is_too_deep())?;
+        let content = whole.get("result")?.get("structuredContent").filter(|it| it.rounded() != *it)?;
+        let mut tree = whole.to_value();
+        tree["result"]["structuredContent"] = mark(&content);
+        Some(format!("{tree}\n"))
+    };
+    rewritten().unwrap_or(message)
+}
+
+pub fn restored(structured: &Value) -> Json {
+    Json::read_or_text(&unmarked(&structured.to_string()))
 }
 
 pub fn unmarked(messages: &str) -> Cow<'_, str> {
