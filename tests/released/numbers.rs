@@ -109,7 +109,7 @@ impl Numbers {
         let rows: Vec<_> = self.0.batch().into_iter().map(known).collect();
         rig.ask(&["provider", "resume", "shut"]);
         assert_eq!(rows.iter().map(|row| self.fate_of(row)).collect::<Vec<_>>(), ["done"; 4]);
-        assert_eq!((self.0.batch().into_iter().map(known).count(), model.count()), (4, 6));
+        assert_eq!((Vec::from_iter(self.0.batch().into_iter().map(known)).len(), model.count()), (4, 6));
 
         let fickle = known(self.job("fickle", "fickle", "{}"));
         assert_eq!(fate(&fickle), "held diverged");
