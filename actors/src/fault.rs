@@ -36,9 +36,9 @@ impl Class {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TooLong {
     /// The most input tokens that it would have taken.
-    pub limit: Option<u64>,
+    pub limit: Option<u32>,
     /// Those that it counted.
-    pub tokens: Option<u64>,
+    pub tokens: Option<u32>,
 }
 
 /// One failed request.

@@ -46,10 +46,11 @@ pub fn too_long(evidence: &Evidence) -> Option<TooLong> {
     TOO_LONG.iter().find(|when| when.fits(evidence))?;
     let said = evidence.wording.replace(',', "");
     let [window, input, output] =
-        FIGURES.each_ref().map(|wordings| wordings.iter().find_map(|it| it.captures(&said)?[1].parse::<u64>().ok()));
-    let window = evidence.error["n_ctx"].as_u64().or(window).filter(|_| evidence.status != 413);
+        FIGURES.each_ref().map(|wordings| wordings.iter().find_map(|it| it.captures(&said)?[1].parse::<u32>().ok()));
+    let field = |name: &str| u32::try_from(evidence.error[name].as_u64()?).ok();
+    let window = field("n_ctx").or(window).filter(|_| evidence.status != 413);
     let limit = window.map(|window| window.saturating_sub(output.unwrap_or(0)));
-    (limit != Some(0)).then(|| TooLong { limit, tokens: evidence.error["n_prompt_tokens"].as_u64().or(input) })
+    (limit != Some(0)).then(|| TooLong { limit, tokens: field("n_prompt_tokens").or(input) })
 }
 
 #[cfg(test)]
@@ -59,7 +60,7 @@ mod tests {
     use super::*;
     use crate::models::{Api, Response};
 
-    fn read(status: u16, error: Value) -> Option<(Option<u64>, Option<u64>)> {
+    fn read(status: u16, error: Value) -> Option<(Option<u32>, Option<u32>)> {
         let response = Response { status, headers: Default::default(), body: Vec::new() };
         let fault = super::super::classify_own(Api::Openai, &response, &json!({"error": error}), Default::default());
         fault.too_long.map(|TooLong { limit, tokens }| (limit, tokens))

@@ -61,8 +61,9 @@ impl Planner<'_> {
 
         if let Some((model, fault)) = refusal {
             let stated = fault.too_long.unwrap_or_default();
-            let measure = Measure { tokens: measure.tokens.max(stated.tokens.unwrap_or(0)), ..measure };
-            let room = match stated.limit {
+            let [limit, tokens] = [stated.limit, stated.tokens].map(|figure| figure.map(u64::from));
+            let measure = Measure { tokens: measure.tokens.max(tokens.unwrap_or(0)), ..measure };
+            let room = match limit {
                 Some(limit) if plain_tokens(fixed) > limit.saturating_mul(2) => None,
                 limit => Some(limit.and_then(|limit| measure.room(limit)).unwrap_or(measure.half())),
             };
@@ -74,7 +75,7 @@ impl Planner<'_> {
                     format!("{model} failed: {}. {cure}", said.trim_end_matches('.')),
                 ));
             };
-            return record(cut, stated.limit.unwrap_or(measure.tokens.saturating_sub(1)), Some(model.clone()));
+            return record(cut, limit.unwrap_or(measure.tokens.saturating_sub(1)), Some(model.clone()));
         }
         // A limit that was only learned fails no job. That is for the provider to say.
         if let Some(context) = context.filter(|context| plain_tokens(fixed) > *context) {

@@ -5,7 +5,7 @@ use super::*;
 use crate::conversation::{Conversation, Message};
 use crate::fault::TooLong;
 
-fn too_long(limit: Option<u64>) -> Result<Answer, Fault> {
+fn too_long(limit: Option<u32>) -> Result<Answer, Fault> {
     Err(Fault { too_long: Some(TooLong { limit, tokens: None }), ..fault(Class::Invalid) })
 }
 
