@@ -5,6 +5,7 @@ mod moving;
 mod pooling;
 mod tls;
 mod upgrading;
+mod watching;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -23,5 +23,6 @@ mod observe;
 mod programs;
 mod released;
 mod schema;
+mod streams;
 mod support;
 mod top;

@@ -21,6 +21,7 @@ use crate::fleet::HostStatus;
 use crate::format::Format;
 use crate::job::{Command, JobId, Queue};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
+use crate::live::Watcher;
 use crate::settings::Settings;
 use crate::store::{self, Accepted, Clash, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
 use crate::time::Timestamp;
@@ -66,6 +67,11 @@ impl Engine {
     /// The same, and after a beat or two what the other hosts write, at a cost to them.
     pub fn all_events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.context.peers.as_ref().map_or(&self.context.events, |peers| &peers.events).subscribe()
+    }
+
+    /// Follows one job's text. It is live only while this host runs the job.
+    pub fn watch(&self, job: JobId) -> Watcher {
+        self.context.drafts.watch(job)
     }
 
     /// Empty unless the store is shared.

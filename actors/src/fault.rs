@@ -59,11 +59,14 @@ pub struct Fault {
     /// The provider is well, and what the model wrote is of no use. It matters only until the attempt is settled.
     #[serde(skip)]
     pub bad_sample: bool,
+    /// The next request will be put another way, so this one spends no attempt. That too matters only until then.
+    #[serde(skip)]
+    pub is_remedied: bool,
 }
 
 impl Fault {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        let (message, lane_wide, bad_sample) = (message.into(), false, false);
+        let (message, lane_wide, bad_sample, is_remedied) = (message.into(), false, false, false);
         Self {
             class,
             status: None,
@@ -74,6 +77,7 @@ impl Fault {
             too_long: None,
             lane_wide,
             bad_sample,
+            is_remedied,
         }
     }
 

@@ -20,6 +20,7 @@ pub mod frozen;
 pub mod job;
 pub mod json;
 pub mod lane;
+pub mod live;
 pub mod program;
 pub mod retry;
 pub mod schema;

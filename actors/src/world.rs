@@ -11,6 +11,7 @@ use crate::fleet::Membership;
 use crate::job::JobId;
 use crate::json::Json;
 use crate::lane::{LaneId, Reading};
+use crate::live::Draft;
 use crate::settings::Settings;
 use crate::store::{Row, Store};
 use crate::template::Scope;
@@ -70,8 +71,8 @@ pub struct Observed<'a> {
 
 #[async_trait]
 pub trait Models: Send + Sync {
-    /// Sends exactly one request, and returns within the provider's timeout.
-    async fn ask(&self, model: &LaneId, conversation: Conversation) -> Reply;
+    /// Sends exactly one request, and returns within the provider's timeout. Text goes into `draft` as it comes.
+    async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply;
 }
 
 #[derive(Clone, Debug)]

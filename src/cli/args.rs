@@ -96,6 +96,9 @@ pub enum Command {
     Wait {
         #[arg(help = ID)]
         id: JobId,
+        /// Print its text as it comes
+        #[arg(long)]
+        stream: bool,
     },
     /// Stop unfinished jobs, and undo their finished steps
     Cancel(Chosen),
@@ -223,6 +226,9 @@ pub struct Work {
     /// Print the results as CSV, beside the input's columns
     #[arg(long, conflicts_with = "input")]
     pub csv: bool,
+    /// Print one job's text as it comes
+    #[arg(long, conflicts_with = "file")]
+    pub stream: bool,
 }
 
 #[derive(Args, Default)]

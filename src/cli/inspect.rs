@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use reqwest::Method;
 use rienda_actors::job::{JobId, State};
 use rienda_actors::json::Json;
-use rienda_actors::store::{Filter, Group};
+use rienda_actors::store::Filter;
 use serde_json::json;
 
 use super::client;
@@ -14,8 +14,7 @@ use super::desk::DeskClient;
 use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
 use super::render::{self, Printer, Style};
-use super::results::Results;
-use super::{Context, log};
+use super::{Context, live, log};
 use crate::desk::Purpose;
 use crate::desk::view::Job;
 use crate::server::view::Status;
@@ -89,13 +88,10 @@ pub async fn show(context: &Context, desk: &DeskClient<'_>, id: &JobId) -> Resul
     context.print(&job, || render::story(&job))
 }
 
-pub async fn wait(context: &Context, id: JobId) -> Result {
+pub async fn wait(context: &Context, id: JobId, stream: bool) -> Result {
     let mut daemon = HostingClient::new(context, false)?;
     daemon.client.get::<Status>(&["status"], &()).await?;
-    Results::new(context, context.style(Style::Output), None)
-        .follow(&mut daemon, [Group::Job(id)])
-        .await?
-        .conclude(None)
+    live::await_job(context, &mut daemon, id, stream).await
 }
 
 pub async fn events(context: &Context, query: [(&str, Option<String>); 3]) -> Result {

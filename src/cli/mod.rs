@@ -12,6 +12,7 @@ mod ids;
 mod init;
 mod inspect;
 mod lifecycle;
+mod live;
 mod log;
 mod manuals;
 mod migrate;
@@ -101,7 +102,7 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Report(args) => context.at_desk(Read, async |desk| report::run(context, desk, args).await).await,
         Command::Drill(args) => drill::run(context, args).await,
         Command::Show { id } => context.at_desk(Read, async |desk| inspect::show(context, desk, &id).await).await,
-        Command::Wait { id } => inspect::wait(context, id).await,
+        Command::Wait { id, stream } => inspect::wait(context, id, stream).await,
         Command::Events { job, task, kind } => {
             let kind = (!kind.is_empty()).then(|| kind.join(","));
             inspect::events(context, [("job", job.map(|id| id.to_string())), ("task", task), ("kind", kind)]).await
@@ -172,7 +173,7 @@ impl Command {
 
     fn ids(&mut self) -> &mut [JobId] {
         match self {
-            Self::Show { id } | Self::Wait { id } | Self::Events { job: Some(id), .. } => std::slice::from_mut(id),
+            Self::Show { id } | Self::Wait { id, .. } | Self::Events { job: Some(id), .. } => std::slice::from_mut(id),
             Self::Approve(call) | Self::Reject { call, .. } | Self::Resolve(Resolve { call, .. }) => {
                 std::slice::from_mut(&mut call.id)
             }

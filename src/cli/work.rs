@@ -14,7 +14,7 @@ use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
 use super::render::{Columns, Printer, Style};
 use super::results::Results;
-use super::{Context, inspect, log};
+use super::{Context, inspect, live, log};
 use crate::desk::Purpose;
 use crate::desk::view::{Job, Page};
 use crate::intake::batch::LARGEST_FILE;
@@ -36,6 +36,9 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
     if work.csv && (mode == Mode::Queue || context.json) {
         return Err(Exit::Usage("--csv prints results, so it needs `run` or --wait, and cannot go with --json".into()));
     }
+    if work.stream && mode == Mode::Queue {
+        return Err(Exit::Usage("--stream waits for the job, so it needs `run` or --wait".into()));
+    }
     let mut daemon = HostingClient::new(context, mode == Mode::Run)?;
     let outcome = match &work.file {
         Some(path) => submit_file(context, &mut daemon, &work, path, mode).await,
@@ -56,7 +59,7 @@ async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, 
     if mode == Mode::Queue {
         return Printer::new(context.style(Style::Line)).finish_with(&job);
     }
-    Results::new(context, context.style(Style::Output), None).follow(daemon, [group]).await?.conclude(None)
+    live::await_job(context, daemon, job.id, work.stream).await
 }
 
 async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work, path: &Path, mode: Mode) -> Result {

@@ -75,7 +75,7 @@ fn deadline(config: &Config, settings: &Settings, definition: &Definition, place
     let deadline = definition.task.deadline()?;
     let models = definition.all_agents().flat_map(|agent| agent.models());
     let models =
-        models.filter_map(|model| Some((config.file.providers.get(model.provider())?.timeout, model.to_string())));
+        models.filter_map(|model| Some((config.file.providers.get(model.provider())?.silence(), model.to_string())));
     let tools =
         definition.tool_names().into_iter().filter_map(|name| Some((Period(settings.tool(&name)?.timeout), name)));
     let (timeout, name) = models.chain(tools).max()?;

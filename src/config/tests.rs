@@ -236,7 +236,7 @@ fn what_is_valid_and_unwise_gets_a_warning() {
         tools.t = { url = "http://a", retry.attempts = »7 } | more than 6 attempts
         workflows.w.steps = [{ name = "a", tool = "charge", retry.attempts = »7 }] | more than 6 attempts
         daemon.shutdown_grace = »"30s" | could leave its call in doubt
-        agents.a = { model = "main/m", deadline = »"1m" } | one request to `main/m` may take 1m
+        agents.a = { model = "main/m", deadline = »"1m" } | one request to `main/m` may take 5m
         "#,
     );
     let capped = |tokens| {

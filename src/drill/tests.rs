@@ -66,7 +66,7 @@ fn the_defaults_pass_on_every_api() {
     for model in providers.map(|provider| format!("{provider}/m")) {
         assert_eq!(observed(&report, &model, "empty balance"), "dead (quota), 1 failure");
         assert!(observed(&report, &model, "daily quota").starts_with("done 30m"));
-        assert!(observed(&report, &model, "hang").starts_with("done 1m"));
+        assert!(observed(&report, &model, "hang").starts_with("done 5m"));
     }
 }
 
@@ -92,7 +92,7 @@ fn a_fallback_saves_the_job_unless_it_shares_the_account_or_the_request_is_at_fa
 
 #[test]
 fn a_deadline_that_ends_a_wait_only_warns() {
-    let report = drilled("[agents.a]\nmodel = 'openai/m'\ndeadline = '5m'");
+    let report = drilled("[agents.a]\nmodel = 'openai/m'\ndeadline = '10m'");
     assert_eq!(with(&report, Grade::Warn), ["openai/m: daily quota"]);
     assert_eq!(report.count(Grade::Harm), 0);
 }

@@ -8,17 +8,18 @@ use futures_util::{Stream, stream};
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::lane::LaneId;
+use rienda_actors::program::Ended;
 use rienda_actors::time::{Timestamp, between};
 use rienda_actors::world::{Observed, Reply};
 use rienda_actors::{Engine, Permit};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::call::Call;
+use super::journal::Journal;
 use super::relay::{Answer, Relay};
 use crate::config::secret::Secrets;
 use crate::http;
-use crate::models::{self, Incoming, LARGEST_ANSWER, Provider, failure, too_large};
+use crate::models::{self, Incoming, LARGEST_ANSWER, failure, too_large};
 
 /// Why an attempt failed, and what the provider said if it said anything whole.
 type Failed = Box<(Fault, Option<models::Response>)>;
@@ -65,13 +66,15 @@ pub struct Exchange {
     pub incoming: Incoming,
     /// How long the client may leave a piece unread.
     patience: Duration,
+    journal: Option<Journal>,
     seen: Seen,
     concluded: Option<Result<Usage, Fault>>,
 }
 
 impl Exchange {
-    /// With `may_stream`, it returns once a stream's answer has begun, which is the last moment to try again.
-    pub async fn run(provider: &Provider, call: &Call, mut seen: Seen, may_stream: bool) -> Result<Answer, Failed> {
+    /// It returns once a stream's answer has begun, which is the last moment to try again.
+    pub async fn run(relay: &Relay<'_>, mut seen: Seen) -> Result<Answer, Failed> {
+        let Relay { provider, call, journal, .. } = relay;
         let mut incoming = match provider.open(call.request.clone()).await {
             Ok(incoming) => incoming,
             Err(fault) => {
@@ -85,21 +88,22 @@ impl Exchange {
         if is_long {
             incoming.lift_deadline();
         }
+        // Only events say which part of a program's answer must wait until it is journalled.
+        let may_stream = journal.is_none() || incoming.scanner.is_some();
         let patience = provider.timeout.min(http::UNREAD_TIME);
-        let mut exchange = Box::new(Self { incoming, patience, seen, concluded: None });
+        let mut exchange = Box::new(Self { incoming, patience, journal: journal.clone(), seen, concluded: None });
 
         let broken = loop {
             match exchange.piece().await {
                 Ok(Some(piece)) => exchange.incoming.head.body.extend_from_slice(&piece),
                 ended => break ended.err(),
             }
-            let Incoming { head, scanner, .. } = &mut exchange.incoming;
+            let Incoming { head, scanner, .. } = &exchange.incoming;
             let has_begun = scanner.as_ref().is_none_or(|scanner| scanner.has_begun && scanner.error.is_none());
             let is_too_large = head.body.len() > LARGEST_ANSWER;
             if may_stream && is_success && ((is_long && has_begun) || is_too_large) {
-                let beginning = std::mem::take(&mut head.body);
                 exchange.incoming.lift_deadline();
-                return Ok(Answer::Streaming(beginning, exchange));
+                return Ok(Answer::Streaming(exchange));
             }
             if is_too_large {
                 break Some(too_large(Class::Invalid));
@@ -119,14 +123,22 @@ impl Exchange {
         }
     }
 
-    /// The rest of a stream. It ends in an error if it is cut off, so that the client's SDK raises one.
-    pub fn rest(self: Box<Self>) -> impl Stream<Item = io::Result<Bytes>> {
-        // The server polls a body only while its client reads, so the permit cannot be left in there.
-        let (client, pieces) = mpsc::channel(1);
+    /// It ends in an error if it is cut off, so that the client's SDK raises one.
+    pub fn into_stream(mut self: Box<Self>) -> impl Stream<Item = io::Result<Bytes>> {
+        // The server polls a body only while its client reads, so the permit cannot be left in there. A program's
+        // stream is kept whole anyway, and never waits for its reader.
+        let (client, pieces) = mpsc::channel(if self.journal.is_some() { LARGEST_ANSWER } else { 1 });
         let passing = tokio::spawn(async move {
-            tokio::select! {
-                passed = self.pass_on(&client) => passed,
-                () = client.closed() => Ok(()),
+            match self.journal.take() {
+                None => tokio::select! {
+                    passed = self.pass_on(&client) => passed,
+                    () = client.closed() => Ok(()),
+                },
+                // A program that stops reading may act on what it has read, which a replay must then show again.
+                Some(journal) => tokio::select! {
+                    passed = self.record(&client, &journal) => passed,
+                    () = journal.session.ended.cancelled() => Err(io::Error::other(Ended)),
+                },
             }
         });
         stream::try_unfold((pieces, passing), async |(mut pieces, passing)| match pieces.recv().await {
@@ -139,23 +151,53 @@ impl Exchange {
         })
     }
 
-    async fn pass_on(mut self: Box<Self>, client: &mpsc::Sender<Bytes>) -> io::Result<()> {
+    async fn pass_on(&mut self, client: &mpsc::Sender<Bytes>) -> io::Result<()> {
+        let mut next = Ok(Some(std::mem::take(&mut self.incoming.head.body).into()));
+        while let Ok(Some(piece)) = next {
+            client.send_timeout(piece, self.patience).await.map_err(io::Error::other)?;
+            next = self.piece().await;
+        }
+        let concluded = self.conclude(next.err()).await;
+        concluded.map(drop).or_else(|fault| self.end_with(fault))
+    }
+
+    /// Passes on each piece but those that end the answer, which wait until all of it is durable.
+    async fn record(&mut self, client: &mpsc::Sender<Bytes>, journal: &Journal) -> io::Result<()> {
+        let mut passed = 0;
+        let mut pass =
+            |body: &[u8]| drop(client.try_send(body[std::mem::replace(&mut passed, body.len())..].to_vec().into()));
         let broken = loop {
+            let Incoming { head, scanner, .. } = &self.incoming;
+            if head.body.len() > LARGEST_ANSWER {
+                break Some(too_large(Class::Invalid));
+            }
+            if scanner.as_ref().is_some_and(|scanner| !scanner.has_end_marker) {
+                pass(&head.body);
+            }
             match self.piece().await {
-                Ok(Some(piece)) => client.send_timeout(piece, self.patience).await.map_err(io::Error::other)?,
+                Ok(Some(piece)) => self.incoming.head.body.extend_from_slice(&piece),
                 ended => break ended.err(),
             }
         };
         match self.conclude(broken).await {
-            Err(fault) if self.incoming.scanner.is_none_or(|scanner| scanner.error.is_none()) => {
-                Err(io::Error::other(fault.message))
+            Ok(usage) => journal.keep(&self.incoming.head, usage).await.map_err(io::Error::other)?,
+            Err(fault) => {
+                journal.failed(self.seen.attempt, &fault);
+                self.end_with(fault)?;
             }
-            _ => Ok(()),
         }
+        pass(&self.incoming.head.body);
+        Ok(())
+    }
+
+    /// A stream that has told of its own failure need not be cut.
+    fn end_with(&self, fault: Fault) -> io::Result<()> {
+        let has_told = self.incoming.scanner.as_ref().is_some_and(|scanner| scanner.error.is_some());
+        if has_told { Ok(()) } else { Err(io::Error::other(fault.message)) }
     }
 
     async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
-        let piece = self.incoming.piece().await?;
+        let piece = self.incoming.piece().await?.map(|piece| piece.bytes);
         let (Some(scanner), Some(bytes)) = (&self.incoming.scanner, &piece) else { return Ok(piece) };
         // SDKs hang up as soon as they have read an error or the last event, so it is settled before they can.
         let is_last = scanner.error.is_some() || scanner.is_over;

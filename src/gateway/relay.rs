@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault, Reason};
 use rienda_actors::lane::{Denial, LaneId, LaneState, Request};
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::call::{Call, passable};
 use super::exchange::{Exchange, Seen};
+use super::journal::Journal;
 use super::refusal::Refusal;
 use crate::models::{self, Provider};
 use crate::programs::Session;
@@ -24,9 +24,11 @@ const PRIORITY: i32 = 10;
 
 pub enum Answer {
     /// It has a usage if it is a success.
-    Whole { response: models::Response, usage: Option<Usage> },
-    /// Its beginning, and the exchange that has the rest.
-    Streaming(Vec<u8>, Box<Exchange>),
+    Whole {
+        response: models::Response,
+        usage: Option<Usage>,
+    },
+    Streaming(Box<Exchange>),
 }
 
 pub struct Relay<'a> {
@@ -34,6 +36,8 @@ pub struct Relay<'a> {
     pub provider: &'a Provider,
     pub call: &'a Call,
     pub program: Option<&'a Session>,
+    /// For a program's request that is to be replayed.
+    pub journal: Option<Journal>,
 }
 
 impl Relay<'_> {
@@ -50,8 +54,7 @@ impl Relay<'_> {
             };
             attempt += 1;
             let seen = Seen::new(self, permit, attempt, between(waiting_since, self.engine.now()));
-            // A program's stream is journalled whole before the program sees any of it.
-            let (fault, answer) = match Exchange::run(self.provider, self.call, seen, self.program.is_none()).await {
+            let (fault, answer) = match Exchange::run(self, seen).await {
                 Ok(answer) => return Ok(answer),
                 Err(failed) => *failed,
             };
@@ -60,9 +63,7 @@ impl Relay<'_> {
                 sleep(wait).await;
                 continue;
             }
-            if let Some((program, lane)) = self.program.zip(self.call.lane.clone()) {
-                program.link.failed(lane, attempt, fault.clone());
-            }
+            self.journal.iter().for_each(|journal| journal.failed(attempt, &fault));
             waiting_since = self.engine.now();
             let was_turned_away = self.call.lane.is_some() && fault.class == Class::RateLimit;
             // The SDKs, whose retries these replace, obey this header.
@@ -139,10 +140,9 @@ impl IntoResponse for Answer {
                 }
                 respond(response.status, headers, response.body.into())
             }
-            Self::Streaming(beginning, exchange) => {
+            Self::Streaming(exchange) => {
                 let (status, headers) = (exchange.incoming.head.status, passable(&exchange.incoming.head.headers));
-                let beginning = futures_util::stream::iter([Ok(Bytes::from(beginning))]);
-                respond(status, headers, Body::from_stream(beginning.chain(exchange.rest())))
+                respond(status, headers, Body::from_stream(exchange.into_stream()))
             }
         }
     }

@@ -7,18 +7,19 @@ use rienda_actors::conversation::{Answer, Conversation};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
 use rienda_actors::lane::LaneId;
+use rienda_actors::live::Draft;
 use rienda_actors::world::{Models, Reply};
 use serde_json::Value;
 
 use super::sample::Question;
 use super::wire::{Request, files};
-use super::{Api, Author, Incoming, LARGEST_ANSWER, Outgoing, Provider, Providers, Response, failure, too_large};
+use super::{Api, Author, Incoming, Outgoing, Provider, Providers, Response, failure};
 
 use crate::files::{Enclosed, FileError};
 
 #[async_trait]
 impl Models for Providers {
-    async fn ask(&self, model: &LaneId, mut conversation: Conversation) -> Reply {
+    async fn ask(&self, model: &LaneId, mut conversation: Conversation, draft: Draft) -> Reply {
         let Some(provider) = self.get(model.provider()) else {
             // Its lane is disabled too, so only a reload between permit and send leads here.
             return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
@@ -27,12 +28,22 @@ impl Models for Providers {
             conversation.params.clear();
         }
         let question = Question::new(&conversation);
-        let reply = match provider.pose(model, conversation).await {
+        let streams = provider.streams(model) && conversation.params.get("stream") != Some(&Value::Bool(false));
+        let reply = match provider.pose(model, conversation, streams).await {
             Ok(mut incoming) => {
-                let broken = listen(&mut incoming).await.err();
-                let identify = |fault| failure::identify(fault, &incoming.head, &Value::Null);
-                let reply = incoming.conclude(broken).and_then(|body| answer_in(provider.api, &incoming.head, body));
-                reply.and_then(|answer| question.read(answer).map_err(identify))
+                let (reply, response) = (incoming.listen(&draft).await, &incoming.head);
+                let identify = |fault| failure::identify(fault, response, &Value::Null);
+                let reply = reply.and_then(|body| answer_in(provider.api, response, body));
+                let mut reply = reply.and_then(|answer| question.read(answer).map_err(identify));
+                if let (true, None, Err(fault)) = (streams, &incoming.scanner, &mut reply.answer)
+                    && failure::refuses_stream(provider.api, response, fault)
+                {
+                    provider.stop_streaming(model);
+                    let message = format!("it cannot stream, and is now asked plainly: {}", fault.message);
+                    *fault =
+                        Fault { class: Class::Invalid, message, lane_wide: false, is_remedied: true, ..fault.clone() };
+                }
+                reply
             }
             Err(fault) => Err(fault).into(),
         };
@@ -52,7 +63,7 @@ impl Provider {
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }
 
-    async fn pose(&self, model: &LaneId, conversation: Conversation) -> Result<Incoming, Fault> {
+    async fn pose(&self, model: &LaneId, conversation: Conversation, streams: bool) -> Result<Incoming, Fault> {
         let enclosed = self.enclose(&conversation).await?;
         // Neither the conversation nor its tree of JSON is kept while the request is in flight.
         let outgoing = {
@@ -63,7 +74,11 @@ impl Provider {
                 conversation: &conversation,
                 files: &enclosed,
             };
-            let (url, body) = (self.api.wire().url(&request), request.with_params(self.api.wire().body(&request)));
+            let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
+            if streams {
+                self.api.ask_for_stream(&mut url, &mut body);
+            }
+            let body = request.with_params(body);
             if let Some(stand_in) = &self.stand_in {
                 return self.receive(Author::Rienda, stand_in.answer(self.api, model, &conversation, &body)).await;
             }
@@ -79,19 +94,11 @@ impl Provider {
     }
 }
 
-async fn listen(incoming: &mut Incoming) -> Result<(), Fault> {
-    while let Some(piece) = incoming.piece().await? {
-        incoming.head.body.extend_from_slice(&piece);
-        if incoming.head.body.len() > LARGEST_ANSWER {
-            return Err(Fault { status: Some(incoming.head.status), ..too_large(Class::Server) });
-        }
-    }
-    Ok(())
-}
-
 fn answer_in(api: Api, response: &Response, body: Value) -> Result<Answer, Fault> {
     let body = if json::too_deep(&body) { Value::Null } else { body };
-    api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))
+    let mut answer = api.wire().answer(&body).map_err(|fault| failure::identify(fault, response, &body))?;
+    api.restore_digits(&mut answer.calls, &response.body);
+    Ok(answer)
 }
 
 /// What a job makes of a plain response.

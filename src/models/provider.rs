@@ -1,8 +1,8 @@
 //! A provider as the config sets it up.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -45,6 +45,11 @@ pub struct Provider {
     pub headers: HeaderMap,
     pub(super) options: Options,
     pub timeout: Duration,
+    /// Never more than `timeout`.
+    pub silence: Duration,
+    streams: bool,
+    /// The models that have refused to stream.
+    plain: Mutex<BTreeSet<LaneId>>,
     /// How long a call through the gateway may wait for its lane and its retries.
     pub max_wait: Duration,
     pub secrets: Secrets,
@@ -87,7 +92,10 @@ impl Provider {
             base_url: http::parse_url(config.api.wire().vendor().base_url)?,
             headers: HeaderMap::new(),
             options: Options { version: config.api_version.clone(), max_tokens_field: config.max_tokens_field.clone() },
-            timeout: config.timeout.0,
+            timeout: config.timeout().0,
+            silence: config.silence().0,
+            streams: config.stream.unwrap_or(true),
+            plain: Mutex::default(),
             max_wait: config.max_wait.0,
             secrets: Secrets::default(),
             files: Files::default(),
@@ -108,6 +116,14 @@ impl Provider {
         provider.headers = own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
         provider.headers.extend(http::headers(&config.headers, secrets)?);
         Ok(provider)
+    }
+
+    pub(super) fn streams(&self, model: &LaneId) -> bool {
+        self.streams && !self.plain.lock().unwrap_or_else(PoisonError::into_inner).contains(model)
+    }
+
+    pub(super) fn stop_streaming(&self, model: &LaneId) {
+        self.plain.lock().unwrap_or_else(PoisonError::into_inner).insert(model.clone());
     }
 
     /// The query parameter that carries `api_version`, with its value.

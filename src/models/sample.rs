@@ -44,8 +44,10 @@ impl Question {
             _ if text.trim().is_empty() && self.has_acted => String::new(),
             _ if text.trim().is_empty() => return Err(bad_sample("it is empty")),
             Some(schema) => match sloppy::answer(text, schema) {
-                Some(found) if passes_as_an_echo(&found, schema) => return Err(bad_sample("it repeats the schema")),
-                found => found.map_or_else(|| text.to_owned(), |found| Json::as_in([text], &found).to_string()),
+                Some(found) if passes_as_an_echo(&found.to_value(), schema) => {
+                    return Err(bad_sample("it repeats the schema"));
+                }
+                found => found.map_or_else(|| text.to_owned(), |found| found.to_string()),
             },
             None => text.to_owned(),
         };
@@ -64,12 +66,11 @@ impl Question {
         let bare = bare.replace('.', "__");
         let Some((name, schema)) = self.tools.iter().find(|(name, _)| *name == bare) else { return };
         call.name = name.clone();
-        let mut args = call.args.to_value();
-        Aliases::of(schema).restore(&mut args);
-        if schema.check(&args).is_err() {
-            args = Some(unquoted(&args, schema)).filter(|unquoted| schema.check(unquoted).is_ok()).unwrap_or(args);
+        call.args = Aliases::of(schema).restore(&call.args);
+        let fits = |args: &Json| schema.check(&args.to_value()).is_ok();
+        if call.args.is_object() && !fits(&call.args) {
+            call.args = Some(unquoted(&call.args, schema)).filter(fits).unwrap_or(call.args.clone());
         }
-        call.args = Json::as_in([call.args.as_str()], &args);
     }
 }
 
@@ -80,16 +81,10 @@ fn passes_as_an_echo(answer: &Value, schema: &Schema) -> bool {
 }
 
 /// Models put a number, a list or an object in quotes.
-fn unquoted(args: &Value, schema: &Schema) -> Value {
-    let mut args = args.clone();
-    for (name, value) in args.as_object_mut().into_iter().flatten() {
-        let wants_other = schema.as_json()["properties"][name]["type"].as_str().is_some_and(|kind| kind != "string");
-        let Some(text) = value.as_str().filter(|_| wants_other) else { continue };
-        let meant = rienda_actors::json::parse_or_text(text);
-        // A long number would be rounded.
-        if !meant.is_number() || rienda_actors::json::text(&meant) == text {
-            *value = meant;
-        }
-    }
-    args
+fn unquoted(args: &Json, schema: &Schema) -> Json {
+    Json::object(args.fields().into_iter().map(|(name, value)| {
+        let wants_other = schema.as_json()["properties"][&*name]["type"].as_str().is_some_and(|kind| kind != "string");
+        let meant = value.string().filter(|_| wants_other).map(|text| Json::read_or_text(&text));
+        (name, meant.unwrap_or(value))
+    }))
 }

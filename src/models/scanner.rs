@@ -1,17 +1,14 @@
 //! Reads a stream of server-sent events on its way through, for its usage, its errors and its end.
 
-use rienda_actors::json;
 use serde_json::Value;
 
+use super::sse::{Event, Splitter};
 use super::wire::Milestone;
-use super::{Api, LARGEST_ANSWER, failure};
+use super::{Api, failure};
 
 #[derive(Default)]
 pub struct Scanner {
-    /// The line that has not ended yet.
-    line: Vec<u8>,
-    /// The lines of data of the event that has not ended yet.
-    data: Vec<u8>,
+    splitter: Splitter,
     /// A body that holds the usage as a whole answer would. Anthropic reports its input first and its output last.
     pub usage: Value,
     /// Something of the answer has come.
@@ -25,49 +22,48 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn feed(&mut self, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            // An event past the limit still goes to the client, and is only not understood here.
-            if self.line.len() + self.data.len() < LARGEST_ANSWER {
-                self.line.extend_from_slice(piece);
-            }
-            if piece.ends_with(b"\n") {
-                self.end_line();
-            }
-        }
+    /// Returns the events that these bytes complete.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Event> {
+        let events = self.splitter.feed(bytes);
+        self.scan(events)
     }
 
     /// For the end of the stream, which may lack its last blank line.
-    pub fn finish(&mut self) {
-        self.end_line();
-        self.end_line();
+    pub fn finish(&mut self) -> Vec<Event> {
+        let events = self.splitter.finish();
+        self.scan(events)
     }
 
-    fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line);
-        if let Some(data) = line.strip_prefix(b"data:") {
-            self.data.extend_from_slice(data);
-        } else if line.trim_ascii().is_empty() && !self.data.is_empty() {
-            let data = std::mem::take(&mut self.data);
-            self.read(data.trim_ascii());
-        }
+    /// An event was too long to be read.
+    pub fn has_overflowed(&self) -> bool {
+        self.splitter.has_overflowed
     }
 
-    fn read(&mut self, data: &[u8]) {
-        let event = json::read(data).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(data)));
+    fn scan(&mut self, mut events: Vec<Event>) -> Vec<Event> {
+        events.retain(|event| {
+            let counts = !self.is_over;
+            if counts {
+                self.read(&event.value);
+            }
+            counts
+        });
+        events
+    }
+
+    fn read(&mut self, event: &Value) {
         for path in Api::real().flat_map(|api| api.wire().vendor().streamed_usage) {
             let field = path.rsplit('/').next().unwrap_or_default();
             let figures = event.pointer(path).and_then(Value::as_object).into_iter().flatten();
-            for (name, figure) in figures.filter(|(_, figure)| figure.is_number()) {
+            for (name, figure) in figures.filter(|(_, figure)| !figure.is_null()) {
                 self.usage[field][name] = figure.clone();
             }
         }
-        let milestone = Api::real().find_map(|api| api.wire().milestone(&event));
+        let milestone = Api::real().find_map(|api| api.wire().milestone(event));
         self.has_begun |= milestone != Some(Milestone::Opened);
         self.has_end_marker |= matches!(milestone, Some(Milestone::Finished | Milestone::Closed));
         self.is_over |= milestone == Some(Milestone::Closed);
-        if self.error.is_none() && failure::is_in(&event) {
-            self.error = Some(event);
+        if self.error.is_none() && failure::is_in(event) {
+            self.error = Some(event.clone());
         }
     }
 }
@@ -80,7 +76,7 @@ mod tests {
 
     fn scanned(stream: &str, chunk: usize) -> Scanner {
         let mut scanner = Scanner::default();
-        stream.as_bytes().chunks(chunk).for_each(|bytes| scanner.feed(bytes));
+        stream.as_bytes().chunks(chunk).for_each(|bytes| drop(scanner.feed(bytes)));
         scanner.finish();
         scanner
     }

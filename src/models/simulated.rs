@@ -1,11 +1,12 @@
 //! A provider that runs in this process, for trying Rienda with no key.
 //!
-//! It speaks Chat Completions, limits its rate, and fails now and then. Its "model" calls the first
+//! It streams Chat Completions, limits its rate, and fails now and then. Its "model" calls the first
 //! tool that it is offered, and then reports the result.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rienda_actors::conversation::{Conversation, Message, Usage};
@@ -14,9 +15,9 @@ use rienda_actors::json::clip;
 use rienda_actors::lane::LaneId;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
-use super::{Api, Arriving, Response, Said, StandIn};
+use super::{Api, Arriving, Said, StandIn};
 use crate::config::file::Simulate;
 
 pub struct Simulated {
@@ -40,17 +41,43 @@ impl Simulated {
 
 #[async_trait]
 impl StandIn for Simulated {
-    async fn answer(&self, api: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Arriving, Fault> {
-        let (status, body, latency) = match self.admit().await {
-            Ok(latency) => (200, api.wire().imitate(&said(conversation)), latency),
-            Err((status, message)) => (status, json!({"error": {"message": message}}), Duration::ZERO),
+    async fn answer(
+        &self,
+        api: Api,
+        _: &LaneId,
+        conversation: &Conversation,
+        asked: &Value,
+    ) -> Result<Arriving, Fault> {
+        let mut headers = vec![("x-ratelimit-limit-requests", self.config.rpm.to_string())];
+        let (status, pieces, latency) = match self.admit().await {
+            Ok(latency) if asked["stream"] == true => {
+                headers.push(("content-type", "text/event-stream".into()));
+                (200, events(api.wire().imitate(&said(conversation))), latency)
+            }
+            Ok(latency) => (200, vec![api.wire().imitate(&said(conversation)).to_string()], latency),
+            Err((status, message)) => {
+                headers.extend((status == 429).then(|| ("retry-after", "1".into())));
+                (status, vec![json!({"error": {"message": message}}).to_string()], Duration::ZERO)
+            }
         };
-        tokio::time::sleep(latency).await;
-        let limit = ("x-ratelimit-limit-requests", self.config.rpm.to_string());
-        let headers = [limit].into_iter().chain((status == 429).then(|| ("retry-after", "1".into())));
-        let headers = headers.filter_map(|(name, value)| crate::http::header(name, &value).ok()).collect();
-        Ok(Response { status, headers, body: body.to_string().into_bytes() }.into())
+        let (began, count) = (Instant::now(), pieces.len() as u32);
+        let body = stream::iter(pieces.into_iter().zip(1..)).then(move |(piece, number)| async move {
+            sleep_until(began + latency * number / count).await;
+            Ok(piece.into())
+        });
+        let headers = headers.iter().filter_map(|(name, value)| crate::http::header(name, value).ok()).collect();
+        Ok(Arriving { status, headers, body: body.boxed() })
     }
+}
+
+/// A chunk for each word, and a last one with all the rest.
+fn events(mut body: Value) -> Vec<String> {
+    let mut message = body["choices"][0]["message"].take();
+    let text = message["content"].take();
+    body["choices"][0]["delta"] = message;
+    let words = text.as_str().unwrap_or_default().split_inclusive(' ');
+    let chunks = words.map(|word| json!({"choices": [{"delta": {"content": word}}]}));
+    chunks.chain([body]).map(|chunk| format!("data: {chunk}\n\n")).collect()
 }
 
 impl Simulated {

@@ -5,14 +5,13 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use rienda_actors::json;
+use rienda_actors::json::Json;
 use rienda_actors::schema::Schema;
-use serde_json::Value;
 
 use crate::text::pattern;
 
 /// Where a server does not take a model's thinking out, it comes ahead of the answer.
-const THINK: (&str, &str) = ("<think>", "</think>");
+pub const THINK: (&str, &str) = ("<think>", "</think>");
 /// A prompt may have asked for these, so they come off only where JSON is wanted.
 const OTHER_THINKING: [(&str, &str); 4] = [
     ("<thinking>", "</thinking>"),
@@ -39,51 +38,52 @@ fn after<'a>((open, close): (&str, &str), text: &'a str) -> &'a str {
 }
 
 /// The one value that `text` gives as its answer. It may not fit the schema, and the model is then told why.
-pub fn answer(text: &str, schema: &Schema) -> Option<Value> {
+pub fn answer(text: &str, schema: &Schema) -> Option<Json> {
     let text = OTHER_THINKING.into_iter().fold(text, |text, tags| after(tags, text));
     if let Some(whole) = parse(text) {
         return Some(whole);
     }
     let mut found = Pieces::of(text)?.values;
-    found.dedup();
-    let Some(first) = found.iter().position(|value| schema.check(value).is_ok()) else {
+    found.dedup_by_key(|value| value.digest());
+    let fits = |value: &Json| schema.check(&value.to_value()).is_ok();
+    let Some(first) = found.iter().position(fits) else {
         return found.pop().filter(|_| found.is_empty());
     };
     let (chosen, later) = found[first..].split_first()?;
     // A model that answers twice may be correcting itself, or listing choices.
-    let is_rival = |other: &Value| {
-        let mut names = other.as_object().into_iter().flatten();
-        other != chosen && (names.any(|(name, _)| chosen.get(name).is_some()) || schema.check(other).is_ok())
+    let (digest, tree) = (chosen.digest(), chosen.to_value());
+    let is_rival = |other: &Json| {
+        other.digest() != digest && (other.fields().iter().any(|(name, _)| tree.get(&**name).is_some()) || fits(other))
     };
     (!later.iter().any(is_rival)).then(|| chosen.clone())
 }
 
 /// The object that `text` holds, if it holds nothing else that could be meant for the tool.
-pub fn arguments(text: &str) -> Option<Value> {
+pub fn arguments(text: &str) -> Option<Json> {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:\s|\}|```(?:json)?|</?[\w|]+>)*$"));
     match parse(text) {
-        Some(Value::String(quoted_twice)) => return arguments(&quoted_twice),
-        Some(Value::Null) => return arguments(""),
-        Some(value) => return value.is_object().then_some(value),
-        None if text.trim().is_empty() => return Some(Value::Object(Default::default())),
+        Some(value) if value.is_object() => return Some(value),
+        Some(value) if value.is_null() => return arguments(""),
+        Some(quoted_twice) => return arguments(&quoted_twice.string()?),
+        None if text.trim().is_empty() => return arguments("{}"),
         None => {}
     }
     let Pieces { mut values, prose } = Pieces::of(text)?;
     // Servers that join a stream's pieces repeat the object, or put an empty one ahead of it.
-    values.dedup();
+    values.dedup_by_key(|value| value.digest());
     let ([only] | [_, only]) = &values[..] else { return None };
-    let is_alone = values.len() == 1 || values[0] == serde_json::json!({});
+    let is_alone = values.len() == 1 || values[0].as_str() == "{}";
     (is_alone && only.is_object() && MARKUP.is_match(&prose)).then(|| only.clone())
 }
 
-fn parse(text: &str) -> Option<Value> {
-    json::read(text).ok().filter(|value| !json::too_deep(value))
+fn parse(text: &str) -> Option<Json> {
+    Json::read(text).ok().filter(|value| !value.is_too_deep())
 }
 
 /// A text's outermost objects and arrays, and all that is around them.
 #[derive(Default)]
 struct Pieces {
-    values: Vec<Value>,
+    values: Vec<Json>,
     prose: String,
 }
 
@@ -171,13 +171,13 @@ fn string(text: &str, mended: &mut String) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn mood(text: &str) -> Option<Value> {
         let schema = json!({"type": "object", "properties": {"mood": {"enum": ["good", "bad"]}}, "required": ["mood"]});
-        answer(without_thinking(text), &schema.try_into().unwrap())
+        answer(without_thinking(text), &schema.try_into().unwrap()).map(|it| it.to_value())
     }
 
     #[test]
@@ -214,7 +214,7 @@ mod tests {
         }
         let numbers = json!({"type": "array"}).try_into().unwrap();
         assert_eq!(answer("As in [1], I cannot say.", &numbers), None);
-        assert_eq!(answer("As in [1], they are: [2, 3]", &numbers), Some(json!([2, 3])));
+        assert_eq!(answer("As in [1], they are: [2, 3]", &numbers), Some(json!([2, 3]).into()));
     }
 
     #[test]
@@ -236,9 +236,9 @@ mod tests {
             format!("{{}}{strict}"),
             "{'to': 'O\\'Neil, \"None\"\n}', all: True, 'n': [1e3, None,],\n}".into(),
         ] {
-            assert_eq!(arguments(&text), Some(meant.clone()), "{text}");
+            assert_eq!(arguments(&text), Some(meant.clone().into()), "{text}");
         }
-        assert_eq!(["", " ", "null", "\"\""].map(arguments), [(); 4].map(|()| Some(json!({}))));
+        assert_eq!(["", " ", "null", "\"\""].map(arguments), [(); 4].map(|()| Some(json!({}).into())));
     }
 
     #[test]

@@ -12,18 +12,21 @@ use reqwest::{Method, Url};
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
-use rienda_actors::time::Timestamp;
+use rienda_actors::time::{Period, Timestamp};
 use rienda_actors::world::Reply;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::scanner::Scanner;
+use super::sse::Event;
 use super::{Api, Provider, Purpose, failure, limits};
 use crate::http::{self, Broken};
 use crate::resources;
 
 /// Far more than a model can write in one turn.
 pub const LARGEST_ANSWER: usize = 16 << 20;
+/// From a stream's last event to the end of its body, which lets its connection be used again.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub fn too_large(class: Class) -> Fault {
     Fault::new(class, format!("the answer is larger than {}", crate::text::size(LARGEST_ANSWER as u64)))
@@ -106,14 +109,23 @@ fn usage_in(api: Api, body: &Value) -> Option<(Usage, u64)> {
 }
 
 struct Patience {
+    silence: Duration,
     timeout: Duration,
     deadline: Option<Instant>,
 }
 
 impl Patience {
     async fn wait_for<T>(&self, next: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        let until = self.deadline.unwrap_or(Instant::now() + self.timeout);
-        timeout_at(until, next).await.map_err(|_| http::timed_out(self.timeout))?
+        let (now, late) = (Instant::now(), || http::timed_out(self.timeout));
+        let silent = || {
+            Fault::new(Class::Timeout, format!("nothing came for {}, the provider's `silence`", Period(self.silence)))
+        };
+        match self.deadline.filter(|deadline| *deadline <= now + self.silence) {
+            // A flood is never waited for, so no timer would end it.
+            Some(deadline) if deadline <= now => Err(late()),
+            Some(deadline) => timeout_at(deadline, next).await.map_err(|_| late())?,
+            None => timeout_at(now + self.silence, next).await.map_err(|_| silent())?,
+        }
     }
 }
 
@@ -128,10 +140,12 @@ impl Provider {
         author: Author,
         arriving: impl Future<Output = Result<Arriving, Fault>>,
     ) -> Result<Incoming, Fault> {
-        let patience = Patience { timeout: self.timeout, deadline: Some(Instant::now() + self.timeout) };
+        let patience =
+            Patience { silence: self.silence, timeout: self.timeout, deadline: Some(Instant::now() + self.timeout) };
         let Arriving { status, headers, body: pieces } = patience.wait_for(arriving).await?;
         let head = Response { status, headers, body: Vec::new() };
-        let is_events = head.is_success() && head.content_type().is_some_and(|it| it.starts_with("text/event-stream"));
+        let is_events = head.is_success()
+            && head.content_type().is_some_and(|it| it.to_ascii_lowercase().starts_with("text/event-stream"));
         let scanner = is_events.then(Scanner::default);
         Ok(Incoming { head, scanner, api: self.api, author, pieces, patience, begun_at: Timestamp::now() })
     }
@@ -140,7 +154,7 @@ impl Provider {
         &self,
         Outgoing { author, method, url, headers, body }: Outgoing<impl Into<reqwest::Body>>,
     ) -> Result<Arriving, Fault> {
-        let timeout = self.timeout;
+        let timeout = self.silence;
         let broken = move |error| Broken::new(error, timeout).fault;
         let client = http::client(&url, timeout).map_err(|why| resources::unsent(why, None))?;
         let sent = client.request(method, url).headers(headers).body(body).send().await;
@@ -160,13 +174,20 @@ impl Provider {
     }
 }
 
+/// What has just come of a body.
+pub struct Piece {
+    pub bytes: Bytes,
+    /// Those that it completes, in an event stream.
+    pub events: Vec<Event>,
+}
+
 /// A response that is being read.
 pub struct Incoming {
     /// With as much of the body as its reader has kept.
     pub head: Response,
     /// For an event stream.
     pub scanner: Option<Scanner>,
-    api: Api,
+    pub(super) api: Api,
     author: Author,
     pieces: BoxStream<'static, Result<Bytes, Fault>>,
     patience: Patience,
@@ -180,12 +201,21 @@ impl Incoming {
     }
 
     /// `None` at its end.
-    pub async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
-        let piece = self.patience.wait_for(self.pieces.try_next()).await?;
-        match (&mut self.scanner, &piece) {
-            (Some(scanner), Some(bytes)) => scanner.feed(bytes),
-            (Some(scanner), None) => scanner.finish(),
-            (None, _) => {}
+    pub async fn piece(&mut self) -> Result<Option<Piece>, Fault> {
+        let next = self.patience.wait_for(self.pieces.try_next()).await;
+        let Some(scanner) = &mut self.scanner else {
+            return Ok(next?.map(|bytes| Piece { bytes, events: Vec::new() }));
+        };
+        let was_over = scanner.is_over;
+        let piece = match if was_over { next.unwrap_or_default() } else { next? } {
+            Some(bytes) => Some(Piece { events: scanner.feed(&bytes), bytes }),
+            None => {
+                self.pieces = stream::empty().boxed();
+                Some(Piece { bytes: Bytes::new(), events: scanner.finish() }).filter(|it| !it.events.is_empty())
+            }
+        };
+        if scanner.is_over && !was_over {
+            self.patience.deadline = Some(Instant::now() + LINGER);
         }
         Ok(piece)
     }

@@ -10,6 +10,7 @@ use rienda_actors::job::JobId;
 use rienda_actors::json;
 use rienda_actors::program::Link;
 use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
 
 use super::once::Runners;
 
@@ -25,6 +26,7 @@ pub struct Session {
     pub job: JobId,
     pub link: Link,
     pub providers: Vec<String>,
+    pub ended: CancellationToken,
     pub(super) runners: Runners,
 }
 
@@ -54,8 +56,8 @@ impl Sessions {
 
     pub(super) fn open(&self, job: JobId, link: Link, providers: Vec<String>) -> Open<'_> {
         let key = format!("rienda-{}", hex::encode(rand::random::<[u8; 24]>()));
-        lock(&self.open)
-            .insert(json::hash(&key), Arc::new(Session { job, link, providers, runners: Runners::default() }));
+        let (ended, runners) = Default::default();
+        lock(&self.open).insert(json::hash(&key), Arc::new(Session { job, link, providers, ended, runners }));
         Open { key, sessions: self }
     }
 
@@ -72,6 +74,7 @@ impl Drop for Open<'_> {
     fn drop(&mut self) {
         if let Some(session) = lock(&self.sessions.open).remove(&json::hash(&self.key)) {
             session.runners.close();
+            session.ended.cancel();
         }
     }
 }

@@ -9,6 +9,7 @@ mod follow;
 mod hooks;
 mod jobs;
 mod listen;
+mod live;
 mod observe;
 mod operate;
 mod programs;
@@ -46,6 +47,7 @@ fn api() -> Router<Arc<Host>> {
         .routes(routes!(files::download))
         .routes(routes!(jobs::read))
         .routes(routes!(jobs::wait))
+        .routes(routes!(live::watch))
         .routes(routes!(jobs::cancel))
         .routes(routes!(events::stream))
         .split_for_parts();

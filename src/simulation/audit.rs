@@ -10,6 +10,7 @@ use rienda_actors::store::Stored;
 use super::operator::journal;
 use super::outside::{self, Seen};
 use super::store::number_of;
+use super::streams::VOID;
 use super::workload::{LONG_KEEP, UNDOABLE, Workload};
 
 /// A broken promise: the job that it concerns, and how.
@@ -43,6 +44,7 @@ pub fn audit(
     require(has_recovered, stuck.unwrap_or(0), || "it made no progress after the faults stopped".into())
         .and_then(|()| sweeps(workload, &outside.swept))
         .and_then(|()| stops(seen, accepted))
+        .and_then(|()| streams(jobs))
         .and_then(|()| effects(workload, seen, jobs))
         .and_then(|()| limits(workload, seen))
         .and_then(|()| threads(workload, seen))
@@ -66,6 +68,18 @@ fn stops(seen: &[Seen], accepted: &[JobId]) -> Result<(), Breach> {
     accepted.iter().enumerate().try_for_each(|(number, id)| {
         let was_left = seen.iter().any(|event| matches!(event, Seen::LeftRunning { job } if job == id));
         require(!was_left, number, || "a graceful stop left it running".into())
+    })
+}
+
+/// Nothing of a stream that broke is taken for an answer, so no call comes from one.
+fn streams(jobs: &[Stored]) -> Result<(), Breach> {
+    jobs.iter().enumerate().try_for_each(|(number, job)| {
+        let is_void = |record: Record| match record {
+            Record::Answered { answer, .. } => answer.text != "said",
+            Record::Planned { args, .. } => args.get(VOID).is_some(),
+            _ => false,
+        };
+        require(!journal(job).into_iter().any(|it| is_void(it.record)), number, || "it used half an answer".into())
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 use reqwest::header::HeaderMap;
 use rienda_actors::job::JobId;
@@ -13,7 +13,7 @@ use rienda_actors::time::Timestamp;
 use crate::config::Config;
 use crate::intake::rows::{self, Format, Reading};
 use crate::intake::webhook::{Delivery, Hook};
-use crate::models::{self, Api, Scanner};
+use crate::models::{self, Api, Said, Scanner};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const SPLINTERS: &str = "\" , ; \t \n \r \0 { } [ ] : null true {} [] \"\" -1 0 1e308 18446744073709551615 . ñ \u{feff} {{ }} ${ \\ = ms 9999999999h";
@@ -90,9 +90,15 @@ fn wires_rules_waits_and_streams_survive_any_response() {
         let header = |name| crate::http::header(name, &String::from_utf8_lossy(&mutate(&values, rng))).ok();
         let (headers, status) =
             (names.into_iter().filter_map(header).collect(), *[200, 200, 400, 429, 503].choose(rng).unwrap());
-        let mut scanner = Scanner::default();
-        [b"data: ", input].concat().chunks(rng.random_range(1..64)).for_each(|piece| scanner.feed(piece));
-        scanner.finish();
+        let api = Api::real().choose(rng).unwrap();
+        let calls = vec![("f".into(), serde_json::json!({"a": 1}))];
+        let body = api.wire().imitate(&Said { text: Some("hello".into()), calls, usage: Default::default() });
+        let stream = mutate(&[&models::events_of(api, &body, 4).concat()], rng);
+        let (mut scanner, mut assembly) = (Scanner::default(), api.assembly());
+        for piece in [&stream, &b"data: "[..], input, b"\n\n"].concat().chunks(rng.random_range(1..64)) {
+            scanner.feed(piece).iter().for_each(|event| drop(assembly.add(event)));
+        }
+        assert!(serde_json::from_str::<serde::de::IgnoredAny>(assembly.body().as_str()).is_ok());
         let response = models::Response { status, headers, body: input.to_vec() };
         Api::real().filter(|api| models::read(*api, &response, NOW).answer.is_ok()).count() > 0
     });

@@ -10,6 +10,7 @@ mod outside;
 mod program;
 mod run;
 mod store;
+mod streams;
 mod throttle;
 mod workload;
 

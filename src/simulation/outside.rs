@@ -8,10 +8,11 @@ use jiff::SignedDuration;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
+use rienda_actors::conversation::{Conversation, Message};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::job::JobId;
 use rienda_actors::lane::LaneId;
+use rienda_actors::live::Draft;
 use rienda_actors::store::Stored;
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
@@ -252,7 +253,7 @@ impl Clock for Port {
 
 #[async_trait]
 impl Models for Port {
-    async fn ask(&self, model: &LaneId, conversation: Conversation) -> Reply {
+    async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply {
         self.set_out().await;
         let prompt = conversation
             .messages
@@ -272,7 +273,7 @@ impl Models for Port {
             }
             counted
         };
-        outside.pause_up_to(1500).await;
+        let reply = self.stream(model, conversation, draft).await;
         // The provider is done with it, even if the host is frozen and has yet to read the answer.
         drop(counted);
         self.when_awake().await;
@@ -287,15 +288,7 @@ impl Models for Port {
             let wait_s = *[None, None, Some(1.0), Some(45.0), Some(90_000.0)].choose(&mut state.rng).unwrap();
             return Err(Fault { wait_s, ..Fault::new(*classes.choose(&mut state.rng).unwrap(), "planted") }).into();
         }
-        let turn = conversation.messages.iter().filter(|message| matches!(message, Message::Turn(_))).count();
-        let tools = [&["mail", "upsert"][..], &["mail"]]
-            .get(turn)
-            .copied()
-            .filter(|_| !conversation.tools.is_empty())
-            .unwrap_or_default();
-        let calls =
-            tools.iter().map(|name| AskedCall { id: None, name: (*name).into(), args: json!({"turn": turn}).into() });
-        Ok(Answer { text: "said".into(), calls: calls.collect(), ..Answer::default() }).into()
+        reply
     }
 }
 

@@ -61,7 +61,10 @@ fn gemini_gets_its_thought_signature_back_unchanged() {
     };
     let parts = json!([{"functionCall": {"name": "charge", "args": {"order": "A"}}, "thoughtSignature": "c2lnbmVk"}]);
     let request = converse("gemini", answer(&parts), answer(&json!([{"text": "finished"}])));
-    assert_eq!((&*request.path, &*request.headers["x-goog-api-key"]), ("/v1beta/models/m:generateContent", "the-key"));
+    assert_eq!(
+        (&*request.path, &*request.headers["x-goog-api-key"]),
+        ("/v1beta/models/m:streamGenerateContent?alt=sse", "the-key")
+    );
     let contents = &request.json()["contents"];
     assert_eq!(contents[1]["parts"], parts);
     assert_mentions(&contents[2], &["functionResponse", "charge", "receipt-1"]);

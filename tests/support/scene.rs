@@ -127,6 +127,10 @@ impl Latch {
         self.0.get_or_init(|| ());
     }
 
+    pub fn wait(&self) {
+        self.0.wait();
+    }
+
     /// The handler, run only once this is open.
     pub fn before<F: Fn(&Request) -> Reply>(&self, handler: F) -> impl Fn(&Request) -> Reply + use<F> {
         let opened = self.0.clone();

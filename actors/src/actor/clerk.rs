@@ -18,6 +18,7 @@ use crate::conversation::Conversation;
 use crate::fault::{Class, Fault};
 use crate::job::{Command, JobId};
 use crate::lane::LaneId;
+use crate::live::Draft;
 use crate::settings::Settings;
 use crate::store::{self, Store};
 use crate::time::Timestamp;
@@ -140,7 +141,7 @@ impl Unplugged {
 
 #[async_trait]
 impl Models for Unplugged {
-    async fn ask(&self, _: &LaneId, _: Conversation) -> Reply {
+    async fn ask(&self, _: &LaneId, _: Conversation, _: Draft) -> Reply {
         Err(Self::fault()).into()
     }
 }

@@ -18,6 +18,7 @@ use crate::format::Format;
 use crate::frozen::{Unthawed, thaw};
 use crate::job::{Entry, Record, State};
 use crate::lane::TOOLS;
+use crate::live::Drafts;
 use crate::settings::Settings;
 use crate::store::{self, Note, Row, Store, StoreError};
 use crate::time::Timestamp;
@@ -36,6 +37,7 @@ pub struct Context {
     pub windows: Mutex<Windows>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
     definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
+    pub drafts: Drafts,
     pub events: broadcast::Sender<Arc<Event>>,
     /// Ticks whenever an alert is stored.
     pub alerted: watch::Sender<()>,
@@ -60,6 +62,7 @@ impl Context {
             rng: Mutex::new(rng),
             windows: Mutex::default(),
             definitions: Mutex::default(),
+            drafts: Drafts::default(),
             events: broadcast::Sender::new(1024),
             alerted: watch::Sender::new(()),
             news: watch::Sender::new(()),

@@ -59,8 +59,8 @@ impl Job {
         let record = match answer {
             Ok(answer) => Record::Answered { step, model, answer: Arc::new(answer), usage: usage.unwrap_or_default() },
             Err(fault) => {
-                let free =
-                    fault.class == Class::DailyQuota || fault.is_shortage() || (attempt.probe && !fault.is_own());
+                let is_blameless = fault.class == Class::DailyQuota || fault.is_shortage() || fault.is_remedied;
+                let free = is_blameless || (attempt.probe && !fault.is_own());
                 let free = free || (fault.too_long.is_some() && self.row.format.allows(Feature::Cuts));
                 let tries = self.facts.ask(&step).and_then(|ask| ask.tries(&model));
                 let then = match fault.class {

@@ -126,6 +126,12 @@ impl Json {
         self.fields().into_iter().find_map(|(own, field)| (own == name).then_some(field))
     }
 
+    /// What is at a path such as `/choices/0/message`. Its names have no escapes.
+    pub fn pointer(&self, path: &str) -> Option<Self> {
+        let step = |at: Self, key: &str| if at.is_list() { at.items().nth(key.parse().ok()?) } else { at.get(key) };
+        path.split('/').skip(1).try_fold(self.clone(), step)
+    }
+
     fn part_at(&self, raw: &RawValue) -> Self {
         let start = raw.get().as_ptr().addr() - self.whole.as_ptr().addr();
         Self { whole: self.whole.clone(), part: start..start + raw.get().len() }

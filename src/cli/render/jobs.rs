@@ -21,6 +21,8 @@ pub enum Style {
     Result,
     /// For a single job: its output and nothing else.
     Output,
+    /// For a job whose output has been shown as it came.
+    Nothing,
     Csv(Columns),
 }
 
@@ -57,7 +59,7 @@ impl Printer {
                 writeln!(out, "{id}  {state}  {}  => {}", one_line(&label(job)), one_line(&result))?;
             }
             Style::Output if job.state == State::Done => writeln!(out, "{}", printable(&job.output.text()))?,
-            Style::Output => {}
+            Style::Output | Style::Nothing => {}
             Style::Csv(columns) => {
                 out.extend(columns.row(job, why.unwrap_or_default()));
                 self.cut_short += u64::from(columns.leaves_out(&job.output));

@@ -43,9 +43,12 @@ pub struct Provider {
     /// Sent with every request.
     #[serde(default)]
     pub headers: Named<SecretText>,
-    /// For one whole request.
-    #[serde(default = "seconds::<60>")]
-    pub timeout: Period,
+    /// Whether jobs ask for their answers as streams. The default is true.
+    pub stream: Option<bool>,
+    /// The longest gap, before an answer or inside it. The default is `timeout` if that is set, and else 5m.
+    pub silence: Option<Period>,
+    /// For one whole request. The default is 30m.
+    timeout: Option<Period>,
     /// How long a call through the gateway may wait for its lane and its retries.
     #[serde(default = "seconds::<120>")]
     pub max_wait: Period,
@@ -76,6 +79,14 @@ pub struct Provider {
 }
 
 impl Provider {
+    pub fn timeout(&self) -> Period {
+        self.timeout.unwrap_or(seconds::<1800>())
+    }
+
+    pub fn silence(&self) -> Period {
+        self.silence.or(self.timeout).unwrap_or(seconds::<300>()).min(self.timeout())
+    }
+
     /// Where its day begins, if it has one. Google's does, on either of its APIs.
     pub fn day_zone(&self) -> Option<TimeZone> {
         let url = self.base_url.as_ref().and_then(SecretText::literal).unwrap_or_default();

@@ -10,10 +10,9 @@ use rienda_actors::lane::{BreakerPolicy, RampPolicy, TOOLS};
 use rienda_actors::template::Template;
 use rienda_actors::time::Period;
 
-use super::file::{File, Named, Provider, Switch};
+use super::file::{Api, File, Named, Provider, Switch};
 use super::problem::{Place, Problem};
 use super::secret::SecretText;
-use crate::config::file::Api;
 use crate::text::did_you_mean;
 
 pub fn validate(file: &File) -> Vec<Problem> {
@@ -119,7 +118,8 @@ impl Check<'_> {
 
     fn provider(&mut self, place: &Place, name: &str, provider: &Provider) {
         self.require(name != TOOLS, place.clone(), "the name `tools` is taken by the lanes of tools; choose another");
-        self.lane(place, provider.timeout, provider.ramp, provider.breaker);
+        self.lane(place, provider.timeout(), provider.ramp, provider.breaker);
+        provider.silence.iter().for_each(|silence| self.positive(place.at("silence"), *silence));
         self.url(place.at("base_url"), provider.base_url.as_ref());
         self.header_names(place, &provider.headers);
         let is_simulated = provider.api == Api::Simulated;

@@ -4,6 +4,7 @@ mod evidence;
 mod length;
 mod rules;
 mod setup;
+mod streams;
 #[cfg(test)]
 mod tests;
 pub mod wait;
@@ -15,6 +16,7 @@ use rienda_actors::world::Reply;
 use serde_json::Value;
 
 use self::evidence::Evidence;
+pub use self::streams::refuses_stream;
 use super::wire::broken_off;
 use super::{Api, Response};
 use crate::config::secret::Secrets;

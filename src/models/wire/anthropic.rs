@@ -115,6 +115,7 @@ impl Wire for Anthropic {
     fn milestone(&self, event: &Value) -> Option<Milestone> {
         match event["type"].as_str()? {
             "message_start" => Some(Milestone::Opened),
+            "message_delta" if event["delta"]["stop_reason"].is_string() => Some(Milestone::Finished),
             "message_stop" => Some(Milestone::Closed),
             _ => None,
         }

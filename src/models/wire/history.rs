@@ -83,12 +83,12 @@ impl<'a> Request<'a> {
     }
 
     fn shown_args(&self, asked: &AskedCall, api: &str) -> Value {
-        let mut args = if asked.args.is_object() { asked.args.to_value() } else { json!({}) };
         let tool = self.conversation.tools.iter().find(|(name, _)| *name == asked.name);
-        if let Some((_, tool)) = tool.filter(|_| self.needs_aliases(api)) {
-            Aliases::of(&tool.parameters).apply(&mut args);
+        match tool.filter(|_| self.needs_aliases(api)) {
+            _ if !asked.args.is_object() => json!({}),
+            Some((_, tool)) => Aliases::of(&tool.parameters).apply(&asked.args).to_value(),
+            None => asked.args.to_value(),
         }
-        args
     }
 }
 

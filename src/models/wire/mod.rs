@@ -2,7 +2,9 @@
 
 mod anthropic;
 mod chat;
+mod digits;
 mod ending;
+mod events;
 pub mod files;
 mod gemini;
 mod history;
@@ -19,7 +21,9 @@ use rienda_actors::lane::LaneId;
 use serde_json::Value;
 use strum::VariantArray;
 
-pub use self::ending::{bad_sample, broken_off};
+pub use self::ending::{bad_sample, broken_off, no_answer};
+#[cfg(test)]
+pub use self::events::imitation::events_of;
 pub use self::parameters::Aliases;
 use super::{Api, sloppy};
 
@@ -222,5 +226,5 @@ fn number(value: &Value) -> u64 {
 fn asked_call(id: &Value, name: &Value, args: &Value) -> Result<AskedCall, Fault> {
     let name = non_empty(name).ok_or_else(|| bad_sample("a tool call has no name"))?;
     let read = if args.is_null() { sloppy::arguments("") } else { args.as_str().and_then(sloppy::arguments) };
-    Ok(AskedCall { id: non_empty(id), name, args: Json::as_in(args.as_str(), read.as_ref().unwrap_or(args)) })
+    Ok(AskedCall { id: non_empty(id), name, args: read.unwrap_or_else(|| Json::of(args)) })
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use rienda_actors::json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::schema::{Schema, drop_dangling_refs, walk};
 use serde_json::{Map, Value, json};
 
@@ -93,12 +93,27 @@ impl Aliases {
         Self(aliases)
     }
 
-    pub fn apply(&self, args: &mut Value) {
-        rename(args, &|name| self.0.get(name));
+    pub fn apply(&self, args: &Json) -> Json {
+        self.rename(args, &|name| self.0.get(name))
     }
 
-    pub fn restore(&self, args: &mut Value) {
-        rename(args, &|shown| self.0.iter().find(|(_, alias)| *alias == shown).map(|(name, _)| name));
+    pub fn restore(&self, args: &Json) -> Json {
+        self.rename(args, &|shown| self.0.iter().find(|(_, alias)| *alias == shown).map(|(name, _)| name))
+    }
+
+    fn rename<'a>(&self, value: &Json, other: &impl Fn(&str) -> Option<&'a String>) -> Json {
+        match value {
+            _ if self.0.is_empty() => value.clone(),
+            list if list.is_list() => Json::list(list.items().map(|item| self.rename(&item, other))),
+            object if object.is_object() => {
+                let renamed = object.fields().into_iter().map(|(name, field)| {
+                    (other(&name).cloned().unwrap_or(name.into_owned()), self.rename(&field, other))
+                });
+                // A model may write both a name and its alias, and only the last stands.
+                Json::object(Json::object(renamed).fields())
+            }
+            plain => plain.clone(),
+        }
     }
 
     fn declare(&self, schema: &mut Value) {
@@ -134,17 +149,5 @@ impl Aliases {
             schema["description"] = format!("Stands for `{name}`. {about}").trim_end().into();
         }
         (alias.clone(), schema)
-    }
-}
-
-fn rename<'a>(value: &mut Value, other: &impl Fn(&str) -> Option<&'a String>) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| rename(item, other)),
-        Value::Object(fields) => {
-            fields.values_mut().for_each(|field| rename(field, other));
-            let renamed = |(name, field): (String, Value)| (other(&name).cloned().unwrap_or(name), field);
-            *fields = std::mem::take(fields).into_iter().map(renamed).collect();
-        }
-        _ => {}
     }
 }

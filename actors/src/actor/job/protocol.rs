@@ -157,7 +157,9 @@ impl Driver {
         if let (true, Action::Call { call, .. }) = (work.starts_program(), &mut work.action) {
             call.link = Some(self.start_program(number));
         }
-        let sending = send(self.env.context.setup.borrow().clone(), lane, work.action, permit).map(Progress::Sent);
+        let (context, is_ask) = (&self.env.context, matches!(work.action, Action::Ask { .. }));
+        let draft = is_ask.then(|| context.drafts.begin(self.job.row.id.clone(), step.clone()));
+        let sending = send(context.setup.borrow().clone(), lane, work.action, permit, draft).map(Progress::Sent);
         self.activities.entry(step.clone()).and_modify(|activity| activity.spawn(sending));
     }
 

@@ -7,6 +7,7 @@ use crate::conversation::{Answer, Usage};
 use crate::fault::Fault;
 use crate::job::Action;
 use crate::lane::{LaneId, Report};
+use crate::live::Draft;
 use crate::settings::Effect;
 use crate::world::{Outcome, Setup};
 
@@ -17,12 +18,19 @@ pub enum Sent {
 
 /// Each request in flight keeps this future, and an `async fn` would have room for its arguments twice.
 #[expect(clippy::manual_async_fn)]
-pub fn send(setup: Setup, lane: LaneId, action: Action, mut permit: Permit) -> impl Future<Output = Sent> {
+pub fn send(
+    setup: Setup,
+    lane: LaneId,
+    action: Action,
+    mut permit: Permit,
+    draft: Option<Draft>,
+) -> impl Future<Output = Sent> {
     async move {
         permit.sending();
         match action {
             Action::Ask { conversation, .. } => {
-                let reply = setup.models.ask(&lane, Arc::unwrap_or_clone(conversation)).await;
+                let reply =
+                    setup.models.ask(&lane, Arc::unwrap_or_clone(conversation), draft.unwrap_or_default()).await;
                 let (answer, usage) = permit.conclude(reply).await;
                 Sent::Asked(answer, usage)
             }

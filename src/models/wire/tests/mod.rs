@@ -5,6 +5,7 @@ mod cuts;
 mod requests;
 mod samples;
 mod sloppy;
+mod streams;
 mod strict;
 
 use std::sync::Arc;

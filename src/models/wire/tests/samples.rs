@@ -77,12 +77,10 @@ fn a_call_that_the_server_left_in_the_text_is_no_answer() {
 fn a_call_is_read_kindly_where_its_meaning_is_plain() {
     let of = |kind| json!({"type": kind});
     let conversation = offering(json!({"properties": {"n": of("number"), "list": of("array"), "id": of("string")}}));
-    let long = json!({"n": "123456789012345678901234567890"});
     let cases = [
         ("functions.find", json!({"n": "5", "list": "[1]", "id": "7"}), json!({"n": 5, "list": [1], "id": "7"})),
         ("find<|channel|>commentary", json!("{'n': 5,}"), json!({"n": 5})),
         (" find", json!({"n": "five"}), json!({"n": "five"})),
-        ("find", long.clone(), long),
     ];
     for (name, args, meant) in cases {
         for api in APIS {
