@@ -1,6 +1,7 @@
 //! The agent loop, its bounds, and answers that are no good.
 
 mod context;
+mod extras;
 mod parallel;
 mod prompts;
 mod troubles;

@@ -136,12 +136,23 @@ pub struct Conversation {
     pub max_tokens: Option<u32>,
     /// What the final answer must fit. The system prompt already says so.
     pub output_schema: Option<Schema>,
+    /// Whether the API is to enforce that schema. `None` leaves it to what suits the API.
+    pub structured: Option<bool>,
+    /// Other jobs will send the same system prompt.
+    pub shares_system: bool,
+    /// The thread's next job will begin with these messages.
+    pub is_continued: bool,
     pub params: Map<String, Value>,
     /// The provider whose API `params` were written for.
     pub params_for: String,
 }
 
 impl Conversation {
+    /// Also the provider's own, by way of `params`.
+    pub fn offers_tools(&self) -> bool {
+        !self.tools.is_empty() || self.params.contains_key("tools")
+    }
+
     /// About how many bytes the model will read.
     pub fn size(&self) -> u64 {
         let messages = self.messages.iter().map(Message::size);

@@ -51,6 +51,8 @@ pub struct Agent {
     pub context: Option<NonZeroU64>,
     /// A JSON Schema that the answer must fit. The output is then JSON.
     pub output_schema: Option<Schema>,
+    /// Whether the API is to enforce `output_schema`. The default is yes where the schema and the model allow.
+    pub structured: Option<bool>,
     /// Merged into each request as they are.
     #[serde(default)]
     pub params: Map<String, Value>,

@@ -11,6 +11,7 @@ use rienda_actors::live::Draft;
 use rienda_actors::world::{Models, Reply};
 use serde_json::Value;
 
+use super::extras::Extra;
 use super::sample::Question;
 use super::wire::{Request, files};
 use super::{Api, Author, Incoming, Outgoing, Provider, Providers, Response, failure};
@@ -28,20 +29,14 @@ impl Models for Providers {
             conversation.params.clear();
         }
         let question = Question::new(&conversation);
-        let streams = provider.streams(model) && conversation.params.get("stream") != Some(&Value::Bool(false));
-        let reply = match provider.pose(model, conversation, streams).await {
-            Ok(mut incoming) => {
+        let reply = match provider.pose(model, conversation).await {
+            Ok((mut incoming, extras)) => {
                 let (reply, response) = (incoming.listen(&draft).await, &incoming.head);
                 let identify = |fault| failure::identify(fault, response, &Value::Null);
                 let reply = reply.and_then(|body| answer_in(provider.api, response, body));
                 let mut reply = reply.and_then(|answer| question.read(answer).map_err(identify));
-                if let (true, None, Err(fault)) = (streams, &incoming.scanner, &mut reply.answer)
-                    && failure::refuses_stream(provider.api, response, fault)
-                {
-                    provider.stop_streaming(model);
-                    let message = format!("it cannot stream, and is now asked plainly: {}", fault.message);
-                    *fault =
-                        Fault { class: Class::Invalid, message, lane_wide: false, is_remedied: true, ..fault.clone() };
+                if let Err(fault) = &mut reply.answer {
+                    provider.refusals.learn(model, extras, &incoming, fault);
                 }
                 reply
             }
@@ -63,10 +58,10 @@ impl Provider {
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }
 
-    async fn pose(&self, model: &LaneId, conversation: Conversation, streams: bool) -> Result<Incoming, Fault> {
+    async fn pose(&self, model: &LaneId, conversation: Conversation) -> Result<(Incoming, Vec<Extra>), Fault> {
         let enclosed = self.enclose(&conversation).await?;
         // Neither the conversation nor its tree of JSON is kept while the request is in flight.
-        let outgoing = {
+        let (outgoing, extras) = {
             let request = Request {
                 model,
                 base_url: &self.base_url,
@@ -75,22 +70,21 @@ impl Provider {
                 files: &enclosed,
             };
             let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
-            if streams {
-                self.api.ask_for_stream(&mut url, &mut body);
-            }
+            let extras = self.add_extras(&request, &mut url, &mut body);
             let body = request.with_params(body);
             if let Some(stand_in) = &self.stand_in {
-                return self.receive(Author::Rienda, stand_in.answer(self.api, model, &conversation, &body)).await;
+                let arriving = stand_in.answer(self.api, model, &conversation, &body);
+                return Ok((self.receive(Author::Rienda, arriving).await?, extras));
             }
             let mut headers = self.headers.clone();
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
             let (body, length) =
                 enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
             headers.insert(CONTENT_LENGTH, length.into());
-            Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body }
+            (Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body }, extras)
         };
         drop(conversation);
-        self.open(outgoing).await
+        Ok((self.open(outgoing).await?, extras))
     }
 }
 

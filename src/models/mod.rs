@@ -2,6 +2,7 @@
 
 mod aloud;
 mod ask;
+mod extras;
 pub mod failure;
 mod limits;
 mod listen;

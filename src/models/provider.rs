@@ -1,8 +1,8 @@
 //! A provider as the config sets it up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,6 +14,7 @@ use rienda_actors::lane::LaneId;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
+use super::extras::Refusals;
 use super::simulated::Simulated;
 use super::wire::Options;
 use super::{Api, Arriving};
@@ -47,9 +48,8 @@ pub struct Provider {
     pub timeout: Duration,
     /// Never more than `timeout`.
     pub silence: Duration,
-    streams: bool,
-    /// The models that have refused to stream.
-    plain: Mutex<BTreeSet<LaneId>>,
+    pub(super) streams: bool,
+    pub(super) refusals: Refusals,
     /// How long a call through the gateway may wait for its lane and its retries.
     pub max_wait: Duration,
     pub secrets: Secrets,
@@ -95,7 +95,7 @@ impl Provider {
             timeout: config.timeout().0,
             silence: config.silence().0,
             streams: config.stream.unwrap_or(true),
-            plain: Mutex::default(),
+            refusals: Refusals::default(),
             max_wait: config.max_wait.0,
             secrets: Secrets::default(),
             files: Files::default(),
@@ -116,14 +116,6 @@ impl Provider {
         provider.headers = own.iter().map(|(name, value)| http::header(name, value)).collect::<Result<_, _>>()?;
         provider.headers.extend(http::headers(&config.headers, secrets)?);
         Ok(provider)
-    }
-
-    pub(super) fn streams(&self, model: &LaneId) -> bool {
-        self.streams && !self.plain.lock().unwrap_or_else(PoisonError::into_inner).contains(model)
-    }
-
-    pub(super) fn stop_streaming(&self, model: &LaneId) {
-        self.plain.lock().unwrap_or_else(PoisonError::into_inner).insert(model.clone());
     }
 
     /// The query parameter that carries `api_version`, with its value.

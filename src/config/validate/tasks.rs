@@ -46,6 +46,8 @@ impl Check<'_> {
                 format!("Rienda sets `{key}` itself"),
             );
         }
+        let has_a_schema = agent.structured != Some(true) || agent.output_schema.is_some();
+        self.require(has_a_schema, place.at("structured"), "there is no `output_schema` to enforce; add one");
         self.hooks(place, [&agent.on_dead, &agent.on_held], &[]);
     }
 

@@ -1,6 +1,7 @@
 //! Reads a failure from its status, codes, message and headers. The status is only a hint.
 
 mod evidence;
+mod extras;
 mod length;
 mod rules;
 mod setup;
@@ -16,6 +17,7 @@ use rienda_actors::world::Reply;
 use serde_json::Value;
 
 use self::evidence::Evidence;
+pub use self::extras::{refuses_cache_marks, refuses_schema};
 pub use self::streams::refuses_stream;
 use super::wire::broken_off;
 use super::{Api, Response};

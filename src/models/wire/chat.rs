@@ -154,9 +154,7 @@ pub fn openai_url(request: &Request, segments: &[&str]) -> Url {
 
 /// OpenAI's reasoning models refuse the old name, and most other servers do not know the new one.
 fn max_tokens_field<'a>(request: &Request<'a>) -> &'a str {
-    let is_openai =
-        ["openai.com", "openai.azure.com", "cognitiveservices.azure.com"].iter().any(|it| request.goes_to(it));
-    let usual = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+    let usual = if request.goes_to_openai() { "max_completion_tokens" } else { "max_tokens" };
     request.options.max_tokens_field.as_deref().unwrap_or(usual)
 }
 

@@ -1,7 +1,9 @@
 //! The formats that providers speak. A new one is a file here and a line in [`Api`].
 
 mod anthropic;
+mod caching;
 mod chat;
+mod closed;
 mod digits;
 mod ending;
 mod events;
@@ -10,6 +12,7 @@ mod gemini;
 mod history;
 mod parameters;
 mod responses;
+mod structured;
 #[cfg(test)]
 mod tests;
 
@@ -163,6 +166,10 @@ impl Request<'_> {
     fn goes_to(&self, domain: &str) -> bool {
         let front = self.base_url.host_str().and_then(|host| host.strip_suffix(domain));
         front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
+    }
+
+    fn goes_to_openai(&self) -> bool {
+        ["openai.com", "openai.azure.com", "cognitiveservices.azure.com"].iter().any(|it| self.goes_to(it))
     }
 
     pub fn with_params(&self, mut body: Value) -> Value {

@@ -103,6 +103,8 @@ impl Planner<'_> {
         for earlier in history.iter().filter(|earlier| !earlier.answer.trim().is_empty()) {
             messages.extend([Message::User(earlier.prompt.clone()), Message::Assistant(earlier.answer.clone())]);
         }
+        // Once its history is full, each job of a thread drops the oldest exchange, and so begins differently.
+        let is_continued = self.job.row.thread.is_some() && history.len() < agent.history.into();
         messages.push(Message::User(prompt));
 
         let attached = agent.attach.as_ref().map(|attach| attach.render(&scope)).transpose();
@@ -117,6 +119,9 @@ impl Planner<'_> {
             attached: attached.map_err(unmade)?.unwrap_or_default(),
             max_tokens: agent.max_tokens.map(NonZeroU32::get),
             output_schema: agent.output_schema.clone(),
+            structured: agent.structured,
+            shares_system: agent.system.as_ref().is_none_or(|system| system.is_literal() || system.reads().is_empty()),
+            is_continued,
             params: agent.params.clone(),
             params_for: agent.model.provider().to_owned(),
         })

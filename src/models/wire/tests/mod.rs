@@ -2,6 +2,7 @@
 
 mod answers;
 mod cuts;
+mod extras;
 mod requests;
 mod samples;
 mod sloppy;
