@@ -16,6 +16,7 @@ mod fleet;
 mod gateway;
 mod intake;
 mod lanes;
+mod layers;
 mod lifecycle;
 mod mcp;
 mod numbers;

@@ -12,9 +12,9 @@ use serde_json::{Map, Value, json};
 
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::program;
 use crate::retry::Retry;
 use crate::schema::Schema;
-use crate::settings::Effect;
 use crate::spelling::did_you_mean;
 use crate::template::{JsonTemplate, Scope, Template};
 use crate::time::Period;
@@ -149,6 +149,20 @@ pub struct ToolUse {
     /// JSON whose strings are templates over `input`, `job` and `steps`.
     #[serde(default)]
     pub args: JsonTemplate,
+}
+
+/// What sending a call a second time would do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effect {
+    /// Nothing: the tool only reads.
+    None,
+    /// Nothing more, as long as the call id is the same.
+    Idempotent,
+    /// It would happen again.
+    #[default]
+    Once,
 }
 
 /// A tool as a model sees it.
@@ -303,7 +317,7 @@ impl Definition {
         let first = self.task.steps().first();
         let agent = match &self.task {
             Task::Agent(agent) => Some(&**agent),
-            Task::Program(program) => return vec![LaneId::of_tool(&crate::program::tool_name(&program.name))],
+            Task::Program(program) => return vec![LaneId::of_tool(&program::tool_name(&program.name))],
             Task::Workflow(_) => first.and_then(|step| self.agents.get(step.agent.as_ref()?)),
         };
         match agent {

@@ -10,7 +10,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 use crate::actor::commands::{self, CommandError};
 use crate::actor::context::Context;
 use crate::actor::lanes::{Lanes, Permit};
-use crate::actor::peers::{Peers, Signal};
+use crate::actor::peers::{Notice, Peers};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
 use crate::actor::{provider, retention, tell};
@@ -89,7 +89,7 @@ impl Engine {
     pub async fn read_clock(&self) -> store::Result<Timestamp> {
         let (believed, movement) = retention::read_clock(&self.context).await?;
         if movement != Movement::Steady {
-            tell(&self.supervisor, supervisor::Message::Stir);
+            tell(&self.supervisor, supervisor::Message::NewWork);
         }
         Ok(believed)
     }
@@ -151,7 +151,7 @@ impl Engine {
         let Some(guest) = &self.context.guest else { return Ok(()) };
         let invited = self.store().invite(guest, group).await;
         if !matches!(invited, Ok(0)) {
-            tell(&self.supervisor, supervisor::Message::Stir);
+            tell(&self.supervisor, supervisor::Message::NewWork);
         }
         invited.map(drop)
     }
@@ -166,7 +166,7 @@ impl Engine {
         let (id, command) = (id.clone(), command.clone());
         self.to_the_end(|engine| async move {
             let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
-            engine.context.signal(Signal::Changed(id.clone()));
+            engine.context.notify(Notice::Changed(id.clone()));
             tell(&engine.supervisor, supervisor::Message::Changed(id.clone()));
             outcome?;
             Ok(engine.invite(&Group::Job(id)).await?)
@@ -174,7 +174,7 @@ impl Engine {
         .await
     }
 
-    /// Runs a write and then stirs the supervisor, even if the caller stops waiting, and even after
+    /// Runs a write and then wakes the supervisor, even if the caller stops waiting, and even after
     /// an error, since the write may have been committed all the same.
     async fn to_the_end<F>(&self, write: impl FnOnce(Self) -> F) -> F::Output
     where
@@ -183,8 +183,8 @@ impl Engine {
         let (writing, engine) = (write(self.clone()), self.clone());
         let task = tokio::spawn(async move {
             let outcome = writing.await;
-            tell(&engine.supervisor, supervisor::Message::Stir);
-            engine.context.signal(Signal::Stir);
+            tell(&engine.supervisor, supervisor::Message::NewWork);
+            engine.context.notify(Notice::NewWork);
             outcome
         });
         match task.await {
@@ -232,7 +232,7 @@ impl Engine {
         for provider in self.ask(supervisor::Message::Providers).await.unwrap_or_default() {
             tell(&provider, provider::Message::Reconfigure);
         }
-        tell(&self.supervisor, supervisor::Message::Stir);
+        tell(&self.supervisor, supervisor::Message::NewWork);
     }
 
     /// Stops dispatch, and returns once every effect in flight has settled and every job is parked.

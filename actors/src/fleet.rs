@@ -11,12 +11,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Format;
+pub use crate::id::HostId;
 use crate::lane::{Bid, LaneId};
 use crate::store::Result;
 use crate::time::{HOUR, Timestamp};
-
-/// Names one run of a daemon. An older run's sorts first.
-pub type HostId = String;
 
 /// The host of a store that is not shared.
 pub const ALONE: &str = "";
@@ -47,7 +45,7 @@ pub struct Roll {
 pub struct Lease {
     pub host: HostId,
     pub until: Timestamp,
-    /// A [`Report`] as JSON. Empty once the host has left.
+    /// A [`HostReport`] as JSON. Empty once the host has left.
     pub report: String,
 }
 
@@ -96,7 +94,7 @@ pub struct About {
 /// What a host tells the others at each beat. Other releases read it: add to it, and change nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct HostReport {
     pub about: About,
     /// The newest that it reads.
     pub format: Format,

@@ -1,6 +1,6 @@
 //! A job's text as its models write it.
 //!
-//! Only the answers that are on their way are kept here. Whatever is finished a reader takes from the journal, so one
+//! Only the answers that are on their way are kept, as drafts. Whatever is finished a reader takes from the journal, so one
 //! that is late, slow or on another host misses nothing, and no job ever waits for one.
 
 use std::collections::BTreeMap;
@@ -9,52 +9,14 @@ use futures_util::future::{BoxFuture, FutureExt, select_all};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::draft::Pages;
+pub use crate::draft::{Draft, Drafts};
 use crate::job::{JobId, Record, StepId};
 use crate::program;
 
-type Pages = BTreeMap<(JobId, StepId), watch::Receiver<String>>;
-
-/// This host's answers that are on their way.
-#[derive(Clone, Default)]
-pub struct Drafts(watch::Sender<Pages>);
-
 impl Drafts {
-    pub(crate) fn begin(&self, job: JobId, step: StepId) -> Draft {
-        let (text, page) = watch::channel(String::new());
-        self.0.send_modify(|pages| drop(pages.insert((job.clone(), step.clone()), page)));
-        Draft { text, listed: Some((self.clone(), (job, step))) }
-    }
-
     pub fn watch(&self, job: JobId) -> Watcher {
-        Watcher { job, drafts: self.0.subscribe(), turns: BTreeMap::new(), planned: BTreeMap::new() }
-    }
-}
-
-/// The text of one attempt. The default is one that nobody can read.
-#[derive(Default)]
-pub struct Draft {
-    text: watch::Sender<String>,
-    listed: Option<(Drafts, (JobId, StepId))>,
-}
-
-impl Draft {
-    pub fn write(&self, more: &str) {
-        if !more.is_empty() {
-            self.text.send_modify(|text| text.push_str(more));
-        }
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        let Some((drafts, key)) = &self.listed else { return };
-        drafts.0.send_if_modified(|pages| {
-            // An attempt that was given up on may end after the next has begun.
-            if pages.get(key).is_some_and(|page| page.same_channel(&self.text.subscribe())) {
-                pages.remove(key);
-            }
-            false
-        });
+        Watcher { job, drafts: self.subscribe(), turns: BTreeMap::new(), planned: BTreeMap::new() }
     }
 }
 
@@ -197,7 +159,7 @@ mod tests {
         assert_eq!(watcher.read().pop(), said("añ"));
         draft.write("o");
         drop(draft);
-        assert!(drafts.0.borrow().is_empty());
+        assert!(drafts.subscribe().borrow().is_empty());
         assert_eq!(watcher.hear(&answered("año")), said("o"));
         assert!(watcher.read().is_empty() && watcher.written().now_or_never().is_none());
     }

@@ -5,15 +5,13 @@
 
 use std::sync::Arc;
 
-use ractor::ActorRef;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::actor::job::Message;
-use crate::conversation::Usage;
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::usage::Usage;
 
 /// The tool behind `rienda once`. The program runs the command itself, when it is told to.
 pub const ONCE: &str = ":once";
@@ -61,10 +59,13 @@ pub(crate) enum Request {
 pub struct Ended;
 
 /// Good for one start of one job.
-#[derive(Clone, Debug)]
-pub struct Link {
-    pub(crate) actor: ActorRef<Message>,
-    pub(crate) start: u64,
+#[derive(Clone)]
+pub struct Link(pub(crate) Arc<dyn Fn(Request) + Send + Sync>);
+
+impl std::fmt::Debug for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Link")
+    }
 }
 
 impl Link {
@@ -105,7 +106,7 @@ impl Link {
     }
 
     fn tell(&self, request: Request) {
-        crate::actor::tell(&self.actor, Message::Program(self.start, Box::new(request)));
+        self.0(request);
     }
 
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, Ended> {

@@ -4,26 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::definition::Effect;
 use crate::definition::{Definition, Task};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::retry::Retry;
 use crate::template::Template;
-
-/// What sending a call a second time would do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Effect {
-    /// Nothing: the tool only reads.
-    None,
-    /// Nothing more, as long as the call id is the same.
-    Idempotent,
-    /// It would happen again.
-    #[default]
-    Once,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolPolicy {

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::alert::Alert;
 use crate::fault::Reason;
-use crate::fleet::HostId;
 use crate::format::Format;
-use crate::job::{JobId, Queue, State, Summary};
+use crate::id::{HostId, JobId};
+use crate::summary::{Queue, State, Summary};
 use crate::time::Timestamp;
 
 /// The note in which a backup carries the time that it was taken.

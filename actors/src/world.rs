@@ -6,12 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::conversation::{Answer, Conversation, Usage};
+use crate::draft::Draft;
 use crate::fault::Fault;
 use crate::fleet::Membership;
-use crate::job::JobId;
+use crate::id::JobId;
 use crate::json::Json;
 use crate::lane::{LaneId, Reading};
-use crate::live::Draft;
 use crate::settings::Settings;
 use crate::store::{Row, Store};
 use crate::template::Scope;

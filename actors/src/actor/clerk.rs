@@ -12,8 +12,8 @@ use super::commands::{self, CommandError, Redrive};
 use super::context::Context;
 use super::dispatch::{Dispatch, Gates};
 use super::ledger::{self, Ledger, Saved};
-use super::peers::{Census, Peers, Signal};
-use super::{pulse, recovery};
+use super::peers::{Census, Notice, Peers};
+use super::{heartbeat, recovery};
 use crate::conversation::Conversation;
 use crate::fault::{Class, Fault};
 use crate::job::{Command, JobId};
@@ -28,7 +28,7 @@ pub struct Clerk {
     context: Arc<Context>,
     gates: Gates,
     /// For the other hosts, if the store is shared.
-    unsent: Option<Mutex<mpsc::Receiver<Signal>>>,
+    unsent: Option<Mutex<mpsc::Receiver<Notice>>>,
     /// Once is enough, however many of a lane's jobs are retried.
     redriven: Mutex<BTreeSet<LaneId>>,
 }
@@ -78,7 +78,7 @@ impl Clerk {
 
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
         let outcome = commands::write(&self.context, self, id, command).await;
-        self.context.signal(Signal::Changed(id.clone()));
+        self.context.notify(Notice::Changed(id.clone()));
         self.tell_hosts().await;
         outcome
     }
@@ -93,12 +93,12 @@ impl Clerk {
     async fn tell_hosts(&self) {
         let Some((peers, unsent)) = self.context.peers.as_ref().zip(self.unsent.as_ref()) else { return };
         let mut unsent = unsent.lock().await;
-        let mut signals: Vec<_> = std::iter::from_fn(|| unsent.try_recv().ok()).collect();
-        if signals.is_empty() {
+        let mut notices: Vec<_> = std::iter::from_fn(|| unsent.try_recv().ok()).collect();
+        if notices.is_empty() {
             return;
         }
-        signals.push(Signal::Stir);
-        if let Err(error) = pulse::say(peers, &mut signals).await {
+        notices.push(Notice::NewWork);
+        if let Err(error) = heartbeat::say(peers, &mut notices).await {
             tracing::warn!(%error, "the other hosts were not told; a running job learns of this at its next write");
         }
     }

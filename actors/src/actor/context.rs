@@ -8,7 +8,7 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use tokio::sync::{broadcast, watch};
 
-use super::peers::{Peers, Signal};
+use super::peers::{Notice, Peers};
 use super::windows::Windows;
 use crate::definition::Definition;
 use crate::event::Event;
@@ -119,9 +119,9 @@ impl Context {
         self.peers.as_ref().map_or(Some(0), |peers| peers.term())
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub fn notify(&self, notice: Notice) {
         if let Some(peers) = &self.peers {
-            peers.signal(signal);
+            peers.notify(notice);
         }
     }
 

@@ -11,7 +11,7 @@ use super::context::lock;
 use super::{provider, supervisor, tell};
 use crate::conversation::Usage;
 use crate::fault::{Class, Fault};
-use crate::lane::{Denial, Grant, LaneId, Report, Request};
+use crate::lane::{Denial, Feedback, Grant, LaneId, Request};
 use crate::world::Reply;
 
 /// Keeps a provider actor that crashes on every message from being restarted in a tight loop.
@@ -39,9 +39,9 @@ impl Permit {
     }
 
     /// Returns a truer reading of a failure, if the lane has one.
-    pub(crate) fn report(mut self, report: Report) -> impl Future<Output = Option<Fault>> {
-        let (reply, reread) = matches!(report, Report::Failed { .. }).then(oneshot::channel).unzip();
-        self.settle(report, reply);
+    pub(crate) fn feedback(mut self, feedback: Feedback) -> impl Future<Output = Option<Fault>> {
+        let (reply, reread) = matches!(feedback, Feedback::Failed { .. }).then(oneshot::channel).unzip();
+        self.settle(feedback, reply);
         async { reread?.await.ok().flatten() }
     }
 
@@ -49,29 +49,29 @@ impl Permit {
     pub async fn conclude<T>(self, reply: Reply<T>) -> (Result<T, Fault>, Option<Usage>) {
         let Reply { answer, usage, exempt_tokens, readings } = reply;
         let counted = usage.map(|it| Usage { input_tokens: it.input_tokens.saturating_sub(exempt_tokens), ..it });
-        let report = match &answer {
+        let feedback = match &answer {
             // An answer that was cut short or refused is the job's trouble, not the lane's.
             Err(fault) if fault.class != Class::Invalid || usage.is_none() => {
-                Report::Failed { fault: fault.clone(), readings }
+                Feedback::Failed { fault: fault.clone(), readings }
             }
-            _ => Report::Served { usage: counted, readings },
+            _ => Feedback::Served { usage: counted, readings },
         };
         // Missing usage is never zero, or a token budget would mean nothing.
         let usage = usage.or(answer.is_ok().then(|| self.grant.estimate()));
-        (self.report(report).await.map_or(answer, Err), usage)
+        (self.feedback(feedback).await.map_or(answer, Err), usage)
     }
 
-    fn settle(&mut self, report: Report, reply: Option<oneshot::Sender<Option<Fault>>>) {
+    fn settle(&mut self, feedback: Feedback, reply: Option<oneshot::Sender<Option<Fault>>>) {
         self.stage = Stage::Reported;
-        tell(&self.provider, provider::Message::Settle { lane: self.lane.clone(), grant: self.grant, report, reply });
+        tell(&self.provider, provider::Message::Settle { lane: self.lane.clone(), grant: self.grant, feedback, reply });
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         match self.stage {
-            Stage::Granted => self.settle(Report::Unused, None),
-            Stage::Sending => self.settle(Report::Abandoned, None),
+            Stage::Granted => self.settle(Feedback::Unused, None),
+            Stage::Sending => self.settle(Feedback::Abandoned, None),
             Stage::Reported => {}
         }
     }

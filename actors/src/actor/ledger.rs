@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::context::{Context, persist};
-use super::peers::Signal;
+use super::peers::Notice;
 use crate::alert::Alert;
 use crate::lane::{Credit, Draw, Gate, Lane, LaneId, Memory, Stall, TOOLS};
 use crate::settings::Settings;
@@ -146,7 +146,7 @@ impl Ledger {
         let mut lane = saved.lane::<()>(&id, &self.context.settings(), self.context.now());
         lane.redrive();
         self.write(&[Change::Lane { id, from, to: Box::new(lane.memory().clone()) }], &[]).await;
-        self.context.signal(Signal::Provider(self.provider.clone()));
+        self.context.notify(Notice::Provider(self.provider.clone()));
     }
 
     pub async fn keep(mut self, mut queue: mpsc::UnboundedReceiver<Save>, report: impl Fn(Synced)) {
@@ -160,7 +160,7 @@ impl Ledger {
             let mut credits = Vec::new();
             if !save.changes.is_empty() || !save.alerts.is_empty() {
                 credits = self.write(&save.changes, &save.alerts).await;
-                self.context.signal(Signal::Provider(self.provider.clone()));
+                self.context.notify(Notice::Provider(self.provider.clone()));
             } else if is_shared {
                 self.read().await;
             }

@@ -11,33 +11,34 @@ use tokio::time::Instant;
 
 use super::context::lock;
 use crate::event::Event;
-use crate::fleet::{HostId, HostState, HostStatus, Lease, Membership, Report, Roll};
+use crate::fleet::{HostId, HostReport, HostState, HostStatus, Lease, Membership, Roll};
 use crate::format::Format;
 use crate::job::JobId;
 use crate::lane::{Bid, LaneId, Table};
 use crate::time::Timestamp;
 
-/// Signals beyond this many are dropped.
-const UNSENT_SIGNALS: usize = 4096;
+/// Notices beyond this many are dropped.
+const UNSENT_NOTICES: usize = 4096;
 /// How long hosts keep their places in the line for a lane's odd slots.
 const TURN: i64 = 10;
 
 /// News for the other hosts. Other releases read it: add to it, and change nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Signal {
+pub enum Notice {
     /// There are jobs to claim.
-    Stir,
+    #[serde(rename = "stir")]
+    NewWork,
     /// An operator wrote to this job.
     Changed(JobId),
     /// This provider's halts, pauses or counts have changed.
     Provider(String),
     Event(Arc<Event>),
-    /// Any job may have changed, and the signal for it was lost.
+    /// Any job may have changed, and the notice for it was lost.
     Missed,
 }
 
-impl Signal {
+impl Notice {
     /// A job in a long call would not hear of its cancel. A beat makes up for the rest, or they can be spared.
     pub fn must_arrive(&self) -> bool {
         matches!(self, Self::Changed(_) | Self::Missed)
@@ -49,7 +50,7 @@ impl Signal {
 pub struct Census {
     me: HostId,
     at: Timestamp,
-    hosts: Vec<(Lease, Report)>,
+    hosts: Vec<(Lease, HostReport)>,
     /// This host has been in touch for long enough that the others could be too. When the store has been
     /// away, every lease has run out, and says nothing of its host.
     is_settled: bool,
@@ -60,7 +61,7 @@ impl Census {
         let read = |lease: Lease| {
             let report = serde_json::from_str(&lease.report).unwrap_or_else(|error| {
                 tracing::error!(host = lease.host, %error, "a host's report cannot be read; upgrade this host");
-                Report::default()
+                HostReport::default()
             });
             (lease, report)
         };
@@ -68,7 +69,7 @@ impl Census {
         Self { me: me.to_owned(), at: roll.at, hosts, is_settled }
     }
 
-    fn living(&self) -> impl Iterator<Item = (&HostId, &Report)> {
+    fn living(&self) -> impl Iterator<Item = (&HostId, &HostReport)> {
         self.hosts.iter().filter(|(lease, _)| lease.until > self.at).map(|(lease, report)| (&lease.host, report))
     }
 
@@ -103,7 +104,7 @@ impl Census {
     }
 
     pub fn hosts(&self) -> Vec<HostStatus> {
-        let status = |(lease, report): &(Lease, Report)| {
+        let status = |(lease, report): &(Lease, HostReport)| {
             let (state, running) = match report.draining {
                 _ if lease.until <= self.at => (HostState::Silent, 0),
                 true => (HostState::Draining, report.running),
@@ -129,16 +130,16 @@ pub struct Peers {
     tenure: Mutex<Tenure>,
     /// For the next report. A lane puts its bid here only once it takes no more than that.
     pub bids: Mutex<BTreeMap<LaneId, Bid>>,
-    outbox: mpsc::Sender<Signal>,
-    /// The outbox had no room for a signal that must arrive.
+    outbox: mpsc::Sender<Notice>,
+    /// The outbox had no room for a notice that must arrive.
     has_overflowed: AtomicBool,
     /// The events of all hosts.
     pub events: broadcast::Sender<Arc<Event>>,
 }
 
 impl Peers {
-    pub fn new(membership: Membership) -> (Self, mpsc::Receiver<Signal>) {
-        let (outbox, unsent) = mpsc::channel(UNSENT_SIGNALS);
+    pub fn new(membership: Membership) -> (Self, mpsc::Receiver<Notice>) {
+        let (outbox, unsent) = mpsc::channel(UNSENT_NOTICES);
         let tenure = Mutex::new(Tenure { until: Instant::now(), term: 0, census: Arc::default() });
         let (bids, has_overflowed) = Default::default();
         (Self { membership, tenure, bids, outbox, has_overflowed, events: broadcast::Sender::new(1024) }, unsent)
@@ -176,20 +177,20 @@ impl Peers {
         self.term().is_some() && self.census().leads(duty)
     }
 
-    pub fn signal(&self, signal: Signal) {
-        if self.outbox.try_send(signal).is_err_and(|full| full.into_inner().must_arrive()) {
+    pub fn notify(&self, notice: Notice) {
+        if self.outbox.try_send(notice).is_err_and(|full| full.into_inner().must_arrive()) {
             self.has_overflowed.store(true, Ordering::Relaxed);
         }
     }
 
-    /// What stands in for the signals that the outbox had no room for.
-    pub fn take_overflow(&self) -> Option<Signal> {
-        self.has_overflowed.swap(false, Ordering::Relaxed).then_some(Signal::Missed)
+    /// What stands in for the notices that the outbox had no room for.
+    pub fn take_overflow(&self) -> Option<Notice> {
+        self.has_overflowed.swap(false, Ordering::Relaxed).then_some(Notice::Missed)
     }
 
     pub fn publish(&self, event: &Arc<Event>) {
         if self.census().living().any(|(host, report)| report.is_watched && *host != self.membership.host) {
-            self.signal(Signal::Event(event.clone()));
+            self.notify(Notice::Event(event.clone()));
         }
         drop(self.events.send(event.clone()));
     }
@@ -202,7 +203,7 @@ mod tests {
     /// Beside this host, there is one with this report whose lease ends at this second.
     fn format_beside(report: &str, until: i64, is_settled: bool) -> Format {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let mine = crate::json::encode(&Report { format: Format::NEWEST, ..Report::default() });
+        let mine = crate::json::encode(&HostReport { format: Format::NEWEST, ..HostReport::default() });
         let hosts = vec![
             Lease { host: "me".into(), until: at(20), report: mine },
             Lease { host: "other".into(), until: at(until), report: report.into() },

@@ -13,7 +13,7 @@ use super::ledger::{Change, Deferred, Ledger, Save, Saved, Synced};
 use super::peers::Census;
 use super::{Alarm, Owned, answer, supervisor, tell};
 use crate::fault::{Class, Fault};
-use crate::lane::{Denial, Gate, Grant, Lane, LaneId, LaneStatus, Report, Request, TOOLS};
+use crate::lane::{Denial, Feedback, Gate, Grant, Lane, LaneId, LaneStatus, Request, TOOLS};
 
 /// Callers of the gateway choose the names of models.
 const MOST_LANES: usize = 1000;
@@ -29,7 +29,7 @@ pub(crate) enum Message {
     Settle {
         lane: LaneId,
         grant: Grant,
-        report: Report,
+        feedback: Feedback,
         reply: Option<oneshot::Sender<Option<Fault>>>,
     },
     /// Answered once it is durable.
@@ -132,8 +132,8 @@ impl Actor for Provider {
                 }
                 self.serve(&myself, state, &id);
             }
-            Message::Settle { lane, grant, report, reply } => {
-                let reread = self.lane(state, &lane).settle(&grant, report, now);
+            Message::Settle { lane, grant, feedback, reply } => {
+                let reread = self.lane(state, &lane).settle(&grant, feedback, now);
                 self.serve(&myself, state, &lane);
                 self.announce_whole(state);
                 reply.into_iter().for_each(|reply| answer(reply, reread.clone()));

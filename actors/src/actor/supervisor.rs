@@ -2,7 +2,7 @@
 //!
 //! It never waits for the store in a handler, so it answers while the store is down. Nothing here
 //! polls: a claim follows a change in the store, room on a lane, or the alarm for the next sleeper.
-//! On a shared store one follows each beat too, which makes up for any signal that was lost.
+//! On a shared store one follows each beat too, which makes up for any notice that was lost.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use super::dispatch::Dispatch;
 pub use super::dispatch::Gates;
 use super::job::{self, JobActor};
 use super::lanes::Lanes;
-use super::peers::{Census, Signal};
+use super::peers::{Census, Notice};
 use super::provider::{self, Provider};
 use super::recovery::{self, Loss};
-use super::{Alarm, Owned, answer, pulse, suspects, tell};
-use crate::fleet::{HostId, Report};
+use super::{Alarm, Owned, answer, heartbeat, suspects, tell};
+use crate::fleet::{HostId, HostReport};
 use crate::job::{JobId, Queue};
 use crate::lane::{Gate, LaneId};
 use crate::store::{Claim, Claimed, Stored};
@@ -35,7 +35,7 @@ const SECOND_LOOK: Duration = Duration::from_secs(60);
 
 pub enum Message {
     /// Jobs were added or changed in the store.
-    Stir,
+    NewWork,
     /// Someone else wrote to this job while it was running.
     Changed(JobId),
     Gate(LaneId, Gate),
@@ -54,12 +54,12 @@ pub enum Message {
     Providers(oneshot::Sender<Vec<ActorRef<provider::Message>>>),
     Gates(oneshot::Sender<Gates>),
     /// Its own part of this host's next report.
-    Report(oneshot::Sender<Report>),
+    Report(oneshot::Sender<HostReport>),
     /// The lease was renewed, and these hosts have lost theirs.
     Beat(Arc<Census>, Vec<HostId>),
     /// Another host wrote to this provider's ledger.
     ProviderChanged(String),
-    /// Signals from other hosts may have been missed.
+    /// Notices from other hosts may have been missed.
     CatchUp,
     /// A program has asked for this model.
     Uses {
@@ -103,7 +103,7 @@ pub struct State {
     looks_due: Vec<Instant>,
     lapsed: Vec<HostId>,
     _pulse: Option<Owned>,
-    stirred: bool,
+    has_new_work: bool,
     alarm: Alarm,
     winding_down: bool,
     when_idle: Vec<oneshot::Sender<()>>,
@@ -112,11 +112,11 @@ pub struct State {
 impl Actor for Supervisor {
     type Msg = Message;
     type State = State;
-    type Arguments = Option<mpsc::Receiver<Signal>>;
+    type Arguments = Option<mpsc::Receiver<Notice>>;
 
     async fn pre_start(&self, myself: ActorRef<Message>, unsent: Self::Arguments) -> Result<State, ActorProcessingErr> {
-        let pulse = self.context.peers.clone().zip(unsent);
-        let pulse = pulse.map(|(peers, unsent)| Owned::spawn(pulse::keep(peers, unsent, myself.clone())));
+        let heartbeat = self.context.peers.clone().zip(unsent);
+        let heartbeat = heartbeat.map(|(peers, unsent)| Owned::spawn(heartbeat::keep(peers, unsent, myself.clone())));
         let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
         let for_recovery = lanes.clone();
         let recovery = Owned::spawn(async move {
@@ -134,8 +134,8 @@ impl Actor for Supervisor {
             claiming: Some(recovery),
             looks_due: Vec::new(),
             lapsed: Vec::new(),
-            _pulse: pulse,
-            stirred: true,
+            _pulse: heartbeat,
+            has_new_work: true,
             alarm: Alarm::default(),
             winding_down: false,
             when_idle: Vec::new(),
@@ -155,11 +155,11 @@ impl Actor for Supervisor {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        if matches!(message, Message::Stir | Message::Gate(..) | Message::Beat(..)) {
+        if matches!(message, Message::NewWork | Message::Gate(..) | Message::Beat(..)) {
             self.context.news.send_replace(());
         }
         match message {
-            Message::Stir => state.stirred = true,
+            Message::NewWork => state.has_new_work = true,
             Message::Changed(id) => {
                 let active = state.actor_of.get(&id).and_then(|actor| state.active.get(actor));
                 active.into_iter().for_each(|active| tell(&active.actor, job::Message::Changed));
@@ -168,18 +168,18 @@ impl Actor for Supervisor {
             Message::Admitted(actor) => state.admit(actor),
             Message::Grew(actor, bytes) => state.grow(actor, bytes),
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
-            Message::Recovered => (state.claiming, state.stirred) = (None, true),
+            Message::Recovered => (state.claiming, state.has_new_work) = (None, true),
             Message::Requeued(actor) => state.remove(actor),
             Message::Alarm => {
                 state.alarm.rang();
-                state.stirred = true;
+                state.has_new_work = true;
             }
             Message::Provider(name, reply) => answer(reply, self.provider(&myself, state, &name).await?),
             Message::Providers(reply) => answer(reply, state.providers.values().cloned().collect()),
             Message::Gates(reply) => answer(reply, state.dispatch.present_gates()),
             Message::Report(reply) => {
                 let (running, draining) = (state.active.len(), state.dispatch.gates.draining || state.winding_down);
-                answer(reply, Report { running, draining, ..Report::default() });
+                answer(reply, HostReport { running, draining, ..HostReport::default() });
             }
             Message::Beat(census, lapsed) => {
                 // One that crashed keeps its shares from the other hosts until its successor bids anew.
@@ -187,7 +187,7 @@ impl Actor for Supervisor {
                     self.provider(&myself, state, &name).await?;
                 }
                 state.providers.values().for_each(|provider| tell(provider, provider::Message::Beat(census.clone())));
-                (state.lapsed, state.stirred) = (lapsed, true);
+                (state.lapsed, state.has_new_work) = (lapsed, true);
                 state.dispatch.gates.has_relief = census.has_relief();
                 self.context.alerted.send_replace(());
             }
@@ -197,7 +197,7 @@ impl Actor for Supervisor {
             Message::CatchUp => state.active.values().for_each(|active| tell(&active.actor, job::Message::Changed)),
             Message::Uses { program, model } => state.dispatch.note_use(program, model),
             Message::Drain(draining, reply) => {
-                (state.dispatch.gates.draining, state.stirred) = (draining, true);
+                (state.dispatch.gates.draining, state.has_new_work) = (draining, true);
                 state.when_idle.push(reply);
                 if !draining && !state.winding_down {
                     state.when_idle.drain(..).for_each(|reply| answer(reply, ()));
@@ -286,10 +286,10 @@ impl Supervisor {
         }
         let settings = self.context.settings();
         let limit = settings.max_running.saturating_sub(state.active.len());
-        if limit == 0 || !(state.stirred || state.dispatch.has_work(&settings)) {
+        if limit == 0 || !(state.has_new_work || state.dispatch.has_work(&settings)) {
             return;
         }
-        state.stirred = false;
+        state.has_new_work = false;
         let (context, myself) = (self.context.clone(), myself.clone());
         let (host, only, wants) = (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings));
         let claim = Claim {
@@ -309,7 +309,7 @@ impl Supervisor {
             for hash in &claimed.passed_over {
                 // Once it is known, the next claim includes it.
                 if context.definition(hash).await.is_ok() && context.runnable().is_some_and(|it| it.contains(hash)) {
-                    tell(&myself, Message::Stir);
+                    tell(&myself, Message::NewWork);
                 }
             }
             tell(&myself, Message::Claimed(Some(claimed)));
@@ -350,7 +350,7 @@ impl Supervisor {
             return Ok(());
         };
         if state.dispatch.set_backlog(claimed.backlog) {
-            self.context.signal(Signal::Stir);
+            self.context.notify(Notice::NewWork);
         }
         if let Some(at) = claimed.next_wake {
             let myself = myself.clone();
@@ -414,6 +414,6 @@ impl State {
                 self.actor_of.remove(&id);
             }
         }
-        self.stirred = true;
+        self.has_new_work = true;
     }
 }

@@ -8,13 +8,13 @@ use serde_json::json;
 use super::Job;
 use super::facts::{Call, Phase};
 use super::record::{Record, Verdict};
-use super::step::{Role, StepId};
-use super::summary::State;
 use crate::definition::Definition;
 use crate::fault::Reason;
 use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::settings::Settings;
+use crate::step::{Role, StepId};
+use crate::summary::State;
 use crate::time::Timestamp;
 
 /// Where a `call` id is given, the command is refused if the job has moved on to another call.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
-use super::step::StepId;
 use super::{Job, fold};
 use crate::conversation::Exchange;
 use crate::format::Feature;
 use crate::json;
+use crate::step::StepId;
 use crate::store::Past;
 use crate::time::Timestamp;
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::record::{Hold, Record};
-use super::step::StepId;
 use crate::conversation::Conversation;
 use crate::fault::Reason;
 use crate::lane::LaneId;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::Effect;
+use crate::step::StepId;
 use crate::store::Past;
 use crate::time::Timestamp;
 use crate::world::ToolCall;

@@ -8,8 +8,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::history::Earlier;
-use super::step::StepId;
-use super::summary::State;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
@@ -17,6 +15,8 @@ use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::program::Recording;
 use crate::settings::Effect;
+use crate::step::StepId;
+use crate::summary::State;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

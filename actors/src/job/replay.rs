@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Job;
 use super::record::Record;
-use super::step::StepId;
 use crate::json::Json;
 use crate::program::Recording;
 use crate::settings::{Effect, Settings};
+use crate::step::StepId;
 use crate::time::Timestamp;
 
 /// A tool call that a program asks for.

@@ -4,12 +4,12 @@ use super::Job;
 use super::facts::Call;
 use super::need::Need;
 use super::record::{Entry, Hold, Record};
-use super::step::StepId;
-use super::summary::{Detail, Queue, State, Summary};
 use crate::alert::{Alert, AlertKind};
 use crate::fault::Reason;
 use crate::json;
+use crate::step::StepId;
 use crate::store::{Frozen, Row, Write};
+use crate::summary::{Detail, Queue, State, Summary};
 use crate::time::Timestamp;
 
 /// What a step waits for while its job has no actor.

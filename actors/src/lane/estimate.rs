@@ -1,6 +1,6 @@
 //! Guesses a request's tokens from its size, and learns from what providers report.
 
-use crate::conversation::Usage;
+use crate::usage::Usage;
 
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// The guess for an answer, until one has been seen.

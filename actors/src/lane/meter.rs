@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::bucket::{Bucket, Spell};
 use super::status::{LimitStatus, Source};
-use crate::conversation::Usage;
+use crate::usage::Usage;
 
 /// The share of a limit that is used. The rest absorbs jitter between here and the provider.
 const HEADROOM: f64 = 0.98;

@@ -38,14 +38,14 @@ pub use self::memory::{Credit, Draw, Memory};
 pub use self::meter::{Reading, Unit};
 use self::pace::{Pace, Reservation};
 pub use self::policy::{BreakerPolicy, LaneId, LanePolicy, Limits, RampPolicy, TOOLS};
-pub use self::settle::Report;
+pub use self::settle::Feedback;
 use self::share::Share;
 pub use self::share::{Bid, Table};
 pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
 use crate::alert::Alert;
-use crate::conversation::Usage;
 use crate::fault::{Class, Fault};
 use crate::time::{self, Timestamp, between};
+use crate::usage::Usage;
 
 /// No lane goes longer than this without a probe, whatever it was told.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -79,7 +79,7 @@ pub enum Denial {
     NeverFits(Fault),
 }
 
-pub type Verdict = Result<Grant, Denial>;
+pub type Admission = Result<Grant, Denial>;
 
 /// `W` is whatever the caller needs to answer a waiter.
 #[derive(Debug)]
@@ -182,7 +182,7 @@ impl<W> Lane<W> {
     }
 
     /// The next waiter that can be answered now.
-    pub fn poll(&mut self, now: Timestamp) -> Option<(W, Verdict)> {
+    pub fn poll(&mut self, now: Timestamp) -> Option<(W, Admission)> {
         self.advance(now);
         self.memory.correct_times(now);
         if self.line.is_empty() {

@@ -13,7 +13,7 @@ use super::policy::LanePolicy;
 use super::ramp::Ramp;
 use super::search::Search;
 use super::status::{LimitStatus, Source};
-use crate::conversation::Usage;
+use crate::usage::Usage;
 
 const SHOWN_OVER: f64 = 5.0;
 /// From this share of a limit on, a refusal is about the limit and not about the ramp.

@@ -6,9 +6,9 @@ use super::block::{Block, Cause};
 use super::daily::next_midnight;
 use super::meter::{Reading, Unit};
 use super::{Grant, Lane, SHORT_WAIT};
-use crate::conversation::Usage;
 use crate::fault::{Class, Fault};
 use crate::time::{DAY, MINUTE, Timestamp, between};
+use crate::usage::Usage;
 
 /// From a halt to its first probe.
 const FIRST_PROBE: Duration = Duration::from_secs(30);
@@ -19,7 +19,7 @@ const LASTING: Duration = Duration::from_secs(120);
 
 /// What came of a grant.
 #[derive(Clone, Debug)]
-pub enum Report {
+pub enum Feedback {
     /// The request was never sent.
     Unused,
     /// It was sent, and nobody waited for the answer.
@@ -37,27 +37,27 @@ pub enum Report {
 
 impl<W> Lane<W> {
     /// Returns a truer reading of a failure, if the lane has one.
-    pub fn settle(&mut self, grant: &Grant, report: Report, now: Timestamp) -> Option<Fault> {
+    pub fn settle(&mut self, grant: &Grant, feedback: Feedback, now: Timestamp) -> Option<Fault> {
         self.advance(now);
-        let report = match report {
-            Report::Failed { fault, .. } if fault.is_shortage() => Report::Unused,
-            report => report,
+        let feedback = match feedback {
+            Feedback::Failed { fault, .. } if fault.is_shortage() => Feedback::Unused,
+            feedback => feedback,
         };
         self.in_flight = self.in_flight.saturating_sub(1);
-        self.settle_tokens(grant, &report);
-        let report = match report {
+        self.settle_tokens(grant, &feedback);
+        let feedback = match feedback {
             // A few inputs that a model cannot answer must not open the breaker on all the others.
-            Report::Failed { fault, readings } if fault.bad_sample => Report::Served { usage: None, readings },
+            Feedback::Failed { fault, readings } if fault.bad_sample => Feedback::Served { usage: None, readings },
             other => other,
         };
         let is_news = grant.epoch == self.epoch;
         if let Some(block) = self.memory.block.as_mut().filter(|_| is_news) {
             block.probing = false;
         }
-        match report {
-            Report::Unused => self.pace.search.refused(),
-            Report::Abandoned => {}
-            Report::Served { readings, .. } => {
+        match feedback {
+            Feedback::Unused => self.pace.search.refused(),
+            Feedback::Abandoned => {}
+            Feedback::Served { readings, .. } => {
                 self.pace.search.succeeded();
                 self.refused_since = None;
                 if is_news && grant.probe {
@@ -67,7 +67,7 @@ impl<W> Lane<W> {
                 }
                 self.read(grant, &readings);
             }
-            Report::Failed { fault, readings } => {
+            Feedback::Failed { fault, readings } => {
                 // A refused request is in our count and not in theirs, so only its limits are taken.
                 let limits: Vec<_> = readings.iter().map(|reading| Reading { remaining: None, ..*reading }).collect();
                 self.read(grant, &limits);
@@ -91,17 +91,19 @@ impl<W> Lane<W> {
         None
     }
 
-    fn settle_tokens(&mut self, grant: &Grant, report: &Report) {
+    fn settle_tokens(&mut self, grant: &Grant, feedback: &Feedback) {
         let reserved = grant.reserved;
-        let used = match report {
-            Report::Unused => None,
+        let used = match feedback {
+            Feedback::Unused => None,
             // The probes of a halted lane must not use up its day.
-            Report::Failed { fault, .. } if fault.halts() => None,
-            Report::Served { usage: Some(usage), .. } => {
+            Feedback::Failed { fault, .. } if fault.halts() => None,
+            Feedback::Served { usage: Some(usage), .. } => {
                 self.pace.estimator.learn(reserved.size, *usage);
                 Some(*usage)
             }
-            Report::Failed { fault, .. } if fault.status.is_some_and(|status| status >= 400) => Some(Usage::default()),
+            Feedback::Failed { fault, .. } if fault.status.is_some_and(|status| status >= 400) => {
+                Some(Usage::default())
+            }
             // With no word on its usage, a request keeps all that it reserved.
             _ => Some(reserved.estimate),
         };

@@ -10,7 +10,7 @@ use tokio_postgres::AsyncMessage;
 
 use super::Postgres;
 use super::address::{Address, SILENCE};
-use super::link::{Failure, Link};
+use super::link::{Connections, QueryError};
 use super::read::time;
 
 /// A channel belongs to the whole database, and each schema may have a fleet of its own.
@@ -24,7 +24,7 @@ const UNHEARD: usize = 256;
 #[async_trait]
 impl Fleet for Postgres {
     async fn beat(&self, host: &str, lasts: Duration, report: String) -> Result<Roll> {
-        Ok(beat(&self.pulse, host, lasts, &report).await?)
+        Ok(beat(&self.heartbeat, host, lasts, &report).await?)
     }
 
     /// The notifications of one transaction arrive together and in order. Each piece begins with how
@@ -55,7 +55,7 @@ impl Fleet for Postgres {
 }
 
 /// Two statements, so that the second's snapshot is taken after the first has committed.
-async fn beat(link: &Link, host: &str, lasts: Duration, report: &str) -> Result<Roll, Failure> {
+async fn beat(link: &Connections, host: &str, lasts: Duration, report: &str) -> Result<Roll, QueryError> {
     let renew = "INSERT INTO hosts VALUES ($1, now() + make_interval(secs => $2), $3)
                  ON CONFLICT (id) DO UPDATE SET lease_until = excluded.lease_until, report = excluded.report";
     link.rows(renew, &[&host, &lasts.as_secs_f64(), &report]).await?;

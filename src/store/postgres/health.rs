@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::address::SILENCE;
-use super::link::Failure;
+use super::link::QueryError;
 
 pub struct Health {
     state: Mutex<State>,
@@ -47,7 +47,7 @@ impl Health {
     }
 
     /// Logs an outage once as it begins, and once as it ends.
-    pub fn note(&self, failure: Option<&Failure>) {
+    pub fn note(&self, failure: Option<&QueryError>) {
         let mut state = self.state();
         let Some(failure) = failure else {
             state.answered_at = Instant::now();

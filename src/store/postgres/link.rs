@@ -43,7 +43,7 @@ const SETTINGS: &str = "
 pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum QueryError {
     #[error(transparent)]
     Statement(#[from] tokio_postgres::Error),
     #[error(transparent)]
@@ -52,7 +52,7 @@ pub enum Failure {
     Silent,
 }
 
-impl Failure {
+impl QueryError {
     /// The server's own answer, where it gave one.
     pub fn refusal(&self) -> Option<&tokio_postgres::error::DbError> {
         if let Self::Statement(error) = self { error.as_db_error() } else { None }
@@ -74,12 +74,12 @@ impl Failure {
     }
 }
 
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
+impl From<QueryError> for StoreError {
+    fn from(failure: QueryError) -> Self {
         match failure {
-            Failure::Store(error) => error,
-            Failure::Statement(error) => explain(error),
-            Failure::Silent => Self(failure.to_string()),
+            QueryError::Store(error) => error,
+            QueryError::Statement(error) => explain(error),
+            QueryError::Silent => Self(failure.to_string()),
         }
     }
 }
@@ -93,7 +93,7 @@ pub fn explain(error: tokio_postgres::Error) -> StoreError {
 }
 
 #[derive(Clone)]
-pub struct Link {
+pub struct Connections {
     pool: Pool,
     /// Common to all links to one database.
     health: Arc<Health>,
@@ -118,7 +118,7 @@ impl Drop for Connection {
     }
 }
 
-impl Link {
+impl Connections {
     pub fn new(address: &Address, connections: usize, health: Arc<Health>) -> anyhow::Result<Self> {
         let prepare = Hook::async_fn(|client, _| {
             let settings = format!("{SETTINGS}; SET rienda.reads = {}", Format::NEWEST);
@@ -141,20 +141,20 @@ impl Link {
     }
 
     /// One statement, in a transaction of its own.
-    pub async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
+    pub async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, QueryError> {
         let rows = self.query(sql, params).await;
         self.health.note(rows.as_ref().err());
         rows
     }
 
     /// For a statement that returns exactly one row.
-    pub async fn row(&self, sql: &str, params: Params<'_>) -> Result<Row, Failure> {
+    pub async fn row(&self, sql: &str, params: Params<'_>) -> Result<Row, QueryError> {
         self.rows(sql, params).await?.pop().ok_or_else(|| StoreError("PostgreSQL returned no row".into()).into())
     }
 
     /// For a search by a name from outside. One with a NUL is refused as text, and so names no row.
-    pub async fn search(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
-        let nothing = |failure: Failure| {
+    pub async fn search(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, QueryError> {
+        let nothing = |failure: QueryError| {
             if failure.is(&SqlState::CHARACTER_NOT_IN_REPERTOIRE) { Ok(Vec::new()) } else { Err(failure) }
         };
         let rows = self.query(sql, params).await.or_else(nothing);
@@ -162,13 +162,13 @@ impl Link {
         rows
     }
 
-    async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Failure> {
+    async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, QueryError> {
         let mut connection = self.connect().await?;
         let client = connection.client()?;
         let rows = tokio::select! {
             biased;
             rows = async { client.query(&client.prepare_cached(sql).await?, params).await } => rows?,
-            _ = tokio::time::timeout(LONGEST_STATEMENT, self.health.silence()) => return Err(Failure::Silent),
+            _ = tokio::time::timeout(LONGEST_STATEMENT, self.health.silence()) => return Err(QueryError::Silent),
         };
         connection.give_back();
         Ok(rows)

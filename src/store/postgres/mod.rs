@@ -32,7 +32,7 @@ use tokio_postgres::types::FromSqlOwned;
 use self::address::Address;
 use self::health::Health;
 pub use self::link::Connection;
-use self::link::{Failure, Link, Params};
+use self::link::{Connections, Params, QueryError};
 use self::writer::Writer;
 use super::query;
 
@@ -43,10 +43,10 @@ const UNOPENED: &str = "cannot open the database that `database` names";
 pub struct Postgres {
     address: Address,
     health: Arc<Health>,
-    link: Link,
+    link: Connections,
     writer: Writer,
     /// A beat never waits for a connection, or a busy host would lose its lease.
-    pulse: Link,
+    heartbeat: Connections,
     /// Those of a job, as this schema has them.
     columns: String,
     heard: Mutex<Option<mpsc::Receiver<Option<String>>>>,
@@ -61,8 +61,8 @@ impl Postgres {
     /// the database has those tables yet.
     pub async fn visit(url: &str) -> anyhow::Result<(Self, bool)> {
         let (address, health) = (Address::parse(url)?, Arc::new(Health::new()));
-        let link = |connections| Link::new(&address, connections, health.clone());
-        let (link, writer, pulse) = (link(CONNECTIONS)?, Writer::start(link(1)?), link(1)?);
+        let link = |connections| Connections::new(&address, connections, health.clone());
+        let (link, writer, heartbeat) = (link(CONNECTIONS)?, Writer::start(link(1)?), link(1)?);
         let opening = async {
             pooler::check(&link).await?;
             let mut connection = link.connect().await?;
@@ -72,7 +72,7 @@ impl Postgres {
         };
         let version = opening.await.context(UNOPENED)?;
         let columns = schema::columns(version);
-        Ok((Self { address, health, link, writer, pulse, columns, heard: Mutex::default() }, version > 0))
+        Ok((Self { address, health, link, writer, heartbeat, columns, heard: Mutex::default() }, version > 0))
     }
 
     pub async fn migrate(self) -> anyhow::Result<Self> {
@@ -105,7 +105,7 @@ impl Postgres {
         rows.first().map(|row| row.try_get(0)).transpose().map_err(link::explain)
     }
 
-    async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, Failure> {
+    async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, QueryError> {
         let Claim { host, only, guest, format, now, wants, limit } = claim;
         let wants = wants.iter().map(
             |it| json!({"queue": it.queue.0, "jobs": it.jobs, "bytes": it.bytes, "untried_first": it.untried_first}),

@@ -6,10 +6,10 @@
 use anyhow::{Context, ensure};
 use tokio_postgres::SimpleQueryMessage;
 
-use super::link::{Connection, Link};
+use super::link::{Connection, Connections};
 
 /// Such a pooler either gives the next client the same session, or the first client another.
-pub async fn check(link: &Link) -> anyhow::Result<()> {
+pub async fn check(link: &Connections) -> anyhow::Result<()> {
     let (mut one, mut other) = (link.connect().await?, link.connect().await?);
     let (first, second, again) = (session(&mut one).await?, session(&mut other).await?, session(&mut one).await?);
     ensure!(

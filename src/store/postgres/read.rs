@@ -5,17 +5,17 @@ use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Past, Stored, T
 use rienda_actors::time::Timestamp;
 use tokio_postgres::types::ToSql;
 
-use super::link::{Failure, Link, Params};
+use super::link::{Connections, Params, QueryError};
 use crate::store::decode::{self, Columns};
 use crate::store::query::{self, PAGE_BYTES};
 
-type Result<T> = std::result::Result<T, Failure>;
+type Result<T> = std::result::Result<T, QueryError>;
 
 const JOURNAL: &str = "ARRAY(SELECT entry FROM journal WHERE job = j.n ORDER BY seq) AS journal";
 pub const BATCH_JOBS: &str = "batches b JOIN batch_rows r ON r.batch = b.n JOIN jobs j ON j.n = r.job";
 
 impl Columns for tokio_postgres::Row {
-    type Error = Failure;
+    type Error = QueryError;
 
     fn text(&self, name: &str) -> Result<Option<&[u8]>> {
         Ok(self.try_get::<_, Option<&str>>(name)?.map(str::as_bytes))
@@ -39,7 +39,12 @@ fn state(row: &tokio_postgres::Row) -> Result<State> {
 }
 
 /// The whole jobs that meet a condition, each with its `n`.
-pub async fn stored(link: &Link, columns: &str, condition: &str, params: Params<'_>) -> Result<Vec<(i64, Stored)>> {
+pub async fn stored(
+    link: &Connections,
+    columns: &str,
+    condition: &str,
+    params: Params<'_>,
+) -> Result<Vec<(i64, Stored)>> {
     let sql = format!("SELECT {columns}, {JOURNAL} FROM jobs j WHERE {condition}");
     let read = |found: &tokio_postgres::Row| {
         let input = decode::json(found.text("input")?);
@@ -49,7 +54,7 @@ pub async fn stored(link: &Link, columns: &str, condition: &str, params: Params<
     link.search(&sql, params).await?.iter().map(read).collect()
 }
 
-pub async fn list(link: &Link, columns: &str, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+pub async fn list(link: &Connections, columns: &str, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
     let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
     let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
     let mut page = format!("SELECT {columns}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
@@ -72,7 +77,7 @@ pub async fn list(link: &Link, columns: &str, filter: &Filter, after: i64, limit
     link.search(&sql, &values).await?.iter().map(read).collect()
 }
 
-pub async fn recall(link: &Link, past: &Past) -> Result<Vec<Vec<String>>> {
+pub async fn recall(link: &Connections, past: &Past) -> Result<Vec<Vec<String>>> {
     let sql = format!(
         "SELECT {JOURNAL} FROM jobs j WHERE thread = $1 AND state = 'done' AND finished_at <= $2
          ORDER BY finished_at DESC, n DESC LIMIT $3"
@@ -81,7 +86,7 @@ pub async fn recall(link: &Link, past: &Past) -> Result<Vec<Vec<String>>> {
     latest.iter().rev().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
-pub async fn counts(link: &Link, batch: Option<&str>) -> Result<Counts> {
+pub async fn counts(link: &Connections, batch: Option<&str>) -> Result<Counts> {
     let found = match batch {
         Some(batch) => {
             link.search(&format!("SELECT j.state, count(*) FROM {BATCH_JOBS} WHERE b.name = $1 GROUP BY 1"), &[&batch])
@@ -93,7 +98,7 @@ pub async fn counts(link: &Link, batch: Option<&str>) -> Result<Counts> {
     Ok(decode::counts(found.iter().map(read).collect::<Result<Vec<_>>>()?))
 }
 
-pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
+pub async fn waits(link: &Connections, group: &Group) -> Result<Vec<Wait>> {
     let (sql, name) = query::waits(group, BATCH_JOBS);
     let read = |row: &tokio_postgres::Row| {
         let (state, queue) = (state(row)?, row.try_get::<_, Option<String>>(1)?);
@@ -103,12 +108,12 @@ pub async fn waits(link: &Link, group: &Group) -> Result<Vec<Wait>> {
     link.search(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
 }
 
-pub async fn uninvited(link: &Link, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
+pub async fn uninvited(link: &Connections, guest: &str, limit: usize) -> Result<Vec<(Group, u64)>> {
     let read = |row: &tokio_postgres::Row| Ok(query::uninvited(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?));
     link.rows(query::UNINVITED, &[&guest, &(limit as i64)]).await?.iter().map(read).collect()
 }
 
-pub async fn known_keys(link: &Link, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
+pub async fn known_keys(link: &Connections, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
     let sql = "SELECT key, digest, job_id FROM job_keys WHERE task = $1 AND key = ANY ($2)";
     let read = |row: &tokio_postgres::Row| {
         Ok((Keyed { key: row.try_get(0)?, digest: row.try_get(1)? }, row.try_get::<_, String>(2)?.into()))
@@ -116,7 +121,7 @@ pub async fn known_keys(link: &Link, task: &str, keys: &[String]) -> Result<Vec<
     link.search(sql, &[&task, &keys]).await?.iter().map(read).collect()
 }
 
-pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {
+pub async fn unsent_alerts(link: &Connections) -> Result<Vec<Unsent>> {
     let read = |row: &tokio_postgres::Row| {
         Ok(decode::unsent(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?))
     };
@@ -124,7 +129,7 @@ pub async fn unsent_alerts(link: &Link) -> Result<Vec<Unsent>> {
     link.rows(sql, &[]).await?.iter().map(read).collect()
 }
 
-pub async fn tallies(link: &Link, since: Timestamp) -> Result<Vec<Tally>> {
+pub async fn tallies(link: &Connections, since: Timestamp) -> Result<Vec<Tally>> {
     let read = |row: &tokio_postgres::Row| {
         Ok(Tally { period: time(row.try_get(0)?), series: row.try_get(1)?, amount: row.try_get(2)? })
     };

@@ -11,7 +11,7 @@ use tokio_postgres::Transaction;
 use tokio_postgres::error::SqlState;
 
 use super::address::SILENCE;
-use super::link::{Failure, Link};
+use super::link::{Connections, QueryError};
 
 /// A batch is sent in portions of this many rows or bytes.
 const PORTION_ROWS: usize = 1000;
@@ -24,7 +24,7 @@ pub fn key_clash() -> SqlState {
     SqlState::from_code("RI001")
 }
 
-pub async fn submit(link: &Link, mut submission: Submission) -> Result<Result<Accepted, Clash>> {
+pub async fn submit(link: &Connections, mut submission: Submission) -> Result<Result<Accepted, Clash>> {
     let common = json!({
         "task": submission.task,
         "definition": submission.definition.hash,
@@ -64,7 +64,7 @@ fn portion(
 }
 
 /// If the connection breaks, it asks again under the same ids, and so learns whether they were stored.
-async fn store_jobs(link: &Link, common: &str, mut submission: Submission) -> Result<Accepted, Failure> {
+async fn store_jobs(link: &Connections, common: &str, mut submission: Submission) -> Result<Accepted, QueryError> {
     let mut threads = BTreeSet::new();
     let jobs = portion(&mut submission.jobs, |_, _| true, &mut threads)?.unwrap_or("[]".into());
     let (threads, body, mut pauses) = (Vec::from_iter(threads), submission.definition.body, PAUSES.iter());
@@ -97,11 +97,11 @@ async fn store_jobs(link: &Link, common: &str, mut submission: Submission) -> Re
 
 /// If the answer to its commit is lost, the same rows attach to it when they are sent again.
 async fn store_batch(
-    link: &Link,
+    link: &Connections,
     common: &str,
     batch: &NewBatch,
     submission: Submission,
-) -> Result<Result<Accepted, Clash>, Failure> {
+) -> Result<Result<Accepted, Clash>, QueryError> {
     let Submission { task, definition, at, jobs, .. } = submission;
     // Apart from the batch, or every other submission of the task would wait for it.
     let define = "INSERT INTO definitions VALUES ($1, $2) ON CONFLICT DO NOTHING";
@@ -140,7 +140,7 @@ async fn store_batch(
 }
 
 /// It first waits for any host that is storing the same batch.
-async fn earlier_batch(db: &Transaction<'_>, batch: &NewBatch) -> Result<Option<Result<String, Clash>>, Failure> {
+async fn earlier_batch(db: &Transaction<'_>, batch: &NewBatch) -> Result<Option<Result<String, Clash>>, QueryError> {
     let is_named = batch.attach == Attach::ByName;
     let lock = "SELECT pg_advisory_xact_lock(hashtext('batches'::regclass::oid::text), hashtext($1))";
     db.execute(lock, &[if is_named { &batch.name } else { &batch.digest }]).await?;

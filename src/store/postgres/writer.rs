@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Row;
 
-use super::link::{Failure, Link};
+use super::link::{Connections, QueryError};
 
 /// Bounds how long the first of a group waits for the last.
 const LARGEST_GROUP: usize = 256;
@@ -24,7 +24,7 @@ struct Pending {
 pub struct Writer(mpsc::UnboundedSender<Pending>);
 
 impl Writer {
-    pub fn start(link: Link) -> Self {
+    pub fn start(link: Connections) -> Self {
         let (writes, queue) = mpsc::unbounded_channel();
         tokio::spawn(serve(link, queue));
         Self(writes)
@@ -39,7 +39,7 @@ impl Writer {
     }
 }
 
-async fn serve(link: Link, mut queue: mpsc::UnboundedReceiver<Pending>) {
+async fn serve(link: Connections, mut queue: mpsc::UnboundedReceiver<Pending>) {
     while let Some(first) = queue.recv().await {
         let (mut bytes, mut group) = (first.json.len(), vec![first]);
         while group.len() < LARGEST_GROUP
@@ -75,7 +75,7 @@ impl Pending {
 }
 
 /// Returns one outcome for each write.
-async fn commit(link: &Link, group: &[Pending]) -> Result<Vec<Written>, Failure> {
+async fn commit(link: &Connections, group: &[Pending]) -> Result<Vec<Written>, QueryError> {
     let writes = format!("[{}]", group.iter().map(|write| &*write.json).collect::<Vec<_>>().join(","));
     let outcome = |row: &Row| {
         Ok(match row.try_get(0)? {

@@ -44,7 +44,7 @@ impl Driver {
                 let entries = self.job.saved(write.summary);
                 context.publish(&self.job.row, entries);
                 if !write.keys.is_empty() {
-                    tell(&self.env.supervisor, supervisor::Message::Stir);
+                    tell(&self.env.supervisor, supervisor::Message::NewWork);
                 }
                 self.grow(write.entries.iter().map(String::len).sum());
                 Ok(Saved::Yes)
@@ -63,7 +63,7 @@ impl Driver {
         let landed = self.job.rebase(stored, definition).map_err(unreadable)?;
         if landed {
             context.publish(&self.job.row, mine);
-            tell(&self.env.supervisor, supervisor::Message::Stir);
+            tell(&self.env.supervisor, supervisor::Message::NewWork);
         }
         if self.job.row.claim != self.claim || self.job.row.summary.state != State::Running {
             return Err(Flow::Leave);

@@ -1,9 +1,11 @@
 //! Hears what a running program asks of its job.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::Message;
 use super::driver::{Driven, Driver};
 use crate::actor::{answer, supervisor, tell};
 use crate::job::{Record, StepId};
@@ -25,7 +27,8 @@ impl Driver {
     pub(super) fn start_program(&mut self, start: u64) -> Link {
         self.job.start_replay(&self.env.context.settings(), self.env.context.now());
         self.program = Some(Box::new(Running { start, callers: BTreeMap::new(), met_stall: false }));
-        Link { actor: self.myself.clone(), start }
+        let myself = self.myself.clone();
+        Link(Arc::new(move |request| tell(&myself, Message::Program(start, Box::new(request)))))
     }
 
     pub(super) fn forget_ended_program(&mut self) {

@@ -6,7 +6,7 @@ use crate::actor::lanes::Permit;
 use crate::conversation::{Answer, Usage};
 use crate::fault::Fault;
 use crate::job::Action;
-use crate::lane::{LaneId, Report};
+use crate::lane::{Feedback, LaneId};
 use crate::live::Draft;
 use crate::settings::Effect;
 use crate::world::{Outcome, Setup};
@@ -36,22 +36,22 @@ pub fn send(
             }
             Action::Call { call, effect } => {
                 let outcome = setup.tools.call(call).await;
-                permit.report(report(&outcome, effect)).await;
+                permit.feedback(feedback(&outcome, effect)).await;
                 Sent::Called(outcome)
             }
         }
     }
 }
 
-fn report(outcome: &Outcome, effect: Effect) -> Report {
+fn feedback(outcome: &Outcome, effect: Effect) -> Feedback {
     let fault = match outcome {
         // A refusal is an answer.
         Outcome::Done(_) | Outcome::Remarked(..) | Outcome::Refused(_) => None,
         Outcome::Errored(_) if effect == Effect::None => None,
         Outcome::NotRun(fault) | Outcome::Errored(fault) | Outcome::Unknown(fault) => Some(fault.clone()),
     };
-    let served = Report::Served { usage: None, readings: Vec::new() };
-    fault.map_or(served, |fault| Report::Failed { fault, readings: Vec::new() })
+    let served = Feedback::Served { usage: None, readings: Vec::new() };
+    fault.map_or(served, |fault| Feedback::Failed { fault, readings: Vec::new() })
 }
 
 impl Sent {

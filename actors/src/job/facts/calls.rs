@@ -5,9 +5,9 @@ use std::ops::Bound;
 
 use super::tries::Tries;
 use crate::job::record::Verdict;
-use crate::job::step::StepId;
 use crate::json::Json;
 use crate::settings::Effect;
+use crate::step::StepId;
 use crate::store::{EffectKey, KeyChange, KeyState};
 use crate::time::Timestamp;
 

@@ -2,7 +2,7 @@
 
 use super::Facts;
 use crate::cut::Cut;
-use crate::job::step::StepId;
+use crate::step::StepId;
 
 impl Facts {
     pub(super) fn cut(&mut self, turn: &StepId, left_out: &Cut) {

@@ -13,13 +13,13 @@ pub use self::calls::{Call, Calls, Phase};
 pub use self::tries::Tries;
 use super::history::Opening;
 use super::record::{Abort, Hold, NewEffect, Record, Then, Verdict};
-use super::step::{Role, StepId};
-use super::summary::{Crashes, Failure, State};
 use crate::conversation::{Exchange, Usage};
 use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
 use crate::lane::LaneId;
 use crate::program::Recording;
+use crate::step::{Role, StepId};
+use crate::summary::{Crashes, Failure, State};
 use crate::time::Timestamp;
 
 /// The summary lists the latest failures. The journal keeps them all.

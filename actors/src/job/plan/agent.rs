@@ -9,12 +9,12 @@ use crate::conversation::{AskedCall, Conversation, Message, ToolResult, Turn};
 use crate::definition::Agent;
 use crate::fault::Reason;
 use crate::format::Feature;
-use crate::job::step::StepId;
 use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::retry::Retry;
 use crate::schema::Schema;
 use crate::settings::Effect;
+use crate::step::StepId;
 
 /// Of one answer's calls. Each has a connection or a process.
 const MOST_AT_ONCE: usize = 64;

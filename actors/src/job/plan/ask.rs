@@ -11,9 +11,9 @@ use crate::definition::{Agent, Definition};
 use crate::fault::{Class, Reason};
 use crate::job::facts::Tries;
 use crate::job::need::{Action, Need, Work};
-use crate::job::step::StepId;
 use crate::json;
 use crate::lane::{DIVERTING_WAIT, LaneId};
+use crate::step::StepId;
 use crate::template::Template;
 use crate::time::between;
 

@@ -6,12 +6,12 @@ use crate::format::Feature;
 use crate::job::facts::{Call, Phase};
 use crate::job::need::{Action, Need, Work};
 use crate::job::record::Record;
-use crate::job::step::{Role, StepId};
 use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::{Effect, ToolPolicy};
+use crate::step::{Role, StepId};
 use crate::world::ToolCall;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -9,10 +9,10 @@ use crate::fault::Reason;
 use crate::job::facts::Call;
 use crate::job::need::Need;
 use crate::job::record::{Record, Verdict};
-use crate::job::step::StepId;
 use crate::json::Json;
 use crate::program;
 use crate::settings::ToolPolicy;
+use crate::step::StepId;
 
 impl Planner<'_> {
     pub(super) fn settle_doubt<T>(&self, used: &Use, call: &Call, policy: &ToolPolicy) -> Planned<T> {

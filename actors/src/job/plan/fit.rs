@@ -9,8 +9,8 @@ use crate::cut::{self, Cut};
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::job::record::Record;
-use crate::job::step::StepId;
 use crate::lane::{LaneId, Size};
+use crate::step::StepId;
 
 /// When a request is cut by halves, the last room that is worth a try.
 const LEAST_ROOM: u64 = 256;

@@ -6,8 +6,8 @@ use crate::definition::ToolUse;
 use crate::fault::Reason;
 use crate::job::need::{Need, Needs};
 use crate::job::record::Record;
-use crate::job::step::{Role, StepId};
 use crate::json::Json;
+use crate::step::{Role, StepId};
 
 impl Planner<'_> {
     /// Records each new hold among the needs, and returns what the hooks for them need.

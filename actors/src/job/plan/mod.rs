@@ -27,12 +27,12 @@ use self::workflow::Results;
 use super::Job;
 use super::need::{Need, Needs};
 use super::record::{Abort, Hold, Record};
-use super::step::StepId;
-use super::summary::State;
 use crate::definition::Task;
 use crate::fault::Reason;
 use crate::json::Json;
 use crate::settings::Settings;
+use crate::step::StepId;
+use crate::summary::State;
 use crate::template::Scope;
 use crate::time::Timestamp;
 

@@ -12,10 +12,10 @@ use crate::job::facts::{Call, Phase};
 use crate::job::need::Need;
 use crate::job::record::{NewEffect, Record};
 use crate::job::replay::{ProgramCall, Replay};
-use crate::job::step::StepId;
 use crate::json::{self, Json};
 use crate::program::{self, CallResult};
 use crate::settings::Effect;
+use crate::step::StepId;
 
 /// How long a new effect waits for the recorded ones, which a parallel part of the program may be
 /// about to repeat.

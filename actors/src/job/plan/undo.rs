@@ -9,9 +9,9 @@ use crate::definition::Step;
 use crate::fault::Reason;
 use crate::job::facts::{Call, Phase};
 use crate::job::record::{Abort, Record};
-use crate::job::step::StepId;
-use crate::job::summary::State;
 use crate::json::Json;
+use crate::step::StepId;
+use crate::summary::State;
 
 #[derive(Default)]
 pub struct Undoing {

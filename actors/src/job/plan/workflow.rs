@@ -7,8 +7,8 @@ use crate::definition::{Agent, Step, Workflow};
 use crate::fault::Reason;
 use crate::job::need::Need;
 use crate::job::record::Record;
-use crate::job::step::StepId;
 use crate::json::Json;
+use crate::step::StepId;
 use crate::template::{JsonTemplate, Scope};
 
 /// Steps that are over, in order. One that was skipped has no result, and templates read it as null.

@@ -21,12 +21,12 @@ fn limit(value: u64) -> Option<NonZeroU64> {
     NonZeroU64::new(value)
 }
 
-fn served() -> Report {
-    Report::Served { usage: Some(Usage::new(100, 20)), readings: Vec::new() }
+fn served() -> Feedback {
+    Feedback::Served { usage: Some(Usage::new(100, 20)), readings: Vec::new() }
 }
 
-fn failed(class: Class, wait_s: Option<f64>) -> Report {
-    Report::Failed { fault: Fault { status: Some(429), wait_s, ..Fault::new(class, "no") }, readings: Vec::new() }
+fn failed(class: Class, wait_s: Option<f64>) -> Feedback {
+    Feedback::Failed { fault: Fault { status: Some(429), wait_s, ..Fault::new(class, "no") }, readings: Vec::new() }
 }
 
 struct Bench {
@@ -67,7 +67,7 @@ impl Bench {
         self.grant_for(INVITED)
     }
 
-    fn send(&mut self, report: Report) -> Grant {
+    fn send(&mut self, report: Feedback) -> Grant {
         let grant = self.grant();
         self.lane.settle(&grant, report, self.now);
         grant
@@ -175,7 +175,7 @@ fn bad_samples_open_no_breaker() {
     let mut bench = Bench::limited(Limits::default());
     let fault = Fault { bad_sample: true, ..Fault::new(Class::Server, "the answer is empty") };
     for _ in 0..40 {
-        bench.send(Report::Failed { fault: fault.clone(), readings: Vec::new() });
+        bench.send(Feedback::Failed { fault: fault.clone(), readings: Vec::new() });
     }
     assert_eq!((bench.state(), bench.alerts()), (LaneState::Ready, vec![]));
 }
@@ -184,7 +184,7 @@ fn bad_samples_open_no_breaker() {
 fn this_hosts_own_shortage_counts_against_neither_breaker_nor_day() {
     let mut bench = Bench::limited(Limits { rpd: limit(3), ..Limits::default() });
     for _ in 0..50 {
-        bench.send(Report::Failed { fault: Fault::shortage("too many open files"), readings: Vec::new() });
+        bench.send(Feedback::Failed { fault: Fault::shortage("too many open files"), readings: Vec::new() });
     }
     assert_eq!((bench.now, bench.state(), bench.lane.gate().failing), (START, LaneState::Ready, false));
 }
@@ -242,13 +242,13 @@ fn missing_usage_keeps_its_reservation_and_an_unused_permit_does_not() {
         bench.send(report);
         bench.lane.status(START).limits[0].used
     };
-    assert_eq!(used_after(Report::Served { usage: None, readings: Vec::new() }), Some(120.0));
-    assert_eq!(used_after(Report::Unused), Some(0.0));
+    assert_eq!(used_after(Feedback::Served { usage: None, readings: Vec::new() }), Some(120.0));
+    assert_eq!(used_after(Feedback::Unused), Some(0.0));
 }
 
 #[test]
 fn priority_goes_first_then_begun_work_unless_requests_are_failing() {
-    let order = |first: Report| {
+    let order = |first: Feedback| {
         let mut bench = Bench::limited(Limits::default());
         bench.send(first);
         for (who, (priority, progress)) in [(0, 0), (0, 3), (5, 0), (0, 1)].into_iter().enumerate() {
@@ -259,12 +259,12 @@ fn priority_goes_first_then_begun_work_unless_requests_are_failing() {
     assert_eq!((order(served()), order(failed(Class::Server, None))), (vec![2, 1, 3, 0], vec![2, 0, 3, 1]));
 }
 
-fn any_report() -> impl Strategy<Value = Report> {
+fn any_report() -> impl Strategy<Value = Feedback> {
     use Class::*;
     let class =
         prop::sample::select(vec![RateLimit, Overloaded, Server, Timeout, Network, DailyQuota, Quota, Auth, Invalid]);
     let wait = prop::option::of(prop_oneof![Just(0.0), Just(-1.0), Just(f64::NAN), Just(1e300), 0.0..100_000.0]);
-    prop_oneof![3 => Just(served()), 1 => Just(Report::Unused), 1 => Just(Report::Abandoned), 4 => (class, wait).prop_map(|(class, wait)| failed(class, wait))]
+    prop_oneof![3 => Just(served()), 1 => Just(Feedback::Unused), 1 => Just(Feedback::Abandoned), 4 => (class, wait).prop_map(|(class, wait)| failed(class, wait))]
 }
 
 proptest! {

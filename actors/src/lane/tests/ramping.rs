@@ -133,7 +133,7 @@ fn tokens_by_span(bench: &mut Bench, mut tokens: impl FnMut() -> u64) -> [f64; 4
             bench.grant_for(Request { size: Size { bytes: usage.input_tokens * 4, ..INVITED.size }, ..INVITED });
         let Some(span) = spans.get_mut(((bench.elapsed() - began) / 10.0) as usize) else { return spans };
         *span += usage.total() as f64;
-        bench.lane.settle(&grant, Report::Served { usage: Some(usage), readings: Vec::new() }, bench.now);
+        bench.lane.settle(&grant, Feedback::Served { usage: Some(usage), readings: Vec::new() }, bench.now);
     }
 }
 

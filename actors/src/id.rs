@@ -1,4 +1,4 @@
-//! The ids of jobs and of their tool calls.
+//! The ids of hosts, of jobs and of their tool calls.
 
 use std::sync::Arc;
 
@@ -6,6 +6,9 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
+
+/// Names one run of a daemon. An older run's sorts first.
+pub type HostId = String;
 
 /// Twenty characters: the millisecond, which keeps an index of ids compact, then 55 random bits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Usage;
 use crate::fault::{Fault, Reason};
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::time::Timestamp;
+use crate::usage::Usage;
 
 #[derive(
     Clone,

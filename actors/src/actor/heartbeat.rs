@@ -1,4 +1,4 @@
-//! The tasks that keep a host in its fleet: they beat, send signals and hear those of the others.
+//! The tasks that keep a host in its fleet: they beat, send notices and hear those of the others.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,27 +9,27 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::context::lock;
-use super::peers::{Census, Peers, Signal};
+use super::peers::{Census, Notice, Peers};
 use super::supervisor::Message;
 use super::tell;
-use crate::fleet::{HostId, Report};
+use crate::fleet::{HostId, HostReport};
 use crate::format::Format;
 use crate::json;
 
 /// Between beats while any lane is in use, since shares move one step a beat.
 const QUICK_BEAT: Duration = Duration::from_millis(250);
-/// Between two messages, so that a flood of signals goes as few.
+/// Between two messages, so that a flood of notices goes as few.
 const GATHER: Duration = Duration::from_millis(10);
 const LARGEST_MESSAGE: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     from: HostId,
-    signals: Vec<Signal>,
+    notices: Vec<Notice>,
 }
 
 /// Never returns while the supervisor lives.
-pub async fn keep(peers: Arc<Peers>, unsent: mpsc::Receiver<Signal>, supervisor: ActorRef<Message>) {
+pub async fn keep(peers: Arc<Peers>, unsent: mpsc::Receiver<Notice>, supervisor: ActorRef<Message>) {
     tokio::join!(biased; beat(&peers, &supervisor), speak(&peers, unsent), listen(&peers, &supervisor));
 }
 
@@ -40,7 +40,7 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
         let (reply, answer) = oneshot::channel();
         tell(supervisor, Message::Report(reply));
         let Ok(load) = answer.await else { return };
-        let report = Report {
+        let report = HostReport {
             about: me.about.clone(),
             format: Format::NEWEST,
             is_watched: peers.events.receiver_count() > 0,
@@ -80,43 +80,43 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
     }
 }
 
-async fn speak(peers: &Peers, mut unsent: mpsc::Receiver<Signal>) {
-    let mut signals = Vec::new();
-    while unsent.recv_many(&mut signals, LARGEST_MESSAGE).await > 0 {
-        signals.dedup_by(|later, earlier| matches!((later, earlier), (Signal::Stir, Signal::Stir)));
-        if let Err(error) = say(peers, &mut signals).await {
-            tracing::debug!(%error, "signals to the other hosts were lost");
-            if signals.drain(..).any(|signal| signal.must_arrive()) {
+async fn speak(peers: &Peers, mut unsent: mpsc::Receiver<Notice>) {
+    let mut notices = Vec::new();
+    while unsent.recv_many(&mut notices, LARGEST_MESSAGE).await > 0 {
+        notices.dedup_by(|later, earlier| matches!((later, earlier), (Notice::NewWork, Notice::NewWork)));
+        if let Err(error) = say(peers, &mut notices).await {
+            tracing::debug!(%error, "notices to the other hosts were lost");
+            if notices.drain(..).any(|notice| notice.must_arrive()) {
                 sleep(peers.period()).await;
-                peers.signal(Signal::Missed);
+                peers.notify(Notice::Missed);
             }
         }
         sleep(GATHER).await;
     }
 }
 
-/// Empties `signals` once they are sent.
-pub async fn say(peers: &Peers, signals: &mut Vec<Signal>) -> crate::store::Result<()> {
-    signals.extend(peers.take_overflow());
-    let envelope = Envelope { from: peers.membership.host.clone(), signals: std::mem::take(signals) };
-    peers.membership.fleet.say(json::encode(&envelope)).await.inspect_err(|_| *signals = envelope.signals)
+/// Empties `notices` once they are sent.
+pub async fn say(peers: &Peers, notices: &mut Vec<Notice>) -> crate::store::Result<()> {
+    notices.extend(peers.take_overflow());
+    let envelope = Envelope { from: peers.membership.host.clone(), notices: std::mem::take(notices) };
+    peers.membership.fleet.say(json::encode(&envelope)).await.inspect_err(|_| *notices = envelope.notices)
 }
 
 async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
     loop {
         let heard = peers.membership.fleet.hear().await;
         // What a later release says may be new to this one.
-        let Some(Envelope { from, signals }) = heard.and_then(|message| serde_json::from_str(&message).ok()) else {
+        let Some(Envelope { from, notices }) = heard.and_then(|message| serde_json::from_str(&message).ok()) else {
             tell(supervisor, Message::CatchUp);
             continue;
         };
-        for signal in signals.into_iter().filter(|_| from != peers.membership.host) {
-            match signal {
-                Signal::Stir => tell(supervisor, Message::Stir),
-                Signal::Changed(job) => tell(supervisor, Message::Changed(job)),
-                Signal::Provider(name) => tell(supervisor, Message::ProviderChanged(name)),
-                Signal::Missed => tell(supervisor, Message::CatchUp),
-                Signal::Event(event) => drop(peers.events.send(event)),
+        for notice in notices.into_iter().filter(|_| from != peers.membership.host) {
+            match notice {
+                Notice::NewWork => tell(supervisor, Message::NewWork),
+                Notice::Changed(job) => tell(supervisor, Message::Changed(job)),
+                Notice::Provider(name) => tell(supervisor, Message::ProviderChanged(name)),
+                Notice::Missed => tell(supervisor, Message::CatchUp),
+                Notice::Event(event) => drop(peers.events.send(event)),
             }
         }
     }
@@ -156,7 +156,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_change_that_could_not_be_told_is_owned_up_to() {
-        for (failures, signals_ahead) in [(2, 0), (0, 10_000)] {
+        for (failures, notices_ahead) in [(2, 0), (0, 10_000)] {
             let (post, mut said) = mpsc::unbounded_channel();
             let (peers, unsent) = Peers::new(Membership {
                 fleet: Arc::new(Post(Mutex::new(failures), post)),
@@ -166,8 +166,8 @@ mod tests {
                 about: About::default(),
                 duties: Arc::new(Default::default),
             });
-            (0..signals_ahead).for_each(|_| peers.signal(Signal::Stir));
-            peers.signal(Signal::Changed("job".to_owned().into()));
+            (0..notices_ahead).for_each(|_| peers.notify(Notice::NewWork));
+            peers.notify(Notice::Changed("job".to_owned().into()));
             tokio::select! {
                 () = speak(&peers, unsent) => unreachable!(),
                 message = timeout(crate::time::MINUTE, said.recv()) => assert!(message.unwrap().unwrap().contains("missed")),
