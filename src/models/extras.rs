@@ -11,7 +11,10 @@ use rienda_actors::lane::LaneId;
 use serde_json::Value;
 
 use super::wire::Request;
-use super::{Incoming, Provider, failure};
+use super::{Api, Incoming, Provider, failure};
+
+/// Thinking counts toward `max_tokens`.
+const ROOM_TO_THINK: u32 = 16_384;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extra {
@@ -22,6 +25,8 @@ pub enum Extra {
         with_tools: bool,
     },
     CacheMarks,
+    /// A larger `max_tokens`, where the API needs one and the agent names none.
+    Room,
 }
 
 /// What each model has refused since the config was read.
@@ -55,6 +60,7 @@ impl Extra {
             Self::Stream => scanner.is_none() && failure::refuses_stream(incoming.api, response, fault),
             Self::Schema { .. } => failure::refuses_schema(response, in_stream, fault),
             Self::CacheMarks => failure::refuses_cache_marks(response, in_stream, fault),
+            Self::Room => failure::refuses_room(response, in_stream, fault),
         }
     }
 
@@ -63,6 +69,7 @@ impl Extra {
             Self::Stream => "it cannot stream, and is now asked plainly",
             Self::Schema { .. } => "it cannot enforce `output_schema`, which is now only in the prompt",
             Self::CacheMarks => "it takes no cache marks, and is now asked without",
+            Self::Room => "it takes less than the default `max_tokens`, and is now asked for less",
         }
     }
 }
@@ -84,6 +91,11 @@ impl Provider {
         }
         if is_taken(&Extra::CacheMarks) && api.ask_for_caching(request, body) {
             added.push(Extra::CacheMarks);
+        }
+        let names_room = conversation.max_tokens.is_some() || conversation.params.contains_key("max_tokens");
+        if api == Api::Anthropic && !names_room && is_taken(&Extra::Room) {
+            body["max_tokens"] = ROOM_TO_THINK.into();
+            added.push(Extra::Room);
         }
         added
     }

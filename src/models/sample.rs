@@ -4,7 +4,7 @@
 
 use rienda_actors::conversation::{Answer, AskedCall, Conversation, Message};
 use rienda_actors::fault::Fault;
-use rienda_actors::json::Json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::schema::Schema;
 use serde_json::Value;
 
@@ -56,7 +56,18 @@ impl Question {
 
     fn is_stray_call(&self, text: &str) -> bool {
         let marked = |line: &str| CALL_MARKS.iter().any(|mark| line.trim_start().starts_with(mark));
-        text.lines().any(marked) && self.tools.iter().any(|(name, _)| text.contains(name))
+        self.tools
+            .iter()
+            .any(|(name, _)| text.contains(name) && (text.lines().any(marked) || self.spells_call(text, name)))
+    }
+
+    /// As some templates write a call, with no mark: nothing but the tool's name and its arguments.
+    fn spells_call(&self, text: &str, tool: &str) -> bool {
+        let unfenced = text.trim().trim_matches('`').trim_start_matches("json");
+        let Ok(call) = json::read::<Value>(unfenced) else { return false };
+        let is_the_output =
+            self.output_schema.as_ref().is_some_and(|it| it.as_json()["properties"].get("name").is_some());
+        call["name"] == tool && (call["arguments"].is_object() || call["parameters"].is_object()) && !is_the_output
     }
 
     fn read_call(&self, call: &mut AskedCall) {

@@ -55,6 +55,19 @@ fn a_model_that_refuses_a_schema_is_asked_without_from_then_on_at_no_cost_in_att
 }
 
 #[test]
+fn a_model_that_takes_less_than_the_default_room_is_asked_for_less() {
+    let model = Mock::new(|request| match request.json()["max_tokens"].as_u64() {
+        Some(..=8192) => claude_says("fine"),
+        _ => Reply::json(400, json!({"error": {"message": "max_tokens: 16384 > 8192, which is the maximum allowed"}})),
+    });
+    let rig = serving(&model, "anthropic", "");
+    for _ in 0..2 {
+        assert_eq!(rig.outcome("a", json!("go"))["output"], "fine");
+    }
+    assert_eq!(carried(&model, "16384"), [true, false, false]);
+}
+
+#[test]
 fn another_fault_or_another_agents_schema_costs_no_schema() {
     let model = Mock::counting(|attempt, _| match attempt {
         0 => Reply::error(400, "content_filter"),

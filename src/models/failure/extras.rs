@@ -1,5 +1,5 @@
-//! The refusals of a schema and of cache marks. To be wrong costs only that extra, since the request without it
-//! meets any other fault again.
+//! The refusals of a schema, of cache marks and of room. To be wrong costs only that extra, since the request
+//! without it meets any other fault again.
 
 use std::sync::LazyLock;
 
@@ -30,6 +30,11 @@ pub fn refuses_cache_marks(response: &Response, in_stream: Option<&Value>, fault
     static NAMED: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"cache[-_ ]?(control|point)|caching|\bsystem\b.*\b(string|str)\b"));
     complains_of(&NAMED, response, in_stream, fault)
+}
+
+pub fn refuses_room(response: &Response, in_stream: Option<&Value>, fault: &Fault) -> bool {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| pattern(r"max_tokens"));
+    fault.too_long.is_none() && complains_of(&NAMED, response, in_stream, fault)
 }
 
 /// Only an error counts, since a model's own words may name anything. Local servers give some of these as a 500.

@@ -17,7 +17,7 @@ use rienda_actors::world::Reply;
 use serde_json::Value;
 
 use self::evidence::Evidence;
-pub use self::extras::{refuses_cache_marks, refuses_schema};
+pub use self::extras::{refuses_cache_marks, refuses_room, refuses_schema};
 pub use self::streams::refuses_stream;
 use super::wire::broken_off;
 use super::{Api, Response};

@@ -21,6 +21,7 @@ pub const OF_THE_PROVIDER: Table = &[
     (All(&[Status(&[404, 410]), Says(&["model", "deployment", "no endpoints found for"])]), None),
     (All(&[Status(&[400]), Says(&["not a valid model", "model not exist", "model not found"])]), None),
     (All(&[Status(&[400]), Says(&["invalid model", "unknown model", "unexpected model name"])]), None),
+    (Says(&["must be verified to use the model"]), None),
     (Says(&["anthropic-workspace-id"]), Some(WORKSPACE)),
     (All(&[Status(&[404]), Says(&["workspace"])]), Some(WORKSPACE)),
 ];

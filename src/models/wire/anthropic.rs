@@ -16,8 +16,8 @@ const API: &str = "anthropic";
 const VERSION: &str = "2026-10-21";
 const VERSION_HEADER: &str = "anthropic-version";
 const KEY_HEADER: &str = "x-api-key";
-/// This API has no default of its own. Thinking counts toward it, and a stream is wanted for more than about 21,000.
-const MAX_TOKENS: u32 = 16_384;
+/// This API has no default of its own. Every model takes this one, and most get more as an extra.
+const MAX_TOKENS: u32 = 4096;
 
 pub struct Anthropic;
 

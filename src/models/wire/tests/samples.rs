@@ -67,7 +67,9 @@ fn the_schema_itself_is_no_answer_even_where_it_fits() {
 #[test]
 fn a_call_that_the_server_left_in_the_text_is_no_answer() {
     let stray = "Looking.\n<tool_call>\n{\"name\": \"find\", \"arguments\": {}}\n</tool_call>";
-    for api in APIS {
+    let fenced = "```json\n{\"name\": \"find\", \"arguments\": {}}\n```";
+    let written = [stray, fenced, r#"{"name": "find", "parameters": {"n": 1}}"#];
+    for (api, stray) in APIS.into_iter().flat_map(|api| written.map(|stray| (api, stray))) {
         assert!(read(api, &offering(json!({})), &says(api, Some(stray))).unwrap_err().bad_sample);
         assert_eq!(read(api, &asking(), &says(api, Some(stray))).unwrap().text, stray);
     }
