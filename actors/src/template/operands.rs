@@ -32,6 +32,7 @@ pub enum Operation {
     Sort,
     Sum,
     ToNumber,
+    ToWhole,
     ToFlag,
     Branch,
     Iterate,
@@ -62,7 +63,8 @@ impl Misread {
 
 const NO_NUMBER: &str = "which is not a plain number; correct it, take its marks out as in \
     `| replace(\",\", \"\") | float`, or give a value for such texts as in `| float(0)`";
-const TOO_LONG: &str = "which has too many digits to compute with; pass it on as it is";
+const TOO_LONG: &str =
+    "which has too many digits for a whole number; pass it on as it is, or write `| float` to round it";
 const GROUPED: &str = "whose point may mark decimals or thousands; write `| float` after it for decimals, \
     or `| replace(\".\", \"\") | float`";
 const JOINED: &str = "so `+` would join and not add; write `| float` or `| int` after it to add, or join with `~`";
@@ -123,14 +125,14 @@ pub fn read(operation: Operation, site: Site, operands: &mut [Value]) -> Result<
             }
             *list = items.into();
         }
-        (ToNumber, [value]) if !site.is_constant[1] => {
-            if let Some(text) = value.as_str() {
-                *value = match figures::number(text) {
-                    Some(number) if !number.is_integer() && text.trim().bytes().all(|it| it.is_ascii_digit()) => {
-                        return refuse(text, TOO_LONG);
-                    }
-                    number => number.map_or_else(|| refuse(text, NO_NUMBER), Ok)?,
-                };
+        (ToNumber | ToWhole, [value]) if !site.is_constant[1] => {
+            let text = value.to_string();
+            if value.as_str().is_some() {
+                *value = figures::number(&text).map_or_else(|| refuse(&text, NO_NUMBER), Ok)?;
+            }
+            // MiniJinja would give the largest whole number that it has.
+            if operation == ToWhole && f64::try_from(value.clone()).is_ok_and(|it| it.abs() > i128::MAX as f64) {
+                return refuse(&text, TOO_LONG);
             }
         }
         (ToFlag, [value]) => *value = value.as_str().and_then(figures::flag).map_or(value.clone(), Value::from),

@@ -230,7 +230,8 @@ fn operation(instruction: &Instruction) -> Option<(Operation, usize)> {
         ApplyFilter(name, Some(count), _) | PerformTest(name, Some(count), _) | CallFunction(name, Some(count)) => {
             let operation = match (name, count, matches!(instruction, PerformTest(..))) {
                 ("odd" | "even" | "divisibleby" | "range", ..) | ("abs" | "round", 1 | 2, _) => Operation::Calculate,
-                ("int" | "float", 1, false) => Operation::ToNumber,
+                ("float", 1, false) => Operation::ToNumber,
+                ("int", 1, false) => Operation::ToWhole,
                 ("bool" | "true" | "false", ..) => Operation::ToFlag,
                 ("sort" | "min" | "max", ..) => Operation::Sort,
                 ("sum", ..) => Operation::Sum,

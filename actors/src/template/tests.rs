@@ -88,6 +88,7 @@ fn a_text_that_is_used_as_a_number_and_spells_none_is_named() {
         ("a * 2", "1,5"),
         ("a * 2", "12 kg"),
         ("a | int", "NaN"),
+        ("a | int", "1234567890123456789012345678901234567890123"),
         ("a | float", "12%"),
     ] {
         let why = template(&format!("{{% if {expression} %}}{{% endif %}}")).text(&texts(a, "x")).unwrap_err();
