@@ -40,8 +40,10 @@ fn the_promises_hold_whatever_goes_wrong() {
         (from.parse::<u64>().unwrap()..to.parse().unwrap()).step_by(step.parse().unwrap())
     });
     let seeds: Vec<u64> = chosen.map_or_else(|| (0..40).chain(KEPT.iter().copied()).collect(), Iterator::collect);
-    let failures: Vec<_> = seeds.into_iter().filter_map(|seed| chaos(seed).err()).take(5).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    // What fails one seed may hang the next.
+    if let Some(failure) = seeds.into_iter().find_map(|seed| chaos(seed).err()) {
+        panic!("{failure}");
+    }
 }
 
 #[test]
