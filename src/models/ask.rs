@@ -1,6 +1,7 @@
 //! A job's request, from its conversation to its answer.
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use rienda_actors::conversation::{Answer, Conversation};
@@ -13,10 +14,13 @@ use serde_json::Value;
 
 use super::extras::Extra;
 use super::sample::Question;
+use super::upstream::Arriving;
 use super::wire::{Request, files};
 use super::{Api, Author, Incoming, Outgoing, Provider, Providers, Response, failure};
 
 use crate::files::{Enclosed, FileError};
+
+type Awaited<'a> = BoxFuture<'a, Result<Arriving, Fault>>;
 
 #[async_trait]
 impl Models for Providers {
@@ -29,20 +33,13 @@ impl Models for Providers {
             conversation.params.clear();
         }
         let question = Question::new(&conversation);
-        let reply = match provider.pose(model, conversation).await {
-            Ok((mut incoming, extras)) => {
-                let (reply, response) = (incoming.listen(&draft).await, &incoming.head);
-                let identify = |fault| failure::identify(fault, response, &Value::Null);
-                let reply = reply.and_then(|body| answer_in(provider.api, response, body));
-                let mut reply = reply.and_then(|answer| question.read(answer).map_err(identify));
-                if let Err(fault) = &mut reply.answer {
-                    provider.refusals.learn(model, extras, &incoming, fault);
-                }
-                reply
-            }
-            Err(fault) => Err(fault).into(),
+        // Each phase is boxed, or every request that waits would have room for the largest.
+        let asking = async {
+            let (arriving, extras) = Box::pin(provider.pose(model, conversation)).await?;
+            let incoming = provider.receive(Author::Rienda, arriving).await?;
+            Ok(Box::pin(provider.hear(model, incoming, extras, question, draft)).await)
         };
-        failure::redact(reply, &provider.secrets)
+        failure::redact(asking.await.unwrap_or_else(|fault: Fault| Err(fault).into()), &provider.secrets)
     }
 }
 
@@ -58,33 +55,49 @@ impl Provider {
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }
 
-    async fn pose(&self, model: &LaneId, conversation: Conversation) -> Result<(Incoming, Vec<Extra>), Fault> {
+    /// Neither the conversation nor its tree of JSON is kept while the request is in flight.
+    async fn pose<'a>(
+        &'a self,
+        model: &'a LaneId,
+        conversation: Conversation,
+    ) -> Result<(Awaited<'a>, Vec<Extra>), Fault> {
         let enclosed = self.enclose(&conversation).await?;
-        // Neither the conversation nor its tree of JSON is kept while the request is in flight.
-        let (outgoing, extras) = {
-            let request = Request {
-                model,
-                base_url: &self.base_url,
-                options: &self.options,
-                conversation: &conversation,
-                files: &enclosed,
-            };
-            let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
-            let extras = self.add_extras(&request, &mut url, &mut body);
-            let body = request.with_params(body);
-            if let Some(stand_in) = &self.stand_in {
-                let arriving = stand_in.answer(self.api, model, &conversation, &body);
-                return Ok((self.receive(Author::Rienda, arriving).await?, extras));
-            }
-            let mut headers = self.headers.clone();
-            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            let (body, length) =
-                enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
-            headers.insert(CONTENT_LENGTH, length.into());
-            (Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body }, extras)
+        let request = Request {
+            model,
+            base_url: &self.base_url,
+            options: &self.options,
+            conversation: &conversation,
+            files: &enclosed,
         };
-        drop(conversation);
-        Ok((self.open(outgoing).await?, extras))
+        let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
+        let extras = self.add_extras(&request, &mut url, &mut body);
+        let body = request.with_params(body);
+        if let Some(stand_in) = &self.stand_in {
+            return Ok((Box::pin(async move { stand_in.answer(self.api, model, &conversation, &body).await }), extras));
+        }
+        let mut headers = self.headers.clone();
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        let (body, length) = enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
+        headers.insert(CONTENT_LENGTH, length.into());
+        Ok((Box::pin(self.send(Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body })), extras))
+    }
+
+    async fn hear(
+        &self,
+        model: &LaneId,
+        mut incoming: Incoming,
+        extras: Vec<Extra>,
+        question: Question,
+        draft: Draft,
+    ) -> Reply {
+        let (reply, response) = (incoming.listen(&draft).await, &incoming.head);
+        let identify = |fault| failure::identify(fault, response, &Value::Null);
+        let reply = reply.and_then(|body| answer_in(self.api, response, body));
+        let mut reply = reply.and_then(|answer| question.read(answer).map_err(identify));
+        if let Err(fault) = &mut reply.answer {
+            self.refusals.learn(model, extras, &incoming, fault);
+        }
+        reply
     }
 }
 

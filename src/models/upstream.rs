@@ -150,7 +150,7 @@ impl Provider {
         Ok(Incoming { head, scanner, api: self.api, author, pieces, patience, begun_at: Timestamp::now() })
     }
 
-    async fn send(
+    pub(super) async fn send(
         &self,
         Outgoing { author, method, url, headers, body }: Outgoing<impl Into<reqwest::Body>>,
     ) -> Result<Arriving, Fault> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+
 use crate::actor::lanes::Permit;
 use crate::conversation::{Answer, Usage};
 use crate::fault::Fault;
@@ -16,7 +18,8 @@ pub enum Sent {
     Called(Outcome),
 }
 
-/// Each request in flight keeps this future, and an `async fn` would have room for its arguments twice.
+/// Each request in flight keeps this future, and an `async fn` would have room for its arguments twice. What
+/// follows the response is boxed for the same reason.
 #[expect(clippy::manual_async_fn)]
 pub fn send(
     setup: Setup,
@@ -29,15 +32,16 @@ pub fn send(
         permit.sending();
         match action {
             Action::Ask { conversation, .. } => {
-                let reply =
-                    setup.models.ask(&lane, Arc::unwrap_or_clone(conversation), draft.unwrap_or_default()).await;
-                let (answer, usage) = permit.conclude(reply).await;
+                let asking = setup.models.ask(&lane, Arc::unwrap_or_clone(conversation), draft.unwrap_or_default());
+                let (answer, usage) = asking.then(|reply| Box::pin(permit.conclude(reply))).await;
                 Sent::Asked(answer, usage)
             }
             Action::Call { call, effect } => {
-                let outcome = setup.tools.call(call).await;
-                permit.feedback(feedback(&outcome, effect)).await;
-                Sent::Called(outcome)
+                let conclude = async move |outcome| {
+                    permit.feedback(feedback(&outcome, effect)).await;
+                    Sent::Called(outcome)
+                };
+                setup.tools.call(call).then(|outcome| Box::pin(conclude(outcome))).await
             }
         }
     }

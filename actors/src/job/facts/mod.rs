@@ -35,7 +35,8 @@ pub struct End {
 
 #[derive(Debug, Default)]
 pub struct Facts {
-    asks: BTreeMap<StepId, Ask>,
+    /// Boxed, since a map takes room for eleven at once.
+    asks: BTreeMap<StepId, Box<Ask>>,
     /// The turns that are in flight, and the model that each has asked.
     asking: BTreeMap<StepId, LaneId>,
     pub calls: Calls,
@@ -105,7 +106,7 @@ impl Facts {
             }
             Record::Answered { step, model, answer, usage } => {
                 let answered = Answered { answer: answer.clone(), model: model.clone(), usage: *usage, signed: true };
-                self.asks.insert(step.clone(), Ask { answered: Some(answered), ..Ask::default() });
+                self.asks.insert(step.clone(), Ask { answered: Some(answered), ..Ask::default() }.into());
                 self.asking.remove(step);
                 self.model = Some(model.clone());
                 self.usage += *usage;
@@ -281,7 +282,7 @@ impl Facts {
     }
 
     pub fn ask(&self, turn: &str) -> Option<&Ask> {
-        self.asks.get(turn)
+        self.asks.get(turn).map(Box::as_ref)
     }
 
     pub fn answered(&self, turn: &str) -> Option<&Answered> {
