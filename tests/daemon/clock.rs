@@ -61,11 +61,9 @@ fn a_jump_erases_nothing_until_it_has_stood_for_a_day() {
 
 #[test]
 fn a_state_from_before_the_timeline_is_believed_as_far_as_its_last_job() {
-    let release = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released");
-    let dump = release.read_dir().unwrap().next().unwrap().unwrap().path().join("sqlite.sql");
     let mut rig = Rig::new("daemon.keep = '1h'");
     std::fs::create_dir(rig.path("state")).unwrap();
-    database(&rig).execute_batch(&std::fs::read_to_string(dump).unwrap()).unwrap();
+    database(&rig).execute_batch(include_str!("../fixtures/released/2/sqlite.sql")).unwrap();
     let age = "UPDATE jobs SET created_at = created_at - ?1, finished_at = finished_at - ?1";
     database(&rig).execute(age, [YEAR * 3_600_000_000]).unwrap();
     database(&rig).execute("DELETE FROM tallies", []).unwrap();
