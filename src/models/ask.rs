@@ -24,7 +24,8 @@ type Awaited<'a> = BoxFuture<'a, Result<Arriving, Fault>>;
 
 #[async_trait]
 impl Models for Providers {
-    async fn ask(&self, model: &LaneId, mut conversation: Conversation, draft: Draft) -> Reply {
+    async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply {
+        let mut conversation = Box::new(conversation);
         let Some(provider) = self.get(model.provider()) else {
             // Its lane is disabled too, so only a reload between permit and send leads here.
             return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
@@ -59,7 +60,7 @@ impl Provider {
     async fn pose<'a>(
         &'a self,
         model: &'a LaneId,
-        conversation: Conversation,
+        conversation: Box<Conversation>,
     ) -> Result<(Awaited<'a>, Vec<Extra>), Fault> {
         let enclosed = self.enclose(&conversation).await?;
         let request = Request {

@@ -1,6 +1,5 @@
 //! What is known of an agent's turns.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::tries::Tries;
@@ -11,8 +10,8 @@ use crate::lane::LaneId;
 /// One turn of an agent.
 #[derive(Debug, Default)]
 pub struct Ask {
-    /// Boxed, since a map takes room for eleven at once, and most turns have one.
-    pub(super) tries: BTreeMap<LaneId, Box<Tries>>,
+    /// A map would take room for eleven models, and most turns ask one.
+    tries: Vec<(LaneId, Tries)>,
     pub answered: Option<Answered>,
     /// A model has found it too long, and it has not been cut since.
     pub refusal: Option<Box<(LaneId, Fault)>>,
@@ -21,7 +20,20 @@ pub struct Ask {
 
 impl Ask {
     pub fn tries(&self, model: &LaneId) -> Option<&Tries> {
-        self.tries.get(model).map(Box::as_ref)
+        self.tries.iter().find(|(asked, _)| asked == model).map(|(_, tries)| tries)
+    }
+
+    pub(super) fn tries_mut(&mut self, model: &LaneId) -> &mut Tries {
+        let place = self.tries.iter().position(|(asked, _)| asked == model).unwrap_or_else(|| {
+            self.tries.reserve_exact(1);
+            self.tries.push((model.clone(), Tries::default()));
+            self.tries.len() - 1
+        });
+        &mut self.tries[place].1
+    }
+
+    pub(super) fn answered(answered: Answered) -> Self {
+        Self { answered: Some(answered), ..Self::default() }
     }
 }
 

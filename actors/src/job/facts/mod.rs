@@ -100,13 +100,13 @@ impl Facts {
             }
             Record::Cut { step, left_out, .. } => self.cut(step, left_out),
             Record::Asked { step, model, instead_of } => {
-                self.asks.entry(step.clone()).or_default().tries.entry(model.clone()).or_default().send(at);
+                self.asks.entry(step.clone()).or_default().tries_mut(model).send(at);
                 self.asking.insert(step.clone(), model.clone());
                 self.fallback_from = instead_of.clone().or(self.fallback_from.take());
             }
             Record::Answered { step, model, answer, usage } => {
                 let answered = Answered { answer: answer.clone(), model: model.clone(), usage: *usage, signed: true };
-                self.asks.insert(step.clone(), Ask { answered: Some(answered), ..Ask::default() }.into());
+                self.asks.insert(step.clone(), Ask::answered(answered).into());
                 self.asking.remove(step);
                 self.model = Some(model.clone());
                 self.usage += *usage;
@@ -205,7 +205,7 @@ impl Facts {
         let failed = of_call.or_else(|| {
             let (model, ask) = (self.asking.remove(step)?, self.asks.get_mut(step)?);
             ask.refusal = fault.too_long.filter(|_| free).map(|_| Box::new((model.clone(), fault.clone())));
-            Some((model.to_string(), ask.tries.entry(model).or_default().fail(fault, free, then, at)))
+            Some((model.to_string(), ask.tries_mut(&model).fail(fault, free, then, at)))
         });
         if let Some((target, attempt)) = failed {
             self.list(step, target, attempt, fault, at);
