@@ -1,5 +1,7 @@
 //! The command line. Its doc comments are the help text.
 
+mod work;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -9,6 +11,8 @@ use rienda_actors::job::{JobId, Record, State};
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 use strum::VariantNames;
+
+pub use self::work::Work;
 
 const ID: &str = "A job's id, or at least 5 characters of its end or its beginning";
 const EXIT_STATUS: &str = "Exit status:
@@ -188,49 +192,6 @@ pub enum Command {
     },
 }
 
-#[derive(Args, Clone)]
-#[command(group(ArgGroup::new("what").required(true).args(["input", "file"])))]
-pub struct Work {
-    /// An agent, a workflow or a program in the config
-    pub task: String,
-    /// One job's input
-    #[arg(long, value_name = "JSON", value_parser = json, allow_hyphen_values = true)]
-    pub input: Option<Json>,
-    /// One job for each row of a JSONL, JSON, CSV or TSV file; - is stdin
-    #[arg(long)]
-    pub file: Option<PathBuf>,
-    /// The file's encoding, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "NAME", conflicts_with = "input", value_parser = crate::intake::rows::encoding)]
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    /// Run even rows that look like totals, a note or the header again
-    #[arg(long, conflicts_with = "input")]
-    pub every_row: bool,
-    /// The same key on the same task is the same job
-    #[arg(long, conflicts_with = "file")]
-    pub key: Option<String>,
-    /// The field of each row that is its key
-    #[arg(long, value_name = "FIELD", conflicts_with = "input")]
-    pub key_field: Option<String>,
-    /// Name the batch; the same name always attaches to it
-    #[arg(long, value_name = "NAME", conflicts_with = "input")]
-    pub batch: Option<String>,
-    /// Jobs of one thread run one at a time, in order
-    #[arg(long, value_name = "NAME")]
-    pub thread: Option<String>,
-    /// Higher goes first [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub priority: Option<i32>,
-    /// Use this model in place of the agents' own
-    #[arg(long, value_name = "PROVIDER/MODEL")]
-    pub model: Option<LaneId>,
-    /// Print the results as CSV, beside the input's columns
-    #[arg(long, conflicts_with = "input")]
-    pub csv: bool,
-    /// Print one job's text as it comes
-    #[arg(long, conflicts_with = "file")]
-    pub stream: bool,
-}
-
 #[derive(Args, Default)]
 pub struct Among {
     /// Only jobs that wait, are held or died for this reason
@@ -352,7 +313,7 @@ mod tests {
 
     #[test]
     fn every_command_and_flag_has_help_and_is_in_the_manual() {
-        let (cli, manual) = (Cli::command(), include_str!("../../docs/cli.md"));
+        let (cli, manual) = (Cli::command(), include_str!("../../../docs/cli.md"));
         for command in with_subcommands(&cli) {
             let name = command.get_name();
             assert!(command.get_about().is_some() && manual.contains(name), "{name}");
@@ -365,7 +326,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_event_is_in_the_manual() {
-        let (_, events) = include_str!("../../docs/http-api.md").split_once("## Events").unwrap();
+        let (_, events) = include_str!("../../../docs/http-api.md").split_once("## Events").unwrap();
         for kind in Record::VARIANTS {
             assert!(events.contains(&format!("`{kind}`")), "{kind}");
         }
