@@ -9,7 +9,7 @@ use crate::definition::ToolSpec;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::schema::Schema;
-pub use crate::usage::Usage;
+pub use crate::usage::{Parts, Usage};
 
 /// About the bytes that any format puts around a message, a call or a tool.
 const FRAME: usize = 48;

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::choice::Choice;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::program;
@@ -22,8 +23,8 @@ use crate::time::Period;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
-    /// `PROVIDER/MODEL`. The model's name may hold slashes.
-    pub model: LaneId,
+    /// `PROVIDER/MODEL`. The model's name may hold slashes. Of a list, a new job takes the one with most room.
+    pub model: Choice,
     /// Other models, in order, for when that one is stalled or keeps failing.
     #[serde(default)]
     pub fallback: Vec<LaneId>,
@@ -67,9 +68,9 @@ impl Agent {
         self.max_turns.map_or(10, NonZeroU32::get)
     }
 
-    /// The model, then its fallbacks.
+    /// The model and its equals, then its fallbacks.
     pub fn models(&self) -> impl Iterator<Item = &LaneId> {
-        std::iter::once(&self.model).chain(&self.fallback)
+        self.model.all().iter().chain(&self.fallback)
     }
 
     /// The templates that its first request is made from.
@@ -257,7 +258,7 @@ impl Definition {
         };
         for agent in own.into_iter().chain(self.agents.values_mut()) {
             agent.fallback.retain(|fallback| *fallback != model);
-            agent.model = model.clone();
+            agent.model = model.clone().into();
         }
         Self { chosen_model: Some(model), ..self }
     }
@@ -310,6 +311,13 @@ impl Definition {
 
     pub fn program_may_call(&self, tool: &str) -> bool {
         matches!(&self.task, Task::Program(program) if covers(&program.tools, tool))
+    }
+
+    /// How many of the [`first_lanes`](Self::first_lanes) are as good as the first.
+    pub fn first_equals(&self) -> usize {
+        let first_step = || self.agents.get(self.task.steps().first()?.agent.as_ref()?);
+        let agent = if let Task::Agent(agent) = &self.task { Some(&**agent) } else { first_step() };
+        agent.map_or(1, |agent| agent.model.all().len())
     }
 
     /// The lanes that a new job needs first, any one of which will do.

@@ -128,7 +128,7 @@ impl Engine {
             task: task.to_owned(),
             definition: Frozen::new(definition),
             priority,
-            queue: Queue::of(&definition.first_lanes()),
+            queue: Queue::among(&definition.first_lanes(), definition.first_equals()),
             wake_at: definition.task.deadline().map(|deadline| at + deadline.0),
             at,
             batch,

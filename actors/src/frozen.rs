@@ -113,8 +113,9 @@ impl Shape {
 
 impl Frozen {
     pub fn new(definition: &Definition) -> Self {
+        let has_equals = definition.all_agents().any(|agent| agent.model.all().len() > 1);
         let mut definition = json!(definition);
-        let body = match DEFINITION.trim(&mut definition) {
+        let body = match DEFINITION.trim(&mut definition) || has_equals {
             true => encode(&Wrapped { format: Format::NEWEST, definition }),
             false => encode(&definition),
         };

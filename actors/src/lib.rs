@@ -6,6 +6,7 @@
 
 mod actor;
 pub mod alert;
+pub mod choice;
 pub mod clock;
 pub mod condition;
 pub mod conversation;
@@ -23,6 +24,8 @@ pub mod job;
 pub mod json;
 pub mod lane;
 pub mod live;
+pub mod money;
+pub mod price;
 pub mod program;
 pub mod retry;
 pub mod schema;

@@ -7,8 +7,10 @@ use std::time::Duration;
 pub use crate::definition::Effect;
 use crate::definition::{Definition, Task};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
+use crate::price::{Price, PriceList};
 use crate::retry::Retry;
 use crate::template::Template;
+use crate::usage::Usage;
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolPolicy {
@@ -32,6 +34,7 @@ pub struct ProviderPolicy {
     pub lanes: BTreeMap<String, LanePolicy>,
     /// The shared lane of each model that is in a pool.
     pub pools: BTreeMap<String, String>,
+    pub prices: PriceList,
     pub retry: Retry,
 }
 
@@ -75,7 +78,8 @@ impl Settings {
         let why = |lane: &LaneId| self.lane(&self.pooled(lane)).disabled;
         let mut agents = definition.all_agents().filter(|agent| agent.models().all(|model| why(model).is_some()));
         let model = agents.find_map(|agent| {
-            Some(format!("the provider `{}` is disabled: {}", agent.model.provider(), why(&agent.model)?))
+            let model = agent.model.first();
+            Some(format!("the provider `{}` is disabled: {}", model.provider(), why(model)?))
         });
         let tool = |name: &String| Some(format!("the tool `{name}` is disabled: {}", why(&LaneId::of_tool(name))?));
         let own = || {
@@ -84,6 +88,15 @@ impl Settings {
             Some(format!("the program is disabled: {}", why(&lane)?))
         };
         model.or_else(own).or_else(|| definition.tool_names().iter().find_map(tool))
+    }
+
+    pub fn price(&self, model: &LaneId) -> Option<&Price> {
+        self.providers.get(model.provider())?.prices.get(model.model()).map(Arc::as_ref)
+    }
+
+    /// With its cost, where that is known. One that the provider reported wins.
+    pub fn priced(&self, model: &LaneId, usage: Usage) -> Usage {
+        Usage { cost: usage.cost.or_else(|| Some(self.price(model)?.cost(&usage))), ..usage }
     }
 
     pub fn model_retry(&self, model: &LaneId) -> Retry {

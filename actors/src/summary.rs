@@ -83,6 +83,21 @@ impl Queue {
         Self(lanes.iter().map(LaneId::as_str).collect::<Vec<_>>().join(" "))
     }
 
+    pub fn only(lane: &LaneId) -> Self {
+        Self(lane.to_string())
+    }
+
+    /// The first `equals` of the lanes are as good as each other.
+    pub fn among(lanes: &[LaneId], equals: usize) -> Self {
+        if equals > 1 { Self(format!("{} ={equals}", Self::of(lanes).0)) } else { Self::of(lanes) }
+    }
+
+    /// None unless there are several.
+    pub fn equals(&self) -> impl Iterator<Item = LaneId> {
+        let equals = self.0.split(' ').find_map(|word| word.strip_prefix('=')?.parse().ok());
+        self.lanes().take(equals.unwrap_or(0))
+    }
+
     /// In order of preference.
     pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
         self.0.split(' ').filter_map(|lane| lane.parse().ok())

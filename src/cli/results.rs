@@ -4,6 +4,7 @@ use futures_util::{FutureExt, StreamExt};
 use indicatif::ProgressBar;
 use reqwest::Method;
 use rienda_actors::job::State;
+use rienda_actors::money::Money;
 use rienda_actors::store::{Counts, Group};
 
 use super::client::{self, Client};
@@ -22,6 +23,8 @@ pub struct Results<'a> {
     printer: Printer,
     bar: Option<ProgressBar>,
     counts: Counts,
+    /// `None` once a job had no price.
+    cost: Option<Money>,
     /// Whether each printed job says why it failed.
     rows_say_why: bool,
     /// The first job that is dead or cancelled.
@@ -41,6 +44,7 @@ impl<'a> Results<'a> {
             printer,
             bar,
             counts: Counts::new(),
+            cost: Some(Money::ZERO),
             rows_say_why,
             first_failed: None,
             dead: Vec::new(),
@@ -84,6 +88,7 @@ impl<'a> Results<'a> {
 
     fn take(&mut self, job: Box<Job>) -> Result {
         self.printer.print(&job)?;
+        self.cost = self.cost.zip(job.cost).map(|(so_far, more)| so_far + more);
         *self.counts.entry(job.state).or_default() += 1;
         if job.state == State::Dead && self.dead.len() < MOST_IDS {
             self.dead.push(job.id.to_string());
@@ -109,7 +114,8 @@ impl<'a> Results<'a> {
     pub fn conclude(self, retry: Option<String>) -> Result {
         let (jobs, rienda) = (self.counts.values().sum::<u64>(), self.context.command_prefix());
         if jobs > 1 {
-            log::note(format!("{jobs} jobs: {}.", tally(&self.counts)));
+            let cost = self.cost.filter(|cost| *cost > Money::ZERO).map(|cost| format!(" They cost {cost}."));
+            log::note(format!("{jobs} jobs: {}.{}", tally(&self.counts), cost.unwrap_or_default()));
         }
         if self.printer.cut_short > 0 {
             let rows = crate::text::count(self.printer.cut_short, "row");

@@ -49,6 +49,8 @@ pub fn check(context: &Context) -> Result {
     let warnings: Vec<_> = config.advice(&setup.settings).iter().map(|problem| config.render(problem)).collect();
     warnings.iter().for_each(|warning| log::note(format!("{warning}\n")));
     disabled.iter().chain(&shortfall).for_each(|note| log::note(format!("note: {note}")));
+    let prices = config.chosen_prices(&setup.settings);
+    prices.iter().for_each(|(model, entry)| log::note(format!("note: {model} is priced as `{entry}`")));
     let (file, tasks) = (&config.file, setup.settings.tasks.keys().collect::<Vec<_>>());
     let parts = [
         (tasks.len(), "task"),
@@ -63,5 +65,8 @@ pub fn check(context: &Context) -> Result {
         .filter(|(number, noun)| *number > 0 || *noun == "task")
         .map(|(number, noun)| count(*number as u64, noun));
     let told = || format!("{} is valid: {}.", config.path.display(), parts.collect::<Vec<_>>().join(", "));
-    context.print(&json!({"valid": true, "tasks": tasks, "warnings": warnings, "disabled": disabled}), told)
+    context.print(
+        &json!({"valid": true, "tasks": tasks, "warnings": warnings, "disabled": disabled, "prices": prices}),
+        told,
+    )
 }

@@ -113,7 +113,7 @@ fn max_tokens(config: &Config, settings: &Settings) -> impl Iterator<Item = Prob
 /// Only for the vendor's own server, since those that imitate it may take them.
 fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
     config.file.agents.iter().flat_map(|(name, agent)| {
-        let provider = config.file.providers.get(agent.model.provider());
+        let provider = config.file.providers.get(agent.model.first().provider());
         let as_usual = provider.filter(|it| it.base_url.is_none() && it.api_version.is_none());
         let refused = as_usual.into_iter().flat_map(|it| it.api.refused_params());
         refused.filter(|param| agent.params.contains_key(**param)).map(move |param| {

@@ -3,6 +3,8 @@
 mod advice;
 pub mod file;
 mod included;
+mod price_file;
+mod prices;
 mod problem;
 mod schema;
 pub mod secret;
@@ -16,10 +18,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rienda_actors::json;
+use rienda_actors::lane::LaneId;
 use rienda_actors::settings::Settings;
 use serde::Deserialize;
 
 use self::file::File;
+use self::prices::Prices;
 use self::problem::Problem;
 pub use self::schema::schema;
 pub use self::settings::Disabled;
@@ -39,6 +43,7 @@ pub struct Config {
     /// The texts of the files that it names.
     included: Vec<String>,
     pub file: File,
+    prices: Prices,
 }
 
 /// `chosen` comes from `--config` or `$RIENDA_CONFIG`.
@@ -98,11 +103,12 @@ impl Config {
                 Err(problem) => problems.push(problem),
             }
         }
+        let prices = Prices::read(&file.providers, folder(path), &mut problems);
         // An agent that lacks its file would be blamed for more than that.
         if problems.is_empty() {
             problems = validate::validate(&file);
         }
-        let config = Self { path: path.to_owned(), source, included, file };
+        let config = Self { path: path.to_owned(), source, included, file, prices };
         let errors: Vec<_> = problems.iter().filter(|it| it.is_error).map(|problem| config.render(problem)).collect();
         if errors.is_empty() { Ok(config) } else { Err(ConfigError(errors.join("\n\n"))) }
     }
@@ -114,7 +120,8 @@ impl Config {
     /// The same for files that differ only in comments and layout.
     pub fn digest(&self) -> String {
         let values = toml::from_str::<toml::Table>(&self.source).unwrap_or_default();
-        json::hash(json::encode(&values) + &self.included.iter().map(json::hash).collect::<String>())
+        let files = self.included.iter().map(json::hash).chain(self.prices.digests.iter().cloned());
+        json::hash(json::encode(&values) + &files.collect::<String>())
     }
 
     /// Where relative paths start.
@@ -164,6 +171,14 @@ impl Config {
         (daemon.listen.is_some() && daemon.token.is_some())
             || agents.values().flat_map(|agent| agent.models()).any(|model| model.provider() == name)
             || programs.values().any(|it| it.providers.as_ref().is_none_or(|own| own.iter().any(|it| it == name)))
+    }
+
+    /// The entry of a price file that each model in the config takes.
+    pub fn chosen_prices(&self, settings: &Settings) -> BTreeMap<String, String> {
+        let providers = self.file.providers.iter();
+        let named = providers.flat_map(|(name, it)| it.models.keys().map(|model| LaneId::new(name, model)));
+        let models = self.file.agents.values().flat_map(|agent| agent.models()).cloned().chain(named);
+        models.filter_map(|model| Some((model.to_string(), settings.price(&model)?.entry.clone()?))).collect()
     }
 
     pub fn advice(&self, settings: &Settings) -> Vec<Problem> {

@@ -25,8 +25,10 @@ pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
         .programs
         .iter()
         .map(|(name, it)| (LaneId::of_tool(&program::tool_name(name)), config.providers_of(it, disabled)));
-    let providers =
-        file.providers.iter().map(|(name, it)| (name.clone(), provider(file, it, disabled.providers.get(name))));
+    let providers = file.providers.iter().map(|(name, it)| {
+        let prices = config.prices.lists.get(name).cloned().unwrap_or_default();
+        (name.clone(), ProviderPolicy { prices, ..provider(file, it, disabled.providers.get(name)) })
+    });
     Settings {
         max_running: file.daemon.max_running.get(),
         max_running_bytes: file.daemon.max_running_mb.get().saturating_mul(1 << 20),
@@ -45,7 +47,7 @@ fn provider(file: &File, provider: &Provider, disabled: Option<&String>) -> Prov
         day_zone: provider.day_zone(),
         disabled: disabled.cloned(),
     };
-    let models = provider.models.iter().map(|(name, model)| (name.clone(), lane(model.limits)));
+    let models = provider.models.iter().filter_map(|(name, model)| Some((name.clone(), lane(model.limits?))));
     let pools = provider.pools.iter().map(|(name, pool)| (name.clone(), lane(pool.limits)));
     let members =
         provider.pools.iter().flat_map(|(name, pool)| pool.models.iter().map(move |it| (it.clone(), name.clone())));
@@ -54,6 +56,7 @@ fn provider(file: &File, provider: &Provider, disabled: Option<&String>) -> Prov
         lanes: models.chain(pools).collect(),
         pools: members.collect(),
         retry: provider.retry.over(file.retry),
+        ..ProviderPolicy::default()
     }
 }
 

@@ -6,6 +6,7 @@ use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, Entry, JobId, State};
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
+use rienda_actors::money::Money;
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Filter, Row};
 use rienda_actors::time::Timestamp;
@@ -48,6 +49,9 @@ pub struct Job {
     /// `input_tokens` and `output_tokens`, and two parts of the first: `cached_input_tokens` and `cache_write_tokens`.
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub usage: Usage,
+    /// At the configured prices, with that of its children. It is null if a price is unknown.
+    #[schema(value_type = Option<f64>)]
+    pub cost: Option<Money>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -57,6 +61,13 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     pub journal: Option<Vec<Entry>>,
+}
+
+impl Job {
+    /// For a person, to whom a cost of nothing is no news.
+    pub fn notable_cost(&self) -> Option<Money> {
+        self.cost.filter(|cost| *cost > Money::ZERO)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -126,7 +137,8 @@ impl Viewer {
             output: detail.output,
             model: detail.model,
             fallback_from: detail.fallback_from,
-            usage: detail.usage,
+            usage: Usage { cost: None, ..detail.usage },
+            cost: detail.usage.known_cost(),
             created_at,
             finished_at: summary.finished_at,
             failures: detail.failures.into_iter().map(FailedRequest::from).collect(),

@@ -47,6 +47,7 @@ impl Seen {
         let reply = failure::redact(reply, &self.secrets);
         let Some((lane, permit)) = self.permit.take() else { return reply.answer.map(|_| Usage::default()) };
         let (answer, usage) = permit.conclude(reply).await;
+        let usage = usage.map(|usage| self.engine.settings().priced(&lane, usage));
         self.engine.observe(&Observed {
             job: None,
             lane: &lane,

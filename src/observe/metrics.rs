@@ -30,6 +30,7 @@ pub struct Metrics {
     retries: Counters,
     fallbacks: Counters,
     tokens: Counters,
+    cost: Family<Pairs, Counter<f64, AtomicU64>>,
     latency: Histograms,
     waits: Histograms,
     finished: Counters,
@@ -44,6 +45,7 @@ impl Default for Metrics {
             retries: Family::default(),
             fallbacks: Family::default(),
             tokens: Family::default(),
+            cost: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(REQUEST_SECONDS)),
             waits: Family::new_with_constructor(|| Histogram::new(WAIT_SECONDS)),
             finished: Family::default(),
@@ -71,6 +73,7 @@ impl Metrics {
             for (direction, tokens) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
                 self.tokens.get_or_create(&on(lane, [("direction", direction.into())])).inc_by(tokens);
             }
+            usage.cost.into_iter().for_each(|cost| _ = self.cost.get_or_create(&plain).inc_by(cost.into()));
         }
     }
 
@@ -101,6 +104,7 @@ impl Metrics {
         ] {
             registry.register(name, help, histograms.clone());
         }
+        registry.register("cost", "What requests cost, where that is known", self.cost.clone());
         registry.register("spans_dropped", "Spans that did not reach the collector", self.dropped_spans.clone());
 
         let version = vec![("version", env!("CARGO_PKG_VERSION").into())];

@@ -102,6 +102,21 @@ impl Gates {
     }
 }
 
+/// What a job was started for.
+#[derive(Clone)]
+pub struct Invitation {
+    pub queue: Queue,
+    /// Of several equal lanes, the one that had most room.
+    pub seat: Option<LaneId>,
+}
+
+impl Invitation {
+    /// Whose room it takes up, until it has had a permit.
+    fn counted_under(&self) -> Queue {
+        self.seat.as_ref().map_or_else(|| self.queue.clone(), Queue::only)
+    }
+}
+
 #[derive(Default)]
 pub struct Dispatch {
     pub gates: Gates,
@@ -111,6 +126,8 @@ pub struct Dispatch {
     /// Jobs that were started from each queue and have not yet had a permit.
     invited: BTreeMap<Queue, usize>,
     turn: usize,
+    /// Equal lanes with equal room take turns.
+    seated: usize,
 }
 
 impl Dispatch {
@@ -140,12 +157,37 @@ impl Dispatch {
         is_news
     }
 
-    pub fn invite(&mut self, queue: &Queue) {
-        *self.invited.entry(queue.clone()).or_default() += 1;
+    pub fn invite(&mut self, queue: Queue, settings: &Settings) -> Invitation {
+        let mut seats = self.seats(&queue, settings);
+        if let Some(first) = self.seated.checked_rem(seats.len()) {
+            seats.rotate_left(first);
+            self.seated = self.seated.wrapping_add(1);
+        }
+        let seat = seats.into_iter().max_by_key(|(_, room)| *room).map(|(lane, _)| lane);
+        let invitation = Invitation { queue, seat };
+        *self.invited.entry(invitation.counted_under()).or_default() += 1;
+        invitation
     }
 
-    pub fn admit(&mut self, queue: &Queue) {
-        self.invited.entry(queue.clone()).and_modify(|invited| *invited -= 1);
+    fn invited(&self, queue: &Queue) -> usize {
+        self.invited.get(queue).copied().unwrap_or(0)
+    }
+
+    /// The room on each of a queue's equal lanes. With none that works it is empty, and the fallbacks serve.
+    fn seats(&self, queue: &Queue, settings: &Settings) -> Vec<(LaneId, usize)> {
+        let gates: Vec<_> = queue.equals().map(|lane| (self.gates.get(&lane, settings), lane)).collect();
+        if self.gates.draining || gates.iter().all(|(gate, _)| gate.stall.as_ref().is_some_and(|it| it.diverts)) {
+            return Vec::new();
+        }
+        let room = |(gate, lane): (Gate, LaneId)| {
+            let room = gate.room.saturating_sub(self.invited(&Queue::only(&lane)));
+            (lane, room)
+        };
+        gates.into_iter().map(room).collect()
+    }
+
+    pub fn admit(&mut self, invitation: &Invitation) {
+        self.invited.entry(invitation.counted_under()).and_modify(|invited| *invited -= 1);
         self.invited.retain(|_, invited| *invited > 0);
     }
 
@@ -164,7 +206,8 @@ impl Dispatch {
             return None;
         }
         let gate = self.gates.serving(queue, settings);
-        let jobs = gate.room.saturating_sub(self.invited.get(queue).copied().unwrap_or(0));
+        let seated = self.seats(queue, settings).into_iter().map(|(_, room)| room).reduce(usize::saturating_add);
+        let jobs = seated.unwrap_or_else(|| gate.room.saturating_sub(self.invited(queue)));
         let waiting = self.queues.values().filter(|has_jobs| **has_jobs).count().max(1);
         let bytes = self.holdings.allowance(queue, waiting, settings.max_running_bytes);
         (jobs > 0 && bytes > 0).then(|| Want { queue: queue.clone(), jobs, bytes, untried_first: gate.failing })

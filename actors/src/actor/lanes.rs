@@ -57,7 +57,7 @@ impl Permit {
             _ => Feedback::Served { usage: counted, readings },
         };
         // Missing usage is never zero, or a token budget would mean nothing.
-        let usage = usage.or(answer.is_ok().then(|| self.grant.estimate()));
+        let usage = usage.or(answer.is_ok().then(|| Usage { is_guess: true, ..self.grant.estimate() }));
         (self.feedback(feedback).await.map_or(answer, Err), usage)
     }
 

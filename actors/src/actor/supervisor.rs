@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use super::aside::Unreadable;
 use super::context::Context;
-use super::dispatch::Dispatch;
 pub use super::dispatch::Gates;
+use super::dispatch::{Dispatch, Invitation};
 use super::job::{self, JobActor};
 use super::lanes::Lanes;
 use super::peers::{Census, Notice};
@@ -79,7 +79,7 @@ pub struct Supervisor {
 struct Active {
     claim: recovery::Claim,
     actor: ActorRef<job::Message>,
-    queue: Queue,
+    invitation: Invitation,
     /// It has not yet had a permit.
     is_invited: bool,
     bytes: usize,
@@ -377,14 +377,11 @@ impl Supervisor {
                 (suspects::solitude(stored.row.summary.detail.crashes), myself.clone(), actor.get_id());
             Owned::spawn(tokio::time::sleep(lasts).map(move |()| tell(&myself, Message::Admitted(actor))))
         });
-        tell(
-            &actor,
-            job::Message::Start { stored: Box::new(stored), queue: queue.clone(), wind_down: state.winding_down },
-        );
-        state.dispatch.invite(&queue);
+        let (invitation, wind_down) = (state.dispatch.invite(queue, &self.context.settings()), state.winding_down);
+        tell(&actor, job::Message::Start { stored: Box::new(stored), invitation: invitation.clone(), wind_down });
         state.actor_of.insert(claim.0.clone(), actor.get_id());
-        state.dispatch.holdings.add(&queue, bytes);
-        let active = Active { claim, actor, queue, is_invited: true, bytes, _solitude, requeuing: None };
+        state.dispatch.holdings.add(&invitation.queue, bytes);
+        let active = Active { claim, actor, invitation, is_invited: true, bytes, _solitude, requeuing: None };
         state.active.insert(active.actor.get_id(), active);
         Ok(())
     }
@@ -394,22 +391,22 @@ impl State {
     fn admit(&mut self, actor: ActorId) {
         if let Some(active) = self.active.get_mut(&actor).filter(|active| active.is_invited) {
             active.is_invited = false;
-            self.dispatch.admit(&active.queue);
+            self.dispatch.admit(&active.invitation);
         }
     }
 
     fn grow(&mut self, actor: ActorId, bytes: usize) {
         if let Some(active) = self.active.get_mut(&actor) {
             active.bytes += bytes;
-            self.dispatch.holdings.add(&active.queue, bytes);
+            self.dispatch.holdings.add(&active.invitation.queue, bytes);
         }
     }
 
     /// The actor's last write may have parked its job, or freed a thread or a key.
     fn remove(&mut self, actor: ActorId) {
         self.admit(actor);
-        if let Some(Active { claim: (id, _), queue, bytes, .. }) = self.active.remove(&actor) {
-            self.dispatch.holdings.release(&queue, bytes);
+        if let Some(Active { claim: (id, _), invitation, bytes, .. }) = self.active.remove(&actor) {
+            self.dispatch.holdings.release(&invitation.queue, bytes);
             if self.actor_of.get(&id) == Some(&actor) {
                 self.actor_of.remove(&id);
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::record::{Hold, Record};
+use crate::choice::Choice;
 use crate::conversation::Conversation;
 use crate::fault::Reason;
 use crate::lane::LaneId;
@@ -11,6 +12,7 @@ use crate::retry::Retry;
 use crate::settings::Effect;
 use crate::step::StepId;
 use crate::store::Past;
+use crate::summary::Queue;
 use crate::time::Timestamp;
 use crate::world::ToolCall;
 
@@ -46,11 +48,28 @@ pub struct Work {
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "the `Work` that holds it is boxed")]
 pub enum Action {
-    Ask { conversation: Arc<Conversation>, first_choice: LaneId },
-    Call { call: ToolCall, effect: Effect },
+    /// The first `equals` of the lanes are as good as each other.
+    Ask {
+        conversation: Arc<Conversation>,
+        choice: Choice,
+        equals: usize,
+    },
+    Call {
+        call: ToolCall,
+        effect: Effect,
+    },
 }
 
 impl Work {
+    pub fn equals(&self) -> usize {
+        if let Action::Ask { equals, .. } = self.action { equals } else { 1 }
+    }
+
+    /// Where its job waits for room.
+    pub fn queue(&self) -> Queue {
+        Queue::among(&self.lanes, self.equals())
+    }
+
     pub fn starts_program(&self) -> bool {
         matches!(&self.action, Action::Call { call, .. } if program::is_start(&call.tool))
     }
@@ -63,11 +82,9 @@ impl Work {
     /// The record that must be durable before it is sent on `lane`.
     pub fn intent(&self, step: StepId, lane: &LaneId) -> Record {
         match &self.action {
-            Action::Ask { first_choice, .. } => Record::Asked {
-                step,
-                model: lane.clone(),
-                instead_of: Some(first_choice.clone()).filter(|it| it != lane),
-            },
+            Action::Ask { choice, .. } => {
+                Record::Asked { step, model: lane.clone(), instead_of: choice.replaced_by(lane).cloned() }
+            }
             Action::Call { effect, .. } => Record::Sent { step, effect: *effect },
         }
     }

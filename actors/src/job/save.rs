@@ -25,7 +25,7 @@ pub enum WaitOn {
 impl From<Need> for WaitOn {
     fn from(need: Need) -> Self {
         match need {
-            Need::Send(work) => Self::Lane(Queue::of(&work.lanes), None),
+            Need::Send(work) => Self::Lane(work.queue(), None),
             Need::Time(until, reason) => Self::Time(until, reason),
             Need::Person(hold) => Self::Person(hold),
             Need::Outcome | Need::Recall { .. } | Need::Reply(_) => Self::Lane(Queue::immediate(), None),

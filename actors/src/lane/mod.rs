@@ -66,7 +66,7 @@ pub struct Grant {
 
 impl Grant {
     pub fn estimate(&self) -> Usage {
-        self.reserved.estimate
+        self.reserved.estimate()
     }
 }
 
@@ -199,7 +199,7 @@ impl<W> Lane<W> {
         }
         let waiter = self.line.pop_best(self.is_failing(), now)?;
         let reserved = self.pace.reserve(waiter.request.size);
-        self.count_daily(|unit| unit.of(reserved.estimate));
+        self.count_daily(|unit| unit.of(reserved.estimate()));
         self.in_flight += 1;
         if let Some(block) = &mut self.memory.block {
             block.probing = true;

@@ -22,11 +22,18 @@ const NEAR_THE_TOP: f64 = 0.8;
 /// What was set aside for one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
-    pub estimate: Usage,
+    /// Its estimated input and output.
+    tokens: (u64, u64),
     pub size: Size,
     at: f64,
     /// Each meter's running total, this request included.
     totals: [f64; 4],
+}
+
+impl Reservation {
+    pub fn estimate(&self) -> Usage {
+        Usage::new(self.tokens.0, self.tokens.1)
+    }
 }
 
 #[derive(Debug)]
@@ -124,12 +131,12 @@ impl Pace {
         self.search.sent();
         self.shown_rate += 1.0 / SHOWN_OVER;
         let totals = self.charge(|unit| unit.of(estimate));
-        Reservation { estimate, size, at: self.age, totals }
+        Reservation { tokens: (estimate.input_tokens, estimate.output_tokens), size, at: self.age, totals }
     }
 
     /// Replaces a reservation with what the request really counted as.
     pub fn settle(&mut self, reserved: &Reservation, counted: impl Fn(Unit) -> f64) {
-        self.charge(|unit| counted(unit) - unit.of(reserved.estimate));
+        self.charge(|unit| counted(unit) - unit.of(reserved.estimate()));
     }
 
     /// Returns each meter's running total.

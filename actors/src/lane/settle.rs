@@ -105,11 +105,11 @@ impl<W> Lane<W> {
                 Some(Usage::default())
             }
             // With no word on its usage, a request keeps all that it reserved.
-            _ => Some(reserved.estimate),
+            _ => Some(reserved.estimate()),
         };
         let counted = |unit: Unit| used.map_or(0.0, |used| unit.of(used));
         self.pace.settle(&reserved, counted);
-        self.count_daily(|unit| counted(unit) - unit.of(reserved.estimate));
+        self.count_daily(|unit| counted(unit) - unit.of(reserved.estimate()));
     }
 
     fn read(&mut self, grant: &Grant, readings: &[Reading]) {

@@ -51,7 +51,9 @@ impl Printer {
                 let why = why
                     .filter(|_| job.state != State::Queued)
                     .map(|why| format!("\n    {}", one_line(&clip(why, 600))));
-                writeln!(out, "{id}  {age}  {}  {state}  {}{}", job.task, one_line(&input), why.unwrap_or_default())?;
+                let cost = job.notable_cost().map(|cost| format!("  cost {cost}")).unwrap_or_default();
+                let (task, input, why) = (&job.task, one_line(&input), why.unwrap_or_default());
+                writeln!(out, "{id}  {age}  {task}  {state}{cost}  {input}{why}")?;
             }
             Style::Result => {
                 let why = why.filter(|_| job.state != State::Queued).unwrap_or_default();
@@ -82,7 +84,8 @@ impl Printer {
 
 /// What tells a row from the others: its key, or else its first values. Field names are the same in all.
 fn label(job: &Job) -> String {
-    let values = || job.input.fields().iter().take(LABEL).map(|(_, it)| clip(&it.text(), LABEL)).collect::<Vec<_>>();
+    let values =
+        || job.input.fields().iter().take(LABEL).map(|(_, it)| clip(&super::shown(it), LABEL)).collect::<Vec<_>>();
     let label = job.key.clone().or_else(|| values().into_iter().reduce(|all, next| format!("{all}, {next}")));
     clip(&label.map_or_else(|| job.input.text(), Into::into), LABEL)
 }

@@ -30,3 +30,8 @@ pub fn tally(counts: &Counts) -> String {
         .collect::<Vec<_>>()
         .join(", ")
 }
+
+/// A value as people read it in a cell. A file shows as its name.
+fn shown(value: &rienda_actors::json::Json) -> String {
+    value.get("$file").and(value.get("name")).as_ref().unwrap_or(value).text().into_owned()
+}

@@ -29,6 +29,7 @@ pub fn story(job: &Job) -> String {
         ("model", job.model.as_ref().map(ToString::to_string)),
         ("fallback", job.fallback_from.as_ref().map(|model| format!("in place of {model}"))),
         ("tokens", (usage.total() > 0).then(|| format!("{} in, {} out", usage.input_tokens, usage.output_tokens))),
+        ("cost", job.notable_cost().map(|cost| cost.to_string())),
         ("input", Some(clip(&job.input.text(), 2000))),
         ("output", (job.state == State::Done).then(|| job.output.text().into_owned())),
     ];

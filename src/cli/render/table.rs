@@ -60,7 +60,7 @@ impl Columns {
         let whole = self.has_whole.then(|| Some(output.clone()).filter(|_| !self.fits(output)));
         let values = inputs.chain(self.inputs.is_empty().then(|| Some(input.clone()))).chain(outputs).chain(whole);
         let cells =
-            values.map(|value| value.filter(|it| !it.is_null()).map(|it| it.text().into_owned()).unwrap_or_default());
+            values.map(|value| value.filter(|it| !it.is_null()).map(|it| super::shown(&it)).unwrap_or_default());
         csv_row(cells.chain([job.state.to_string(), why.to_owned(), job.id.to_string()]))
     }
 

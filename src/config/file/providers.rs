@@ -1,9 +1,11 @@
 //! `[providers.NAME]`.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
+use rienda_actors::money::Money;
 use rienda_actors::retry::Retry;
 use rienda_actors::time::Period;
 use serde::Deserialize;
@@ -59,7 +61,9 @@ pub struct Provider {
     pub limits: Limits,
     /// Daily limits reset at midnight there. With none they refill evenly; Google's default is Pacific.
     pub day_timezone: Option<Zone>,
-    /// Limits for single models.
+    /// A file of prices in LiteLLM's format. No price is built in.
+    pub prices: Option<PathBuf>,
+    /// Limits and prices for single models.
     #[serde(default)]
     pub models: Named<Model>,
     /// Models that share one set of limits.
@@ -87,6 +91,10 @@ impl Provider {
         self.silence.or(self.timeout).unwrap_or(seconds::<300>()).min(self.timeout())
     }
 
+    pub fn is_xai(&self) -> bool {
+        self.base_url.as_ref().and_then(SecretText::literal).is_some_and(|url| url.contains("api.x.ai"))
+    }
+
     /// Where its day begins, if it has one. Google's does, on either of its APIs.
     pub fn day_zone(&self) -> Option<TimeZone> {
         let url = self.base_url.as_ref().and_then(SecretText::literal).unwrap_or_default();
@@ -100,7 +108,28 @@ impl Provider {
 #[serde(deny_unknown_fields)]
 pub struct Model {
     /// Laid over the provider's.
-    pub limits: Limits,
+    pub limits: Option<Limits>,
+    /// For a million tokens. It replaces what the price file says.
+    pub price: Option<ModelPrice>,
+    /// Its entry in the price file, if that has another name.
+    pub priced_as: Option<String>,
+    /// Under a budget, what is reserved for a request with files. The default is the price file's.
+    pub max_input_tokens: Option<NonZeroU64>,
+    /// Under a budget, what is reserved for a request that sets no limit. The default is the price file's.
+    pub max_output_tokens: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelPrice {
+    /// For a million input tokens.
+    pub input: Money,
+    /// For a million output tokens, reasoning included.
+    pub output: Money,
+    /// For input that is read from the cache. The default is `input`.
+    pub cached_input: Option<Money>,
+    /// For input that is written there. The default is `input`.
+    pub cache_write: Option<Money>,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

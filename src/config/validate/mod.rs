@@ -135,7 +135,8 @@ impl Check<'_> {
         let is_chat = provider.api == Api::Openai;
         let message = "`max_tokens_field` goes only with api = \"openai\"";
         self.require(is_chat || provider.max_tokens_field.is_none(), place.at("max_tokens_field"), message);
-        let mut placed: BTreeSet<_> = provider.models.keys().collect();
+        let limited = provider.models.iter().filter(|(_, model)| model.limits.is_some());
+        let mut placed: BTreeSet<_> = limited.map(|(name, _)| name).collect();
         for (pool, members) in &provider.pools {
             for (index, model) in members.models.iter().enumerate() {
                 let place = place.at("pools").at(pool).at("models").at(index);

@@ -26,11 +26,12 @@ impl Check<'_> {
     }
 
     pub(super) fn agent(&mut self, place: &Place, _: &str, agent: &Agent) {
-        self.model(place.at("model"), &agent.model);
-        for (index, model) in agent.fallback.iter().enumerate() {
-            self.model(place.at("fallback").at(index), model);
-            let is_new = agent.models().take(index + 1).all(|earlier| earlier != model);
-            self.require(is_new, place.at("fallback").at(index), format!("`{model}` is already tried before this"));
+        let equals = (0..agent.model.all().len()).map(|index| place.at("model").at(index));
+        let places = equals.chain((0..).map(|index| place.at("fallback").at(index)));
+        for (index, (model, place)) in agent.models().zip(places).enumerate() {
+            self.model(place.clone(), model);
+            let is_new = agent.models().take(index).all(|earlier| earlier != model);
+            self.require(is_new, place, format!("`{model}` is already tried before this"));
         }
         for (index, tool) in agent.tools.iter().enumerate() {
             self.tool_name(place.at("tools").at(index), tool, true);

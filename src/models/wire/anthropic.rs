@@ -5,6 +5,7 @@ use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::billing::itemised;
 use super::ending::{bad_sample, declined, finished, no_answer, promises_calls};
 use super::files::{Attachment, content};
 use super::history::{Entry, Replay};
@@ -109,7 +110,8 @@ impl Wire for Anthropic {
         let (read, written) =
             (number(&usage["cache_read_input_tokens"]), number(&usage["cache_creation_input_tokens"]));
         let input_tokens = number(usage.get("input_tokens")?) + read + written;
-        Some((Usage::new(input_tokens, number(&usage["output_tokens"])).with_cache(read, written), read))
+        let counted = Usage::new(input_tokens, number(&usage["output_tokens"])).with_cache(read, written);
+        Some((itemised(counted, usage), read))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

@@ -5,6 +5,7 @@ use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::billing::itemised;
 use super::ending::{bad_sample, declined, finished, no_answer, promises_calls, unfinished};
 use super::files::{Attachment, content};
 use super::history::{Call, Entry, Replay};
@@ -119,6 +120,7 @@ impl Wire for Chat {
         // The second is DeepSeek's.
         let read = number(&details["cached_tokens"]).max(number(&usage["prompt_cache_hit_tokens"]));
         let counted = Usage::new(input_tokens, output_tokens).with_cache(read, number(&details["cache_write_tokens"]));
+        let counted = itemised(counted, usage);
         // Groq, which alone reports this time, holds cached tokens against no limit.
         Some((counted, if usage["queue_time"].is_number() { counted.cached_input_tokens } else { 0 }))
     }

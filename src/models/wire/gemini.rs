@@ -5,6 +5,7 @@ use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::billing::itemised;
 use super::ending::{declined, finished, no_answer};
 use super::files::Attachment;
 use super::history::{Call, Entry, Replay};
@@ -113,7 +114,8 @@ impl Wire for Gemini {
         let usage = body.get("usageMetadata")?;
         let input_tokens = number(usage.get("promptTokenCount")?) + number(&usage["toolUsePromptTokenCount"]);
         let output_tokens = number(&usage["candidatesTokenCount"]) + number(&usage["thoughtsTokenCount"]);
-        Some((Usage::new(input_tokens, output_tokens).with_cache(number(&usage["cachedContentTokenCount"]), 0), 0))
+        let counted = Usage::new(input_tokens, output_tokens).with_cache(number(&usage["cachedContentTokenCount"]), 0);
+        Some((itemised(counted, usage), 0))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

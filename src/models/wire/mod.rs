@@ -1,6 +1,7 @@
 //! The formats that providers speak. A new one is a file here and a line in [`Api`].
 
 mod anthropic;
+mod billing;
 mod caching;
 mod chat;
 mod closed;

@@ -5,6 +5,7 @@ use rienda_actors::conversation::{Answer, Usage};
 use rienda_actors::fault::Fault;
 use serde_json::{Value, json};
 
+use super::billing::itemised;
 use super::chat::{Chat, openai_url};
 use super::ending::{cut_short, declined, no_answer, unfinished};
 use super::files::{Attachment, content};
@@ -98,7 +99,8 @@ impl Wire for Responses {
         let usage = body.get("usage")?;
         let counted = Usage::new(number(usage.get("input_tokens")?), number(&usage["output_tokens"]));
         let details = &usage["input_tokens_details"];
-        Some((counted.with_cache(number(&details["cached_tokens"]), number(&details["cache_write_tokens"])), 0))
+        let counted = counted.with_cache(number(&details["cached_tokens"]), number(&details["cache_write_tokens"]));
+        Some((itemised(counted, usage), 0))
     }
 
     fn milestone(&self, event: &Value) -> Option<Milestone> {

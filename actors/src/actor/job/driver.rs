@@ -12,9 +12,10 @@ use super::program::Running;
 use super::{JobActor, Message};
 use crate::actor::aside::Unreadable;
 use crate::actor::context::{lock, persist};
+use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
 use crate::job::{Job, Need, Needs, Place, Queue, StepId, WaitOn};
-use crate::lane::SHORT_WAIT;
+use crate::lane::{LaneId, SHORT_WAIT};
 use crate::store::Stored;
 use crate::time::between;
 
@@ -44,6 +45,8 @@ pub struct Driver {
     pub(super) claim: i64,
     /// The queue that it was started from, until it makes room there.
     pub(super) invited_from: Option<Queue>,
+    /// Which of that queue's equal lanes it was started for.
+    pub(super) seat: Option<LaneId>,
     pub(super) activities: BTreeMap<StepId, Box<Activity>>,
     last_number: u64,
     pub(super) program: Option<Box<Running>>,
@@ -63,7 +66,7 @@ impl Driver {
         env: JobActor,
         myself: ActorRef<Message>,
         stored: Stored,
-        queue: Queue,
+        Invitation { queue, seat }: Invitation,
         winding_down: bool,
     ) -> Driven<Self> {
         Unreadable::check(&stored).map_err(unreadable)?;
@@ -76,6 +79,7 @@ impl Driver {
             env,
             myself,
             invited_from: Some(queue),
+            seat,
             activities: BTreeMap::new(),
             last_number: 0,
             program: None,

@@ -17,15 +17,16 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use self::activity::Progress;
 use self::driver::{Driver, Flow};
 use super::context::Context;
+use super::dispatch::Invitation;
 use super::lanes::Lanes;
 use super::supervisor;
-use crate::job::{Queue, StepId};
+use crate::job::StepId;
 use crate::store::Stored;
 
 pub(crate) enum Message {
     Start {
         stored: Box<Stored>,
-        queue: Queue,
+        invitation: Invitation,
         wind_down: bool,
     },
     /// Someone else wrote to the job.
@@ -68,9 +69,10 @@ impl Actor for JobActor {
         // Boxed, or every idle actor would carry room for the largest step.
         let step = Box::pin(async {
             match (message, &mut *state) {
-                (Message::Start { stored, queue, wind_down }, state) => {
-                    *state =
-                        Some(Box::new(Driver::load(self.clone(), myself.clone(), *stored, queue, wind_down).await?));
+                (Message::Start { stored, invitation, wind_down }, state) => {
+                    *state = Some(Box::new(
+                        Driver::load(self.clone(), myself.clone(), *stored, invitation, wind_down).await?,
+                    ));
                 }
                 (Message::Changed, Some(driver)) => drop(driver.reload().await?),
                 (Message::WindDown, Some(driver)) => driver.on_wind_down(),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use rand::RngExt;
 use tokio::time::{Instant, timeout};
 
 use super::activity::{Progress, Stage};
@@ -10,7 +11,7 @@ use super::commit::Saved;
 use super::driver::{Driven, Driver, Flow};
 use super::send::{Sent, send};
 use crate::actor::lanes::Permit;
-use crate::job::{Action, Attempt, Place, Queue, Record, StepId, WaitOn, Work};
+use crate::job::{Action, Attempt, Place, Record, StepId, WaitOn, Work};
 use crate::lane::{Denial, LaneId, Request, Size};
 use crate::time::between;
 use crate::world::Observed;
@@ -52,7 +53,7 @@ impl Driver {
                 Err(denial) => self.on_denial(&step, &work, lane, denial)?,
             },
             // Only the supervisor knows whether the lanes that a program will need are stalled.
-            _ if work.starts_program() && !self.is_invited(&work) => WaitOn::Lane(Queue::of(&work.lanes), None),
+            _ if work.starts_program() && !self.is_invited(&work) => WaitOn::Lane(work.queue(), None),
             _ => {
                 self.ask_permit(step, work);
                 return Ok(None);
@@ -68,7 +69,7 @@ impl Driver {
 
     /// Whether the supervisor started the job for this very work.
     fn is_invited(&self, work: &Work) -> bool {
-        self.invited_from.as_ref().is_some_and(|queue| queue.is_suspects() || *queue == Queue::of(&work.lanes))
+        self.invited_from.as_ref().is_some_and(|queue| queue.is_suspects() || *queue == work.queue())
     }
 
     fn ask_permit(&mut self, step: StepId, work: Work) {
@@ -81,7 +82,7 @@ impl Driver {
         // Sending a job back to the queue that it was just called from would go round in circles.
         let invited = self.is_invited(&work) || self.is_sending();
         let request = Request { size, priority: self.job.row.priority, progress: self.job.progress(), invited };
-        let (lanes, route) = (self.env.lanes.clone(), work.lanes);
+        let (lanes, route) = (self.env.lanes.clone(), self.route(work));
         let activity = self.begin(step, Stage::Asking { lingers: true });
         let report = activity.reporter();
         activity.spawn(async move {
@@ -97,6 +98,16 @@ impl Driver {
         });
     }
 
+    /// Of equal lanes, the one that the supervisor had room on comes first, or else any.
+    fn route(&self, work: Work) -> Vec<LaneId> {
+        let (equals, mut route) = (work.equals(), work.lanes);
+        if equals > 1 {
+            let seated = route[..equals].iter().position(|lane| Some(lane) == self.seat.as_ref());
+            route[..equals].rotate_left(seated.unwrap_or_else(|| self.env.context.rng().random_range(0..equals)));
+        }
+        route
+    }
+
     fn on_denial(&mut self, step: &StepId, work: &Work, lane: LaneId, denial: Denial) -> Driven<WaitOn> {
         let stall = match denial {
             Denial::Busy => None,
@@ -107,7 +118,7 @@ impl Driver {
                 return Err(Flow::Replan);
             }
         };
-        Ok(WaitOn::Lane(Queue::of(&work.lanes), stall))
+        Ok(WaitOn::Lane(work.queue(), stall))
     }
 
     /// Makes the intent durable, and only then sends. It returns only if another call has the key.
@@ -145,7 +156,7 @@ impl Driver {
 
     fn attempt(&self, step: &StepId, work: &Work, lane: LaneId, probe: bool) -> Attempt {
         let retry = work.retry.over(self.env.context.settings().model_retry(&lane));
-        let is_fallback = matches!(&work.action, Action::Ask { first_choice, .. } if *first_choice != lane);
+        let is_fallback = matches!(&work.action, Action::Ask { choice, .. } if choice.replaced_by(&lane).is_some());
         let sent_at = self.env.context.now();
         let waited = between(work.ready_since, sent_at);
         Attempt { step: step.clone(), lane, retry, probe, is_fallback, waited, sent_at }
@@ -163,8 +174,11 @@ impl Driver {
         self.activities.entry(step.clone()).and_modify(|activity| activity.spawn(sending));
     }
 
-    fn settle(&mut self, mut attempt: Attempt, sent: Sent) {
+    fn settle(&mut self, mut attempt: Attempt, mut sent: Sent) {
         let context = &self.env.context;
+        if let Sent::Asked(_, Some(usage)) = &mut sent {
+            *usage = context.settings().priced(&attempt.lane, *usage);
+        }
         context.observe(&Observed {
             job: Some((&self.job.row, &attempt.step)),
             lane: &attempt.lane,

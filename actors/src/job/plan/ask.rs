@@ -32,8 +32,10 @@ impl Planner<'_> {
             Arc::make_mut(conversation).messages.append(&mut dialogue.unsent);
         }
         cut.into_iter().for_each(|cut| cut.apply(Arc::make_mut(conversation)));
-        self.check_fit(run, dialogue.turns, conversation, lanes.first().unwrap_or(&run.agent.model))?;
-        let action = Action::Ask { conversation: conversation.clone(), first_choice: run.agent.model.clone() };
+        self.check_fit(run, dialogue.turns, conversation, lanes.first().unwrap_or(run.agent.model.first()))?;
+        let (choice, is_settled) = (run.agent.model.clone(), lanes.first() == dialogue.last_model.as_ref());
+        let equals = if is_settled { 1 } else { lanes.iter().take_while(|it| choice.all().contains(it)).count() };
+        let action = Action::Ask { conversation: conversation.clone(), choice, equals };
         wait(turn, Need::Send(Box::new(Work { lanes, retry: run.retry, action, ready_since: self.job.ready_since() })))
     }
 
@@ -60,17 +62,19 @@ impl Planner<'_> {
             return stop(Stop::Fail(fault.class.into(), format!("{model} {how}: {fault}")));
         }
 
-        let mut route = Vec::new();
+        let (mut route, mut is_worth_waiting) = (Vec::new(), false);
         let mut sleeps = Vec::new();
         for (model, tries) in models {
+            // A short wait is better than a fallback, but not than an equal.
+            if is_worth_waiting && (last_model.is_some() || agent.model.replaced_by(model).is_some()) {
+                break;
+            }
             let Some(until) = tries.waits_until(self.now) else {
                 route.push(model.clone());
                 continue;
             };
             sleeps.push((until, tries.last_fault.as_ref().map(|fault| fault.class.into())));
-            if between(self.now, until) <= DIVERTING_WAIT {
-                break;
-            }
+            is_worth_waiting |= between(self.now, until) <= DIVERTING_WAIT;
         }
         match sleeps.into_iter().min_by_key(|(until, _)| *until) {
             Some((until, reason)) if route.is_empty() => wait(turn, Need::Time(until, reason)),
@@ -123,7 +127,7 @@ impl Planner<'_> {
             shares_system: agent.system.as_ref().is_none_or(|system| system.is_literal() || system.reads().is_empty()),
             is_continued,
             params: agent.params.clone(),
-            params_for: agent.model.provider().to_owned(),
+            params_for: agent.model.first().provider().to_owned(),
         })
     }
 }

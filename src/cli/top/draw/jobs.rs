@@ -31,13 +31,16 @@ pub fn list(frame: &mut Frame, app: &App, area: Rect) {
     }
     let reasons: Vec<_> =
         jobs.iter().map(|job| job.reason.map(|reason| reason.to_string()).unwrap_or_default()).collect();
-    let lines = jobs.iter().zip(&reasons).map(|(job, reason)| {
+    let costs: Vec<_> =
+        jobs.iter().map(|job| job.notable_cost().map(|it| format!(" {it}")).unwrap_or_default()).collect();
+    let cost_width = costs.iter().map(String::len).max().unwrap_or(0);
+    let lines = jobs.iter().zip(&reasons).zip(&costs).map(|((job, reason), cost)| {
         // A queued job's message is its lane's, which is already on the screen.
         let message = job.message.as_deref().filter(|_| job.state != State::Queued);
         Row::new([
             Line::from(cell(job.id.as_str())),
             cell(&job.task).into(),
-            Line::from(brief(between(job.created_at, app.at))).right_aligned(),
+            Line::from(format!("{}{cost:>cost_width$}", brief(between(job.created_at, app.at)))).right_aligned(),
             reason.as_str().fg(colour(job.state)).into(),
             message.map_or_else(|| cell(&job.input.text()), cell).into(),
         ])
@@ -45,7 +48,7 @@ pub fn list(frame: &mut Frame, app: &App, area: Rect) {
     let widths = [
         Length(20),
         fitted(jobs.iter().map(|job| job.task.len()), 4, area.width / 6),
-        Length(6),
+        Length(6 + cost_width as u16),
         fitted(reasons.iter().map(String::len), 0, 12),
         Fill(1),
     ];
