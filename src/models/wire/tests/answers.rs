@@ -15,7 +15,8 @@ fn every_format_yields_the_same_text_calls_and_usage() {
         );
 
         let (exempt, written) = if api == Anthropic { (60, 30) } else { (0, 0) };
-        let usage = Usage::new(100, 20).with_cache(exempt, written);
+        let mut usage = Usage::new(100, 20).with_cache(exempt, written);
+        usage.parts.reasoning = if api == Gemini { 15 } else { 0 };
         assert_eq!(api.wire().usage(&two_calls(api)), Some((usage, exempt)), "{api:?}");
         assert_eq!(api.wire().usage(&json!({"usage": null, "usageMetadata": {}})), None, "{api:?}");
     }
