@@ -23,9 +23,16 @@ use crate::job::{Command, JobId, Queue};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::live::Watcher;
 use crate::settings::Settings;
-use crate::store::{self, Accepted, Clash, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
+use crate::store::{self, Accepted, Clash, Delay, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
 use crate::time::Timestamp;
 use crate::world::{Observed, Setup, World};
+
+/// What a submitter chooses for all of a submission's jobs.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub priority: i32,
+    pub delay: Option<Delay>,
+}
 
 #[derive(Clone)]
 pub struct Engine {
@@ -119,7 +126,7 @@ impl Engine {
         &self,
         task: &str,
         definition: &Definition,
-        priority: i32,
+        Terms { priority, delay }: Terms,
         batch: Option<NewBatch>,
         jobs: impl Iterator<Item = store::Result<NewJob>> + Send + 'static,
     ) -> store::Result<Result<Accepted, Clash>> {
@@ -130,6 +137,7 @@ impl Engine {
             priority,
             queue: Queue::among(&definition.first_lanes(), definition.first_equals()),
             wake_at: definition.task.deadline().map(|deadline| at + deadline.0),
+            delay,
             at,
             batch,
             jobs: Box::new(jobs),

@@ -138,6 +138,9 @@ pub enum Reason {
     Diverged,
     /// The job is set aside, since what is stored of it cannot be read.
     Unreadable,
+    Sleep,
+    Signal,
+    Child,
     /// One of a later release.
     #[serde(other)]
     Other,

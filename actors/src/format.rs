@@ -27,6 +27,8 @@ pub enum Feature {
     ReferredHistory,
     #[strum(to_string = "cutting a request to fit its model's context")]
     Cuts,
+    #[strum(to_string = "fan-out, branches, waits, signals, child jobs and delayed jobs")]
+    Flows,
 }
 
 impl Feature {
@@ -35,6 +37,7 @@ impl Feature {
             Self::Files => Format(2),
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
             Self::ReferredHistory | Self::Cuts => Format(2),
+            Self::Flows => Format(2),
         }
     }
 }

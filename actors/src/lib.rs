@@ -42,4 +42,4 @@ pub mod world;
 pub use actor::clerk::Clerk;
 pub use actor::commands::CommandError;
 pub use actor::lanes::Permit;
-pub use engine::{Engine, Gates};
+pub use engine::{Engine, Gates, Terms};

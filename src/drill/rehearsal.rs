@@ -107,7 +107,9 @@ impl<'a> Rehearsal<'a> {
         let id = JobId::new(START, &mut StdRng::seed_from_u64(0));
         let job =
             NewJob { id: id.clone(), key: None, thread: Some("drill".into()), input: self.made_up.input().to_string() };
-        engine.submit(self.task, &self.made_up.definition, 0, None, std::iter::once(Ok(job))).await??;
+        engine
+            .submit(self.task, &self.made_up.definition, Default::default(), None, std::iter::once(Ok(job)))
+            .await??;
         Ok(id)
     }
 }

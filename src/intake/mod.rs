@@ -8,13 +8,13 @@ pub mod webhook;
 
 use std::sync::Arc;
 
-use rienda_actors::Engine;
 use rienda_actors::definition::Definition;
 use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Clash, Keyed, NewJob, StoreError};
+use rienda_actors::{Engine, Terms};
 
 use crate::text::{self, did_you_mean};
 
@@ -42,7 +42,7 @@ pub enum Refusal {
 pub struct Order {
     pub task: String,
     pub definition: Arc<Definition>,
-    pub priority: i32,
+    pub terms: Terms,
 }
 
 impl Order {
@@ -55,7 +55,7 @@ impl Order {
                 json::clip(task, 80)
             )));
         };
-        Ok(Self { task: task.to_owned(), definition, priority })
+        Ok(Self { task: task.to_owned(), definition, terms: Terms { priority, ..Terms::default() } })
     }
 
     pub fn new(settings: &Settings, task: &str, priority: i32, model: Option<LaneId>) -> Result<Self, Refusal> {
@@ -82,8 +82,9 @@ impl Order {
 
     /// Returns the jobs, and how many of them are new.
     pub async fn submit(&self, engine: &Engine, jobs: Vec<NewJob>) -> Result<(Vec<JobId>, u64), Refusal> {
-        let offer =
-            |jobs: Vec<_>| engine.submit(&self.task, &self.definition, self.priority, None, jobs.into_iter().map(Ok));
+        let offer = |jobs: Vec<_>| {
+            engine.submit(&self.task, &self.definition, self.terms.clone(), None, jobs.into_iter().map(Ok))
+        };
         let again: Vec<_> = jobs.iter().filter_map(with_rounded_digest).collect();
         let can_offer_again = again.len() == jobs.len();
         let accepted = match offer(jobs).await? {

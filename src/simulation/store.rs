@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use rand::RngExt;
 use rienda_actors::job::{Entry, JobId, Record, Verdict};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
-    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
+    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use tokio::time::Instant;
@@ -127,6 +127,14 @@ impl Store for Flaky {
             self.port.outside.state().seen.extend(job.map(|job| Seen::Unkeyed { job }));
         }
         self.pass(self.commit(write)).await
+    }
+
+    async fn post(&self, post: Post) -> Result<Posted> {
+        self.pass(self.store.post(post)).await
+    }
+
+    async fn mail(&self, job: &JobId) -> Result<Vec<Letter>> {
+        self.pass(self.store.mail(job)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {

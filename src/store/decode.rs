@@ -6,7 +6,7 @@ use rienda_actors::fault::Reason;
 use rienda_actors::format::Format;
 use rienda_actors::job::{Queue, State, Summary};
 use rienda_actors::json::clip;
-use rienda_actors::store::{Counts, Row, Unsent};
+use rienda_actors::store::{Counts, Letter, Row, Unsent};
 use rienda_actors::time::Timestamp;
 use strum::VariantArray;
 
@@ -61,6 +61,13 @@ pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
         batch: read.owned("batch")?,
         priority: read.number("priority")?,
         created_at: read.time("created_at")?.unwrap_or_default(),
+        run_at: read.time("run_at")?,
+        ancestors: read
+            .text("ancestors")?
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .map(|id| id.to_owned().into())
+            .collect(),
         definition: read.owned("definition")?.unwrap_or_default(),
         version: read.number("version")?,
         claim: read.number("claim")?,
@@ -68,7 +75,7 @@ pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
         format: Format(read.number("format")?),
         summary: Summary {
             state: read.check("state", state).unwrap_or(State::Held),
-            reason: read.text("reason")?.map(|word| word.parse().unwrap_or(Reason::Other)),
+            reason: read.text("reason")?.map(reason),
             queue: read.owned("queue")?.map(Queue),
             wake_at: read.time("wake_at")?,
             progress: read.number("progress")?,
@@ -83,6 +90,14 @@ pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
 /// A job in a state that is not known needs a person.
 pub fn state(word: &[u8]) -> State {
     String::from_utf8_lossy(word).parse().unwrap_or(State::Held)
+}
+
+pub fn reason(word: &str) -> Reason {
+    word.parse().unwrap_or(Reason::Other)
+}
+
+pub fn letter(wait: String, data: String, at: i64) -> Letter {
+    Letter { wait, data, at: time(Some(at)).unwrap_or_default() }
 }
 
 pub fn counts(found: impl IntoIterator<Item = (State, u64)>) -> Counts {

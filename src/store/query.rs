@@ -5,7 +5,7 @@ use rienda_actors::store::{Filter, Group, Wait};
 /// A job's summary, then its input and `n`.
 pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
     j.claim, j.state, j.reason, j.queue, j.wake_at, j.progress, j.unsettled, j.finished_at, j.detail, j.host,
-    j.format, (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
+    j.format, j.run_at, j.ancestors, (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
 
 /// A page ends early at this size, so that large jobs take no more memory than small ones.
 pub const PAGE_BYTES: usize = 4 << 20;
@@ -20,13 +20,24 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
             filter.reason.map(<&str>::from),
         ),
         ("j.task = ?", filter.task.as_deref()),
-        ("j.thread = ?", filter.thread.as_deref()),
+        (
+            if filter.is_unfinished { "j.thread = ? AND j.finished_at IS NULL" } else { "j.thread = ?" },
+            filter.thread.as_deref(),
+        ),
         ("b.name = ?", filter.batch.as_deref()),
     ];
     all.into_iter().filter_map(|(condition, value)| Some((condition, value?))).collect()
 }
 
-/// The table `chain`: each unfinished job of the group, and those that it is behind. Also its one parameter.
+/// A delayed job is blocked as well, until its time comes, but by no other job.
+const IS_BEHIND: &str = "(j.behind IS NOT NULL OR (j.blocked AND NOT coalesce(j.wake_at = j.run_at, false)))";
+
+/// The letters of the job `$1`.
+pub const MAIL: &str = "SELECT w.name, p.data, p.at FROM jobs j CROSS JOIN waits w CROSS JOIN posts p
+    WHERE j.id = $1 AND w.job = j.n AND p.n = w.post ORDER BY w.post";
+
+/// The table `chain`: each unfinished job of the group, those that it is behind, and the children that it awaits.
+/// Also its one parameter.
 fn chain<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
     let (jobs, name) = match group {
         Group::Job(id) => ("jobs j WHERE j.id".to_owned(), id.as_str()),
@@ -36,9 +47,11 @@ fn chain<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
         "WITH RECURSIVE chain (n) AS (
              SELECT j.n FROM {jobs} = $1 AND j.finished_at IS NULL
              UNION
-             SELECT coalesce(j.behind,
+             SELECT coalesce(j.behind, child.n,
                  (SELECT n FROM jobs WHERE thread = j.thread AND finished_at IS NULL AND blocked = false))
-             FROM chain CROSS JOIN jobs j WHERE j.n = chain.n AND (j.blocked OR j.behind IS NOT NULL)
+             FROM chain CROSS JOIN jobs j LEFT JOIN waits w ON w.job = j.n
+                 LEFT JOIN jobs child ON child.id = w.topic AND child.finished_at IS NULL
+             WHERE j.n = chain.n AND ({IS_BEHIND} OR child.n IS NOT NULL)
          )"
     );
     (sql, name)
@@ -75,8 +88,8 @@ pub fn uninvited(batch: Option<String>, id: String, jobs: i64) -> (Group, u64) {
 pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
     let (chain, name) = chain(group, batch_jobs);
     let sql = format!(
-        "{chain} SELECT state, queue, min(id), blocked OR behind IS NOT NULL FROM chain CROSS JOIN jobs j
-         WHERE j.n = chain.n GROUP BY 1, 2, 4"
+        "{chain} SELECT state, queue, min(id), {IS_BEHIND}, reason FROM chain CROSS JOIN jobs j
+         WHERE j.n = chain.n GROUP BY 1, 2, 4, 5"
     );
     (sql, name)
 }

@@ -19,7 +19,7 @@ use tokio_postgres::{IsolationLevel, Transaction};
 use super::{Postgres, sqlite};
 
 /// All but `counts` and `file_holds`, which follow from others. Files come last, or the jobs would seem to take them up.
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 15] = [
     "definitions",
     "jobs",
     "inputs",
@@ -31,13 +31,15 @@ const TABLES: [&str; 13] = [
     "notes",
     "alerts",
     "tallies",
+    "posts",
+    "waits",
     "files",
     "file_chunks",
 ];
 /// The one column that is neither text nor a number. In a row it is `\x` and hex, as PostgreSQL writes it.
 const BYTES: &str = "bytes";
 /// Their `n` is never used twice, since other rows may point at one that was removed.
-const NUMBERED: [&str; 2] = ["jobs", "batches"];
+const NUMBERED: [&str; 4] = ["jobs", "batches", "posts", "waits"];
 const PORTION_BYTES: usize = 1 << 20;
 /// A slow disk under the SQLite file must not look like a host that has frozen.
 const PATIENCE: &str = "SET LOCAL idle_in_transaction_session_timeout = '10min'; SET LOCAL tcp_user_timeout = '10min'";

@@ -73,14 +73,12 @@ impl Place {
 impl Job {
     pub fn write(&self, place: &Place, now: Timestamp) -> Write {
         Write {
-            job: self.row.id.clone(),
-            version: self.row.version,
             entries: self.unsaved.iter().map(json::encode).collect(),
-            summary: self.summary(place, now),
             definition: self.redefined.then(|| Frozen::new(&self.definition)),
             keys: self.facts.calls.key_changes.clone(),
             behind: place.behind().and_then(|step| self.facts.calls.get(step)).and_then(Call::effect_key),
             alerts: self.unsaved.iter().filter_map(|entry| alert(&self.row, &entry.record)).collect(),
+            ..Write::of_summary(&self.row, self.summary(place, now))
         }
     }
 

@@ -78,8 +78,8 @@ impl Batch {
         }
         let attach = if self.name.is_some() { Attach::ByName } else { self.attach };
         let new = NewBatch { name: name.clone(), digest: digests.remove(0), aliases: digests, attach };
-        let Order { task, definition, priority } = &self.order;
-        let offer = |rows| engine.submit(task, definition, *priority, Some(new.clone()), rows);
+        let Order { task, definition, terms } = &self.order;
+        let offer = |rows| engine.submit(task, definition, terms.clone(), Some(new.clone()), rows);
         let mut outcome = offer(spool.jobs()?).await?;
         if let Err(Clash::Key(_)) = outcome {
             spool = keys::reconcile(self, engine, &mut spool, &spellings).await?;

@@ -4,6 +4,7 @@
 
 pub mod claiming;
 pub mod keeping;
+pub mod linking;
 pub mod reading;
 pub mod submitting;
 pub mod waiting;
@@ -72,6 +73,16 @@ macro_rules! suite {
                     a_deadline_ends_the_wait_for_a_key
                     a_job_behind_another_waits_for_what_that_one_does
                     jobs_behind_each_other_are_reported_as_circular
+                }
+                linking {
+                    posts_and_waits_pair_oldest_first_whichever_comes_first
+                    a_job_that_parks_with_mail_is_left_ready
+                    a_wait_that_closes_passes_its_post_on
+                    a_keyed_post_is_taken_once_until_it_is_swept
+                    a_child_is_made_only_with_its_parents_write_and_is_waited_for
+                    a_delayed_job_joins_its_thread_when_its_time_comes
+                    a_held_job_wakes_at_its_time
+                    a_further_key_names_the_same_job
                 }
                 reading {
                     lists_come_in_pages_oldest_first
@@ -210,6 +221,7 @@ pub fn submission(jobs: impl IntoIterator<Item = NewJob>) -> Submission {
         priority: 0,
         queue: Queue(LANE.into()),
         wake_at: None,
+        delay: None,
         at: at(0),
         batch: None,
         jobs: Box::new(jobs.into_iter().map(Ok).collect::<Vec<_>>().into_iter()),
@@ -228,8 +240,8 @@ pub fn of_batch(name: &str) -> Filter {
 }
 
 pub fn write(name: &str, version: i64, summary: Summary) -> Write {
-    let (entries, keys, alerts) = Default::default();
-    Write { job: id(name), version, entries, summary, definition: None, keys, behind: None, alerts }
+    let (entries, keys, alerts, links) = Default::default();
+    Write { job: id(name), version, entries, summary, definition: None, keys, behind: None, alerts, links }
 }
 
 pub fn state(state: State) -> Summary {

@@ -104,9 +104,14 @@ pub async fn a_job_behind_another_waits_for_what_that_one_does(store: Subject) {
     store.offer(batch("b", "rows", Attach::ByName, rows)).await.unwrap();
     store.set("done", finished(State::Done, 1)).await;
 
-    let held = Wait { state: State::Held, queue: None, is_circular: false, example: id("owner") };
-    let in_line =
-        Wait { state: State::Queued, queue: Some(Queue(LANE.into())), is_circular: false, example: id("plain") };
+    let held = Wait { state: State::Held, queue: None, reason: None, is_circular: false, example: id("owner") };
+    let in_line = Wait {
+        state: State::Queued,
+        queue: Some(Queue(LANE.into())),
+        reason: None,
+        is_circular: false,
+        example: id("plain"),
+    };
     let mut of_batch = store.waits(&Group::Batch("b".into())).await.unwrap();
     of_batch.sort_by_key(|wait| wait.state);
     assert_eq!(of_batch, [in_line, held.clone()]);

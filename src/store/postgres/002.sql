@@ -108,8 +108,7 @@ DECLARE
     want record;
     best bigint[];
 BEGIN
-    UPDATE jobs SET queue = '', wake_at = NULL, behind = NULL
-    WHERE n = ANY (ARRAY(SELECT n FROM jobs WHERE wake_at <= now_at FOR UPDATE SKIP LOCKED));
+    PERFORM wake_jobs(now_at);
     taken := '{}';
     taken_from := '{}';
     FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, bytes numeric, untried_first boolean) LOOP

@@ -5,6 +5,7 @@ mod files;
 mod fleet;
 mod health;
 mod link;
+mod links;
 mod pooler;
 mod read;
 mod schema;
@@ -21,8 +22,8 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::{JobId, Queue};
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
-    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
+    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
@@ -144,6 +145,14 @@ impl Store for Postgres {
         self.writer.write(&write).await
     }
 
+    async fn post(&self, post: Post) -> Result<Posted> {
+        Ok(links::post(&self.link, &post).await?)
+    }
+
+    async fn mail(&self, job: &JobId) -> Result<Vec<Letter>> {
+        Ok(links::mail(&self.link, job).await?)
+    }
+
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         Ok(self.claim_jobs(claim).await?)
     }
@@ -234,6 +243,7 @@ impl Store for Postgres {
     async fn sweep(&self, sweep: Sweep) -> Result<bool> {
         let [jobs, keys, tallies] =
             [sweep.jobs_before, sweep.keys_before, sweep.tallies_before].map(Timestamp::as_microsecond);
-        Ok(self.value("SELECT sweep($1, $2, $3)", &[&jobs, &keys, &tallies]).await? == Some(true))
+        Ok(self.value("SELECT sweep($1, $2, $3)", &[&jobs, &keys, &tallies]).await? == Some(true)
+            || self.value("SELECT sweep_links($1)", &[&jobs]).await? == Some(true))
     }
 }

@@ -103,7 +103,8 @@ pub async fn waits(link: &Connections, group: &Group) -> Result<Vec<Wait>> {
     let read = |row: &tokio_postgres::Row| {
         let (state, queue) = (state(row)?, row.try_get::<_, Option<String>>(1)?);
         let example = row.try_get::<_, String>(2)?.into();
-        Ok(Wait { state, queue: queue.map(Queue), example, is_circular: row.try_get(3)? })
+        let reason = row.try_get::<_, Option<&str>>(4)?.map(decode::reason);
+        Ok(Wait { state, queue: queue.map(Queue), reason, example, is_circular: row.try_get(3)? })
     };
     link.search(&sql, &[&name]).await?.iter().map(read).collect::<Result<_>>().map(query::foremost)
 }

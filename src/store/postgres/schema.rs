@@ -7,7 +7,10 @@ use crate::store::query::COLUMNS;
 
 /// The schema's version is how many of these have run. Append to change it; never edit one that has
 /// been released. Hosts of the release before go on running, so a migration only adds.
-const MIGRATIONS: &[&str] = &[include_str!("001.sql"), concat!(include_str!("002.sql"), include_str!("002-files.sql"))];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001.sql"),
+    concat!(include_str!("002.sql"), include_str!("002-files.sql"), include_str!("002-links.sql")),
+];
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     let transaction = client.transaction().await?;
@@ -48,5 +51,6 @@ async fn applied(client: &impl GenericClient) -> anyhow::Result<i32> {
 
 /// What stands for [`COLUMNS`] in a schema of this version.
 pub fn columns(version: i32) -> String {
-    if version < 2 { COLUMNS.replace("j.format", "1 AS format") } else { COLUMNS.to_owned() }
+    let absent = "1 AS format, NULL::bigint AS run_at, NULL::text AS ancestors";
+    if version < 2 { COLUMNS.replace("j.format, j.run_at, j.ancestors", absent) } else { COLUMNS.to_owned() }
 }

@@ -25,13 +25,16 @@ pub fn key_clash() -> SqlState {
 }
 
 pub async fn submit(link: &Connections, mut submission: Submission) -> Result<Result<Accepted, Clash>> {
+    let summary = submission.summary();
     let common = json!({
         "task": submission.task,
         "definition": submission.definition.hash,
         "batch": submission.batch.as_ref().map(|batch| &batch.name),
         "priority": submission.priority,
-        "queue": submission.queue.0,
-        "wake_at": submission.wake_at.map(Timestamp::as_microsecond),
+        "reason": summary.reason,
+        "queue": summary.queue.map(|queue| queue.0),
+        "wake_at": summary.wake_at.map(Timestamp::as_microsecond),
+        "run_at": submission.run_at().map(Timestamp::as_microsecond),
         "at": submission.at.as_microsecond(),
     })
     .to_string();

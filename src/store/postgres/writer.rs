@@ -88,7 +88,7 @@ async fn commit(link: &Connections, group: &[Pending]) -> Result<Vec<Written>, Q
             }),
         })
     };
-    link.rows("SELECT * FROM write_jobs($1::text::jsonb)", &[&writes]).await?.iter().map(outcome).collect()
+    link.rows("SELECT * FROM write_linked($1::text::jsonb)", &[&writes]).await?.iter().map(outcome).collect()
 }
 
 fn as_json(write: &Write) -> Value {
@@ -100,7 +100,7 @@ fn as_json(write: &Write) -> Value {
         };
         json!({"tool": key.tool, "key": key.key, "call_id": call_id, "args_digest": args_digest, "result": result})
     };
-    let summary = &write.summary;
+    let (summary, links) = (&write.summary, Some(&write.links).filter(|links| !links.is_empty()));
     json!({
         "job": write.job,
         "version": write.version,
@@ -117,7 +117,8 @@ fn as_json(write: &Write) -> Value {
         "keys": write.keys.iter().map(key).collect::<Value>(),
         "behind": write.behind.as_ref().map(|it| [&it.tool, &it.key]),
         "alerts": alerts_as_json(&write.alerts),
-        "has_ties": !write.keys.is_empty() || write.behind.is_some() || !write.alerts.is_empty(),
+        "links": links.map(super::links::as_json),
+        "has_ties": !write.keys.is_empty() || write.behind.is_some() || !write.alerts.is_empty() || links.is_some(),
     })
 }
 

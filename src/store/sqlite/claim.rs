@@ -2,6 +2,7 @@
 
 use rienda_actors::job::{Queue, State};
 use rienda_actors::store::{Claim, Claimed, Group, Stored, Want};
+use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, params};
 
 use super::read::BATCH_JOBS;
@@ -30,9 +31,7 @@ fn ready(claim: &Claim) -> String {
 
 /// The jobs are not yet in the [`Claimed`].
 pub fn claim(db: &Connection, claim: &Claim) -> Result<(Vec<Taken>, Claimed)> {
-    let wake = "UPDATE jobs SET queue = ?, wake_at = NULL, behind = NULL WHERE wake_at <= ?";
-    db.run(wake, params![Queue::immediate().0, claim.now.as_microsecond()])?;
-
+    wake(db, claim.now)?;
     let mut jobs = Vec::new();
     for want in &claim.wants {
         let mut room = want.bytes;
@@ -55,6 +54,18 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<(Vec<Taken>, Claimed)> {
     let next_wake = db.one("SELECT min(wake_at) FROM jobs WHERE wake_at IS NOT NULL", [], |row| row.get(0))?;
     let next_wake = decode::time(next_wake.flatten());
     Ok((jobs, Claimed { backlog: backlog(db, claim)?, next_wake, ..Claimed::default() }))
+}
+
+/// A portion at a time, so that a crowd of sleepers holds up no other write. The rest are the next wake.
+fn wake(db: &Connection, now: Timestamp) -> Result<()> {
+    let sql = "SELECT n, CASE WHEN blocked THEN thread END FROM jobs WHERE wake_at <= ? ORDER BY wake_at LIMIT 500";
+    for (n, thread) in
+        db.all(sql, [now.as_microsecond()], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1).ok())))?
+    {
+        db.run("UPDATE jobs SET state = 'queued', queue = '', wake_at = NULL, behind = NULL WHERE n = ?", [n])?;
+        thread.map(|thread| super::write::pass_thread_on(db, &thread)).transpose()?;
+    }
+    Ok(())
 }
 
 impl Taken {

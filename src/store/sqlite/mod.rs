@@ -3,6 +3,7 @@
 mod backup;
 mod claim;
 mod files;
+mod links;
 mod read;
 mod readers;
 mod rows;
@@ -21,8 +22,8 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Listed, Note, Past, Result, Store, StoreError,
-    Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
+    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
@@ -125,6 +126,15 @@ impl Store for Sqlite {
     async fn write(&self, write: Write) -> Result<Written> {
         let detail = rienda_actors::json::encode(&write.summary.detail);
         self.commit(move |db| write::write(db, &write, &detail)).await
+    }
+
+    async fn post(&self, post: Post) -> Result<Posted> {
+        self.commit(move |db| links::post(db, &post)).await
+    }
+
+    async fn mail(&self, job: &JobId) -> Result<Vec<Letter>> {
+        let job = job.clone();
+        self.read(move |db| links::mail(db, &job)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {

@@ -60,7 +60,8 @@ pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {
     let waits = db.all(&sql, [name], |row| {
         let (state, queue) = (rows::state(row, 0)?, row.get_ref(1)?.as_bytes_or_null()?);
         let queue = queue.map(|name| Queue(String::from_utf8_lossy(name).into()));
-        Ok(Wait { state, queue, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
+        let reason = row.get_ref(4)?.as_bytes_or_null()?.map(|word| decode::reason(&String::from_utf8_lossy(word)));
+        Ok(Wait { state, queue, reason, example: row.get::<_, String>(2)?.into(), is_circular: row.get(3)? })
     })?;
     Ok(query::foremost(waits))
 }

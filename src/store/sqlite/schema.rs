@@ -12,7 +12,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 const MIGRATIONS: &[&str] = &[
     include_str!("001.sql"),
     include_str!("002.sql"),
-    concat!(include_str!("003.sql"), include_str!("003-files.sql")),
+    concat!(include_str!("003.sql"), include_str!("003-files.sql"), include_str!("003-links.sql")),
 ];
 
 pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
@@ -36,7 +36,13 @@ pub fn version(db: &Connection) -> anyhow::Result<i64> {
 
 /// Gives an older schema the columns that reading a job needs, for this connection only.
 pub fn disguise(db: &Connection, version: i64) -> rusqlite::Result<()> {
-    if version < 3 { db.execute_batch("CREATE TEMP VIEW jobs AS SELECT *, 1 AS format FROM main.jobs") } else { Ok(()) }
+    if version < 3 {
+        db.execute_batch(
+            "CREATE TEMP VIEW jobs AS SELECT *, 1 AS format, NULL AS run_at, NULL AS ancestors FROM main.jobs",
+        )
+    } else {
+        Ok(())
+    }
 }
 
 pub fn prepare(mut db: Connection) -> anyhow::Result<Connection> {

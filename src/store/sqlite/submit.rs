@@ -118,19 +118,21 @@ fn restore_outline(db: &Connection, submission: &Submission, job: &NewJob, key: 
         "UPDATE counts SET jobs = jobs + 1 WHERE state = (SELECT state FROM jobs WHERE n = last_insert_rowid())",
         [],
     )?;
-    store_input(db, job)
+    store_input(db, &job.input)
 }
 
 fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64> {
-    let Submission { task, definition, priority, queue, wake_at, at, batch, .. } = submission;
-    let blocked = job.thread.as_ref().map(|thread| super::write::thread_is_busy(db, thread)).transpose()?;
+    let Submission { task, definition, priority, at, batch, .. } = submission;
+    let (summary, run_at) = (submission.summary(), submission.run_at());
+    let is_busy = job.thread.as_ref().map(|thread| super::write::thread_is_busy(db, thread)).transpose()?;
     if let Some(keyed) = &job.key {
         let sql = "INSERT INTO job_keys (task, key, digest, job_id) VALUES (?, ?, ?, ?)";
         db.run(sql, [task, &keyed.key, &keyed.digest, job.id.as_str()])?;
     }
     db.run(
-        "INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, queue, wake_at, blocked)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?)",
+        "INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, reason, queue, wake_at,
+                           run_at, blocked)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
         params![
             job.id.as_str(),
             task,
@@ -140,17 +142,19 @@ fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64>
             priority,
             at.as_microsecond(),
             definition.hash,
-            queue.0,
-            wake_at.map(|at| at.as_microsecond()),
-            blocked.unwrap_or(false),
+            summary.reason.map(<&str>::from),
+            summary.queue.map(|queue| queue.0),
+            summary.wake_at.map(|at| at.as_microsecond()),
+            run_at.map(|at| at.as_microsecond()),
+            is_busy.is_some_and(|is_busy| is_busy || run_at.is_some()),
         ],
     )?;
-    store_input(db, job)
+    store_input(db, &job.input)
 }
 
 /// For the job that was just inserted, whose `n` it returns.
-fn store_input(db: &Connection, job: &NewJob) -> Result<i64> {
+pub fn store_input(db: &Connection, input: &str) -> Result<i64> {
     let n = db.last_insert_rowid();
-    db.run("INSERT INTO inputs (job, body) VALUES (?, ?)", params![n, job.input])?;
+    db.run("INSERT INTO inputs (job, body) VALUES (?, ?)", params![n, input])?;
     Ok(n)
 }

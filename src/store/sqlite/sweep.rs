@@ -20,6 +20,7 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
             "UPDATE job_keys SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
              FROM jobs j WHERE j.n = ? AND job_keys.task = j.task AND job_keys.key = j.key",
             "UPDATE effect_keys SET finished_at = (SELECT finished_at FROM jobs WHERE n = ?1) WHERE job = ?1",
+            "DELETE FROM waits WHERE job = ?",
             "DELETE FROM journal WHERE job = ?",
             "DELETE FROM inputs WHERE job = ?",
             "DELETE FROM jobs WHERE n = ?",
@@ -32,6 +33,12 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
     }
 
     db.run("DELETE FROM tallies WHERE period < ?", [sweep.tallies_before.as_microsecond()])?;
+    db.run("DELETE FROM alerts WHERE unsent = 0 AND last_sent < ?", [jobs_before])?;
+    let posts = db.run(
+        "DELETE FROM posts WHERE n IN
+             (SELECT n FROM posts p WHERE at < ? AND NOT EXISTS (SELECT 1 FROM waits WHERE post = p.n) LIMIT ?)",
+        params![jobs_before, PORTION as i64],
+    )?;
     // One statement with `(task, key) IN` would walk every key of the task.
     let job_keys = db.all(
         "SELECT task, key FROM job_keys WHERE finished_at < ? LIMIT ?",
@@ -56,5 +63,5 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         db.run("DELETE FROM batch_rows WHERE batch = ?", [n])?;
         db.run("DELETE FROM batches WHERE n = ?", [n])?;
     }
-    Ok([job_keys.len(), effect_keys, empty.len()].contains(&PORTION))
+    Ok([posts, job_keys.len(), effect_keys, empty.len()].contains(&PORTION))
 }

@@ -1,4 +1,4 @@
-//! The job write: journal, summary, keys and alerts, behind one fence.
+//! The job write: journal, summary, keys, alerts and links, behind one fence.
 
 use rienda_actors::alert::Alert;
 use rienda_actors::job::State;
@@ -48,9 +48,10 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     } else {
         move_job(db, n, write, detail)?;
     }
-    if let Some(thread) = thread.as_ref().filter(|_| is.is_finished()) {
+    if let Some(thread) = thread.as_ref().filter(|_| is.is_finished() || write.links.joins_thread) {
         pass_thread_on(db, thread)?;
     }
+    super::links::link(db, n, &write.links)?;
     Ok(Written::Committed)
 }
 
@@ -78,14 +79,16 @@ fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usiz
 }
 
 pub fn thread_is_busy(db: &Connection, thread: &str) -> Result<bool> {
-    Ok(db.one("SELECT 1 FROM jobs WHERE thread = ? AND finished_at IS NULL", [thread], |_| Ok(()))?.is_some())
+    let sql = "SELECT 1 FROM jobs WHERE thread = ? AND finished_at IS NULL AND blocked = 0";
+    Ok(db.one(sql, [thread], |_| Ok(()))?.is_some())
 }
 
-/// Unblocks the thread's oldest unfinished job, unless one already has the thread.
-fn pass_thread_on(db: &Connection, thread: &str) -> Result<usize> {
+/// Unblocks the thread's oldest unfinished job that is not delayed, unless one already has the thread.
+pub fn pass_thread_on(db: &Connection, thread: &str) -> Result<usize> {
     db.run(
         "UPDATE jobs SET blocked = 0 WHERE blocked AND n =
-             (SELECT n FROM jobs WHERE thread = ? AND finished_at IS NULL ORDER BY blocked, n LIMIT 1)",
+             (SELECT n FROM jobs WHERE thread = ? AND finished_at IS NULL AND NOT coalesce(wake_at = run_at, false)
+              ORDER BY blocked, n LIMIT 1)",
         [thread],
     )
 }

@@ -121,6 +121,8 @@ impl Bench {
             batch: None,
             priority: 0,
             created_at: now,
+            run_at: None,
+            ancestors: Vec::new(),
             definition: String::new(),
             version: 0,
             claim: 0,

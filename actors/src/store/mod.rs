@@ -3,11 +3,14 @@
 //! An `Err` does not say whether a write was applied. Every write of a job is therefore fenced or
 //! keyed, and safe to repeat. Repeating another may count an alert or a tally twice.
 
+mod links;
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use self::links::{Child, Ending, Letter, Links, Post, Posted, Topic, WaitChange, WaitState};
 use crate::alert::Alert;
 use crate::fault::Reason;
 use crate::format::Format;
@@ -36,11 +39,17 @@ pub trait Store: Send + Sync {
     /// The one way in which a stored job changes.
     async fn write(&self, write: Write) -> Result<Written>;
 
-    /// Wakes the jobs that are due, and marks the best of each wanted queue as running.
+    /// For a post that comes from no job.
+    async fn post(&self, post: Post) -> Result<Posted>;
+
+    /// The posts that the job's waits are paired with.
+    async fn mail(&self, job: &JobId) -> Result<Vec<Letter>>;
+
+    /// Wakes some of the jobs that are due, and marks the best of each wanted queue as running.
     async fn claim(&self, claim: Claim) -> Result<Claimed>;
 
-    /// Lets this guest claim the group's unfinished jobs, and those that they are behind. Returns how many
-    /// it could not claim before. A job has one guest at a time.
+    /// Lets this guest claim the group's unfinished jobs, and those that they are behind or await. Returns how
+    /// many it could not claim before. A job has one guest at a time.
     async fn invite(&self, guest: &str, group: &Group) -> Result<u64>;
 
     /// How many queued jobs this guest may not claim: by batch, or singly where they have none. Largest first.
@@ -65,7 +74,8 @@ pub trait Store: Send + Sync {
     /// How many jobs, or rows of a batch, are in each state.
     async fn counts(&self, batch: Option<&str>) -> Result<Counts>;
 
-    /// What these unfinished jobs wait for. One that is behind another job waits for what that one does.
+    /// What these unfinished jobs and the children that they await wait for. One that is behind another job waits
+    /// for what that one does.
     async fn waits(&self, group: &Group) -> Result<Vec<Wait>>;
 
     /// Notes that a batch's results reached their reader, so that the same rows now make new jobs.
@@ -93,7 +103,7 @@ pub trait Store: Send + Sync {
 }
 
 /// A definition as JSON, under the hash by which jobs share it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Frozen {
     pub hash: String,
     pub body: String,
@@ -105,10 +115,37 @@ pub struct Submission {
     pub priority: i32,
     pub queue: Queue,
     pub wake_at: Option<Timestamp>,
+    /// If there is one, it takes the place of `queue` and `wake_at`.
+    pub delay: Option<Delay>,
     pub at: Timestamp,
     pub batch: Option<NewBatch>,
     /// Read once, as they are stored, so that a large batch is never in memory.
     pub jobs: Box<dyn Iterator<Item = Result<NewJob>> + Send>,
+}
+
+impl Submission {
+    /// Of each of its jobs.
+    pub fn summary(&self) -> Summary {
+        match self.delay {
+            None => Summary { queue: Some(self.queue.clone()), wake_at: self.wake_at, ..Summary::default() },
+            Some(Delay::Apart(until) | Delay::InLine(until)) => {
+                Summary { reason: Some(Reason::Sleep), wake_at: Some(until), ..Summary::default() }
+            }
+        }
+    }
+
+    pub fn run_at(&self) -> Option<Timestamp> {
+        if let Some(Delay::Apart(until)) = self.delay { Some(until) } else { None }
+    }
+}
+
+/// Until when a new job sleeps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delay {
+    /// It joins its thread only then.
+    Apart(Timestamp),
+    /// It has its place in its thread meanwhile.
+    InLine(Timestamp),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -179,6 +216,10 @@ pub struct Row {
     pub batch: Option<String>,
     pub priority: i32,
     pub created_at: Timestamp,
+    /// When it was to begin, if that was not at once.
+    pub run_at: Option<Timestamp>,
+    /// For a child, its parent comes last.
+    pub ancestors: Vec<JobId>,
     pub definition: String,
     /// Grows with every write and claim. A write that names another version is refused.
     pub version: i64,
@@ -234,6 +275,7 @@ pub struct Write {
     /// The job stays out of its queue for as long as this key is claimed and has no result.
     pub behind: Option<EffectKey>,
     pub alerts: Vec<Alert>,
+    pub links: Links,
 }
 
 impl Write {
@@ -244,6 +286,7 @@ impl Write {
             job: row.id.clone(),
             version: row.version,
             entries,
+            links: Links::of_move(row, &summary),
             summary,
             definition: None,
             keys,
@@ -336,6 +379,9 @@ pub struct Filter {
     pub any_queued: bool,
     pub task: Option<String>,
     pub thread: Option<String>,
+    /// It narrows `thread` alone, whose index has it.
+    #[serde(skip)]
+    pub is_unfinished: bool,
     pub batch: Option<String>,
 }
 
@@ -361,6 +407,7 @@ pub struct Wait {
     pub state: State,
     /// `None` for jobs that sleep, run or are held.
     pub queue: Option<Queue>,
+    pub reason: Option<Reason>,
     /// They are behind one another, or behind themselves, and behind nothing else.
     pub is_circular: bool,
     /// One of the jobs that wait so.
@@ -390,7 +437,8 @@ pub struct Unsent {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sweep {
-    /// Jobs that were done or cancelled before this go, unless a call of theirs is unsettled.
+    /// Jobs that were done or cancelled before this go, unless a call of theirs is unsettled. So do posts that
+    /// no wait has, and alerts that were sent.
     pub jobs_before: Timestamp,
     /// The keys of jobs that finished before this go too.
     pub keys_before: Timestamp,

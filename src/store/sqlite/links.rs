@@ -1,0 +1,106 @@
+//! Children, waits and posts.
+
+use rienda_actors::job::JobId;
+use rienda_actors::store::{Child, Letter, Links, Post, Posted, WaitChange, WaitState};
+use rienda_actors::time::Timestamp;
+use rusqlite::{Connection, Result, params};
+
+use super::rows::Cached;
+use super::{submit, write};
+use crate::store::{decode, query};
+
+/// The last part of the write of the job `n`.
+pub fn link(db: &Connection, n: i64, links: &Links) -> Result<()> {
+    links.children.iter().try_for_each(|child| add_child(db, n, child))?;
+    links.waits.iter().try_for_each(|change| change_wait(db, n, change))?;
+    links.posts.iter().try_for_each(|it| post(db, it).map(drop))?;
+    for key in &links.job_keys {
+        // Retention fills in only the job's own key, so this one has its times from the start.
+        let sql = "INSERT OR IGNORE INTO job_keys SELECT task, ?, '', id, 'done', created_at, created_at FROM jobs WHERE n = ?";
+        db.run(sql, params![key, n])?;
+    }
+    if links.listens && db.one("SELECT 1 FROM waits WHERE job = ? AND post IS NOT NULL", [n], |_| Ok(()))?.is_some() {
+        wake(db, n)?;
+    }
+    Ok(())
+}
+
+fn add_child(db: &Connection, parent: i64, child: &Child) -> Result<()> {
+    let Child { id, task, definition, thread, input, queue, wake_at, at } = child;
+    submit::define(db, definition)?;
+    let blocked = thread.as_ref().map(|thread| write::thread_is_busy(db, thread)).transpose()?;
+    db.run(
+        "INSERT INTO jobs (id, task, thread, created_at, definition, state, queue, wake_at, blocked,
+                           priority, guest, format, ancestors)
+         SELECT ?, ?, ?, ?, ?, 'queued', ?, ?, ?, priority, guest, format, coalesce(ancestors || ' ', '') || id
+         FROM jobs WHERE n = ?",
+        params![
+            id.as_str(),
+            task,
+            thread,
+            at.as_microsecond(),
+            definition.hash,
+            queue.0,
+            wake_at.map(Timestamp::as_microsecond),
+            blocked.unwrap_or(false),
+            parent,
+        ],
+    )?;
+    submit::store_input(db, input)?;
+    db.run("UPDATE counts SET jobs = jobs + 1 WHERE state = 'queued'", []).map(drop)
+}
+
+fn change_wait(db: &Connection, job: i64, WaitChange { name, to }: &WaitChange) -> Result<()> {
+    if let WaitState::Open(topic) = to {
+        db.run("INSERT OR IGNORE INTO waits (job, name, topic) VALUES (?, ?, ?)", params![job, name, topic.0])?;
+        return pair(db, &topic.0).map(drop);
+    }
+    let sql = "DELETE FROM waits WHERE job = ? AND name = ? RETURNING topic, post";
+    let ended = db.one(sql, params![job, name], |row| <(String, Option<i64>)>::try_from(row))?;
+    let Some((topic, Some(post))) = ended else { return Ok(()) };
+    if *to == WaitState::Closed {
+        db.run("UPDATE posts SET is_free = 1 WHERE n = ?", [post])?;
+        return pair(db, &topic).map(drop);
+    }
+    db.run("DELETE FROM posts WHERE n = ? AND key IS NULL", [post])?;
+    db.run("UPDATE posts SET data = NULL WHERE n = ?", [post]).map(drop)
+}
+
+pub fn post(db: &Connection, Post { topic, key, data, at, is_kept }: &Post) -> Result<Posted> {
+    if db.one("SELECT 1 FROM posts WHERE topic = ? AND key = ?", params![topic.0, key], |_| Ok(()))?.is_some() {
+        return Ok(Posted::Repeated);
+    }
+    if !is_kept && oldest_wait(db, &topic.0)?.is_none() {
+        return Ok(Posted::Dropped);
+    }
+    db.run(
+        "INSERT INTO posts (topic, key, data, at) VALUES (?, ?, ?, ?)",
+        params![topic.0, key, data, at.as_microsecond()],
+    )?;
+    Ok(pair(db, &topic.0)?.map_or(Posted::Kept, Posted::Delivered))
+}
+
+/// The wait's `n`, and its job's `n` and id. A job that was ended without its journal has left its waits open.
+fn oldest_wait(db: &Connection, topic: &str) -> Result<Option<(i64, i64, String)>> {
+    let sql = "SELECT w.n, j.n, j.id FROM waits w CROSS JOIN jobs j
+               WHERE w.topic = ? AND w.post IS NULL AND j.n = w.job AND j.finished_at IS NULL ORDER BY w.n LIMIT 1";
+    db.one(sql, [topic], |row| row.try_into())
+}
+
+/// It follows each new wait and each free post, so one pair is the most that can be made.
+fn pair(db: &Connection, topic: &str) -> Result<Option<JobId>> {
+    let sql = "SELECT n FROM posts WHERE topic = ? AND is_free ORDER BY n LIMIT 1";
+    let Some(post) = db.one(sql, [topic], |row| row.get::<_, i64>(0))? else { return Ok(None) };
+    let Some((wait, job, id)) = oldest_wait(db, topic)? else { return Ok(None) };
+    db.run("UPDATE posts SET is_free = 0 WHERE n = ?", [post])?;
+    db.run("UPDATE waits SET post = ? WHERE n = ?", [post, wait])?;
+    wake(db, job).map(|_| Some(id.into()))
+}
+
+fn wake(db: &Connection, job: i64) -> Result<usize> {
+    db.run("UPDATE jobs SET queue = '', behind = NULL WHERE n = ? AND state = 'queued'", [job])
+}
+
+pub fn mail(db: &Connection, job: &JobId) -> Result<Vec<Letter>> {
+    db.all(query::MAIL, [job.as_str()], |row| Ok(decode::letter(row.get(0)?, super::rows::json(row, 1)?, row.get(2)?)))
+}
