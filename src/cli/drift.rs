@@ -31,11 +31,7 @@ impl Drift {
     ) -> Result<Self> {
         let survey = Survey { task: work.task.clone(), group: earlier };
         let Definitions { config, current, stored } =
-            match daemon.resuming(async |client| client.post(&["definitions"], &survey).await).await {
-                // An older daemon has no such route. The jobs are stored, and must not seem refused.
-                Err(Exit::Refused(_) | Exit::NoDaemon(_) | Exit::Disconnected(_)) => Definitions::default(),
-                found => found?,
-            };
+            unless_unanswered(daemon.resuming(async |client| client.post(&["definitions"], &survey).await).await)?;
         let mut warnings = Vec::new();
         if let Some(current) = current {
             if !daemon.is_hosting() {
@@ -55,26 +51,14 @@ impl Drift {
         work: &Work,
         batch: &str,
     ) -> Result {
-        let mut list = async |query: &[(&str, &str)]| {
-            daemon.resuming(async |client| client.get::<Page>(&["jobs"], &query).await).await.map(|page| page.jobs)
-        };
-        let waiting = list(&[("task", &work.task), ("state", "queued"), ("limit", "20")]).await?;
-        let others: BTreeSet<_> = waiting.into_iter().filter_map(|job| job.batch).filter(|it| it != batch).collect();
-        let mut start_of = async |batch: &str| {
-            list(&[("batch", batch), ("limit", "3")])
-                .await
-                .map(|jobs| Vec::from_iter(jobs.into_iter().map(|job| job.input)))
-        };
-        for other in others {
-            if start_of(&other).await? == start_of(batch).await? {
-                self.warnings.push(format!(
-                    "the unfinished batch {other} begins with the same rows, but has another --model, --thread, --batch \
-                     or further rows. This is a new batch, so rows that finished there run again.\n  \
-                     To stop this one: {}\n  To stop that one: {}",
-                    context.how_to_cancel(&Group::Batch(batch.into())),
-                    context.how_to_cancel(&Group::Batch(other.clone()))
-                ));
-            }
+        for other in unless_unanswered(twins(daemon, &work.task, batch).await)? {
+            self.warnings.push(format!(
+                "the unfinished batch {other} begins with the same rows, but has another --model, --thread, --batch \
+                 or further rows. This is a new batch, so rows that finished there run again.\n  \
+                 To stop this one: {}\n  To stop that one: {}",
+                context.how_to_cancel(&Group::Batch(batch.into())),
+                context.how_to_cancel(&Group::Batch(other.clone()))
+            ));
         }
         Ok(())
     }
@@ -82,6 +66,39 @@ impl Drift {
     pub fn warn(&self) {
         self.warnings.iter().for_each(|warning| log::note(format!("warning: {warning}")));
     }
+}
+
+/// The daemon may have left, or be too old to know a route. The jobs are stored, and must not seem refused.
+fn unless_unanswered<T: Default>(answer: Result<T>) -> Result<T> {
+    match answer {
+        Err(Exit::Refused(_) | Exit::NoDaemon(_) | Exit::Disconnected(_)) => Ok(T::default()),
+        answer => answer,
+    }
+}
+
+/// The task's other unfinished batches that begin with the same rows.
+async fn twins(daemon: &mut HostingClient, task: &str, batch: &str) -> Result<Vec<String>> {
+    let mut list = async |query: &[(&str, &str)]| {
+        daemon.resuming(async |client| client.get::<Page>(&["jobs"], &query).await).await.map(|page| page.jobs)
+    };
+    let waiting = list(&[("task", task), ("state", "queued"), ("limit", "20")]).await?;
+    let others: BTreeSet<_> = waiting.into_iter().filter_map(|job| job.batch).filter(|it| it != batch).collect();
+    let mut twins = Vec::new();
+    if others.is_empty() {
+        return Ok(twins);
+    }
+    let mut start_of = async |batch: &str| {
+        list(&[("batch", batch), ("limit", "3")])
+            .await
+            .map(|jobs| Vec::from_iter(jobs.into_iter().map(|job| job.input)))
+    };
+    let own = start_of(batch).await?;
+    for other in others {
+        if start_of(&other).await? == own {
+            twins.push(other);
+        }
+    }
+    Ok(twins)
 }
 
 fn unread_edits(context: &Context, task: &str, digest: &str, current: &Definition) -> Option<String> {
