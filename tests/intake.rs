@@ -1,20 +1,25 @@
 //! The ways in which work arrives.
 
 mod api;
+mod attachments;
 mod batches;
 mod edits;
+mod inputs;
 mod interrupted;
 mod order;
 mod schedules;
 mod tables;
 mod telegram;
 mod webhooks;
+mod workbooks;
 
+use std::io::Write;
+use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::support::{Mock, Reply, Request, Rig};
+use crate::support::{Mock, Ran, Reply, Request, Rig};
 
 /// The agent `a`, whose prompt is `input.text`. `more` goes on in the agent's table.
 fn config(model: &Mock, more: &str) -> String {
@@ -62,6 +67,14 @@ fn prompts(model: &Mock) -> Vec<String> {
 
 fn jobs(rig: &Rig) -> Vec<Value> {
     rig.ask(&["jobs"])
+}
+
+fn run_with_stdin(rig: &Rig, args: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
+    let mut command = rig.command(args);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(stdin.as_ref()).unwrap();
+    let (output, text) = (child.wait_with_output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
+    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
 /// The body of what [`Rig::http`] returns.

@@ -1,12 +1,19 @@
 //! `submit` and `run`.
 
-use std::fs::File;
-use std::io::{IsTerminal, Read, Seek};
+mod attachments;
+mod folder;
+mod input;
+mod source;
+mod upload;
+
+use std::io::{IsTerminal, Seek};
 use std::path::Path;
 
 use reqwest::Method;
 use rienda_actors::store::{Filter, Group};
 
+pub use self::input::Input;
+use self::source::Source;
 use super::args::Work;
 use super::client::Client;
 use super::drift::Drift;
@@ -17,7 +24,6 @@ use super::results::Results;
 use super::{Context, inspect, live, log};
 use crate::desk::Purpose;
 use crate::desk::view::{Job, Page};
-use crate::intake::batch::LARGEST_FILE;
 use crate::server::view::{Batch, BatchName, InUse, Submit, SubmitBatch};
 use crate::text::{count, shell_word};
 
@@ -50,7 +56,8 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
 
 async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, mode: Mode) -> Result {
     let Work { task, input, key, thread, priority, model, .. } = work.clone();
-    let submit = Submit { task, input: input.unwrap_or_default(), key, thread, priority, model };
+    let submit = Submit { task, input: input::read(input)?, key, thread, priority, model };
+    input::check_size(&submit)?;
     let job: Job = daemon.once(async |client| client.post(&["jobs"], &submit).await).await?;
     let group = Group::Job(job.id.clone());
     daemon.own = Some(group.clone());
@@ -63,7 +70,9 @@ async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, 
 }
 
 async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work, path: &Path, mode: Mode) -> Result {
-    let (file, file_name) = open(path)?;
+    let source = Source::open(context, work, path)?;
+    let (file_name, encoding) = (source.name.clone(), work.encoding.filter(|_| source.is_sent_as_it_is()));
+    let file = upload::body(daemon, work, source).await?;
     let query = SubmitBatch {
         task: work.task.clone(),
         file_name: Some(file_name),
@@ -72,7 +81,7 @@ async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work,
         thread: work.thread.clone(),
         priority: work.priority,
         model: work.model.clone(),
-        encoding: work.encoding.map(|encoding| encoding.name().to_owned()),
+        encoding: encoding.map(|encoding| encoding.name().to_owned()),
         every_row: work.every_row,
         wait: mode != Mode::Queue,
     };
@@ -151,25 +160,4 @@ async fn tell_of_thread(daemon: &mut HostingClient, work: &Work, is_own: impl Fn
         }
     }
     Ok(())
-}
-
-/// A file that can be read more than once, and its name for messages.
-fn open(path: &Path) -> Result<(File, String)> {
-    let is_stdin = path == Path::new("-");
-    let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
-    let unreadable = |error: std::io::Error| Exit::Usage(format!("cannot read {name}: {error}"));
-    let mut file = if is_stdin { None } else { Some(File::open(path).map_err(unreadable)?) };
-    let file = match file.take_if(|file| file.metadata().is_ok_and(|it| it.is_file())) {
-        Some(file) => file,
-        None => {
-            let pipe: Box<dyn Read> = file.map_or(Box::new(std::io::stdin()), |file| Box::new(file));
-            let mut copy = tempfile::tempfile().map_err(unreadable)?;
-            std::io::copy(&mut pipe.take(LARGEST_FILE + 1), &mut copy).map_err(unreadable)?;
-            copy
-        }
-    };
-    if file.metadata().map_err(unreadable)?.len() > LARGEST_FILE {
-        return Err(Exit::Usage(format!("{name} is larger than {}; split it", crate::text::size(LARGEST_FILE))));
-    }
-    Ok((file, name))
 }

@@ -3,26 +3,32 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 
 use super::json;
+use crate::cli::work::Input;
 
 #[derive(Args, Clone)]
 #[command(group(ArgGroup::new("what").required(true).args(["input", "file"])))]
 pub struct Work {
     /// An agent, a workflow or a program in the config
     pub task: String,
-    /// One job's input
-    #[arg(long, value_name = "JSON", value_parser = json, allow_hyphen_values = true)]
-    pub input: Option<Json>,
-    /// One job for each row of a JSONL, JSON, CSV or TSV file; - is stdin
+    /// One job's input; @FILE reads it from a file, and - from stdin
+    #[arg(long, value_name = "JSON", value_parser = input, allow_hyphen_values = true)]
+    pub input: Option<Input>,
+    /// One job for each row of a JSONL, JSON, CSV, TSV, XLSX, XLS or ODS file, or each file of a folder; - is stdin
     #[arg(long)]
     pub file: Option<PathBuf>,
+    /// The sheet of a workbook that has several
+    #[arg(long, value_name = "NAME", conflicts_with = "input")]
+    pub sheet: Option<String>,
+    /// This column holds paths, from the file's folder, that become files; may be repeated
+    #[arg(long, value_name = "COLUMN", conflicts_with = "input")]
+    pub attach: Vec<String>,
     /// The file's encoding, such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "NAME", conflicts_with = "input", value_parser = crate::intake::rows::encoding)]
     pub encoding: Option<&'static encoding_rs::Encoding>,
-    /// Run even rows that look like totals, a note or the header again
+    /// Run even rows that look like totals, a note or the header again, or have an error cell
     #[arg(long, conflicts_with = "input")]
     pub every_row: bool,
     /// The same key on the same task is the same job
@@ -49,4 +55,12 @@ pub struct Work {
     /// Print one job's text as it comes
     #[arg(long, conflicts_with = "file")]
     pub stream: bool,
+}
+
+/// No JSON begins with `@`, or is `-` alone.
+fn input(text: &str) -> Result<Input, String> {
+    match text.strip_prefix('@').or((text == "-").then_some(text)) {
+        Some(path) => Ok(Input::File(path.into())),
+        None => json(text).map(Input::Typed),
+    }
 }

@@ -13,31 +13,43 @@ pub struct Uses {
     computing: Vec<Template>,
     /// The input that a step makes for its agent, and the agent's prompts that are worth one.
     passed_on: Vec<(JsonTemplate, Vec<Template>)>,
+    /// The `attach` of each agent whose input is the row.
+    attached: Vec<JsonTemplate>,
+    /// The row goes as it is to a program, or to an agent with no prompt.
+    is_handed_over: bool,
 }
 
 impl Uses {
     pub fn of(definition: &Definition) -> Self {
-        let prompts = |agent: &Agent| agent.system.iter().chain(&agent.prompt).cloned().collect::<Vec<_>>();
         let computing =
             |templates: &[Template]| templates.iter().filter(|it| it.computes()).cloned().collect::<Vec<_>>();
         let task = &definition.task;
-        let mut templates = if let Task::Agent(agent) = task { prompts(agent) } else { Vec::new() };
-        let mut passed_on = Vec::new();
+        // The agents whose input is the row.
+        let mut readers: Vec<&Agent> = if let Task::Agent(agent) = task { vec![agent] } else { Vec::new() };
+        let (mut templates, mut passed_on) = (Vec::new(), Vec::new());
         for step in task.steps() {
             let agent = step.agent.as_ref().and_then(|name| definition.agents.get(name));
-            let prompts = agent.map(prompts).unwrap_or_default();
             match step.given() {
                 Some(given) => {
                     templates.extend(given.leaves());
-                    passed_on.push((given.clone(), computing(&prompts)));
+                    passed_on.push((given.clone(), computing(&agent.map(Agent::prompts).unwrap_or_default())));
                 }
-                None => templates.extend(prompts),
+                None => readers.extend(agent),
             }
         }
+        templates.extend(readers.iter().flat_map(|agent| agent.prompts()));
         passed_on.retain(|(_, prompts)| !prompts.is_empty());
         let undos = task.steps().iter().filter_map(|step| step.undo.as_ref());
         templates.extend(undos.chain(task.on_dead()).chain(task.on_held()).flat_map(|call| call.args.leaves()));
-        Self { computing: computing(&templates), templates, passed_on }
+        let attached = readers.iter().filter_map(|agent| agent.attach.clone()).collect();
+        let is_handed_over = matches!(task, Task::Program(_)) || readers.iter().any(|agent| agent.prompt.is_none());
+        Self { computing: computing(&templates), templates, passed_on, attached, is_handed_over }
+    }
+
+    /// Whether it may read more than its `fields`.
+    pub fn reads_whole_rows(&self) -> bool {
+        let mut reads = self.templates.iter().flat_map(Template::reads);
+        self.is_handed_over || reads.any(|name| matches!(&*name, "input" | "job" | "job.input"))
     }
 
     /// The fields that it reads by name.
@@ -51,15 +63,26 @@ impl Uses {
 
     /// Finds a cell that a template would take for what it is not.
     pub fn try_on(&self, row: &Json) -> Result<(), String> {
-        if self.computing.is_empty() && self.passed_on.is_empty() {
+        if self.computing.is_empty() && self.passed_on.is_empty() && self.attached.is_empty() {
             return Ok(());
         }
         let scope = |input: &Json| Scope::default().with("input", input).with_table("job", [("input", row.clone())]);
         let own = scope(row);
         self.computing.iter().try_for_each(|template| template.try_on_cells(&own))?;
+        self.attached.iter().try_for_each(|attach| check_attached(&attach.render_what_is_known(&own)))?;
         self.passed_on.iter().try_for_each(|(given, prompts)| {
             let passed = scope(&given.render_what_is_known(&own));
             prompts.iter().try_for_each(|prompt| prompt.try_on_cells(&passed))
         })
+    }
+}
+
+fn check_attached(value: &Json) -> Result<(), String> {
+    match std::iter::once(value.clone()).chain(value.items()).find(|item| item.string().is_some()) {
+        Some(text) => Err(format!(
+            "`attach` comes to the text {}, which is no file; name its column with --attach COLUMN",
+            rienda_actors::json::clip(text.as_str(), 80)
+        )),
+        None => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ use rienda_actors::store::{Clash, Filter, Result};
 use super::spellings::Spelling;
 use super::spool::{Spool, Spooled};
 use super::{Batch, respelt};
+use crate::intake::rows::Place;
 use crate::intake::{Refusal, field_names};
 
 /// Keys are looked up for this many rows, or bytes of them, at a time.
@@ -47,7 +48,7 @@ pub async fn reconcile(
                     let what = what.map_or(format!("in job {job}, whose input is not kept"), |what| {
                         format!("in job {job}: {what}")
                     });
-                    return Err(refusal(batch, row.line, &keyed.key, what));
+                    return Err(refusal(batch, &row.place, &keyed.key, what));
                 }
                 keyed.digest = digest.clone();
             }
@@ -57,17 +58,17 @@ pub async fn reconcile(
     Ok(reconciled)
 }
 
-/// Names the two lines of the file that give this key different inputs.
+/// Names the two rows of the file that give this key different inputs.
 pub async fn clash_within(batch: &Batch, spool: &mut Spool, key: String) -> Result<Refusal> {
     let mut first = None;
     for row in spool.read()? {
         tokio::task::coop::consume_budget().await;
-        let Spooled { line, job } = row?;
+        let Spooled { place, job } = row?;
         if job.key.is_some_and(|keyed| keyed.key == key) {
             let input = Json::read_or_text(&job.input);
-            let (first_line, earlier) = first.get_or_insert_with(|| (line, input.clone()));
+            let (first_place, earlier) = first.get_or_insert_with(|| (place.clone(), input.clone()));
             if let Some(what) = difference(earlier, &input) {
-                return Ok(refusal(batch, line, &key, format!("on line {first_line}: {what}")));
+                return Ok(refusal(batch, &place, &key, format!("on {first_place}: {what}")));
             }
         }
     }
@@ -75,9 +76,9 @@ pub async fn clash_within(batch: &Batch, spool: &mut Spool, key: String) -> Resu
     Ok(Clash::Key(key).into())
 }
 
-fn refusal(batch: &Batch, line: u64, key: &str, what: String) -> Refusal {
+fn refusal(batch: &Batch, place: &Place, key: &str, what: String) -> Refusal {
     Refusal::Reused(batch.refused(format!(
-        "line {line}: the key `{key}` was already used with another input ({what}); \
+        "{place}: the key `{key}` was already used with another input ({what}); \
          put the row back as it was, or choose a new key for new work"
     )))
 }

@@ -15,7 +15,7 @@ use rienda_actors::json::{self, Json};
 use rienda_actors::store::{Attach, Clash, NewBatch, StoreError};
 use sha2::{Digest, Sha256};
 
-use self::cells::Uses;
+pub use self::cells::Uses;
 use self::spellings::{Needs, Spelling};
 use self::spool::{Spool, Spooled};
 use super::rows::{self, Format, Reading, Row, plain};
@@ -94,16 +94,10 @@ impl Batch {
         }
     }
 
-    /// These fields, and the key. A column that is both takes the task's spelling.
-    fn with_key(&self, mut fields: BTreeSet<String>) -> BTreeSet<String> {
-        fields.extend(self.key_field.clone().filter(|key| fields.iter().all(|field| plain(field) != plain(key))));
-        fields
-    }
-
     fn check(&self, engine: &Engine, file: impl Read, earlier: &Needs) -> Result<Checked, Refusal> {
         let Order { task, definition, .. } = &self.order;
         let (check, uses) = (definition.input_check(), Uses::of(definition));
-        let needed = &self.with_key(uses.fields());
+        let needed = &with_columns(uses.fields(), &self.key_field);
         let reading =
             Reading { format: Format::of(&self.file_name), encoding: self.encoding, needed, every_row: self.every_row };
         // The same rows for another model or thread are other work.
@@ -111,11 +105,9 @@ impl Batch {
         let (mut spool, mut spellings) = (Spool::new(&self.scratch)?, Vec::new());
         let (mut rows, mut columns, mut spool_error) = (0, Vec::new(), None);
 
-        let read = rows::read(file, reading, &mut |Row { line, value: input, header }| {
+        let read = rows::read(file, reading, &mut |Row { place, value: input, header }| {
             rows += 1;
-            if rows > MOST_ROWS {
-                return Err(format!("a batch has at most {MOST_ROWS} rows; split the file"));
-            }
+            check_count(rows)?;
             if rows == 1 {
                 spellings = header.map_or(vec![Spelling::Rounded], |header| spellings::of(header, earlier));
                 digests = vec![digests[0].clone(); 1 + spellings.len()];
@@ -135,7 +127,7 @@ impl Batch {
                     columns.push(name);
                 }
             }
-            spool.push(&Spooled { line, job }).map_err(|error| spool_error.insert(error).to_string())
+            spool.push(&Spooled { place, job }).map_err(|error| spool_error.insert(error).to_string())
         });
         spool_error.map_or(Ok(()), Err)?;
         let header = read.map_err(|why| Refusal::Invalid(self.refused(why)))?;
@@ -149,6 +141,21 @@ impl Batch {
     fn refused(&self, why: String) -> String {
         format!("{}, {why}. Nothing was queued.", self.file_name)
     }
+}
+
+pub fn check_count(rows: u64) -> Result<(), String> {
+    if rows > MOST_ROWS { Err(format!("a batch has at most {MOST_ROWS} rows; split the file")) } else { Ok(()) }
+}
+
+/// The task's fields, and the columns that flags name. One that is both takes the task's spelling.
+pub fn with_columns<'a>(
+    mut fields: BTreeSet<String>,
+    columns: impl IntoIterator<Item = &'a String>,
+) -> BTreeSet<String> {
+    for column in columns {
+        fields.extend(fields.iter().all(|field| plain(field) != plain(column)).then(|| column.clone()));
+    }
+    fields
 }
 
 pub fn scratch_failed(error: impl std::fmt::Display) -> StoreError {

@@ -7,8 +7,8 @@ use rienda_actors::Engine;
 use rienda_actors::json::Json;
 use rienda_actors::store::Result;
 
-use super::Batch;
 use super::cells::Uses;
+use super::{Batch, with_columns};
 use crate::intake::rows::Header;
 use crate::intake::stored_definition;
 
@@ -37,7 +37,7 @@ pub async fn earlier_needs(batch: &Batch, engine: &Engine) -> Result<Needs> {
         if let Some(definition) = stored_definition(engine, &hash).await? {
             // Version 0.1 went by the templates that need nothing but the input.
             let both = [Uses::of(&definition).fields(), definition.input_check().fields()];
-            needs.extend(both.map(|fields| batch.with_key(fields)));
+            needs.extend(both.map(|fields| with_columns(fields, &batch.key_field)));
         }
     }
     Ok(needs)

@@ -9,11 +9,12 @@ use rienda_actors::store::{NewJob, Result};
 use serde::{Deserialize, Serialize};
 
 use super::scratch_failed;
+use crate::intake::rows::Place;
 
 #[derive(Serialize, Deserialize)]
 pub struct Spooled {
     /// In the user's file.
-    pub line: u64,
+    pub place: Place,
     pub job: NewJob,
 }
 

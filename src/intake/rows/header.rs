@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use csv::StringRecord;
 use serde_json::{Map, Value};
 
 use super::plain;
@@ -39,6 +38,15 @@ impl Header {
         self.names.iter().filter(|name| !name.is_empty())
     }
 
+    pub(super) fn written(&self) -> &[String] {
+        &self.written
+    }
+
+    /// Empty for a column with no name.
+    pub(super) fn name(&self, column: usize) -> &str {
+        self.names.get(column).map_or("", String::as_str)
+    }
+
     /// Each name that would be another for a task that needs these fields, and that other.
     pub fn respelt(&self, needed: &BTreeSet<String>) -> BTreeMap<String, String> {
         let others = Self::new(self.written.clone(), needed).map(|other| other.names).unwrap_or_default();
@@ -46,21 +54,16 @@ impl Header {
     }
 
     /// Some programs leave out the empty cells at the end of a row.
-    pub(super) fn row(&self, cells: &StringRecord) -> Result<Value, String> {
-        if cells.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
-            let (found, width) = (cells.len(), self.names.len());
-            return Err(format!(
-                "it has {found} cells and the header has {width}; a value that holds the separator needs quotes"
-            ));
-        }
+    pub(super) fn row(&self, mut cells: impl Iterator<Item = Value>) -> Value {
         let mut row = Map::new();
-        for (index, (name, cell)) in self.names.iter().zip(cells.iter().chain(std::iter::repeat(""))).enumerate() {
-            match name.as_str() {
-                "" if cell.trim().is_empty() => None,
-                "" => row.insert(format!("column_{}", index + 1), cell.into()),
-                name => row.insert(name.to_owned(), cell.into()),
+        for column in 0.. {
+            let Some(cell) = cells.next().or_else(|| (column < self.names.len()).then(|| "".into())) else { break };
+            match self.name(column) {
+                "" if cell.as_str().is_some_and(|text| text.trim().is_empty()) => None,
+                "" => row.insert(format!("column_{}", column + 1), cell),
+                name => row.insert(name.to_owned(), cell),
             };
         }
-        Ok(row.into())
+        row.into()
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::Deserializer;
 
-use super::{NOT_UTF8, Row, Sink, at};
+use super::{NOT_UTF8, Place, Row, Sink, at};
 use crate::intake::LARGEST_INPUT;
 
 /// Where the row that is being read began. The parser knows only where it gave up, which for a row
@@ -26,7 +26,7 @@ impl Position {
     }
 
     fn deliver(&self, value: Json, sink: Sink) -> Result<(), String> {
-        sink(Row { line: self.line(), value, header: None }).map_err(|why| at(self.line(), why))?;
+        sink(Row { place: Place::Line(self.line()), value, header: None }).map_err(|why| at(self.line(), why))?;
         self.row_line.set(None);
         self.row_bytes.set(0);
         Ok(())

@@ -1,19 +1,24 @@
 //! Reads the rows of a file as people and spreadsheets save them.
 
+mod delimited;
 mod header;
 mod json;
 mod lines;
+pub mod prepared;
 mod strays;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod workbook;
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{Cursor, Read};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rienda_actors::json::Json;
+use serde::{Deserialize, Serialize};
 
 pub use self::header::Header;
 
@@ -52,8 +57,27 @@ pub struct Reading<'a> {
     pub every_row: bool,
 }
 
+/// Where a person finds a row.
+#[derive(Clone, Serialize, Deserialize, strum::Display)]
+pub enum Place {
+    #[strum(to_string = "line {0}")]
+    Line(u64),
+    /// Of a sheet.
+    #[strum(to_string = "row {0}")]
+    Row(u32),
+    /// Within a folder.
+    #[strum(to_string = "{0}")]
+    File(String),
+}
+
+impl Place {
+    pub fn says(&self, what: impl Display) -> String {
+        format!("{self}: {what}")
+    }
+}
+
 pub struct Row<'a> {
-    pub line: u64,
+    pub place: Place,
     pub value: Json,
     /// `None` for JSON.
     pub header: Option<&'a Header>,
@@ -62,7 +86,7 @@ pub struct Row<'a> {
 /// Takes one row. Its refusal ends the reading.
 pub type Sink<'a> = &'a mut dyn FnMut(Row) -> Result<(), String>;
 
-/// Returns a table's header. An error begins with its line.
+/// Returns a table's header. An error begins with its place.
 pub fn read(file: impl Read, reading: Reading, sink: Sink) -> Result<Option<Header>, String> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     // Bytes that are not UTF-8 pass as they are, to be refused at their line and not replaced.
@@ -70,7 +94,16 @@ pub fn read(file: impl Read, reading: Reading, sink: Sink) -> Result<Option<Head
     decoder.encoding(named).utf8_passthru(named.is_none());
     let (mut text, mut head) = (decoder.bom_override(true).strip_bom(true).build(file), Vec::new());
     text.by_ref().take(HEAD).read_to_end(&mut head).map_err(|error| at(1, error))?;
-    if head.starts_with(b"PK\x03\x04") || head.starts_with(b"\xd0\xcf\x11\xe0") || head.contains(&0) {
+    if let Some(rest) = head.strip_prefix(prepared::MARK) {
+        return prepared::read(rest.chain(text), reading.needed, sink);
+    }
+    if workbook::is_workbook(&head) {
+        return Err(at(
+            1,
+            "this is not a text file, and only `run` and `submit` read a workbook; save it as CSV UTF-8",
+        ));
+    }
+    if head.contains(&0) {
         return Err(at(
             1,
             "this is not a text file; save it as CSV UTF-8 or JSONL, or if it is UTF-16 add --encoding utf-16",
@@ -79,7 +112,7 @@ pub fn read(file: impl Read, reading: Reading, sink: Sink) -> Result<Option<Head
     let text = Cursor::new(&head).chain(text);
     match (reading.format, head.trim_ascii_start().first()) {
         (Format::Json, _) | (Format::Unknown, Some(b'{' | b'[')) => json::read(text, &head, sink).map(|()| None),
-        _ => table::read(text, &head, reading, sink),
+        _ => delimited::read(text, &head, reading, sink),
     }
 }
 
@@ -91,9 +124,9 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, String> {
 
 /// The same for `Order ID`, `order-id` and `order_id`.
 pub fn plain(name: &str) -> String {
-    name.to_lowercase().replace([' ', '_', '-', '\u{a0}'], "")
+    name.to_lowercase().replace([' ', '_', '-', '\u{a0}', '\n', '\r'], "")
 }
 
-fn at(line: u64, what: impl std::fmt::Display) -> String {
-    format!("line {line}: {what}")
+fn at(line: u64, what: impl Display) -> String {
+    Place::Line(line).says(what)
 }

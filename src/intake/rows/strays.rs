@@ -44,8 +44,7 @@ impl Strays {
             }
             return Ok(());
         };
-        let start = rienda_actors::json::clip(&row.iter().collect::<Vec<_>>().join(", "), 60);
-        Err(format!("this looks like {what} ({start}); remove it, or add --every-row to run it as a job"))
+        Err(refusal(what, row))
     }
 
     fn is_header(&self, row: &StringRecord) -> bool {
@@ -90,6 +89,13 @@ impl Strays {
         let is_unit = |cell: &str| UNITS.contains(&&*cell.trim().trim_matches(['(', ')', '[', ']']).to_lowercase());
         self.begins_with_ids.is_none() && self.header.len() > 1 && row.iter().all(is_unit)
     }
+}
+
+pub fn refusal(what: &str, row: &StringRecord) -> String {
+    let cells: Vec<_> = row.iter().skip_while(|cell| cell.is_empty()).collect();
+    let start = rienda_actors::json::clip(&cells.join(", "), 60);
+    let start = if cells.is_empty() { start } else { format!(" ({start})") };
+    format!("this looks like {what}{start}; remove it, or add --every-row to run it as a job")
 }
 
 /// `cat` leaves a file's byte order mark in its header, where it also hides an opening quote.
