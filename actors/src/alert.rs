@@ -17,6 +17,7 @@ pub enum AlertKind {
     UndoFailed,
     ScheduleFailed,
     Unreadable,
+    HookFailed,
     /// It is sent past the store, and never stored.
     StoreDown,
     /// One of a later release.
@@ -33,15 +34,21 @@ pub struct Alert {
     pub model: Option<String>,
     pub job: Option<String>,
     pub task: Option<String>,
+    /// The step of that job about which a person is to decide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
 }
 
 impl Alert {
     pub fn new(kind: AlertKind, text: String) -> Self {
-        Self { kind, text, provider: None, model: None, job: None, task: None }
+        Self { kind, text, provider: None, model: None, job: None, task: None, step: None }
     }
 
-    /// Alerts on one topic that come close together go out as one, with a count.
+    /// Alerts on one topic that come close together go out as one, with a count. Each decision has its own.
     pub fn topic(&self) -> String {
-        crate::json::encode(&(self.kind, &self.provider, &self.model, &self.task))
+        match &self.step {
+            Some(step) => crate::json::encode(&(self.kind, &self.job, step)),
+            None => crate::json::encode(&(self.kind, &self.provider, &self.model, &self.task)),
+        }
     }
 }

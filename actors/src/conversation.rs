@@ -39,7 +39,7 @@ pub struct AskedCall {
     pub args: Json,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub value: Json,
     pub is_error: bool,
@@ -51,18 +51,30 @@ impl ToolResult {
     }
 }
 
-/// An earlier job's prompt and final answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What an agent of an earlier job was asked, what it did, and what it finally answered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
     pub prompt: String,
+    #[serde(default, skip_serializing_if = "Json::is_null")]
+    pub attached: Json,
+    /// Those in which it called tools. None is signed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
     pub answer: String,
+}
+
+impl Exchange {
+    pub fn size(&self) -> usize {
+        let words = 2 * FRAME + self.prompt.len() + self.answer.len();
+        words + self.attached.weight_of_files() + self.turns.iter().map(Turn::size).sum::<usize>()
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Message {
+    /// From the thread's history. These come first.
+    Earlier(Exchange),
     User(String),
-    /// An answer from an earlier job of the thread.
-    Assistant(String),
     Turn(Turn),
 }
 
@@ -70,23 +82,28 @@ impl Message {
     /// About how many bytes the model will read.
     pub fn size(&self) -> usize {
         match self {
-            Self::User(text) | Self::Assistant(text) => FRAME + text.len(),
-            Self::Turn(turn) => {
-                let calls = turn.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
-                let results = turn.results.iter().map(|result| FRAME + result.size());
-                FRAME + turn.answer.text.len() + calls.chain(results).sum::<usize>()
-            }
+            Self::Earlier(exchange) => exchange.size(),
+            Self::User(text) => FRAME + text.len(),
+            Self::Turn(turn) => turn.size(),
         }
     }
 }
 
-/// An answer of this job, with one result for each of its calls.
-#[derive(Clone, Debug)]
+/// An answer, with one result for each of its calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub answer: Arc<Answer>,
     /// The only model that may be sent `answer.raw`. None, once the prefix that it signed has changed.
     pub signed_for: Option<LaneId>,
     pub results: Vec<ToolResult>,
+}
+
+impl Turn {
+    fn size(&self) -> usize {
+        let calls = self.answer.calls.iter().map(|call| FRAME + call.args.as_str().len());
+        let results = self.results.iter().map(|result| FRAME + result.size());
+        FRAME + self.answer.text.len() + calls.chain(results).sum::<usize>()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -53,7 +53,7 @@ impl Cut {
     pub fn apply(&self, conversation: &mut Conversation) {
         let dropped = exchanges(conversation).count().min(self.exchanges);
         if dropped > 0 {
-            conversation.messages.drain(..dropped * 2);
+            conversation.messages.drain(..dropped);
             let system = conversation.system.take().map_or_else(String::new, |system| system + "\n\n");
             conversation.system = Some(system + HISTORY_MARKER);
         }
@@ -111,8 +111,7 @@ pub fn removable(conversation: &Conversation) -> usize {
 
 /// The size of each exchange of the history.
 fn exchanges(conversation: &Conversation) -> impl Iterator<Item = usize> {
-    let pairs = conversation.messages.chunks(2).take_while(|pair| matches!(pair, [_, Message::Assistant(_)]));
-    pairs.map(|pair| pair.iter().map(Message::size).sum())
+    conversation.messages.iter().take_while(|message| matches!(message, Message::Earlier(_))).map(Message::size)
 }
 
 fn results(conversation: &Conversation) -> impl Iterator<Item = (Place, &ToolResult)> {

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use tokio::sync::watch;
 
 use crate::id::JobId;
-use crate::step::StepId;
 
-pub(crate) type Pages = BTreeMap<(JobId, StepId), watch::Receiver<String>>;
+/// By job, and by which of its model requests it is. A step would not tell an attempt from the one before it.
+pub(crate) type Pages = BTreeMap<(JobId, u32), watch::Receiver<String>>;
 
 /// This host's answers that are on their way.
 #[derive(Clone, Default)]
 pub struct Drafts(watch::Sender<Pages>);
 
 impl Drafts {
-    pub(crate) fn begin(&self, job: JobId, step: StepId) -> Draft {
+    pub(crate) fn begin(&self, job: JobId, request: u32) -> Draft {
         let (text, page) = watch::channel(String::new());
-        self.0.send_modify(|pages| drop(pages.insert((job.clone(), step.clone()), page)));
-        Draft { text, listed: Some((self.clone(), (job, step))) }
+        self.0.send_modify(|pages| drop(pages.insert((job.clone(), request), page)));
+        Draft { text, listed: Some((self.clone(), (job, request))) }
     }
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<Pages> {
@@ -29,7 +29,7 @@ impl Drafts {
 #[derive(Default)]
 pub struct Draft {
     text: watch::Sender<String>,
-    listed: Option<(Drafts, (JobId, StepId))>,
+    listed: Option<(Drafts, (JobId, u32))>,
 }
 
 impl Draft {
@@ -44,10 +44,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let Some((drafts, key)) = &self.listed else { return };
         drafts.0.send_if_modified(|pages| {
-            // An attempt that was given up on may end after the next has begun.
-            if pages.get(key).is_some_and(|page| page.same_channel(&self.text.subscribe())) {
-                pages.remove(key);
-            }
+            pages.remove(key);
             false
         });
     }

@@ -13,7 +13,7 @@ use crate::actor::lanes::{Lanes, Permit};
 use crate::actor::peers::{Notice, Peers};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
-use crate::actor::{provider, retention, tell};
+use crate::actor::{gather, provider, retention, tell};
 use crate::clock::Movement;
 use crate::definition::Definition;
 use crate::event::Event;
@@ -23,7 +23,9 @@ use crate::job::{Command, JobId, Queue};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::live::Watcher;
 use crate::settings::Settings;
-use crate::store::{self, Accepted, Clash, Delay, Frozen, Group, NewBatch, NewJob, Note, Store, Submission};
+use crate::store::{
+    self, Accepted, Clash, Delay, Frozen, Group, NewBatch, NewJob, Note, Post, Posted, Store, Submission,
+};
 use crate::time::Timestamp;
 use crate::world::{Observed, Setup, World};
 
@@ -174,12 +176,22 @@ impl Engine {
         let (id, command) = (id.clone(), command.clone());
         self.to_the_end(|engine| async move {
             let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
-            engine.context.notify(Notice::Changed(id.clone()));
-            tell(&engine.supervisor, supervisor::Message::Changed(id.clone()));
+            engine.context.changed(&id);
             outcome?;
             Ok(engine.invite(&Group::Job(id)).await?)
         })
         .await
+    }
+
+    /// Once this returns `Ok`, the post is durable, unless it was dropped.
+    pub async fn post(&self, post: Post) -> store::Result<Posted> {
+        self.to_the_end(|engine| async move { engine.context.post(post).await }).await
+    }
+
+    /// Adds a message to the job of its thread that still waits for more, and has that wait until the thread has
+    /// been `quiet`. `None` if the message needs a job of its own.
+    pub async fn gather(&self, task: &str, message: &NewJob, quiet: Duration) -> store::Result<Option<JobId>> {
+        gather::gather(&self.context, task, message, quiet).await
     }
 
     /// Runs a write and then wakes the supervisor, even if the caller stops waiting, and even after

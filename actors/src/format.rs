@@ -29,6 +29,8 @@ pub enum Feature {
     Cuts,
     #[strum(to_string = "fan-out, branches, waits, signals, child jobs and delayed jobs")]
     Flows,
+    #[strum(to_string = "hooks that are owed, `gather`, an alert for each decision, and approvals that run out")]
+    Chats,
 }
 
 impl Feature {
@@ -37,7 +39,7 @@ impl Feature {
             Self::Files => Format(2),
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
             Self::ReferredHistory | Self::Cuts => Format(2),
-            Self::Flows => Format(2),
+            Self::Flows | Self::Chats => Format(2),
         }
     }
 }

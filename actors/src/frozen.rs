@@ -92,7 +92,8 @@ fn plain<T: Serialize + DeserializeOwned>(least: Value) -> Value {
 impl Shape {
     /// Drops the later keys that are not used, and returns whether any is.
     fn trim(&self, object: &mut Value) -> bool {
-        let Some(fields) = object.as_object_mut() else { return false };
+        // The first format has no list in the place of an object.
+        let Some(fields) = object.as_object_mut() else { return object.is_array() };
         let is_first = |key: &str| self.keys.split(' ').any(|first| first == key);
         fields.retain(|key, value| is_first(key) || self.plain.get(key) != Some(value));
         let is_later = !fields.keys().all(|key| is_first(key));

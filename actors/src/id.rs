@@ -16,8 +16,17 @@ pub struct JobId(Arc<str>);
 
 impl JobId {
     pub fn new(now: Timestamp, rng: &mut impl Rng) -> Self {
+        Self::of(now, rng.next_u64())
+    }
+
+    /// For the child that a call makes. Its id has its parent's random bits in it, so a plan needs none.
+    pub fn of_child(now: Timestamp, call_id: &str) -> Self {
+        Self::of(now, u64::from_str_radix(&crate::json::hash(call_id)[..16], 16).unwrap_or_default())
+    }
+
+    fn of(now: Timestamp, random: u64) -> Self {
         const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-        let bits = u128::from(now.as_millisecond().unsigned_abs()) << 55 | u128::from(rng.next_u64() >> 9);
+        let bits = u128::from(now.as_millisecond().unsigned_abs()) << 55 | u128::from(random >> 9);
         let digit = |place: u32| char::from(DIGITS[(bits >> (place * 5)) as usize % 32]);
         Self((0..20).rev().map(digit).collect::<String>().into())
     }

@@ -25,6 +25,7 @@ pub mod json;
 pub mod lane;
 pub mod live;
 pub mod money;
+pub mod pause;
 pub mod price;
 pub mod program;
 pub mod retry;

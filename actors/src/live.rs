@@ -16,7 +16,7 @@ use crate::program;
 
 impl Drafts {
     pub fn watch(&self, job: JobId) -> Watcher {
-        Watcher { job, drafts: self.subscribe(), turns: BTreeMap::new(), planned: BTreeMap::new() }
+        Watcher { job, drafts: self.subscribe(), turns: BTreeMap::new(), asked: 0, planned: BTreeMap::new() }
     }
 }
 
@@ -45,12 +45,15 @@ pub struct Watcher {
     drafts: watch::Receiver<Pages>,
     /// Those that have been asked for, and have no outcome yet.
     turns: BTreeMap<StepId, Turn>,
+    /// How many model requests it has heard of.
+    asked: u32,
     /// The tools of the calls that have not been sent.
     planned: BTreeMap<StepId, String>,
 }
 
 #[derive(Default)]
 struct Turn {
+    request: u32,
     /// It stays readable after its attempt has ended.
     page: Option<watch::Receiver<String>>,
     told: usize,
@@ -60,7 +63,10 @@ impl Watcher {
     pub fn hear(&mut self, record: &Record) -> Option<News> {
         let void = |turn: Option<Turn>, step: &StepId| (turn?.told > 0).then(|| News::Restart { step: step.clone() });
         match record {
-            Record::Asked { step, .. } => void(self.turns.insert(step.clone(), Turn::default()), step),
+            Record::Asked { step, .. } => {
+                self.asked += 1;
+                void(self.turns.insert(step.clone(), Turn { request: self.asked, ..Turn::default() }), step)
+            }
             Record::Failed { step, .. } | Record::Interrupted { step } | Record::Withdrawn { step } => {
                 void(self.turns.remove(step), step)
             }
@@ -75,7 +81,9 @@ impl Watcher {
                 self.planned.insert(step.clone(), program::shown(tool).to_owned());
                 None
             }
-            Record::Sent { step, .. } => self.planned.remove(step).map(|tool| News::Tool { tool, step: step.clone() }),
+            Record::Sent { step, .. } | Record::Spawned { step, .. } => {
+                self.planned.remove(step).map(|tool| News::Tool { tool, step: step.clone() })
+            }
             _ => None,
         }
     }
@@ -83,8 +91,8 @@ impl Watcher {
     /// All that has been written since the last time, however long ago that was.
     pub fn read(&mut self) -> Vec<News> {
         let pages = self.drafts.borrow_and_update();
-        for (step, turn) in self.turns.iter_mut().filter(|(_, turn)| turn.page.is_none()) {
-            turn.page = pages.get(&(self.job.clone(), step.clone())).cloned();
+        for turn in self.turns.values_mut().filter(|turn| turn.page.is_none()) {
+            turn.page = pages.get(&(self.job.clone(), turn.request)).cloned();
         }
         drop(pages);
         let fresh = |(step, turn): (&StepId, &mut Turn)| {
@@ -141,19 +149,19 @@ mod tests {
         text(words, &step())
     }
 
-    fn watching() -> (Drafts, Watcher, impl Fn() -> Draft) {
+    fn watching() -> (Drafts, Watcher, impl Fn(u32) -> Draft) {
         let job = JobId::new(Timestamp::UNIX_EPOCH, &mut rand::rngs::StdRng::seed_from_u64(1));
         let drafts = Drafts::default();
         let mut watcher = drafts.watch(job.clone());
         assert_eq!(watcher.hear(&asked()), None);
-        (drafts.clone(), watcher, move || drafts.begin(job.clone(), step()))
+        (drafts.clone(), watcher, move |request| drafts.begin(job.clone(), request))
     }
 
     #[test]
     fn a_slow_reader_gets_all_of_the_text_once_and_nothing_is_kept_for_it() {
         let (drafts, mut watcher, begin) = watching();
         assert!(watcher.read().is_empty() && watcher.written().now_or_never().is_none());
-        let draft = begin();
+        let draft = begin(1);
         ["a", "ñ"].into_iter().for_each(|piece| draft.write(piece));
         assert!(watcher.written().now_or_never().is_some());
         assert_eq!(watcher.read().pop(), said("añ"));
@@ -169,13 +177,23 @@ mod tests {
         let (_, mut watcher, begin) = watching();
         let lost = Record::Interrupted { step: step() };
         assert_eq!([watcher.hear(&lost), watcher.hear(&asked())], [None, None]);
-        let first = begin();
+        let first = begin(2);
         first.write("wrong");
         watcher.read();
         assert_eq!([watcher.hear(&lost), watcher.hear(&asked())], [Some(News::Restart { step: step() }), None]);
-        let second = begin();
+        let second = begin(3);
         drop(first);
         second.write("right");
+        assert_eq!(watcher.read().pop(), said("right"));
+    }
+
+    #[test]
+    fn the_text_of_an_attempt_is_not_taken_for_that_of_the_one_before() {
+        let (_, mut watcher, begin) = watching();
+        let second = begin(2);
+        second.write("right");
+        assert!(watcher.read().is_empty());
+        assert_eq!([watcher.hear(&Record::Interrupted { step: step() }), watcher.hear(&asked())], [None, None]);
         assert_eq!(watcher.read().pop(), said("right"));
     }
 
@@ -183,7 +201,7 @@ mod tests {
     fn an_answer_that_was_tidied_ends_as_it_began_or_comes_whole() {
         for (reads_early, rest) in [(true, " 1}"), (false, r#"{"a":1}"#)] {
             let (_, mut watcher, begin) = watching();
-            let draft = begin();
+            let draft = begin(1);
             draft.write(r#"{ "a":"#);
             assert_eq!(reads_early.then(|| watcher.read().len()), reads_early.then_some(1));
             draft.write(" 1}");

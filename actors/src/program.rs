@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::time::Timestamp;
 use crate::usage::Usage;
 
 /// The tool behind `rienda once`. The program runs the command itself, when it is told to.
@@ -41,14 +42,41 @@ pub struct Recording {
     pub is_binary: bool,
 }
 
+/// What a model request is known again by.
+#[derive(Clone, Debug)]
+pub struct Digests {
+    pub exact: String,
+    /// Without the times and ids that differ from start to start, if it has any.
+    pub masked: Option<String>,
+}
+
 /// A tool's result, or why there is none.
 pub type CallResult = Result<Json, String>;
 
 pub(crate) enum Request {
-    Call { tool: String, args: Json, name: Option<String>, reply: oneshot::Sender<CallResult> },
-    Replay { digest: String, model: Option<LaneId>, reply: oneshot::Sender<Option<Arc<Recording>>> },
-    Keep { digest: String, model: Option<LaneId>, recording: Arc<Recording>, usage: Usage, reply: oneshot::Sender<()> },
-    Failed { model: LaneId, attempt: u32, fault: Fault },
+    Call {
+        tool: String,
+        args: Json,
+        name: Option<String>,
+        reply: oneshot::Sender<CallResult>,
+    },
+    Replay {
+        digests: Digests,
+        model: Option<LaneId>,
+        reply: oneshot::Sender<Option<Arc<Recording>>>,
+    },
+    Keep {
+        digests: Digests,
+        model: Option<LaneId>,
+        recording: Arc<Recording>,
+        usage: Usage,
+        reply: oneshot::Sender<()>,
+    },
+    Failed {
+        model: LaneId,
+        attempt: u32,
+        fault: Fault,
+    },
     Stalled,
     Stderr(String),
 }
@@ -60,7 +88,11 @@ pub struct Ended;
 
 /// Good for one start of one job.
 #[derive(Clone)]
-pub struct Link(pub(crate) Arc<dyn Fn(Request) + Send + Sync>);
+pub struct Link {
+    pub(crate) job: Arc<dyn Fn(Request) + Send + Sync>,
+    /// Of the first start of all.
+    pub first_start: Timestamp,
+}
 
 impl std::fmt::Debug for Link {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -75,20 +107,20 @@ impl Link {
         self.ask(|reply| Request::Call { tool, args, name, reply }).await
     }
 
-    /// The next recorded answer to a request with this digest that this start has not had.
-    pub async fn replay(&self, digest: String, model: Option<LaneId>) -> Result<Option<Arc<Recording>>, Ended> {
-        self.ask(|reply| Request::Replay { digest, model, reply }).await
+    /// The next recorded answer to such a request that this start has not had.
+    pub async fn replay(&self, digests: Digests, model: Option<LaneId>) -> Result<Option<Arc<Recording>>, Ended> {
+        self.ask(|reply| Request::Replay { digests, model, reply }).await
     }
 
     /// Returns once the answer is durable.
     pub async fn keep(
         &self,
-        digest: String,
+        digests: Digests,
         model: Option<LaneId>,
         recording: Arc<Recording>,
         usage: Usage,
     ) -> Result<(), Ended> {
-        self.ask(|reply| Request::Keep { digest, model, recording, usage, reply }).await
+        self.ask(|reply| Request::Keep { digests, model, recording, usage, reply }).await
     }
 
     /// A model request failed, and is listed with the job's failures.
@@ -106,7 +138,7 @@ impl Link {
     }
 
     fn tell(&self, request: Request) {
-        self.0(request);
+        (self.job)(request);
     }
 
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, Ended> {

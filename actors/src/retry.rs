@@ -32,6 +32,9 @@ pub struct Retry {
     pub max: Option<Period>,
     /// Takes up to half off each delay, at random. The default is true.
     pub jitter: Option<bool>,
+    /// In place of `attempts`, for a hook that is owed.
+    #[serde(skip)]
+    pub persists_until: Option<Timestamp>,
 }
 
 impl Retry {
@@ -42,12 +45,17 @@ impl Retry {
             base: self.base.or(below.base),
             max: self.max.or(below.max),
             jitter: self.jitter.or(below.jitter),
+            persists_until: self.persists_until.or(below.persists_until),
         }
     }
 
     /// Requests sent per step, the first included.
     pub fn attempts(&self) -> u32 {
         self.attempts.map_or(4, |attempts| attempts.get().into())
+    }
+
+    pub fn is_spent(&self, spent: u32, now: Timestamp) -> bool {
+        self.persists_until.map_or(spent >= self.attempts(), |until| now >= until)
     }
 
     /// When to send the next attempt, after `spent` of them have failed, the first sent at `first`.
@@ -60,10 +68,14 @@ impl Retry {
         now: Timestamp,
         rng: &mut impl Rng,
     ) -> Option<Timestamp> {
-        if spent >= self.attempts() {
+        if self.is_spent(spent, now) {
             return None;
         }
         match fault.wait() {
+            // A short wait that is asked for again and again would fill the journal in a day.
+            wait if self.persists_until.is_some() => {
+                return Some(now + wait.unwrap_or_default().min(LONGEST_WAIT).max(self.delay(spent, rng)));
+            }
             // The lane sits out a long limit, and probes it.
             Some(wait) if wait > LONGEST_WAIT && fault.class == Class::RateLimit => return Some(now),
             Some(wait) => return Some(now + wait.min(LONGEST_WAIT)),
@@ -95,7 +107,8 @@ mod tests {
     use super::*;
 
     const START: Timestamp = Timestamp::UNIX_EPOCH;
-    const STEADY: Retry = Retry { attempts: None, backoff: None, base: None, max: None, jitter: Some(false) };
+    const STEADY: Retry =
+        Retry { attempts: None, backoff: None, base: None, max: None, jitter: Some(false), persists_until: None };
 
     fn next(fault: &Fault, spent: u32) -> Option<i64> {
         STEADY.next_at(fault, spent, START, START, &mut StdRng::seed_from_u64(0)).map(Timestamp::as_second)

@@ -10,6 +10,7 @@ use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::price::{Price, PriceList};
 use crate::retry::Retry;
 use crate::template::Template;
+use crate::time::TimeZone;
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,11 @@ pub struct ToolPolicy {
     /// The tools whose calls it takes back, when it is the undo of an agent step.
     pub undoes: Vec<String>,
     pub approval: bool,
+    pub approval_timeout: Option<Duration>,
+    /// A call makes a job of this task.
+    pub task: Option<String>,
+    /// And does not wait for it.
+    pub detach: bool,
     /// `None` leaves it to the effect.
     pub parallel: Option<bool>,
     pub retry: Retry,
@@ -42,6 +48,8 @@ pub struct ProviderPolicy {
 pub struct Settings {
     pub max_running: usize,
     pub max_running_bytes: usize,
+    /// Of the times that name none. The default is UTC.
+    pub timezone: Option<TimeZone>,
     /// Tools have their lanes under the provider [`TOOLS`].
     pub providers: BTreeMap<String, ProviderPolicy>,
     /// By full name; `server.*` covers the rest of an MCP server's tools.
@@ -52,6 +60,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.clone().unwrap_or(TimeZone::UTC)
+    }
+
     /// The lane that serves a model: its pool's, or its own.
     pub fn pooled(&self, lane: &LaneId) -> LaneId {
         match self.providers.get(lane.provider()).and_then(|provider| provider.pools.get(lane.model())) {

@@ -24,6 +24,17 @@ pub enum Role {
     Hook,
 }
 
+/// When a hook is called. Each is spelled as its key in the config.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+pub enum Occasion {
+    #[strum(to_string = "on_done")]
+    Done,
+    #[strum(to_string = "on_dead")]
+    Dead,
+    #[strum(to_string = "on_held")]
+    Held,
+}
+
 impl StepId {
     /// The start of a program.
     pub fn run() -> Self {
@@ -39,12 +50,42 @@ impl StepId {
         Self::from(server).child("tools", round)
     }
 
-    pub fn on_dead(round: u32) -> Self {
-        Self::default().child("on_dead", round)
+    /// The hook at this index of its list, the `number`th time that its occasion has come.
+    pub fn hook(occasion: Occasion, number: u32, index: usize) -> Self {
+        let spelling = match (occasion, index + 1) {
+            // A workflow's step may be named `on_done-1`, but holds no colon.
+            (Occasion::Done, place) => format!("{occasion}:{place}"),
+            (_, 1) => format!("{occasion}-{number}"),
+            (_, place) => format!("{occasion}-{number}:{place}"),
+        };
+        spelling.as_str().into()
     }
 
-    pub fn on_held(hold: u32) -> Self {
-        Self::default().child("on_held", hold)
+    /// For a hook, its occasion and its index.
+    pub fn as_hook(&self) -> Option<(Occasion, usize)> {
+        let (name, rest) = self.split_at(self.find(['-', ':']).filter(|_| !self.contains('.'))?);
+        let place = rest.split_once(':').and_then(|(_, place)| place.parse::<usize>().ok());
+        let occasion = name.parse().ok().filter(|it| *it != Occasion::Done || place.is_some())?;
+        Some((occasion, place.map_or(0, |place| place.saturating_sub(1))))
+    }
+
+    /// The one call of a courier.
+    pub fn delivery() -> Self {
+        "delivery".into()
+    }
+
+    /// It counts from 1, as do rounds.
+    pub fn item(&self, place: usize) -> Self {
+        self.child("item", place)
+    }
+
+    pub fn round(&self, round: u32) -> Self {
+        self.child("round", round)
+    }
+
+    /// The wait that follows it.
+    pub fn pause(&self) -> Self {
+        format!("{self}.pause").as_str().into()
     }
 
     pub fn turn(&self, turn: u32) -> Self {
@@ -74,7 +115,7 @@ impl StepId {
         match self.rsplit_once('.') {
             Some((_, "undo")) => Role::Undo,
             Some((_, last)) if last.starts_with("check-") => Role::Check,
-            None if self.starts_with("on_dead-") || self.starts_with("on_held-") => Role::Hook,
+            None if self.as_hook().is_some() => Role::Hook,
             _ => Role::Work,
         }
     }
@@ -86,6 +127,17 @@ impl StepId {
     /// Whether it is `outer`, or one of its turns, calls, checks or undos.
     pub fn is_within(&self, outer: &str) -> bool {
         self.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// Whether it is the workflow's step of this name, or an item or a round of that.
+    pub fn is_run_of(&self, step: &str) -> bool {
+        let mut parts = self.split('.');
+        parts.next() == Some(step) && parts.all(|part| part.starts_with("item-") || part.starts_with("round-"))
+    }
+
+    /// Itself, and each step that it is within.
+    pub fn outward(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(Some(&**self), |step| Some(step.rsplit_once('.')?.0))
     }
 
     /// For a program's call, the place of the next equal one.
@@ -134,7 +186,11 @@ mod tests {
             (book.turn(1).call(3).check(2), "book.turn-1.call-3.check-2", Role::Check),
             (book.undo(), "book.undo", Role::Undo),
             (StepId::listing("files", 1), "files.tools-1", Role::Work),
-            (StepId::on_held(2), "on_held-2", Role::Hook),
+            (StepId::hook(Occasion::Held, 2, 0), "on_held-2", Role::Hook),
+            (StepId::hook(Occasion::Dead, 1, 2), "on_dead-1:3", Role::Hook),
+            (StepId::hook(Occasion::Done, 1, 0), "on_done:1", Role::Hook),
+            (book.item(7).round(2).undo(), "book.item-7.round-2.undo", Role::Undo),
+            ("on_done-1".into(), "on_done-1", Role::Work),
             (program_call.repetition().unwrap(), "call-0123456789abcdef-2", Role::Work),
             ("undo".into(), "undo", Role::Work),
             ("on_boarding".into(), "on_boarding", Role::Work),

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Fault, Reason};
+use crate::id::JobId;
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::step::StepId;
 use crate::time::Timestamp;
 use crate::usage::Usage;
 
@@ -141,6 +143,20 @@ pub struct Detail {
     /// It is held because it cannot be read, and not for anything in its journal.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_set_aside: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<OpenHook>,
+}
+
+/// A hook that its own job did not deliver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenHook {
+    pub step: StepId,
+    /// `None` if not even its arguments could be made.
+    pub call_id: Option<String>,
+    /// The job that goes on trying it.
+    pub courier: Option<JobId>,
+    /// Why it failed, where none does.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

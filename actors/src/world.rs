@@ -118,27 +118,31 @@ pub struct ToolCall {
     pub link: Option<crate::program::Link>,
 }
 
-/// What templates know as `job`.
-#[derive(Clone, Debug)]
+/// What templates know as `job`. It is stored in the input of a courier.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct JobFacts {
     pub id: JobId,
     pub task: String,
     pub key: Option<String>,
     pub thread: Option<String>,
     pub input: Json,
+    /// The messages that were gathered before `input`.
+    pub earlier_inputs: Vec<Json>,
     /// What its results may use. Templates do not see it.
     pub format: crate::format::Format,
 }
 
 impl JobFacts {
-    pub fn fields(&self) -> [(&'static str, Json); 5] {
+    /// With further fields, for a hook.
+    pub fn add_to(&self, scope: Scope, more: &[(&'static str, Json)]) -> Scope {
         let Self { id, task, key, thread, input, .. } = self;
         let (id, task, key, thread) = (Json::of(id), Json::of(task), Json::of(key), Json::of(thread));
-        [("id", id), ("task", task), ("key", key), ("thread", thread), ("input", input.clone())]
+        let fields = [("id", id), ("task", task), ("key", key), ("thread", thread), ("input", input.clone())];
+        scope.with_job(fields.iter().chain(more).cloned(), self.earlier_inputs.iter().chain([input]).cloned())
     }
 
     pub fn scope(&self) -> Scope {
-        Scope::default().with_table("job", self.fields())
+        self.add_to(Scope::default(), &[])
     }
 }
 

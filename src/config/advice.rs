@@ -1,6 +1,6 @@
 //! Warnings about a config that is valid and unwise.
 
-use rienda_actors::definition::Definition;
+use rienda_actors::definition::{Agent, Definition};
 use rienda_actors::retry::Retry;
 use rienda_actors::settings::{Effect, Settings};
 use rienda_actors::time::Period;
@@ -21,6 +21,7 @@ pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
         problems.extend(deadline(config, settings, definition, Place::of(table).at(name)));
         problems.extend(standing_keys(settings, definition, Place::of(table).at(name)));
     }
+    problems.extend(ungathered(config, settings));
     problems.extend(max_tokens(config, settings));
     problems.extend(refused_params(config));
     problems
@@ -76,8 +77,10 @@ fn deadline(config: &Config, settings: &Settings, definition: &Definition, place
     let models = definition.all_agents().flat_map(|agent| agent.models());
     let models =
         models.filter_map(|model| Some((config.file.providers.get(model.provider())?.silence(), model.to_string())));
-    let tools =
-        definition.tool_names().into_iter().filter_map(|name| Some((Period(settings.tool(&name)?.timeout), name)));
+    let tools = definition
+        .tool_names()
+        .into_iter()
+        .filter_map(|name| Some((Period(settings.tool(&name).filter(|it| it.task.is_none())?.timeout), name)));
     let (timeout, name) = models.chain(tools).max()?;
     let message = format!("one request to `{name}` may take {timeout}, and use up the deadline; lower its `timeout`");
     (timeout >= deadline).then(|| Problem::warning(place.at("deadline"), message))
@@ -94,6 +97,18 @@ fn standing_keys(settings: &Settings, definition: &Definition, place: Place) -> 
         );
         let is_unsaid = settings.tool(undo)?.undoes.is_empty();
         is_unsaid.then(|| Problem::warning(place.at("steps").at(index).at("undo"), message))
+    })
+}
+
+fn ungathered(config: &Config, settings: &Settings) -> impl Iterator<Item = Problem> {
+    config.file.webhooks.iter().filter(|(_, hook)| hook.gather.is_some()).filter_map(|(name, hook)| {
+        let (task, definition) = settings.tasks.get_key_value(hook.run.as_ref()?)?;
+        let templates = definition.all_agents().flat_map(Agent::prompts).chain(definition.task.templates());
+        let is_read =
+            templates.flat_map(|template| template.reads()).any(|read| read == "job" || read.starts_with("job.inputs"));
+        let message = format!("nothing in `{task}` reads `job.inputs`, so it would see only the last of the messages");
+        let is_blind = !is_read && !config.file.programs.contains_key(task);
+        is_blind.then(|| Problem::warning(Place::of("webhooks").at(name).at("gather"), message))
     })
 }
 
@@ -126,7 +141,7 @@ fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
 impl Config {
     /// The tool or MCP server with an effect that may take longest.
     pub(super) fn slowest_effect(&self) -> Option<(&String, Period)> {
-        let tools = self.file.tools.iter().filter(|(_, tool)| tool.effect != Effect::None);
+        let tools = self.file.tools.iter().filter(|(_, tool)| tool.effect != Effect::None && tool.task.is_none());
         let servers = self.file.mcp.iter().map(|(name, server)| (name, server.timeout));
         tools.map(|(name, tool)| (name, tool.timeout)).chain(servers).max_by_key(|(_, timeout)| *timeout)
     }

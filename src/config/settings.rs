@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rienda_actors::definition::{Definition, Program, Task, ToolSpec};
 use rienda_actors::lane::{LaneId, LanePolicy, Limits, TOOLS};
+use rienda_actors::schema::Schema;
 use rienda_actors::settings::{Effect, ProviderPolicy, Settings, ToolPolicy};
 
 use rienda_actors::program;
 
 use super::Config;
-use super::file::{File, Mcp, McpTool, Provider};
+use super::file::{File, Mcp, McpTool, Provider, Tool};
 
 /// Why each provider, and each lane of a tool, cannot be used.
 pub struct Disabled {
@@ -30,6 +31,7 @@ pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
         (name.clone(), ProviderPolicy { prices, ..provider(file, it, disabled.providers.get(name)) })
     });
     Settings {
+        timezone: None,
         max_running: file.daemon.max_running.get(),
         max_running_bytes: file.daemon.max_running_mb.get().saturating_mul(1 << 20),
         providers: providers.chain([(TOOLS.to_owned(), tool_lanes(file, disabled))]).collect(),
@@ -87,6 +89,9 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
             key: tool.key.clone(),
             undoes: tool.undoes.clone(),
             approval: tool.approval,
+            approval_timeout: tool.approval_timeout.map(|it| it.0),
+            task: tool.task.clone(),
+            detach: tool.detach,
             parallel: tool.parallel,
             retry: tool.retry.over(file.retry),
         };
@@ -107,8 +112,10 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
         key: tool.key.clone(),
         undoes: tool.undoes.clone(),
         approval: tool.approval.unwrap_or(server.approval),
+        approval_timeout: tool.approval_timeout.or(server.approval_timeout).map(|it| it.0),
         parallel: tool.parallel.or(server.parallel),
         retry: tool.retry.over(server.retry).over(file.retry),
+        ..ToolPolicy::default()
     };
     for (name, server) in &file.mcp {
         tools.insert(format!("{name}.*"), mcp_tool(server, &McpTool::default()));
@@ -117,23 +124,30 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
     tools
 }
 
+fn task(file: &File, name: &str) -> Option<Task> {
+    let program = file.programs.get(name).map(|it| {
+        let [on_done, on_dead, on_held] = [&it.on_done, &it.on_dead, &it.on_held].map(Clone::clone);
+        Task::Program(Box::new(Program { name: name.to_owned(), tools: it.tools.clone(), on_done, on_dead, on_held }))
+    });
+    let workflow = || file.workflows.get(name).map(|it| Task::Workflow(Box::new(it.clone())));
+    program.or_else(workflow).or_else(|| file.agents.get(name).map(|it| Task::Agent(Box::new(it.clone()))))
+}
+
+/// A tool that runs a task, and says nothing of its parameters, takes the fields that the task needs.
+fn parameters(file: &File, tool: &Tool) -> Option<Schema> {
+    let task = task(file, tool.task.as_ref().filter(|_| tool.parameters == Schema::any_object())?)?;
+    let fields = Definition::new(task, &file.agents, &BTreeMap::new()).input_check().fields();
+    let properties: BTreeMap<_, _> = fields.iter().map(|field| (field, serde_json::json!({}))).collect();
+    serde_json::json!({"type": "object", "properties": properties}).try_into().ok()
+}
+
 fn tasks(file: &File) -> BTreeMap<String, Arc<Definition>> {
-    let specs = file.tools.iter().map(|(name, tool)| {
-        (
-            name.clone(),
-            ToolSpec { description: tool.description.clone(), parameters: tool.parameters.clone(), hint: None },
-        )
-    });
-    let specs = specs.collect();
-    let agents = file.agents.iter().map(|(name, agent)| (name, Task::Agent(Box::new(agent.clone()))));
-    let workflows = file.workflows.iter().map(|(name, workflow)| (name, Task::Workflow(Box::new(workflow.clone()))));
-    let programs = file.programs.iter().map(|(name, it)| {
-        let (tools, on_dead, on_held) = (it.tools.clone(), it.on_dead.clone(), it.on_held.clone());
-        (name, Task::Program(Box::new(Program { name: name.clone(), tools, on_dead, on_held })))
-    });
-    agents
-        .chain(workflows)
-        .chain(programs)
-        .map(|(name, task)| (name.clone(), Arc::new(Definition::new(task, &file.agents, &specs))))
-        .collect()
+    let spec = |tool: &Tool| {
+        let parameters = parameters(file, tool).unwrap_or_else(|| tool.parameters.clone());
+        ToolSpec { description: tool.description.clone(), parameters, hint: None }
+    };
+    let specs = file.tools.iter().map(|(name, tool)| (name.clone(), spec(tool))).collect();
+    let define =
+        |name: &String| Some((name.clone(), Arc::new(Definition::new(task(file, name)?, &file.agents, &specs))));
+    file.task_names().filter_map(define).collect()
 }

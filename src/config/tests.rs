@@ -123,7 +123,7 @@ fn providers_are_checked() {
 fn tools_and_mcp_servers_are_checked() {
     assert_errors(
         r#"
-        tools.»t = {} | either `url` or `command`
+        tools.»t = {} | exactly one of `url`, `command`, `task`
         tools.»t = { url = "http://a", command = ["a"] } | either `url` or `command`
         tools.t = { command = ["a"], method = »"GET" } | `method` goes only with `url`
         tools.t = { url = "http://a", »env = { A = "b" } } | `env` goes only with `command`
@@ -166,7 +166,7 @@ fn agents_and_workflows_are_checked() {
         agents.a = { model = "main/m", on_held = { tool = »"gated" } } | needs approval
         workflows.»support = { steps = [{ name = "a", tool = "charge" }] } | an agent has this name too
         workflows.»w = { steps = [] } | 1 to 200 steps
-        workflows.w.steps = [»{ name = "a" }] | either `tool` or `agent`
+        workflows.w.steps = [»{ name = "a" }] | exactly one of `tool`, `agent`, `sleep`
         workflows.w.steps = [{ name = »"a.b", tool = "charge" }] | a name is 1 to 64 letters
         workflows.w.steps = [{ name = »"on_dead", tool = "charge" }] | the hooks have this name
         workflows.w.steps = [{ name = »"files", tool = "charge" }] | an MCP server has this name
@@ -175,6 +175,20 @@ fn agents_and_workflows_are_checked() {
         workflows.w.steps = [{ name = "a", agent = "support", »args = {} }] | `args` goes only with `tool`
         workflows.w.steps = [{ name = "a", tool = "charge", args = »"{{ steps.a }}" }] | no earlier step `a`
         workflows.w.steps = [{ name = "a", tool = "charge", undo = { tool = »"x", args = "{{ steps.a }}" } }] | no tool `x`
+        workflows.w.steps = [{ name = "a", sleep = "1s", after = »["b"] }, { name = "b", sleep = "1s" }] | a circle of `a`, `b`
+        workflows.w.steps = [{ name = "a", sleep = "1s" }, { name = "b", after = [], sleep = »"{{ steps.a }}" }] | may not have run
+        workflows.w.steps = [{ name = "a", sleep = "1s", after = [»"c"] }] | no step `c`
+        workflows.w.steps = [{ name = "a", sleep = »"soon" }] | not a duration
+        workflows.w.steps = [{ name = "a", until = »"31/1/2030" }] | not a time
+        workflows.w.steps = [{ name = "a", wait_for = »"s" }] | needs a `timeout`
+        workflows.w.steps = [{ name = "a", tool = "charge", each = »"input.pages" }] | one expression in braces
+        workflows.w.steps = [{ name = "a", tool = "charge", when = »"input.ok" }] | the same text for every job
+        workflows.w.steps = [{ name = "a", tool = "charge", args = »"{{ item }}" }] | cannot read `item`
+        workflows.w.steps = [{ name = "a", tool = "charge", concurrency = »2 }] | only with `each`
+        workflows.w = { steps = [{ name = "a", sleep = "1s" }], on_done = [{ tool = "charge" }, { tool = »"x" }] } | no tool `x`
+        tools.t.task = »"suport" | did you mean `support`?
+        tools.t = { task = "support", timeout = »"1m" } | takes no `timeout`
+        tools.t = { task = "support", approval_timeout = »"1m" } | only with approval = true
         "#,
     );
 }

@@ -94,7 +94,7 @@ fn make_up(definition: &Definition, settings: &Settings) -> Value {
     let results = steps.iter().map(|step| (step.name.clone(), agent_of(step).map_or(Value::Null, output)));
     let mut names = json!({"input": null, "steps": results.collect::<Map<_, _>>()});
 
-    let aside = steps.iter().filter_map(|step| step.undo.as_ref()).chain(task.on_dead()).chain(task.on_held());
+    let aside = task.side_calls();
     let given = steps.iter().filter_map(Step::given).chain(aside.map(|call| &call.args));
     let own = definition.all_agents().flat_map(Agent::prompts);
     let keys = definition.tool_names().into_iter().filter_map(|tool| key(&tool, settings).cloned());

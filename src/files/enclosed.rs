@@ -92,10 +92,20 @@ impl Enclosed {
         text: String,
         encoding: impl Fn(&StoredFile) -> Encoding,
     ) -> Result<(reqwest::Body, u64), FileError> {
-        let mut length = text.len() as u64;
         if self.is_empty() {
+            let length = text.len() as u64;
             return Ok((text.into(), length));
         }
+        self.pieces(text, encoding).await.map(|(pieces, length)| (reqwest::Body::wrap_stream(pieces), length))
+    }
+
+    /// The same body, to be read here.
+    pub async fn pieces(
+        &self,
+        text: String,
+        encoding: impl Fn(&StoredFile) -> Encoding,
+    ) -> Result<(BoxStream<'static, Result<Bytes, StoreError>>, u64), FileError> {
+        let mut length = text.len() as u64;
         let starts: Vec<_> = text.match_indices(&self.nonce).map(|(start, _)| start).collect();
         let (text, mut parts, mut done) = (Bytes::from(text), Vec::new(), 0);
         let plain = |bytes| stream::once(ready(Ok(bytes))).boxed();
@@ -108,7 +118,7 @@ impl Enclosed {
             done = end;
         }
         parts.push(plain(text.slice(done..)));
-        Ok((reqwest::Body::wrap_stream(stream::iter(parts).flatten()), length))
+        Ok((stream::iter(parts).flatten().boxed(), length))
     }
 
     fn encoded(&self, file: &StoredFile, encoding: Encoding) -> BoxStream<'static, Result<Bytes, StoreError>> {

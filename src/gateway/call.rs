@@ -145,6 +145,12 @@ impl Call {
         let body = serde_json::from_slice(sent).map_or_else(|_| json::hash(sent), |body| json::digest(&body));
         json::hash(format!("{} {body}", self.address))
     }
+
+    pub fn masked_digest(&self, session: &crate::programs::Session) -> Option<String> {
+        let masked =
+            session.masks.apply(str::from_utf8(&self.request.body).ok()?, rienda_actors::time::Timestamp::now())?;
+        Some(json::hash(format!("masked {} {masked}", self.address)))
+    }
 }
 
 /// For a body that names its output cap twice.

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::Fault;
 use rienda_actors::lane::LaneId;
-use rienda_actors::program::{Ended, Recording};
+use rienda_actors::program::{Digests, Ended, Recording};
 
 use super::call::Call;
 use super::refusal::Refusal;
@@ -19,17 +19,18 @@ use crate::programs::Session;
 #[derive(Clone)]
 pub struct Journal {
     pub session: Arc<Session>,
-    digest: String,
+    digests: Digests,
     model: Option<LaneId>,
 }
 
 impl Journal {
     pub fn new(session: Arc<Session>, call: &Call) -> Self {
-        Self { session, digest: call.digest(), model: call.lane.clone() }
+        let digests = Digests { exact: call.digest(), masked: call.masked_digest(&session) };
+        Self { session, digests, model: call.lane.clone() }
     }
 
     pub async fn replay(&self) -> Result<Option<Response>, Ended> {
-        let recording = self.session.link.replay(self.digest.clone(), self.model.clone()).await?;
+        let recording = self.session.link.replay(self.digests.clone(), self.model.clone()).await?;
         Ok(recording.as_deref().map(play))
     }
 
@@ -42,7 +43,7 @@ impl Journal {
             body: text.map_or_else(|| hex::encode(&response.body), str::to_owned),
             is_binary: text.is_none(),
         };
-        self.session.link.keep(self.digest.clone(), self.model.clone(), Arc::new(recording), usage).await
+        self.session.link.keep(self.digests.clone(), self.model.clone(), Arc::new(recording), usage).await
     }
 
     /// An error is only listed, and not kept, since a later start may well fare better.

@@ -1,5 +1,6 @@
 //! Runs the user's own process as a job. `docs/own-agents.md` says what it can and cannot replay.
 
+mod masks;
 mod once;
 mod sessions;
 
@@ -13,6 +14,7 @@ use rienda_actors::program;
 use rienda_actors::world::{Outcome, ToolCall};
 use tokio::process::Command;
 
+use self::masks::Masks;
 use self::once::OnceTool;
 pub use self::once::Turn;
 pub use self::sessions::{ProgramPort, Session, Sessions};
@@ -38,6 +40,7 @@ struct ProgramTool {
     words: Vec<String>,
     launcher: Launcher,
     timeout: Duration,
+    replay_ignore: Vec<regex_lite::Regex>,
     /// Those that it may use, the first of each kind first.
     providers: Vec<(String, Api)>,
     sessions: Arc<Sessions>,
@@ -57,6 +60,7 @@ impl ProgramTool {
             words: program.command.clone(),
             launcher: Launcher::new(config.folder(), &program.env)?,
             timeout: program.timeout.0,
+            replay_ignore: program.replay_ignore.iter().map(|pattern| pattern.0.clone()).collect(),
             providers: providers.iter().filter_map(with_api).collect(),
             sessions,
             files,
@@ -74,7 +78,8 @@ impl ProgramTool {
             .env("PATH", path)
             .env("RIENDA_URL", &url)
             .env("RIENDA_KEY", key)
-            .env("RIENDA_JOB_ID", call.job.id.as_str());
+            .env("RIENDA_JOB_ID", call.job.id.as_str())
+            .envs(call.link.as_ref().map(|link| ("RIENDA_NOW", format!("{:.0}", link.first_start))));
         for (name, api) in self.providers.iter().filter(|(_, api)| *api != Api::Simulated) {
             let vendor = api.wire().vendor();
             // An earlier provider of the kind comes first, and so does the program's own `env`.
@@ -109,7 +114,9 @@ impl Adapter for ProgramTool {
             Err(error) => return Outcome::NotRun(error.unsent()),
         };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
-        let open = self.sessions.open(call.job.id.clone(), link.clone(), providers);
+        let masks = Masks::new(self.replay_ignore.clone(), link.first_start);
+        call.job.earlier_inputs.iter().chain([&call.job.input]).for_each(|input| masks.learn(input));
+        let open = self.sessions.open(call.job.clone(), link.clone(), providers, masks);
         let (command, input) = (self.command(call, &port, &open.key), format!("{}\n", copies.fill(&call.job.input)));
         let ran = match process::run_keeping(command, input.into(), self.timeout, LARGEST_RESULT, STDERR_TAIL).await {
             Ok(ran) => ran,

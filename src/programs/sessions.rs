@@ -9,9 +9,11 @@ use std::time::Duration;
 use rienda_actors::job::JobId;
 use rienda_actors::json;
 use rienda_actors::program::Link;
+use rienda_actors::world::JobFacts;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
+use super::masks::Masks;
 use super::once::Runners;
 
 /// How a program reaches the daemon.
@@ -23,9 +25,10 @@ pub struct ProgramPort {
 }
 
 pub struct Session {
-    pub job: JobId,
+    pub job: JobFacts,
     pub link: Link,
     pub providers: Vec<String>,
+    pub masks: Masks,
     pub ended: CancellationToken,
     pub(super) runners: Runners,
 }
@@ -54,10 +57,10 @@ impl Sessions {
         tokio::time::timeout(Duration::from_secs(5), self.port.wait()).await.ok().cloned()
     }
 
-    pub(super) fn open(&self, job: JobId, link: Link, providers: Vec<String>) -> Open<'_> {
+    pub(super) fn open(&self, job: JobFacts, link: Link, providers: Vec<String>, masks: Masks) -> Open<'_> {
         let key = format!("rienda-{}", hex::encode(rand::random::<[u8; 24]>()));
         let (ended, runners) = Default::default();
-        lock(&self.open).insert(json::hash(&key), Arc::new(Session { job, link, providers, ended, runners }));
+        lock(&self.open).insert(json::hash(&key), Arc::new(Session { job, link, providers, masks, ended, runners }));
         Open { key, sessions: self }
     }
 
@@ -66,7 +69,7 @@ impl Sessions {
     }
 
     pub(super) fn of_job(&self, job: &JobId) -> Option<Arc<Session>> {
-        lock(&self.open).values().find(|session| session.job == *job).cloned()
+        lock(&self.open).values().find(|session| session.job.id == *job).cloned()
     }
 }
 

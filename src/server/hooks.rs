@@ -55,9 +55,10 @@ pub async fn receive(
     }
     let jobs = match hook.open(&delivery, || engine.new_id()).map_err(ApiError::bad_request)? {
         Opened::Challenge(challenge) => return Ok(echo(challenge)),
-        Opened::Jobs(jobs) if jobs.is_empty() => Vec::new(),
-        Opened::Jobs(jobs) => {
-            Order::unchecked(&loaded.setup.settings, hook.task(), hook.priority())?.submit(engine, jobs).await?.0
+        Opened::Messages(messages) => {
+            let task = loaded.config.file.webhooks.get(&name).and_then(|hook| hook.run.as_deref());
+            let order = task.map(|task| Order::unchecked(&loaded.setup.settings, task, hook.priority())).transpose()?;
+            hook.accept(engine, order, messages).await?
         }
     };
     Ok(if hook.needs_empty_answer(&delivery) {

@@ -64,6 +64,7 @@ fn own_agents() -> Router<Arc<Host>> {
         .route("/gateway/{*path}", any(crate::gateway::handle))
         .route("/v1/call", post(programs::call))
         .route("/v1/once", post(programs::once))
+        .route("/v1/wait", post(programs::wait))
 }
 
 /// The routes that need no token, or ask for it in their own way.

@@ -1,4 +1,4 @@
-//! `call` and `once`, for a running program and with its key.
+//! `call`, `once` and waits, for a running program and with its key.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use rienda_actors::json;
+use rienda_actors::pause::{self, Pause};
 use rienda_actors::program::{CallResult, Ended};
 
 use super::extract::Body;
@@ -43,17 +44,27 @@ fn settled(result: CallResult) -> Result<json::Json, ApiError> {
     result.map_err(|why| ApiError::new(StatusCode::CONFLICT, "refused", why))
 }
 
-pub async fn call(
-    Program(session): Program,
-    Body(CallTool { tool, args }): Body<CallTool>,
-) -> Result<Json<Called>, ApiError> {
-    if args.is_too_deep() || check_name("tool", &tool).is_err() || tool == rienda_actors::program::ONCE {
+pub async fn call(session: Program, Body(CallTool { tool, args }): Body<CallTool>) -> Result<Json<Called>, ApiError> {
+    if args.is_too_deep() || check_name("tool", &tool).is_err() || tool.starts_with(':') {
         return Err(ApiError::bad_request(format!(
             "name a tool in the config, with arguments nested at most {} deep",
             json::MAX_DEPTH
         )));
     }
-    Ok(Json(Called { result: settled(session.link.call(tool, args, None).await?)? }))
+    session.result_of(tool, args).await
+}
+
+/// A sleep, or a wait for a signal.
+pub async fn wait(session: Program, Body(pause): Body<Pause>) -> Result<Json<Called>, ApiError> {
+    session.result_of(pause::TOOL.into(), json::Json::of(&pause)).await
+}
+
+impl Program {
+    async fn result_of(&self, tool: String, args: json::Json) -> Result<Json<Called>, ApiError> {
+        let result = settled(self.0.link.call(tool, args, None).await?)?;
+        self.0.masks.learn(&result);
+        Ok(Json(Called { result }))
+    }
 }
 
 pub async fn once(Program(session): Program, Body(Once { key, ran }): Body<Once>) -> Result<Json<OnceTurn>, ApiError> {

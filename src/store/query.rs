@@ -32,6 +32,16 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
 /// A delayed job is blocked as well, until its time comes, but by no other job.
 const IS_BEHIND: &str = "(j.behind IS NOT NULL OR (j.blocked AND NOT coalesce(j.wake_at = j.run_at, false)))";
 
+/// The table `past`, with the `n` and `finished_at` of the jobs of a [`Past`](rienda_actors::store::Past).
+pub const PAST: &str = "WITH done AS (
+        SELECT n, finished_at FROM jobs WHERE thread = $1 AND state = 'done' AND finished_at > $2 AND finished_at <= $3
+        ORDER BY finished_at DESC LIMIT $4
+    ), others AS (
+        SELECT n, finished_at FROM jobs WHERE thread = $1 AND state IN ('dead', 'cancelled') AND finished_at <= $3
+            AND finished_at > (SELECT CASE WHEN count(*) = $4 THEN min(finished_at) - 1 ELSE $2 END FROM done)
+        ORDER BY finished_at DESC LIMIT $4
+    ), past AS (SELECT * FROM done UNION ALL SELECT * FROM others)";
+
 /// The letters of the job `$1`.
 pub const MAIL: &str = "SELECT w.name, p.data, p.at FROM jobs j CROSS JOIN waits w CROSS JOIN posts p
     WHERE j.id = $1 AND w.job = j.n AND p.n = w.post ORDER BY w.post";

@@ -12,6 +12,7 @@ use rienda_actors::json::{self, Json};
 use rienda_actors::template::{JsonTemplate, Template};
 use rienda_actors::time::Timestamp;
 use rienda_actors::world::{Outcome, ToolCall};
+use secrecy::ExposeSecret;
 
 use super::outcomes::Answered;
 use super::{Adapter, LARGEST_RESULT, OutcomeKind, fetched, filled, form, passed, reads_input, scope, unkept, unmade};
@@ -19,6 +20,7 @@ use crate::config::file::{self, Outcomes};
 use crate::config::secret::{FilledTemplate, SecretTemplate, Secrets};
 use crate::files::{Enclosed, Encoding, FileError, Files, HEAD, media_extension};
 use crate::http::{self, Broken};
+use crate::intake::webhook::{Signature, Signer};
 use crate::models::failure::wait;
 
 const FORM: &[u8] = b"application/x-www-form-urlencoded";
@@ -30,6 +32,7 @@ pub struct HttpTool {
     args_in_query: bool,
     headers: Vec<(String, FilledTemplate)>,
     body: Option<JsonTemplate>,
+    signer: Option<Box<Signer>>,
     timeout: Duration,
     outcomes: Outcomes,
     /// Those in headers. A result may rightly repeat its own URL, as links do.
@@ -46,7 +49,13 @@ impl HttpTool {
         let headers = headers.collect::<Result<_, String>>()?;
         let (method, mut secrets) =
             (config.method.as_ref().map_or(Method::POST, |it| it.0.clone()), credentials.clone());
+        let signer = config
+            .sign
+            .as_ref()
+            .map(|secret| Signer::new(secret.resolve(&mut secrets)?.expose_secret()))
+            .transpose()?;
         Ok(Self {
+            signer: signer.map(Box::new),
             args_in_query: method == Method::GET && url.templates().all(Template::is_literal),
             url: url.resolve(&mut secrets)?,
             method,
@@ -68,6 +77,19 @@ impl HttpTool {
             let fault = crate::resources::unsent(why, None);
             if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) }
         })?;
+        let (request, time_left) = match &self.signer {
+            Some(signer) => {
+                let (text, encoding) = body.clone().unwrap_or((String::new(), Encoding::Base64));
+                let signing = async {
+                    let (pieces, _) = enclosed.pieces(text, |_| encoding).await?;
+                    let sign = async |signature: Signature, piece: axum::body::Bytes| Ok(signature.over(&piece));
+                    Ok(pieces.try_fold(signer.begin(&call.id, Timestamp::now()), sign).await?.headers())
+                };
+                let (headers, time_left) = Box::pin(fetched(time_left, signing)).await.map_err(Outcome::NotRun)?;
+                (headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)), time_left)
+            }
+            None => (request, time_left),
+        };
         let Some((text, encoding)) = body else { return Ok(request.timeout(time_left)) };
         let ((body, length), time_left) =
             fetched(time_left, enclosed.splice(text, |_| encoding)).await.map_err(Outcome::NotRun)?;

@@ -49,10 +49,11 @@ pub struct Toolbox(Adapters);
 impl Toolbox {
     /// `others` are those that are built on tools, such as programs.
     pub fn new(config: &Config, files: &Files, others: Adapters) -> Self {
-        let tools = config.file.tools.iter().map(|(name, tool)| match &tool.url {
-            Some(url) => (name.clone(), HttpTool::new(tool, url, files.clone()).map(boxed)),
-            None => (name.clone(), CommandTool::new(tool, config.folder(), files.clone()).map(boxed)),
-        });
+        let tools =
+            config.file.tools.iter().filter(|(_, tool)| tool.task.is_none()).map(|(name, tool)| match &tool.url {
+                Some(url) => (name.clone(), HttpTool::new(tool, url, files.clone()).map(boxed)),
+                None => (name.clone(), CommandTool::new(tool, config.folder(), files.clone()).map(boxed)),
+            });
         let servers = config
             .file
             .mcp

@@ -20,7 +20,7 @@ use crate::job::{Command, JobId};
 use crate::lane::LaneId;
 use crate::live::Draft;
 use crate::settings::Settings;
-use crate::store::{self, Store};
+use crate::store::{self, Post, Posted, Store};
 use crate::time::Timestamp;
 use crate::world::{Models, Outcome, Reply, Setup, ToolCall, Tools, World};
 
@@ -81,6 +81,12 @@ impl Clerk {
         self.context.notify(Notice::Changed(id.clone()));
         self.tell_hosts().await;
         outcome
+    }
+
+    pub async fn post(&self, post: Post) -> store::Result<Posted> {
+        let posted = self.context.post(post).await;
+        self.tell_hosts().await;
+        posted
     }
 
     async fn take_census(&self) -> store::Result<()> {

@@ -38,7 +38,27 @@ impl Redrive for Lanes {
     }
 }
 
+/// A cancel goes on down to the children at once, so that none begins an effect while its parent waits for an actor.
 pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command: &Command) -> Result<(), CommandError> {
+    let mut children = write_one(context, lanes, id, command).await?;
+    while let Some(child) = children.pop().filter(|_| matches!(command, Command::Cancel)) {
+        match write_one(context, lanes, &child, command).await {
+            Ok(more) => children.extend(more),
+            // Its parent's actor tries again.
+            Err(error) => tracing::debug!(job = %child, %error, "a child was not cancelled"),
+        }
+        context.changed(&child);
+    }
+    Ok(())
+}
+
+/// Returns the children that the job waits for.
+async fn write_one(
+    context: &Context,
+    lanes: &impl Redrive,
+    id: &JobId,
+    command: &Command,
+) -> Result<Vec<JobId>, CommandError> {
     loop {
         let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
         let (row, definition) = (stored.row.clone(), context.definition(&stored.row.definition).await?);
@@ -63,7 +83,7 @@ pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command:
                 job
             }
             job => match settle_unread(context, row, job.err(), command).await? {
-                Written::Committed => return Ok(()),
+                Written::Committed => return Ok(Vec::new()),
                 _ => continue,
             },
         };
@@ -76,7 +96,7 @@ pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command:
         }
         job.obey(command, &settings, now).map_err(CommandError::Refused)?;
         if job.unsaved().is_empty() {
-            return Ok(());
+            return Ok(job.working_children());
         }
         let place = match command {
             // Its actor decides what follows, since it may have a request in flight.
@@ -96,7 +116,7 @@ pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command:
         if context.store.write(write).await? == Written::Committed {
             let entries = job.saved(summary);
             context.publish(&job.row, entries);
-            return Ok(());
+            return Ok(job.working_children());
         }
     }
 }

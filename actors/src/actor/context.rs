@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::future::Future;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use ractor::ActorRef;
 use rand::rngs::StdRng;
 use tokio::sync::{broadcast, watch};
 
 use super::peers::{Notice, Peers};
 use super::windows::Windows;
+use super::{supervisor, tell};
 use crate::definition::Definition;
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::fleet::ALONE;
 use crate::format::Format;
 use crate::frozen::{Unthawed, thaw};
-use crate::job::{Entry, Record, State};
+use crate::job::{Entry, JobId, Record, State};
 use crate::lane::TOOLS;
 use crate::live::Drafts;
 use crate::settings::Settings;
-use crate::store::{self, Note, Row, Store, StoreError};
+use crate::store::{self, Note, Post, Posted, Row, Store, StoreError};
 use crate::time::Timestamp;
 use crate::world::{Clock, Observed, Observer, Setup, World};
 
@@ -43,6 +45,8 @@ pub struct Context {
     pub alerted: watch::Sender<()>,
     /// Ticks whenever a lane or a key may have become free.
     pub news: watch::Sender<()>,
+    /// A clerk has none.
+    pub supervisor: OnceLock<ActorRef<supervisor::Message>>,
 }
 
 /// None of these locks guards an invariant that a panic could break.
@@ -66,6 +70,7 @@ impl Context {
             events: broadcast::Sender::new(1024),
             alerted: watch::Sender::new(()),
             news: watch::Sender::new(()),
+            supervisor: OnceLock::new(),
         }
     }
 
@@ -125,6 +130,38 @@ impl Context {
         }
     }
 
+    /// Tells whoever runs the job, or may start it, that someone else has written to it.
+    pub fn changed(&self, job: &JobId) {
+        self.notify(Notice::Changed(job.clone()));
+        if let Some(supervisor) = self.supervisor.get() {
+            tell(supervisor, supervisor::Message::Changed(job.clone()));
+            tell(supervisor, supervisor::Message::NewWork);
+        }
+    }
+
+    /// The same for a job whose wait may have a post.
+    pub fn mailed(&self, job: &JobId) {
+        self.notify(Notice::Mail(job.clone()));
+        self.supervisor
+            .get()
+            .into_iter()
+            .for_each(|supervisor| tell(supervisor, supervisor::Message::Mail(job.clone())));
+    }
+
+    pub async fn post(&self, post: Post) -> store::Result<Posted> {
+        let posted = self.store.post(post).await;
+        match &posted {
+            Ok(Posted::Delivered(job)) => self.mailed(job),
+            Ok(_) => {}
+            // It may have been committed all the same, and for any job.
+            Err(_) => {
+                self.notify(Notice::Missed);
+                self.supervisor.get().into_iter().for_each(|supervisor| tell(supervisor, supervisor::Message::CatchUp));
+            }
+        }
+        posted
+    }
+
     pub async fn swap_note(&self, note: Note) -> store::Result<bool> {
         let has_alerts = !note.alerts.is_empty();
         // An error may follow a commit.
@@ -170,6 +207,7 @@ impl Context {
             }
             if matches!(entry.record, Record::Finished { .. }) {
                 self.observer.finished(row);
+                row.ancestors.last().into_iter().for_each(|parent| self.mailed(parent));
             }
             if crate::job::alert(row, &entry.record).is_some() {
                 self.alerted.send_replace(());

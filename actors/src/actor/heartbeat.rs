@@ -114,6 +114,7 @@ async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
             match notice {
                 Notice::NewWork => tell(supervisor, Message::NewWork),
                 Notice::Changed(job) => tell(supervisor, Message::Changed(job)),
+                Notice::Mail(job) => tell(supervisor, Message::Mail(job)),
                 Notice::Provider(name) => tell(supervisor, Message::ProviderChanged(name)),
                 Notice::Missed => tell(supervisor, Message::CatchUp),
                 Notice::Event(event) => drop(peers.events.send(event)),

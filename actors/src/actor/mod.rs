@@ -5,6 +5,7 @@ pub mod clerk;
 pub mod commands;
 pub mod context;
 mod dispatch;
+pub mod gather;
 mod heartbeat;
 mod holdings;
 pub mod job;

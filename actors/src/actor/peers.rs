@@ -31,6 +31,8 @@ pub enum Notice {
     NewWork,
     /// An operator wrote to this job.
     Changed(JobId),
+    /// A wait of this job may have a post.
+    Mail(JobId),
     /// This provider's halts, pauses or counts have changed.
     Provider(String),
     Event(Arc<Event>),
@@ -41,7 +43,7 @@ pub enum Notice {
 impl Notice {
     /// A job in a long call would not hear of its cancel. A beat makes up for the rest, or they can be spared.
     pub fn must_arrive(&self) -> bool {
-        matches!(self, Self::Changed(_) | Self::Missed)
+        matches!(self, Self::Changed(_) | Self::Mail(_) | Self::Missed)
     }
 }
 

@@ -38,6 +38,8 @@ pub enum Message {
     NewWork,
     /// Someone else wrote to this job while it was running.
     Changed(JobId),
+    /// A wait of this job may have a post.
+    Mail(JobId),
     Gate(LaneId, Gate),
     /// This job's actor had its first permit, so the next from its queue may start.
     Admitted(ActorId),
@@ -115,6 +117,7 @@ impl Actor for Supervisor {
     type Arguments = Option<mpsc::Receiver<Notice>>;
 
     async fn pre_start(&self, myself: ActorRef<Message>, unsent: Self::Arguments) -> Result<State, ActorProcessingErr> {
+        self.context.supervisor.get_or_init(|| myself.clone());
         let heartbeat = self.context.peers.clone().zip(unsent);
         let heartbeat = heartbeat.map(|(peers, unsent)| Owned::spawn(heartbeat::keep(peers, unsent, myself.clone())));
         let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
@@ -160,9 +163,10 @@ impl Actor for Supervisor {
         }
         match message {
             Message::NewWork => state.has_new_work = true,
-            Message::Changed(id) => {
-                let active = state.actor_of.get(&id).and_then(|actor| state.active.get(actor));
-                active.into_iter().for_each(|active| tell(&active.actor, job::Message::Changed));
+            Message::Changed(id) => state.pass_on(&id, job::Message::Changed),
+            Message::Mail(id) => {
+                state.pass_on(&id, job::Message::Mail);
+                state.has_new_work = true;
             }
             Message::Gate(lane, gate) => state.dispatch.set_gate(lane, gate),
             Message::Admitted(actor) => state.admit(actor),
@@ -388,6 +392,12 @@ impl Supervisor {
 }
 
 impl State {
+    fn pass_on(&self, job: &JobId, message: job::Message) {
+        if let Some(active) = self.actor_of.get(job).and_then(|actor| self.active.get(actor)) {
+            tell(&active.actor, message);
+        }
+    }
+
     fn admit(&mut self, actor: ActorId) {
         if let Some(active) = self.active.get_mut(&actor).filter(|active| active.is_invited) {
             active.is_invited = false;

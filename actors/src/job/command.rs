@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Job;
+use super::courier::is_courier;
 use super::facts::{Call, Phase};
 use super::record::{Record, Verdict};
 use crate::definition::Definition;
 use crate::fault::Reason;
+use crate::id::JobId;
 use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::settings::Settings;
@@ -60,10 +62,22 @@ impl Job {
             Command::Cancel => match state {
                 State::Done => return Err(format!("job {id} is already done")),
                 State::Dead => return Err(format!("job {id} is dead; to drop it, run `rienda dead discard {id}`")),
+                _ if self.facts.hooks.is_concluding => return Err(format!("job {id} is done but for its `on_done`")),
                 _ if self.facts.cancel_asked || state == State::Cancelled => return Ok(()),
                 _ => Record::CancelAsked,
             },
             Command::Approve { call } => match self.awaiting_approval(call) {
+                Ok(step)
+                    if self
+                        .facts
+                        .holds
+                        .iter()
+                        .any(|(_, it)| it.step == step && it.until.is_some_and(|at| at <= now)) =>
+                {
+                    return Err(format!(
+                        "the time to approve that call of job {id} has run out, so it counts as rejected"
+                    ));
+                }
                 Ok(step) => Record::Approved { step },
                 Err(_) if self.is_approved(call) => return Ok(()),
                 Err(why) => return Err(why),
@@ -90,7 +104,11 @@ impl Job {
                 Record::Resolved { step, verdict: Verdict::Ran(result), by_check: false }
             }
             Command::NotRun { call } => {
-                Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::NotRun, by_check: false }
+                let step = self.in_doubt(call)?;
+                match self.facts.hooks.left_open(&step).and_then(|hook| hook.call_id.as_ref()) {
+                    Some(call_id) => Record::Owed { courier: JobId::of_child(now, &format!("{call_id} again")), step },
+                    None => Record::Resolved { step, verdict: Verdict::NotRun, by_check: false },
+                }
             }
             Command::Fail { call } => {
                 Record::Resolved { step: self.in_doubt(call)?, verdict: Verdict::Fail, by_check: false }
@@ -126,7 +144,12 @@ impl Job {
                 Record::Finished { state: State::Cancelled, reason, message }
             }
         };
+        // A courier that is in doubt dies, and is not held, so a verdict is also a retry.
+        let revives = matches!(record, Record::Resolved { verdict: Verdict::Ran(_) | Verdict::NotRun, .. });
         self.record(record, now);
+        if revives && state == State::Dead && is_courier(&self.row.task) {
+            self.record(Record::Retried { same_prefix: true }, now);
+        }
         Ok(())
     }
 
@@ -145,13 +168,20 @@ impl Job {
             && self.facts.calls.iter().any(|(_, known)| known.approved && is_meant(call, known))
     }
 
-    /// A call that holds the job, or else one that was passed over in doubt.
+    /// A call that holds the job, or else one that was passed over in doubt, or a hook that failed.
     fn in_doubt(&self, call: &Option<String>) -> Result<StepId, String> {
         let mut held = self.held_for(Reason::InDoubt).filter(|(_, it)| it.doubt && is_meant(call, it)).peekable();
         if held.peek().is_some() {
             return self.the_one(held, call, "is in doubt");
         }
-        self.the_one(self.facts.calls.open().filter(|(_, it)| it.phase == Phase::InDoubt), call, "is in doubt")
+        let hooks = self.facts.hooks.open.iter().filter(|hook| hook.courier.is_none());
+        let hooks = hooks.filter_map(|hook| Some((&hook.step, self.facts.calls.get(&hook.step)?)));
+        let doubts = self
+            .facts
+            .calls
+            .open()
+            .filter(|(step, it)| it.phase == Phase::InDoubt && self.facts.hooks.left_open(step).is_none());
+        self.the_one(doubts.chain(hooks), call, "is in doubt")
     }
 
     fn the_one<'a>(
@@ -183,16 +213,15 @@ impl Job {
             let tools = present.tool_names();
             let has_tool = |tool: &str| {
                 let server = tool.split_once('.').map(|(server, _)| server);
-                let is_ours = tool == crate::program::ONCE || crate::program::is_start(tool);
+                let is_ours =
+                    tool == crate::program::ONCE || tool == crate::pause::TOOL || crate::program::is_start(tool);
                 is_ours || tools.contains(tool) || server.is_some_and(|server| present.unlisted.contains(server))
             };
             let ran = self.facts.calls.iter().filter(|(step, call)| step.role() == Role::Work && call.may_have_run());
             let begun = |name: &str| {
                 ran.clone().map(|(step, _)| step).chain(self.facts.answered_turns()).any(|step| step.is_within(name))
             };
-            let kept = |old: &crate::definition::Step| {
-                present.task.steps().iter().any(|new| new.name == old.name && new.tool.is_some() == old.tool.is_some())
-            };
+            let kept = |old: &crate::definition::Step| present.task.steps().iter().any(|new| new.is_shaped_like(old));
             std::mem::discriminant(&present.task) == std::mem::discriminant(&self.definition.task)
                 && ran.clone().all(|(_, call)| has_tool(&call.tool))
                 && self.definition.task.steps().iter().all(|step| kept(step) || !begun(&step.name))

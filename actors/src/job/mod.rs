@@ -4,9 +4,11 @@
 //! turn outcomes and operators' wishes into more records, and [`save`] makes them one write.
 
 mod command;
+mod courier;
 mod facts;
-mod history;
+pub mod history;
 mod holds;
+mod mail;
 mod need;
 mod plan;
 mod record;
@@ -20,13 +22,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::command::Command;
+pub use self::courier::is_courier;
 use self::facts::Facts;
-pub use self::history::Earlier;
 use self::history::Histories;
 pub use self::holds::{HeldCall, OpenHold, open_holds};
-pub(crate) use self::need::{Action, Need, Needs, Work};
+pub(crate) use self::need::{Action, Awaiting, Need, Needs, Nudge, Spawn, Work};
+pub use self::plan::MOST_DEPTH;
 use self::plan::{Decision, Memo, Planner};
-pub use self::record::{Abort, Entry, Hold, Record, Then, Verdict};
+pub use self::record::{Abort, Entry, Hold, Kinship, Record, Then, Verdict};
 use self::replay::Replay;
 pub(crate) use self::save::{Place, WaitOn, alert};
 pub(crate) use self::settle::Attempt;
@@ -36,14 +39,16 @@ use crate::json::Json;
 use crate::lane::LaneId;
 use crate::settings::{Effect, Settings};
 pub use crate::step::{Role, StepId};
-use crate::store::{Row, Stored};
-pub use crate::summary::{Crashes, Detail, Failure, Queue, State, Summary};
+use crate::store::{Child, Row, Stored};
+pub use crate::summary::{Crashes, Detail, Failure, OpenHook, Queue, State, Summary};
 use crate::time::Timestamp;
 use crate::world::JobFacts;
 
 pub(crate) struct Job {
     pub row: Row,
+    /// The last, if several messages were gathered.
     input: Json,
+    earlier_inputs: Vec<Json>,
     definition: Arc<Definition>,
     facts: Facts,
     memo: Memo,
@@ -52,21 +57,31 @@ pub(crate) struct Job {
     pub windows: BTreeMap<LaneId, u64>,
     /// Of the latest start, if it is a program.
     replay: Replay,
+    /// Whether its hooks must go behind couriers, once that is known.
+    pub hook_backlog: Option<bool>,
     output: Json,
     /// How many entries the store has.
     saved: usize,
     unsaved: Vec<Entry>,
+    /// The children that the unsaved entries make.
+    unborn: Vec<Child>,
     redefined: bool,
 }
 
 impl Job {
     pub fn load(stored: Stored, definition: Arc<Definition>) -> serde_json::Result<Self> {
+        let mut facts = fold(&stored.journal)?;
+        let (mut input, mut earlier_inputs) = (Json::stored(&stored.input)?, Vec::new());
+        earlier_inputs.extend(facts.gathered.drain(..).map(|next| std::mem::replace(&mut input, next)));
         Ok(Self {
             output: stored.row.summary.detail.output.clone(),
             row: stored.row,
-            input: Json::stored(&stored.input)?,
+            input,
+            earlier_inputs,
             definition,
-            facts: fold(&stored.journal)?,
+            facts,
+            hook_backlog: None,
+            unborn: Vec::new(),
             memo: Memo::default(),
             histories: Histories::default(),
             windows: BTreeMap::new(),
@@ -102,6 +117,9 @@ impl Job {
     pub fn record(&mut self, record: Record, at: Timestamp) {
         self.facts.apply(&record, at);
         self.memo.note(&record);
+        if let Record::Owed { step, courier } = &record {
+            self.unborn.extend(self.courier(step, courier, at));
+        }
         self.unsaved.push(Entry { at, record });
     }
 
@@ -137,6 +155,9 @@ impl Job {
     }
 
     fn effect_of(&self, tool: &str, settings: &Settings) -> Effect {
+        if tool == crate::pause::TOOL {
+            return Effect::None;
+        }
         let hint = self.definition.tools.get(tool).and_then(|spec| spec.hint);
         settings.tool(tool).and_then(|policy| policy.effect).or(hint).unwrap_or_default()
     }
@@ -168,18 +189,35 @@ impl Job {
         if self.facts.has_begun { self.facts.setbacks + 1 } else { 0 }
     }
 
-    /// Counted from submission, or from the last `dead retry`. Undoing has none.
+    /// How many model requests it has had the intent of.
+    pub fn asked(&self) -> u32 {
+        self.facts.asked
+    }
+
+    /// When its program was first started.
+    pub fn first_start(&self) -> Option<Timestamp> {
+        self.facts.first_start
+    }
+
+    /// Counted from when it was to begin, or from the last `dead retry`. Undoing and `on_done` have none.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let allowed = self.definition.task.deadline().filter(|_| self.facts.abort.is_none())?;
-        Some(self.facts.retried_at.unwrap_or(self.row.created_at) + allowed.0)
+        let allowed = self
+            .definition
+            .task
+            .deadline()
+            .filter(|_| self.facts.abort.is_none() && !self.facts.hooks.is_concluding)?;
+        Some(self.facts.retried_at.or(self.row.run_at).unwrap_or(self.row.created_at) + allowed.0)
     }
 
     /// When the job last had news, from when on it has only waited.
-    fn ready_since(&self) -> Timestamp {
-        self.facts.last_news.unwrap_or(self.row.created_at)
+    pub fn ready_since(&self) -> Timestamp {
+        self.facts.last_news.or(self.row.run_at).unwrap_or(self.row.created_at)
     }
 
     fn about(&self) -> JobFacts {
+        if let Some(errand) = self.errand() {
+            return errand.job;
+        }
         let Row { id, task, key, thread, .. } = &self.row;
         JobFacts {
             id: id.clone(),
@@ -187,6 +225,7 @@ impl Job {
             key: key.clone(),
             thread: thread.clone(),
             input: self.input.clone(),
+            earlier_inputs: self.earlier_inputs.clone(),
             format: self.row.format,
         }
     }
@@ -198,6 +237,6 @@ fn fold<'a>(journal: impl IntoIterator<Item = &'a String>) -> serde_json::Result
         let Entry { at, record } = serde_json::from_str(entry)?;
         facts.apply(&record, at);
     }
-    facts.calls.key_changes.clear();
+    facts.calls.saved();
     Ok(facts)
 }

@@ -6,12 +6,14 @@ use super::record::{Hold, Record};
 use crate::choice::Choice;
 use crate::conversation::Conversation;
 use crate::fault::Reason;
+use crate::id::JobId;
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::Effect;
 use crate::step::StepId;
-use crate::store::Past;
+use crate::store::{Child, Past};
 use crate::summary::Queue;
 use crate::time::Timestamp;
 use crate::world::ToolCall;
@@ -27,12 +29,41 @@ pub enum Need {
     /// The last exchanges of the job's thread.
     Recall {
         prompt: String,
+        attached: Json,
         past: Past,
     },
+    /// Its call is to make a job.
+    Spawn(Box<Spawn>),
+    /// A signal, or the end of a child.
+    Post(Box<Awaiting>),
+    /// To know whether hooks of earlier jobs of the thread are still owed.
+    Backlog,
     /// A running program is to be told what came of its call.
     Reply(CallResult),
     Time(Timestamp, Option<Reason>),
     Person(Hold),
+}
+
+#[derive(Debug)]
+pub struct Spawn {
+    pub intent: Record,
+    /// `None` if it exists already.
+    pub child: Option<Child>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Awaiting {
+    pub reason: Reason,
+    pub message: String,
+    pub until: Option<Timestamp>,
+    /// What the child must first be told.
+    pub nudge: Option<(JobId, Nudge)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nudge {
+    Cancel,
+    Resume,
 }
 
 /// A request to send.

@@ -11,6 +11,8 @@ use super::history::Earlier;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
+use crate::format::Feature;
+use crate::id::JobId;
 use crate::json::{self, Json};
 use crate::lane::LaneId;
 use crate::program::Recording;
@@ -48,6 +50,9 @@ pub enum Record {
     Recalled {
         step: StepId,
         prompt: String,
+        /// The files that went with it.
+        #[serde(default, skip_serializing_if = "Json::is_null")]
+        attached: Json,
         /// A copy, where the job's format has no `earlier`.
         history: Vec<Exchange>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,6 +105,42 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         remark: Option<String>,
     },
+    /// A call makes a child job, which is stored in the same write.
+    Spawned {
+        step: StepId,
+        child: JobId,
+        task: String,
+        how: Kinship,
+    },
+    /// A wait begins. A signal ends it as `Returned`.
+    Awaited {
+        step: StepId,
+        until: Timestamp,
+        signal: Option<String>,
+    },
+    /// The time of a wait is up.
+    Elapsed {
+        step: StepId,
+    },
+    /// Fixes the list that a step runs over.
+    Listed {
+        step: StepId,
+        items: Json,
+    },
+    /// A further message of the thread joins a job that has not begun.
+    Gathered {
+        input: Json,
+    },
+    /// A hook passes to a job of its own, which is stored in the same write.
+    Owed {
+        step: StepId,
+        courier: JobId,
+    },
+    /// A hook was refused, gave up or is in doubt.
+    Undelivered {
+        step: StepId,
+        why: String,
+    },
     /// Another call with the same key had the effect.
     Borrowed {
         step: StepId,
@@ -137,7 +178,7 @@ pub enum Record {
         verdict: Verdict,
         by_check: bool,
     },
-    /// An optional step is passed over.
+    /// A step is passed over, since its `when` is false, or it is optional and has failed.
     Skipped {
         step: StepId,
         in_doubt: bool,
@@ -162,6 +203,9 @@ pub enum Record {
     /// A provider's answer to a program's request with this digest.
     Relayed {
         digest: String,
+        /// Of the request without the times and ids that differ from start to start, if it has any.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        masked: Option<String>,
         model: Option<LaneId>,
         recording: Arc<Recording>,
         usage: Usage,
@@ -198,11 +242,26 @@ pub enum Record {
 }
 
 impl Record {
+    /// What the job's format must allow before a plan may decide this.
+    pub fn feature(&self) -> Option<Feature> {
+        matches!(self, Self::Spawned { .. } | Self::Awaited { .. } | Self::Listed { .. }).then_some(Feature::Flows)
+    }
+
     /// It reports what the outside did, and so stays true whatever else was written meanwhile.
     pub fn is_outcome(&self) -> bool {
         matches!(self, Self::Answered { .. } | Self::Returned { .. } | Self::Failed { .. })
             || matches!(self, Self::Relayed { .. } | Self::RelayFailed { .. } | Self::Printed { .. })
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kinship {
+    Awaited,
+    /// The call's result is the child's id.
+    Detached,
+    /// It is the child that died before the parent was retried. A new one would repeat its effects.
+    Resumed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -228,6 +287,9 @@ pub struct Hold {
     pub step: StepId,
     pub reason: Reason,
     pub message: String,
+    /// When it ends by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::Job;
 use super::record::Record;
+use crate::fault::Fault;
 use crate::json::Json;
-use crate::program::Recording;
+use crate::program::{Digests, Recording};
 use crate::settings::{Effect, Settings};
 use crate::step::StepId;
 use crate::time::Timestamp;
@@ -22,8 +23,13 @@ pub struct ProgramCall {
 /// parallel ones may come in any.
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
-    /// By digest, how many equal requests it has had answered or made.
-    answers: BTreeMap<String, usize>,
+    /// The recorded answers that it has had, by their places in the journal.
+    answers: BTreeSet<u32>,
+    /// Its model requests that were not replayed, and have not ended.
+    pub unanswered_requests: u32,
+    /// Why its last model request failed, if that did.
+    pub last_fault: Option<Fault>,
+    /// By digest, how many equal calls it has made.
     calls: BTreeMap<String, u32>,
     /// The effects of earlier starts that it has not asked for again.
     pub unrepeated: BTreeSet<StepId>,
@@ -68,19 +74,24 @@ impl Job {
         self.replay.unanswered.remove(step);
     }
 
-    /// The next recorded answer to a model request with this digest that this start has not had.
-    pub fn replay_answer(&mut self, digest: &str, now: Timestamp) -> Option<Arc<Recording>> {
-        self.replay.last_request = now;
-        let recordings = self.facts.recordings.get(digest)?;
-        let had = self.replay.answers.entry(digest.to_owned()).or_default();
-        recordings.get(*had).cloned().inspect(|_| *had += 1)
+    /// The next recorded answer to such a request that this start has not had. An exact match goes first.
+    pub fn replay_answer(&mut self, Digests { exact, masked }: &Digests, now: Timestamp) -> Option<Arc<Recording>> {
+        let replay = &mut self.replay;
+        let mut recorded =
+            std::iter::once(exact).chain(masked).filter_map(|it| self.facts.recordings.get(it)).flatten();
+        let found = recorded.find(|(place, _)| replay.answers.insert(*place)).map(|(_, recording)| recording.clone());
+        replay.unanswered_requests += u32::from(found.is_none());
+        replay.last_request = now;
+        found
     }
 
-    /// Records an answer that this start has had live.
-    pub fn keep_answer(&mut self, relayed: Record, now: Timestamp) {
-        if let Record::Relayed { digest, .. } = &relayed {
-            *self.replay.answers.entry(digest.clone()).or_default() += 1;
-        }
-        self.record(relayed, now);
+    /// Records what came of a request that this start has made live.
+    pub fn keep_answer(&mut self, outcome: Record, now: Timestamp) {
+        let fault = if let Record::RelayFailed { fault, .. } = &outcome { Some(fault.clone()) } else { None };
+        self.record(outcome, now);
+        let replay = &mut self.replay;
+        replay.answers.insert(self.facts.records);
+        (replay.unanswered_requests, replay.last_fault) = (replay.unanswered_requests.saturating_sub(1), fault);
+        replay.last_request = now;
     }
 }

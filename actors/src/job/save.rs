@@ -1,14 +1,16 @@
 //! Turns what a job has recorded into the one write that makes it durable.
 
 use super::Job;
+use super::courier::is_courier;
 use super::facts::Call;
-use super::need::Need;
+use super::need::{Awaiting, Need};
 use super::record::{Entry, Hold, Record};
 use crate::alert::{Alert, AlertKind};
 use crate::fault::Reason;
+use crate::format::Feature;
 use crate::json;
 use crate::step::StepId;
-use crate::store::{Frozen, Row, Write};
+use crate::store::{Frozen, Links, Row, Write};
 use crate::summary::{Detail, Queue, State, Summary};
 use crate::time::Timestamp;
 
@@ -19,6 +21,7 @@ pub enum WaitOn {
     /// The call that has this step's key.
     Key(StepId),
     Time(Timestamp, Option<Reason>),
+    Post(Box<Awaiting>),
     Person(Hold),
 }
 
@@ -28,7 +31,10 @@ impl From<Need> for WaitOn {
             Need::Send(work) => Self::Lane(work.queue(), None),
             Need::Time(until, reason) => Self::Time(until, reason),
             Need::Person(hold) => Self::Person(hold),
-            Need::Outcome | Need::Recall { .. } | Need::Reply(_) => Self::Lane(Queue::immediate(), None),
+            Need::Post(awaiting) if awaiting.nudge.is_none() => Self::Post(awaiting),
+            Need::Outcome | Need::Recall { .. } | Need::Reply(_) | Need::Spawn(_) | Need::Post(_) | Need::Backlog => {
+                Self::Lane(Queue::immediate(), None)
+            }
         }
     }
 }
@@ -49,8 +55,18 @@ impl Place {
         lanes.min_by_key(|(_, stall)| stall.is_some())
     }
 
+    /// The first time at which some wait is over.
+    pub fn wake(&self) -> Option<Timestamp> {
+        let ends = self.posts().filter_map(|post| post.until).chain(self.holds().filter_map(|hold| hold.until));
+        ends.chain(self.sleep().map(|(at, _)| at)).min()
+    }
+
+    pub fn posts(&self) -> impl Iterator<Item = &Awaiting> {
+        self.waits().filter_map(|on| if let WaitOn::Post(post) = on { Some(&**post) } else { None })
+    }
+
     /// The first time that a step waits for.
-    pub fn wake(&self) -> Option<(Timestamp, Option<Reason>)> {
+    fn sleep(&self) -> Option<(Timestamp, Option<Reason>)> {
         let times = self.waits().filter_map(|on| if let WaitOn::Time(at, why) = on { Some((*at, *why)) } else { None });
         times.min_by_key(|(at, _)| *at)
     }
@@ -72,13 +88,16 @@ impl Place {
 
 impl Job {
     pub fn write(&self, place: &Place, now: Timestamp) -> Write {
+        let write = Write::of_summary(&self.row, self.summary(place, now));
+        let (children, waits) = (self.unborn.clone(), self.facts.calls.wait_changes.clone());
         Write {
+            links: Links { children, waits, listens: place.posts().next().is_some(), ..write.links },
             entries: self.unsaved.iter().map(json::encode).collect(),
             definition: self.redefined.then(|| Frozen::new(&self.definition)),
             keys: self.facts.calls.key_changes.clone(),
             behind: place.behind().and_then(|step| self.facts.calls.get(step)).and_then(Call::effect_key),
             alerts: self.unsaved.iter().filter_map(|entry| alert(&self.row, &entry.record)).collect(),
-            ..Write::of_summary(&self.row, self.summary(place, now))
+            ..write
         }
     }
 
@@ -87,8 +106,8 @@ impl Job {
         self.row.version += 1;
         self.row.summary = summary;
         self.saved += self.unsaved.len();
-        self.facts.calls.key_changes.clear();
-        self.redefined = false;
+        self.facts.calls.saved();
+        (self.unborn, self.redefined) = (Vec::new(), false);
         std::mem::take(&mut self.unsaved)
     }
 
@@ -104,6 +123,7 @@ impl Job {
                 usage: facts.usage,
                 failures: facts.failures.clone(),
                 crashes: facts.crashes,
+                hooks: facts.hooks.open.clone(),
                 ..Detail::default()
             },
             ..Summary::default()
@@ -117,41 +137,62 @@ impl Job {
         }
         // A call in doubt goes on past the deadline, and must not be woken by it again and again.
         let deadline = self.deadline().filter(|deadline| *deadline > now || !summary.unsettled);
-        let wake_at = place.wake().map(|(at, _)| at).into_iter().chain(deadline).min();
-        match (place.queue(), place.wake()) {
-            (Some((queue, reason)), _) => Summary { queue: Some(queue.clone()), reason, wake_at, ..summary },
-            _ if place.behind().is_some() => Summary { queue: Some(Queue::immediate()), wake_at, ..summary },
-            (_, Some((_, reason))) => Summary { reason, wake_at, ..summary },
+        let wake_at = place.wake().into_iter().chain(deadline).min();
+        let (first, others) = (place.holds().next(), place.holds().skip(1).count());
+        let to_decide = first.map(|first| match others {
+            0 => first.message.clone(),
+            _ => format!("{}. `rienda show {}` has {others} more to decide", first.message, self.row.id),
+        });
+        let (reason, message) = match (place.queue(), place.posts().next(), place.sleep()) {
+            (Some((queue, reason)), ..) => return Summary { queue: Some(queue.clone()), reason, wake_at, ..summary },
+            _ if place.behind().is_some() => return Summary { queue: Some(Queue::immediate()), wake_at, ..summary },
+            (_, Some(post), _) => (Some(post.reason), Some(post.message.clone())),
+            (_, _, Some((_, reason))) => (reason, None),
             _ => {
-                let (first, others) = (place.holds().next(), place.holds().skip(1).count());
-                summary.detail.message = first.map(|first| match others {
-                    0 => first.message.clone(),
-                    _ => format!("{}. `rienda show {}` has {others} more to decide", first.message, self.row.id),
-                });
-                Summary { state: State::Held, reason: first.map(|hold| hold.reason), ..summary }
+                summary.detail.message = to_decide;
+                let may_end =
+                    self.row.format.allows(Feature::Chats) && place.holds().any(|it| it.reason == Reason::Approval);
+                return Summary {
+                    state: State::Held,
+                    reason: first.map(|hold| hold.reason),
+                    wake_at: wake_at.filter(|_| may_end),
+                    ..summary
+                };
             }
-        }
+        };
+        summary.detail.message =
+            message.into_iter().chain(to_decide).reduce(|wait, hold| format!("{wait}, and {hold}"));
+        Summary { reason, wake_at, ..summary }
     }
 }
 
 /// The alert that a record calls for.
 pub fn alert(row: &Row, record: &Record) -> Option<Alert> {
     let (id, task) = (&row.id, &row.task);
-    let (kind, what) = match record {
+    let (kind, step, what) = match record {
         Record::Held(hold) => {
             let kind = if hold.reason == Reason::Approval { AlertKind::Approval } else { AlertKind::InDoubt };
-            (kind, format!("is held: {}", hold.message))
+            (kind, &*hold.step, format!("is held: {}", hold.message))
         }
         Record::Skipped { step, in_doubt: true, why } => {
-            (AlertKind::InDoubt, format!("went on without step {step}: {why}"))
+            (AlertKind::InDoubt, &**step, format!("went on without step {step}: {why}"))
+        }
+        Record::Undelivered { step, why } => {
+            let why = why.trim_end_matches('.');
+            (AlertKind::HookFailed, &**step, format!("did not deliver its hook {step}: {why}. See `rienda show {id}`"))
         }
         Record::Finished { state: State::Dead, reason: Some(reason), message } => {
-            let kind = if *reason == Reason::UndoFailed { AlertKind::UndoFailed } else { AlertKind::DeadLetter };
+            let (kind, step) = match reason {
+                _ if is_courier(task) => (AlertKind::HookFailed, "delivery"),
+                Reason::UndoFailed => (AlertKind::UndoFailed, ""),
+                _ => (AlertKind::DeadLetter, ""),
+            };
             let message = message.as_deref().unwrap_or_default().trim_end_matches('.');
-            (kind, format!("is dead ({reason}): {message}. To try again: `rienda dead retry {id}`"))
+            (kind, step, format!("is dead ({reason}): {message}. To try again: `rienda dead retry {id}`"))
         }
         _ => return None,
     };
-    let text = format!("Job {id} of {task} {what}");
-    Some(Alert { kind, text, provider: None, model: None, job: Some(id.to_string()), task: Some(task.clone()) })
+    let step = (!step.is_empty() && row.format.allows(Feature::Chats)).then(|| step.to_owned());
+    let (job, text) = (Some(id.to_string()), format!("Job {id} of {task} {what}"));
+    Some(Alert { job, task: Some(task.clone()), step, ..Alert::new(kind, text) })
 }

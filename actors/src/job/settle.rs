@@ -78,7 +78,16 @@ impl Job {
         let step = attempt.step.clone();
         let Some(call) = self.facts.calls.get(&step) else { return };
         let Phase::InFlight(effect) = call.phase else { return };
+        let swallowed = self.replay.last_fault.clone().filter(|_| crate::program::is_start(&call.tool));
         let (fault, refused, unknown) = match outcome {
+            // Some SDKs log a failed request, and exit as if all were well.
+            Outcome::Done(result)
+                if (result.is_null() || result.text().trim().is_empty())
+                    && let Some(fault) = swallowed =>
+            {
+                let message = format!("it printed nothing, and its last model request had failed: {fault}");
+                (Fault::new(fault.class, message), false, effect != Effect::None)
+            }
             Outcome::Done(result) => {
                 let server = call.tool.strip_suffix(".*").map(str::to_owned);
                 let result = server.map_or(result.clone(), |server| self.take_listing(&server, &result));

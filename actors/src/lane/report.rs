@@ -107,7 +107,7 @@ impl<W> Lane<W> {
             (Cause::Halt, _) => AlertKind::Auth,
         };
         let (provider, model) = (Some(self.id.provider().to_owned()), Some(self.id.model().to_owned()));
-        let alert = |stall: Stall| Alert { kind, text: stall.message, provider, model, job: None, task: None };
+        let alert = |stall: Stall| Alert { provider, model, ..Alert::new(kind, stall.message) };
         self.alerts.extend(self.stall().map(alert));
     }
 

@@ -32,11 +32,8 @@ impl Links {
     pub fn of_move(row: &Row, to: &Summary) -> Self {
         let was = row.summary.state;
         let ended_at = to.finished_at.filter(|_| !was.is_finished() && !row.ancestors.is_empty());
-        let post = |at| {
-            let (message, output) = (to.detail.message.clone(), to.detail.output.clone());
-            let data = encode(&Ending { state: to.state, reason: to.reason, message, output });
-            Post { topic: Topic::end_of(&row.id), key: None, data, at, is_kept: false }
-        };
+        let post =
+            |at| Post { topic: Topic::end_of(&row.id), key: None, data: encode(&Ending::from(to)), at, is_kept: false };
         let was_out = was.is_finished() || (row.run_at.is_some() && was != State::Running);
         Self {
             posts: ended_at.map(post).into_iter().collect(),
@@ -129,4 +126,10 @@ pub struct Ending {
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub output: Json,
+}
+
+impl From<&Summary> for Ending {
+    fn from(Summary { state, reason, detail, .. }: &Summary) -> Self {
+        Self { state: *state, reason: *reason, message: detail.message.clone(), output: detail.output.clone() }
+    }
 }

@@ -255,10 +255,12 @@ impl Stored {
     }
 }
 
-/// The last `jobs` of a thread that were done by the time `through`.
+/// Of a thread's jobs that finished after `since` and by `through`, the last `jobs` that are done, and as many that
+/// are not.
 #[derive(Clone, Debug)]
 pub struct Past {
     pub thread: String,
+    pub since: Timestamp,
     pub through: Timestamp,
     pub jobs: usize,
 }

@@ -108,6 +108,15 @@ impl Template {
         value.map_err(|error| self.explain(&error, scope))
     }
 
+    /// For one that must come to true or false, or to a plain word for either.
+    pub fn decide(&self, scope: &Scope) -> Result<bool, String> {
+        match &*self.value(scope)?.text().trim().to_lowercase() {
+            "true" | "yes" | "1" => Ok(true),
+            "false" | "no" | "0" => Ok(false),
+            other => Err(format!("it came to `{}`, which is neither true nor false", crate::json::clip(other, 60))),
+        }
+    }
+
     pub(crate) fn is_expression(&self) -> bool {
         self.expression().is_some()
     }

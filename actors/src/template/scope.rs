@@ -33,11 +33,29 @@ impl Scope {
     }
 
     pub fn with_table<'a>(mut self, name: &str, fields: impl IntoIterator<Item = (&'a str, Json)>) -> Self {
-        let fields = fields.into_iter().map(|(name, field)| (name.to_owned(), field));
-        let table =
-            Container { json: None, digits: self.digits.clone(), parts: Parts::of_fields(fields, &self.digits).into() };
-        self.names.insert(name.to_owned(), Value::from_object(table));
+        self.names.insert(name.to_owned(), self.put_together(self.fields(fields)));
         self
+    }
+
+    /// The table `job`. Its `inputs` is a list that copies none of them.
+    pub fn with_job<'a>(
+        mut self,
+        fields: impl IntoIterator<Item = (&'a str, Json)>,
+        inputs: impl IntoIterator<Item = Json>,
+    ) -> Self {
+        let (mut job, values) = (self.fields(fields), inputs.into_iter().map(Part::Unread).collect());
+        job.places.insert("inputs".into(), job.values.len());
+        job.values.push(Part::Kept(self.put_together(Parts { values, is_list: true, ..Parts::default() })));
+        self.names.insert("job".into(), self.put_together(job));
+        self
+    }
+
+    fn fields<'a>(&self, fields: impl IntoIterator<Item = (&'a str, Json)>) -> Parts {
+        Parts::of_fields(fields.into_iter().map(|(name, field)| (name.to_owned(), field)), &self.digits)
+    }
+
+    fn put_together(&self, parts: Parts) -> Value {
+        Value::from_object(Container { json: None, digits: self.digits.clone(), parts: parts.into() })
     }
 
     pub(super) fn root(&self) -> Value {
@@ -131,7 +149,7 @@ impl Digits {
 /// A list or an object.
 #[derive(Debug)]
 struct Container {
-    /// `None` for a table that was put together from its parts.
+    /// `None` for one that was put together from its parts.
     json: Option<Json>,
     digits: Arc<Digits>,
     parts: OnceLock<Parts>,
@@ -142,6 +160,7 @@ struct Parts {
     values: Vec<Part>,
     /// For an object, the place of each field.
     places: BTreeMap<String, usize>,
+    is_list: bool,
 }
 
 #[derive(Debug)]
@@ -161,19 +180,20 @@ impl Parts {
     fn of_fields(fields: impl Iterator<Item = (String, Json)>, digits: &Arc<Digits>) -> Self {
         let (places, values) =
             fields.enumerate().map(|(at, (name, json))| ((name, at), Part::new(json, digits))).unzip();
-        Self { values, places }
+        Self { values, places, is_list: false }
     }
 }
 
 impl Container {
     fn is_list(&self) -> bool {
-        self.json.as_ref().is_some_and(Json::is_list)
+        self.json.as_ref().map_or_else(|| self.parts().is_list, Json::is_list)
     }
 
     fn parts(&self) -> &Parts {
         self.parts.get_or_init(|| match &self.json {
             Some(list) if list.is_list() => {
-                Parts { values: list.items().map(|item| Part::new(item, &self.digits)).collect(), ..Parts::default() }
+                let values = list.items().map(|item| Part::new(item, &self.digits)).collect();
+                Parts { values, is_list: true, ..Parts::default() }
             }
             object => {
                 let fields = object.iter().flat_map(Json::fields).map(|(name, field)| (name.into_owned(), field));

@@ -3,7 +3,7 @@
 use rienda_actors::cut::{Cut, Shortened};
 use rienda_actors::event::Event;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Entry, HeldCall, JobId, OpenHold, Record, State, StepId, Then, Verdict, open_holds};
+use rienda_actors::job::{Entry, HeldCall, JobId, Kinship, OpenHold, Record, State, StepId, Then, Verdict, open_holds};
 use rienda_actors::json::{Json, clip};
 use rienda_actors::program;
 use rienda_actors::settings::Effect;
@@ -108,11 +108,27 @@ fn tell(entry: &Entry) -> (&str, String) {
         }
         Record::Planned { step, tool, args, call_id, key, .. } => {
             let key = key.as_ref().map(|key| format!(", key {key}")).unwrap_or_default();
-            (step, format!("{tool} {} (call id {call_id}{key})", glimpse(args)))
+            (step, format!("{} {} (call id {call_id}{key})", tool.trim_start_matches(':'), glimpse(args)))
         }
         Record::Sent { step, effect: Effect::None } => (step, "sent".into()),
         Record::Sent { step, effect } => (step, format!("sent (effect: {effect})")),
         Record::Returned { step, result, .. } => (step, format!("returned {}", glimpse(result))),
+        Record::Spawned { step, child, task, how: Kinship::Awaited } => (step, format!("made job {child} of {task}")),
+        Record::Spawned { step, child, task, how: Kinship::Detached } => {
+            (step, format!("made job {child} of {task}, and went on"))
+        }
+        Record::Spawned { step, child, how: Kinship::Resumed, .. } => {
+            (step, format!("took up its child {child} again"))
+        }
+        Record::Awaited { step, until, signal: None } => (step, format!("sleeps until {until:.0}")),
+        Record::Awaited { step, until, signal: Some(name) } => {
+            (step, format!("waits for the signal {name} until {until:.0}"))
+        }
+        Record::Elapsed { step } => (step, "its time is up".into()),
+        Record::Listed { step, items } => (step, format!("runs over {}", count(items.items().len() as u64, "item"))),
+        Record::Gathered { input } => ("", format!("a further message joined: {}", glimpse(input))),
+        Record::Owed { step, courier } => (step, format!("still owed; job {courier} goes on trying")),
+        Record::Undelivered { step, why } => (step, format!("not delivered: {}", clip(why, GLIMPSE))),
         Record::Borrowed { step, from, result } => {
             (step, format!("not sent, as call {from} had the same key and returned {}", glimpse(result)))
         }
@@ -140,7 +156,7 @@ fn tell(entry: &Entry) -> (&str, String) {
             };
             (step, format!("{} says {found}", if *by_check { "its check" } else { "an operator" }))
         }
-        Record::Skipped { step, why, .. } => (step, format!("optional, and skipped: {why}")),
+        Record::Skipped { step, why, .. } => (step, format!("skipped: {why}")),
         Record::Held(hold) => (&hold.step, format!("held ({})", hold.reason)),
         Record::CancelAsked => ("", "asked to cancel".into()),
         Record::Aborted(abort) => ("", format!("goes no further: {}", abort.message)),

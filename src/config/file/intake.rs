@@ -38,8 +38,12 @@ pub struct Webhook {
     pub old_secret: Option<SecretText>,
     /// For WhatsApp's handshake.
     pub verify_token: Option<SecretText>,
-    /// The task.
-    pub run: String,
+    /// The task. Set this, `signal` or both.
+    pub run: Option<String>,
+    /// A template for the name of a signal, whose data is the event. With `run`, it is sent only if a job waits for it.
+    pub signal: Option<Template>,
+    /// With `run`: a thread's messages that come this close together make one job.
+    pub gather: Option<Period>,
     /// A template over `input` and `headers`: whether an event becomes a job. Each platform has a default.
     pub when: Option<Template>,
     /// A template for the job's key. Each platform has a default.

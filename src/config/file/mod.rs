@@ -40,7 +40,7 @@ pub struct File {
     pub mcp: Named<Mcp>,
     /// Tasks in which a model answers, and may call tools.
     pub agents: Named<Agent>,
-    /// Tasks of steps in a line, which are undone if one fails.
+    /// Tasks of steps, which are undone if one fails.
     pub workflows: Named<Workflow>,
     /// Tasks that are a process of your own.
     pub programs: Named<Program>,
@@ -52,6 +52,12 @@ pub struct File {
     pub alerts: Option<Alerts>,
     /// Where to send OpenTelemetry spans.
     pub traces: Option<Traces>,
+}
+
+impl File {
+    pub fn task_names(&self) -> impl Iterator<Item = &String> + Clone {
+        self.agents.keys().chain(self.workflows.keys()).chain(self.programs.keys())
+    }
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use rienda_actors::condition::Condition;
-use rienda_actors::definition::ToolUse;
+use rienda_actors::definition::Hooks;
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
 use rienda_actors::retry::Retry;
 use rienda_actors::schema::Schema;
@@ -13,7 +13,7 @@ use rienda_actors::time::Period;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Method, Named, Switch, seconds};
+use super::{Method, Named, Pattern, Switch, seconds};
 use crate::config::secret::{SecretTemplate, SecretText};
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -25,7 +25,7 @@ pub struct Tool {
     /// A JSON Schema. Arguments that do not fit are refused before the call.
     #[serde(default = "Schema::any_object")]
     pub parameters: Schema,
-    /// An HTTP endpoint, as a template over `args` and `job`. Set this or `command`.
+    /// An HTTP endpoint, as a template over `args` and `job`. Set this, `command` or `task`.
     pub url: Option<SecretTemplate>,
     /// With `url`: POST, which is the default, GET, PUT, PATCH or DELETE.
     pub method: Option<Method>,
@@ -35,16 +35,23 @@ pub struct Tool {
     /// With `url`: JSON whose strings are templates. The default is the arguments. It is sent as a form
     /// if `headers` gives that content type.
     pub body: Option<JsonTemplate>,
+    /// With `url`: a secret such as `whsec_...`, with which each request is signed as Standard Webhooks has it.
+    pub sign: Option<SecretText>,
     /// A program, then its arguments as templates. It gets the call's arguments on stdin, as JSON.
     pub command: Option<Vec<Template>>,
     /// With `command`: added to its environment.
     #[serde(default)]
     pub env: Named<SecretText>,
+    /// A call makes a child job of this task, whose input is the arguments and whose output is the result.
+    pub task: Option<String>,
+    /// With `task`: the call answers at once with the child's id, and the child lives on alone.
+    #[serde(default)]
+    pub detach: bool,
     /// What sending a call a second time would do.
     #[serde(default)]
     pub effect: Effect,
     /// For one call.
-    #[serde(default = "seconds::<30>")]
+    #[serde(default = "Tool::usual_timeout")]
     pub timeout: Period,
     /// A tool that says whether a call ran.
     pub check: Option<String>,
@@ -56,7 +63,9 @@ pub struct Tool {
     /// Each call waits for a person.
     #[serde(default)]
     pub approval: bool,
-    /// Its calls may run beside others of the same answer. The default is true if its effect is `none`.
+    /// With `approval`: after this long, the call counts as rejected.
+    pub approval_timeout: Option<Period>,
+    /// Its calls may run beside others of the same answer. The default is true if its effect is `none`, or it has `task`.
     pub parallel: Option<bool>,
     /// Moves answers from their usual outcome, by HTTP status, exit code or what they hold.
     #[serde(default)]
@@ -73,6 +82,12 @@ pub struct Tool {
     /// Laid over `[retry]`.
     #[serde(default)]
     pub retry: Retry,
+}
+
+impl Tool {
+    pub fn usual_timeout() -> Period {
+        Period::secs(30)
+    }
 }
 
 /// Answers that are moved from their usual outcome.
@@ -137,6 +152,8 @@ pub struct Mcp {
     /// Each call of any of its tools waits for a person.
     #[serde(default)]
     pub approval: bool,
+    /// After this long, a call that waits for a person counts as rejected.
+    pub approval_timeout: Option<Period>,
     /// Its tools' calls may run beside others of the same answer. The default is true where the effect is `none`.
     pub parallel: Option<bool>,
     /// Settings for single tools.
@@ -169,6 +186,8 @@ pub struct McpTool {
     pub undoes: Vec<String>,
     /// Each call waits for a person.
     pub approval: Option<bool>,
+    /// After this long, a call that waits for a person counts as rejected.
+    pub approval_timeout: Option<Period>,
     /// Its calls may run beside others of the same answer.
     pub parallel: Option<bool>,
     /// Laid over the server's.
@@ -199,8 +218,16 @@ pub struct Program {
     /// Laid over `[retry]`.
     #[serde(default)]
     pub retry: Retry,
-    /// A tool to call when a job dies.
-    pub on_dead: Option<ToolUse>,
-    /// A tool to call when a job begins to wait for a person.
-    pub on_held: Option<ToolUse>,
+    /// Regular expressions for what else differs from start to start in its model requests, beside times and UUIDs.
+    #[serde(default)]
+    pub replay_ignore: Vec<Pattern>,
+    /// A tool to call when a job is done, or a list of them.
+    #[serde(default)]
+    pub on_done: Hooks,
+    /// The same, for when a job dies.
+    #[serde(default)]
+    pub on_dead: Hooks,
+    /// The same, for when a job begins to wait for a person.
+    #[serde(default)]
+    pub on_held: Hooks,
 }

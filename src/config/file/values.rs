@@ -75,6 +75,19 @@ impl TryFrom<String> for Cron {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Pattern(pub regex_lite::Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        regex_lite::Regex::new(&source).map(Self).map_err(|error| format!("not a regular expression: {error}"))
+    }
+}
+
 /// A table, `true` for its defaults, or `false`.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Switch<T> {

@@ -3,6 +3,7 @@
 mod tasks;
 mod templates;
 mod tools;
+mod workflows;
 
 use std::collections::BTreeSet;
 
@@ -67,13 +68,20 @@ impl Check<'_> {
         self.require(known.into_iter().any(|it| it == name), place, format!("there is no {what} `{name}`; {hint}"));
     }
 
-    /// Exactly one of two keys, each of which comes with keys of its own.
-    fn either(&mut self, place: &Place, [first, second]: [&[(&str, bool)]; 2]) {
-        let ((a, has_a), (b, has_b)) = (first[0], second[0]);
-        self.require(has_a != has_b, place.clone(), format!("set either `{a}` or `{b}`, and not both"));
-        let (unused, owner) = if has_a { (second, b) } else { (first, a) };
-        for (key, is_set) in unused.iter().skip(1) {
-            self.require(!is_set || has_a == has_b, place.at(key), format!("`{key}` goes only with `{owner}`"));
+    /// Exactly one of some keys, each of which is followed by those that go only with it.
+    fn one_of(&mut self, place: &Place, kinds: &[&[(&str, bool)]]) {
+        let (set, unset): (Vec<&[_]>, Vec<_>) = kinds.iter().partition(|keys| keys[0].1);
+        let names =
+            Vec::from_iter(if set.is_empty() { &unset } else { &set }.iter().map(|keys| format!("`{}`", keys[0].0)));
+        let why = match &names[..] {
+            [a, b] => format!("set either {a} or {b}, and not both"),
+            all => format!("set exactly one of {}", all.join(", ")),
+        };
+        self.require(set.len() == 1, place.clone(), why);
+        for keys in unset.iter().filter(|_| set.len() == 1) {
+            for (key, is_set) in &keys[1..] {
+                self.require(!is_set, place.at(key), format!("`{key}` goes only with `{}`", keys[0].0));
+            }
         }
     }
 
@@ -150,12 +158,7 @@ impl Check<'_> {
     }
 
     fn task(&mut self, place: &Place, name: &str) {
-        self.known(
-            place.at("run"),
-            "task",
-            name,
-            self.file.agents.keys().chain(self.file.workflows.keys()).chain(self.file.programs.keys()),
-        );
+        self.known(place.at("run"), "task", name, self.file.task_names());
     }
 
     fn ways_in(&mut self) {
@@ -163,7 +166,22 @@ impl Check<'_> {
         let why = "`lease` must be at least 2s, or a short hiccup would move this host's jobs";
         self.require(file.daemon.lease.0.as_secs() >= 2, Place::of("daemon").at("lease"), why);
         self.each("webhooks", &file.webhooks, |check, place, _, hook| {
-            check.task(place, &hook.run);
+            hook.run.iter().for_each(|task| check.task(place, task));
+            check.require(hook.run.is_some() || hook.signal.is_some(), place.clone(), "set `run`, `signal` or both");
+            let for_jobs = [
+                ("gather", hook.gather.is_some()),
+                ("thread", hook.thread.is_some()),
+                ("priority", hook.priority.is_some()),
+            ];
+            for (key, is_set) in for_jobs {
+                check.require(!is_set || hook.run.is_some(), place.at(key), format!("`{key}` goes only with `run`"));
+            }
+            hook.gather.iter().for_each(|gather| check.positive(place.at("gather"), *gather));
+            check.reads(
+                place.at("signal"),
+                hook.signal.iter().flat_map(Template::reads).collect(),
+                &["input", "headers"],
+            );
             check.require(file.daemon.listen.is_some(), place.clone(), "a webhook needs `listen` under [daemon]");
             let fits = hook.verify_token.is_none() || hook.verify.has_verify_token();
             check.require(fits, place.at("verify_token"), "only WhatsApp has a `verify_token`");
@@ -197,7 +215,7 @@ impl Check<'_> {
         let (Some(alerts), place) = (&self.file.alerts, Place::of("alerts")) else { return };
         let command =
             [("command", alerts.command.as_ref().is_some_and(|it| !it.is_empty())), ("env", !alerts.env.is_empty())];
-        self.either(&place, [&[("url", alerts.url.is_some()), ("headers", !alerts.headers.is_empty())], &command]);
+        self.one_of(&place, &[&[("url", alerts.url.is_some()), ("headers", !alerts.headers.is_empty())], &command]);
         self.no_secrets(&place.at("command"), alerts.command.as_deref().unwrap_or_default());
         self.url(place.at("url"), alerts.url.as_ref());
         self.header_names(&place, &alerts.headers);

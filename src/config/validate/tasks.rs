@@ -1,23 +1,22 @@
-//! The rules of agents, workflows and programs.
+//! The rules of agents and programs, and of any task's hooks.
 
-use rienda_actors::definition::{Agent, Step, ToolUse, Workflow};
+use rienda_actors::definition::{Agent, Hooks, Step, ToolUse};
 use rienda_actors::lane::LaneId;
-use rienda_actors::template::{JsonTemplate, Template};
+use rienda_actors::settings::Effect;
+use rienda_actors::template::Template;
 
 use super::Check;
+use super::workflows::Sight;
 use crate::config::file::{Api, Program};
 use crate::config::problem::Place;
 
-const MOST_STEPS: usize = 200;
 const AGENT_NAMES: &[&str] = &["input", "job"];
 
 impl Check<'_> {
-    fn hooks(&mut self, place: &Place, hooks: [&Option<ToolUse>; 2], steps: &[Step]) {
-        for (key, hook) in ["on_dead", "on_held"].into_iter().zip(hooks) {
-            if let Some(hook) = hook {
-                self.unattended(place.at(key).at("tool"), &hook.tool);
-                self.step_template(place.at(key).at("args"), &hook.args, steps);
-            }
+    pub(super) fn hooks(&mut self, place: &Place, hooks: [&Hooks; 3], steps: &[Step]) {
+        for (place, hook) in placed_hooks(place, hooks) {
+            self.unattended(place.at("tool"), &hook.tool);
+            self.templates(place.at("args"), hook.args.leaves(), &Sight::of_all(steps));
         }
     }
 
@@ -49,54 +48,7 @@ impl Check<'_> {
         }
         let has_a_schema = agent.structured != Some(true) || agent.output_schema.is_some();
         self.require(has_a_schema, place.at("structured"), "there is no `output_schema` to enforce; add one");
-        self.hooks(place, [&agent.on_dead, &agent.on_held], &[]);
-    }
-
-    pub(super) fn workflow(&mut self, place: &Place, name: &str, workflow: &Workflow) {
-        let steps = &workflow.steps;
-        self.require(!self.file.agents.contains_key(name), place.clone(), "an agent has this name too; rename one");
-        self.require(
-            (1..=MOST_STEPS).contains(&steps.len()),
-            place.clone(),
-            format!("a workflow has 1 to {MOST_STEPS} steps"),
-        );
-        for (index, step) in steps.iter().enumerate() {
-            self.step(&place.at("steps").at(index), step, &steps[..=index]);
-        }
-        self.hooks(place, [&workflow.on_dead, &workflow.on_held], steps);
-    }
-
-    /// `so_far` ends with the step itself.
-    fn step(&mut self, place: &Place, step: &Step, so_far: &[Step]) {
-        let earlier = &so_far[..so_far.len() - 1];
-        self.name(&place.at("name"), &step.name);
-        let is_free = earlier.iter().all(|other| other.name != step.name) && !self.file.mcp.contains_key(&step.name);
-        self.require(is_free, place.at("name"), "an earlier step or an MCP server has this name; choose another");
-        let is_hook = step.name.starts_with("on_dead") || step.name.starts_with("on_held");
-        self.require(!is_hook, place.at("name"), "the hooks have this name; choose another");
-        let tool = [("tool", step.tool.is_some()), ("args", step.args.is_some())];
-        self.either(place, [&tool, &[("agent", step.agent.is_some()), ("input", step.input.is_some())]]);
-        if let Some(tool) = &step.tool {
-            self.tool_name(place.at("tool"), tool, false);
-        }
-        if let Some(agent) = &step.agent {
-            self.known(place.at("agent"), "agent", agent, self.file.agents.keys());
-        }
-        if let Some(given) = step.given() {
-            self.step_template(place.at(if step.args.is_some() { "args" } else { "input" }), given, earlier);
-        }
-        if let Some(undo) = &step.undo {
-            self.tool_name(place.at("undo").at("tool"), &undo.tool, false);
-            self.step_template(place.at("undo").at("args"), &undo.args, so_far);
-        }
-    }
-
-    fn step_template(&mut self, place: Place, template: &JsonTemplate, finished: &[Step]) {
-        let reads = template.reads();
-        for step in reads.iter().filter_map(|name| name.strip_prefix("steps.")?.split('.').next()) {
-            self.known(place.clone(), "earlier step", step, finished.iter().map(|step| &step.name));
-        }
-        self.reads(place, reads, &["input", "steps", "job"]);
+        self.hooks(place, [&agent.on_done, &agent.on_dead, &agent.on_held], &[]);
     }
 
     pub(super) fn program(&mut self, place: &Place, name: &str, program: &Program) {
@@ -107,6 +59,9 @@ impl Check<'_> {
         self.positive(place.at("timeout"), program.timeout);
         for (index, tool) in program.tools.iter().enumerate() {
             self.tool_name(place.at("tools").at(index), tool, true);
+            let awaits = self.file.tools.get(tool).is_some_and(|tool| tool.task.is_some() && !tool.detach);
+            let why = "a program is stopped while it waits for a child, and then replayed; give it effect = \"idempotent\", or detach the child";
+            self.require(!awaits || program.effect != Effect::Once, place.at("tools").at(index), why);
         }
         for (index, provider) in program.providers.iter().flatten().enumerate() {
             let place = place.at("providers").at(index);
@@ -114,6 +69,17 @@ impl Check<'_> {
             let is_simulated = self.file.providers.get(provider).is_some_and(|it| it.api == Api::Simulated);
             self.require(!is_simulated, place, "the gateway cannot serve a simulated provider; name a real one");
         }
-        self.hooks(place, [&program.on_dead, &program.on_held], &[]);
+        self.hooks(place, [&program.on_done, &program.on_dead, &program.on_held], &[]);
     }
+}
+
+/// `hooks` are a task's `on_done`, `on_dead` and `on_held`.
+pub(super) fn placed_hooks<'a>(task: &Place, hooks: [&'a Hooks; 3]) -> Vec<(Place, &'a ToolUse)> {
+    let placed = |(key, Hooks(list)): (&str, &'a Hooks)| {
+        let place = task.at(key);
+        list.iter()
+            .enumerate()
+            .map(move |(index, hook)| (if list.len() > 1 { place.at(index) } else { place.clone() }, hook))
+    };
+    ["on_done", "on_dead", "on_held"].into_iter().zip(hooks).flat_map(placed).collect()
 }

@@ -1,6 +1,6 @@
 //! Templates that compile, and would fail for every job that reached them.
 
-use rienda_actors::definition::{Agent, Step, ToolUse};
+use rienda_actors::definition::{Agent, Hooks, Step};
 use rienda_actors::template::{JsonTemplate, Template};
 use serde_json::Value;
 
@@ -19,17 +19,21 @@ pub fn problems(file: &File) -> Vec<Problem> {
         survey.calls(place.at("system"), &agent.system);
         survey.calls(place.at("prompt"), &agent.prompt);
         survey.calls(place.at("attach"), &agent.attach.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
-        survey.hooks(&place, [&agent.on_dead, &agent.on_held], &[]);
+        survey.hooks(&place, [&agent.on_done, &agent.on_dead, &agent.on_held], &[]);
     }
     for (name, workflow) in &file.workflows {
         let place = Place::of("workflows").at(name);
         for (index, step) in workflow.steps.iter().enumerate() {
             survey.step(&place.at("steps").at(index), step, &workflow.steps);
         }
-        survey.hooks(&place, [&workflow.on_dead, &workflow.on_held], &workflow.steps);
+        workflow
+            .output
+            .iter()
+            .for_each(|output| survey.reads_of_steps(place.at("output"), output.leaves(), &workflow.steps));
+        survey.hooks(&place, [&workflow.on_done, &workflow.on_dead, &workflow.on_held], &workflow.steps);
     }
     for (name, program) in &file.programs {
-        survey.hooks(&Place::of("programs").at(name), [&program.on_dead, &program.on_held], &[]);
+        survey.hooks(&Place::of("programs").at(name), [&program.on_done, &program.on_dead, &program.on_held], &[]);
     }
     for (name, tool) in &file.tools {
         let place = Place::of("tools").at(name);
@@ -45,7 +49,9 @@ pub fn problems(file: &File) -> Vec<Problem> {
         }
     }
     for (name, hook) in &file.webhooks {
-        for (key, template) in [("when", &hook.when), ("key", &hook.key), ("thread", &hook.thread)] {
+        for (key, template) in
+            [("when", &hook.when), ("key", &hook.key), ("thread", &hook.thread), ("signal", &hook.signal)]
+        {
             survey.calls(Place::of("webhooks").at(name).at(key), template);
         }
     }
@@ -70,16 +76,28 @@ impl Survey<'_> {
         self.problems.extend(unknown.map(|why| Problem::error(place.clone(), why)));
     }
 
-    fn hooks(&mut self, place: &Place, hooks: [&Option<ToolUse>; 2], steps: &[Step]) {
-        for (key, hook) in ["on_dead", "on_held"].into_iter().zip(hooks) {
-            hook.iter().for_each(|hook| self.reads_of_steps(place.at(key).at("args"), &hook.args, steps));
+    fn hooks(&mut self, place: &Place, hooks: [&Hooks; 3], steps: &[Step]) {
+        for (place, hook) in super::tasks::placed_hooks(place, hooks) {
+            self.reads_of_steps(place.at("args"), hook.args.leaves(), steps);
         }
     }
 
     fn step(&mut self, place: &Place, step: &Step, steps: &[Step]) {
         let key = if step.args.is_some() { "args" } else { "input" };
-        step.given().into_iter().for_each(|given| self.reads_of_steps(place.at(key), given, steps));
-        step.undo.iter().for_each(|undo| self.reads_of_steps(place.at("undo").at("args"), &undo.args, steps));
+        step.given().into_iter().for_each(|given| self.reads_of_steps(place.at(key), given.leaves(), steps));
+        step.each.iter().for_each(|each| self.reads_of_steps(place.at("each"), each.leaves(), steps));
+        step.repeat
+            .iter()
+            .for_each(|it| self.reads_of_steps(place.at("repeat").at("until"), [it.until.clone()], steps));
+        let plain = [
+            ("when", &step.when),
+            ("sleep", &step.sleep),
+            ("until", &step.until),
+            ("wait_for", &step.wait_for),
+            ("timeout", &step.timeout),
+        ];
+        plain.into_iter().for_each(|(key, template)| self.reads_of_steps(place.at(key), template.clone(), steps));
+        step.undo.iter().for_each(|undo| self.reads_of_steps(place.at("undo").at("args"), undo.args.leaves(), steps));
         let (Some(name), Some(Value::Object(given))) =
             (&step.agent, step.input.as_ref().map(|it| serde_json::json!(it)))
         else {
@@ -99,14 +117,17 @@ impl Survey<'_> {
         }
     }
 
-    fn reads_of_steps(&mut self, place: Place, template: &JsonTemplate, steps: &[Step]) {
-        for leaf in template.leaves() {
+    fn reads_of_steps(&mut self, place: Place, templates: impl IntoIterator<Item = Template>, steps: &[Step]) {
+        for leaf in templates {
             self.calls(place.clone(), [&leaf]);
             for parts in leaf.paths() {
                 let ["steps", name, path @ ..] = &*Vec::from_iter(parts.iter().map(String::as_str)) else { continue };
                 let read = parts.join(".");
                 let step = steps.iter().find(|step| step.name == *name);
                 let agent = step.and_then(|step| self.file.agents.get(step.agent.as_ref()?));
+                // The result of a step with `each` is a list of what its agent answers.
+                let path =
+                    if step.is_some_and(|step| step.each.is_some()) { path.get(1..).unwrap_or_default() } else { path };
                 if let Some(Lack { why, is_certain }) = agent.and_then(|agent| lack(agent, path)) {
                     let is_certain = is_certain && !leaf.is_prepared_to_miss(&read);
                     self.report(place.clone(), Lack { why: format!("`{read}`: {why}"), is_certain });

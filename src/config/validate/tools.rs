@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use rienda_actors::job::MOST_DEPTH;
 use rienda_actors::lane::Limits;
 use rienda_actors::settings::Effect;
 use rienda_actors::template::{JsonTemplate, Template};
+use rienda_actors::time::Period;
 
 use super::Check;
-use crate::config::file::{Mcp, Sign, Tool};
+use crate::config::file::{Mcp, Outcomes, Sign, Switch, Tool};
 use crate::config::problem::Place;
 use crate::config::secret::{SecretTemplate, has_reference};
 use crate::text::pattern;
@@ -30,8 +32,12 @@ impl Check<'_> {
             ("method", tool.method.is_some()),
             ("headers", !tool.headers.is_empty()),
             ("body", tool.body.is_some()),
+            ("sign", tool.sign.is_some()),
         ];
-        self.either(place, [&http, &[("command", tool.command.is_some()), ("env", !tool.env.is_empty())]]);
+        let command = [("command", tool.command.is_some()), ("env", !tool.env.is_empty())];
+        self.one_of(place, &[&http, &command, &[("task", tool.task.is_some()), ("detach", tool.detach)]]);
+        tool.task.iter().for_each(|task| self.task_as_tool(place, tool, task));
+        self.approval_timeout(place, tool.approval, tool.approval_timeout);
         self.lane(place, tool.timeout, tool.ramp, tool.breaker);
         self.tool_limits(place, tool.limits);
         self.header_names(place, &tool.headers);
@@ -70,6 +76,42 @@ impl Check<'_> {
         }
     }
 
+    fn task_as_tool(&mut self, place: &Place, tool: &Tool, task: &str) {
+        self.known(place.at("task"), "task", task, self.file.task_names());
+        let why = format!(
+            "every job of `{task}` calls `{task}` again, and children nest at most {MOST_DEPTH} deep; give that step a `when`"
+        );
+        self.require(!self.always_leads_to(task, task), place.at("task"), why);
+        let Outcomes { done, not_run, refused, unknown } = &tool.outcomes;
+        let for_sending = [
+            ("timeout", tool.timeout != Tool::usual_timeout()),
+            ("check", tool.check.is_some()),
+            ("outcomes", [done, not_run, refused, unknown].iter().any(|signs| !signs.is_empty())),
+            ("limits", tool.limits != Limits::default()),
+            ("ramp", !matches!(tool.ramp, Switch::Unset)),
+            ("breaker", !matches!(tool.breaker, Switch::Unset)),
+            ("retry", tool.retry != Default::default()),
+        ];
+        for (key, is_set) in for_sending {
+            self.require(
+                !is_set,
+                place.at(key),
+                format!("a tool with `task` sends nothing, so it takes no `{key}`; the task's own settings apply"),
+            );
+        }
+    }
+
+    fn approval_timeout(&mut self, place: &Place, needs_approval: bool, timeout: Option<Period>) {
+        if let Some(timeout) = timeout {
+            self.positive(place.at("approval_timeout"), timeout);
+            self.require(
+                needs_approval,
+                place.at("approval_timeout"),
+                "`approval_timeout` goes only with approval = true",
+            );
+        }
+    }
+
     fn command(&mut self, place: &Place, command: &[Template]) {
         let is_fixed = command.first().is_some_and(Template::is_literal);
         self.require(is_fixed, place.clone(), "a command begins with the program to run, which cannot be a template");
@@ -103,7 +145,7 @@ impl Check<'_> {
     pub(super) fn mcp(&mut self, place: &Place, name: &str, server: &Mcp) {
         let stdio =
             [("command", server.command.as_ref().is_some_and(|it| !it.is_empty())), ("env", !server.env.is_empty())];
-        self.either(place, [&stdio, &[("url", server.url.is_some()), ("headers", !server.headers.is_empty())]]);
+        self.one_of(place, &[&stdio, &[("url", server.url.is_some()), ("headers", !server.headers.is_empty())]]);
         self.require(!self.file.tools.contains_key(name), place.clone(), "a tool has this name too; rename one");
         let message = "set either `effect` or `trust_hints`; single tools can differ under `tools`";
         self.require(!(server.trust_hints && server.effect.is_some()), place.at("trust_hints"), message);
@@ -112,7 +154,14 @@ impl Check<'_> {
         self.no_secrets(&place.at("command"), server.command.as_deref().unwrap_or_default());
         self.url(place.at("url"), server.url.as_ref());
         self.header_names(place, &server.headers);
+        let any_asks = server.approval || server.tools.values().any(|tool| tool.approval == Some(true));
+        self.approval_timeout(place, any_asks, server.approval_timeout);
         for (name, tool) in &server.tools {
+            self.approval_timeout(
+                &place.at("tools").at(name),
+                tool.approval.unwrap_or(server.approval),
+                tool.approval_timeout,
+            );
             self.effect_keys(&place.at("tools").at(name), tool.effect, tool.check.as_deref(), tool.key.as_ref());
             self.undoes(&place.at("tools").at(name), &tool.undoes);
         }

@@ -31,16 +31,14 @@ impl Uses {
             let agent = step.agent.as_ref().and_then(|name| definition.agents.get(name));
             match step.given() {
                 Some(given) => {
-                    templates.extend(given.leaves());
                     passed_on.push((given.clone(), computing(&agent.map(Agent::prompts).unwrap_or_default())));
                 }
-                None => readers.extend(agent),
+                None => readers.extend(agent.filter(|_| step.each.is_none())),
             }
         }
         templates.extend(readers.iter().flat_map(|agent| agent.prompts()));
         passed_on.retain(|(_, prompts)| !prompts.is_empty());
-        let undos = task.steps().iter().filter_map(|step| step.undo.as_ref());
-        templates.extend(undos.chain(task.on_dead()).chain(task.on_held()).flat_map(|call| call.args.leaves()));
+        templates.extend(task.templates());
         let attached = readers.iter().filter_map(|agent| agent.attach.clone()).collect();
         let is_handed_over = matches!(task, Task::Program(_)) || readers.iter().any(|agent| agent.prompt.is_none());
         Self { computing: computing(&templates), templates, passed_on, attached, is_handed_over }

@@ -155,14 +155,7 @@ impl Keeper<'_> {
                         self.timetable.schedule.run
                     );
                     let task = Some(self.timetable.schedule.run.clone());
-                    alert = Some(Alert {
-                        kind: AlertKind::ScheduleFailed,
-                        text,
-                        provider: None,
-                        model: None,
-                        job: None,
-                        task,
-                    });
+                    alert = Some(Alert { task, ..Alert::new(AlertKind::ScheduleFailed, text) });
                     history.skip(name, due, 1, refusal.to_string());
                 }
             },

@@ -1,5 +1,6 @@
 //! Deliveries from other platforms. A new platform is a file here and a line in [`Platform`].
 
+mod accept;
 mod github;
 mod slack;
 mod standard;
@@ -15,6 +16,7 @@ use axum::http::HeaderMap;
 use hmac::{Hmac, KeyInit, Mac};
 use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
+use rienda_actors::pause::check_signal_name;
 use rienda_actors::store::{Keyed, NewJob};
 use rienda_actors::template::{Scope, Template};
 use rienda_actors::time::Timestamp;
@@ -22,6 +24,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
+pub use self::standard::{Signature, Signer};
 use super::{LONGEST_NAME, check_name};
 use crate::config::file::{self, Platform};
 use crate::config::secret::{SecretText, Secrets};
@@ -168,11 +171,19 @@ pub struct Hook {
     config: file::Webhook,
     secrets: Vec<SecretString>,
     verify_token: Option<SecretString>,
+    /// A thread's messages are gathered one at a time, or two could each find no job to join.
+    turns: [tokio::sync::Mutex<()>; 16],
 }
 
 pub enum Opened {
     Challenge(String),
-    Jobs(Vec<NewJob>),
+    Messages(Vec<Message>),
+}
+
+/// One event, as the job that it would make, and with the name of the signal that it may be instead.
+pub struct Message {
+    pub job: NewJob,
+    pub signal: Option<String>,
 }
 
 impl Hook {
@@ -183,11 +194,7 @@ impl Hook {
         };
         let secrets = [&config.secret].into_iter().chain(&config.old_secret).map(resolve).collect::<Result<_, _>>()?;
         let verify_token = config.verify_token.as_ref().map(resolve).transpose()?;
-        Ok(Self { name: name.to_owned(), config: config.clone(), secrets, verify_token })
-    }
-
-    pub fn task(&self) -> &str {
-        &self.config.run
+        Ok(Self { name: name.to_owned(), config: config.clone(), secrets, verify_token, turns: Default::default() })
     }
 
     pub fn priority(&self) -> i32 {
@@ -219,15 +226,22 @@ impl Hook {
         };
         let headers = delivery.headers.keys().map(|name| (name.as_str(), delivery.header(name.as_str())));
         let headers: BTreeMap<_, _> = headers.collect();
-        let mut jobs = Vec::new();
+        let mut messages = Vec::new();
         for event in events {
             let input = Json::as_in([delivery.body], &event.input);
             let scope = Scope::new(&json!({"headers": headers})).with("input", &input);
             if self.config.when.as_ref().map_or(event.is_wanted, |when| holds(when, &scope)) {
-                jobs.push(self.job(new_id(), &event, &input, &scope)?);
+                let signal = self.config.signal.as_ref().and_then(|name| self.signal_name(name, &scope));
+                messages.push(Message { job: self.job(new_id(), &event, &input, &scope)?, signal });
             }
         }
-        Ok(Opened::Jobs(jobs))
+        Ok(Opened::Messages(messages))
+    }
+
+    /// An event that lacks what the name is made of is no such signal.
+    fn signal_name(&self, template: &Template, scope: &Scope) -> Option<String> {
+        let name = template.text(scope).and_then(|name| check_signal_name(&name).map(|()| name));
+        name.inspect_err(|why| tracing::info!(webhook = self.name, why, "`signal` does not apply to an event")).ok()
     }
 
     fn job(&self, id: JobId, event: &Event, input: &Json, scope: &Scope) -> Result<NewJob, String> {

@@ -94,8 +94,8 @@ fn open(platform: &str, more: &str, headers: &[(&'static str, &str)], body: &str
 }
 
 fn jobs(opened: Result<Opened, String>) -> Vec<NewJob> {
-    let Opened::Jobs(jobs) = opened.unwrap() else { panic!("it was taken for a handshake") };
-    jobs
+    let Opened::Messages(messages) = opened.unwrap() else { panic!("it was taken for a handshake") };
+    messages.into_iter().map(|message| message.job).collect()
 }
 
 /// Each job as "KEY in THREAD".

@@ -50,7 +50,7 @@ impl Wire for Anthropic {
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let mut messages = Vec::new();
-        for entry in request.history(API) {
+        for entry in request.history(super::Api::Anthropic, API) {
             let (asked, answered) = match entry {
                 Entry::User(text, files) => (Value::Null, with_files(text, &files)),
                 Entry::Assistant(text) => (json!(text), Value::Null),

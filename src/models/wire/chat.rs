@@ -53,7 +53,7 @@ impl Wire for Chat {
         let conversation = request.conversation;
         let mut messages: Vec<_> =
             conversation.system.iter().map(|text| json!({"role": "system", "content": text})).collect();
-        for entry in request.history(API) {
+        for entry in request.history(super::Api::Openai, API) {
             match entry {
                 Entry::User(text, files) => messages.push(
                     json!({"role": "user", "content": content(text, "text", files.iter().map(Attachment::chat))}),

@@ -1,5 +1,7 @@
 //! Files in each API's own form, and what each API is known to refuse.
 
+use std::collections::BTreeSet;
+
 use rienda_actors::conversation::{Conversation, Message, ToolResult};
 use rienda_actors::json::{self, Json};
 use serde_json::{Value, json};
@@ -64,6 +66,25 @@ impl Api {
         }
     }
 
+    /// The ids of the history's files that are sent again: the latest that this API takes, up to half of what a
+    /// request may hold. Any other stays out, since it would fail every later job of the thread.
+    pub(super) fn remembered_files(self, conversation: &Conversation, enclosed: &Enclosed) -> BTreeSet<String> {
+        let Limits { takes, largest, request, .. } = self.file_limits();
+        let is_taken = |file: &&StoredFile| {
+            let kind = Kind::of(&file.media_type);
+            (kind == Kind::Text || takes(&file.media_type))
+                && largest.iter().all(|(of, most)| *of != kind || file.size <= *most)
+        };
+        let (mut room, latest_first) = (request / 2, earlier_values(conversation).rev());
+        let mut fits = |file: &&StoredFile| room.checked_sub(file.base64_size()).map(|left| room = left).is_some();
+        latest_first
+            .flat_map(|value| enclosed.within(value))
+            .filter(is_taken)
+            .filter(|file| fits(file))
+            .map(|file| file.id.clone())
+            .collect()
+    }
+
     /// Says why the conversation's files cannot be sent.
     pub fn check_files(self, conversation: &Conversation, enclosed: &Enclosed) -> Result<(), String> {
         let Limits { takes, named, largest, request } = self.file_limits();
@@ -99,7 +120,21 @@ pub fn encoding(file: &StoredFile) -> Encoding {
 
 /// The values of a conversation whose files are sent.
 pub fn values(conversation: &Conversation) -> Vec<&Json> {
-    results(conversation).map(|result| &result.value).chain([&conversation.attached]).collect()
+    results(conversation)
+        .map(|result| &result.value)
+        .chain([&conversation.attached])
+        .chain(earlier_values(conversation))
+        .collect()
+}
+
+fn earlier_values(conversation: &Conversation) -> impl DoubleEndedIterator<Item = &Json> {
+    let history = conversation
+        .messages
+        .iter()
+        .filter_map(|it| if let Message::Earlier(exchange) = it { Some(exchange) } else { None });
+    history.flat_map(|it| {
+        [&it.attached].into_iter().chain(it.turns.iter().flat_map(|turn| &turn.results).map(|result| &result.value))
+    })
 }
 
 fn results(conversation: &Conversation) -> impl Iterator<Item = &ToolResult> {

@@ -55,7 +55,7 @@ impl Wire for Gemini {
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let mut contents = Vec::new();
-        for entry in request.history(API) {
+        for entry in request.history(super::Api::Gemini, API) {
             let (said, heard) = match entry {
                 Entry::User(text, files) => {
                     let words = (files.is_empty() || !text.trim().is_empty()).then(|| json!({"text": text}));

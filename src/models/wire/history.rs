@@ -4,13 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use rienda_actors::conversation::{AskedCall, Message, ToolResult, Turn};
+use rienda_actors::conversation::{AskedCall, Exchange, Message, ToolResult, Turn};
 use rienda_actors::json::{self, Json};
 use serde_json::{Value, json};
 
-use super::Request;
 use super::files::{self, Attachment};
 use super::parameters::Aliases;
+use super::{Api, Request};
 
 /// Servers refuse an empty message, and some a conversation that skips one.
 const SILENCE: &str = "(no answer)";
@@ -41,20 +41,45 @@ pub struct Call {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn history(&self, api: &str) -> Vec<Entry<'a>> {
-        let mut ids = BTreeSet::new();
-        let prompt = self.conversation.messages.iter().take_while(|it| !matches!(it, Message::Turn(_))).count();
-        let attached = || files::attached(&self.conversation.attached, self.files).unwrap_or_default();
-        let entry = |(index, message): (usize, &'a Message)| match message {
-            Message::User(text) if index + 1 == prompt => Entry::User(text, Attachment::all(attached(), self.files)),
-            Message::User(text) => Entry::User(text, Vec::new()),
-            Message::Assistant(text) => Entry::Assistant(text),
-            Message::Turn(turn) => self.replay(turn, api, index, &mut ids),
+    /// `api` is the name of `format` in an [`Answer`](rienda_actors::conversation::Answer).
+    pub(super) fn history(&self, format: Api, api: &str) -> Vec<Entry<'a>> {
+        let (messages, mut ids, mut entries) = (&self.conversation.messages, BTreeSet::new(), Vec::new());
+        let prompt = messages.iter().position(|message| matches!(message, Message::User(_)));
+        let remembered = format.remembered_files(self.conversation, self.files);
+        let attachments = |value, is_earlier: bool| {
+            let mut files = files::attached(value, self.files).unwrap_or_default();
+            files.retain(|file| !is_earlier || remembered.contains(&file.id));
+            Attachment::all(files, self.files)
         };
-        self.conversation.messages.iter().enumerate().map(entry).collect()
+        for (index, message) in messages.iter().enumerate() {
+            match message {
+                Message::Earlier(Exchange { prompt, attached, turns, answer }) => {
+                    entries.push(Entry::User(prompt, attachments(attached, true)));
+                    // Some servers refuse calls in a request that offers no tool.
+                    for turn in turns.iter().filter(|_| !self.conversation.tools.is_empty()) {
+                        entries.push(self.replay(turn, api, entries.len(), &mut ids, Some(&remembered)));
+                    }
+                    entries.push(Entry::Assistant(if answer.trim().is_empty() { SILENCE } else { answer }));
+                }
+                Message::User(text) if Some(index) == prompt => {
+                    entries.push(Entry::User(text, attachments(&self.conversation.attached, false)));
+                }
+                Message::User(text) => entries.push(Entry::User(text, Vec::new())),
+                Message::Turn(turn) => entries.push(self.replay(turn, api, entries.len(), &mut ids, None)),
+            }
+        }
+        entries
     }
 
-    fn replay(&self, turn: &'a Turn, api: &str, index: usize, ids: &mut BTreeSet<String>) -> Entry<'a> {
+    /// With `only`, no other file is sent.
+    fn replay(
+        &self,
+        turn: &'a Turn,
+        api: &str,
+        index: usize,
+        ids: &mut BTreeSet<String>,
+        only: Option<&BTreeSet<String>>,
+    ) -> Entry<'a> {
         let answer = &*turn.answer;
         let text = Some(&*answer.text).filter(|text| !text.trim().is_empty());
         if text.is_none() && answer.calls.is_empty() && !answer.unfinished {
@@ -63,6 +88,8 @@ impl<'a> Request<'a> {
         let raw = (turn.signed_for.as_ref() == Some(self.model) && answer.api == api).then_some(&answer.raw);
         let call = |(asked, result): (&AskedCall, &ToolResult)| {
             let given = asked.id.clone().filter(|_| raw.is_some());
+            let mut returned = files::returned(result, self.files);
+            returned.retain(|file| only.is_none_or(|only| only.contains(&file.id)));
             // Nine letters and digits, which is the only form that every provider takes.
             let made_up = (0..).map(|number| format!("c{index:04}{number:04}"));
             Call {
@@ -76,7 +103,7 @@ impl<'a> Request<'a> {
                     .collect(),
                 args: self.shown_args(asked, api),
                 result: with_unread_args(asked, result),
-                files: Attachment::all(files::returned(result, self.files), self.files),
+                files: Attachment::all(returned, self.files),
             }
         };
         Entry::Turn(Replay { raw, text, calls: answer.calls.iter().zip(&turn.results).map(call).collect() })

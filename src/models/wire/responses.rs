@@ -41,7 +41,7 @@ impl Wire for Responses {
         let conversation = request.conversation;
         let mut input = Vec::new();
         let is_stored = conversation.params.get("store") == Some(&Value::Bool(true));
-        for (index, entry) in request.history(API).into_iter().enumerate() {
+        for (index, entry) in request.history(super::Api::OpenaiResponses, API).into_iter().enumerate() {
             match entry {
                 Entry::User(text, files) => input.push(json!({"role": "user", "content": with_files(text, &files)})),
                 Entry::Assistant(text) => input.push(assistant(text, index)),

@@ -89,7 +89,7 @@ macro_rules! suite {
                     every_filter_narrows_a_list
                     a_name_with_a_nul_finds_nothing
                     counts_follow_each_change_of_state
-                    recall_gives_the_last_done_jobs_of_a_thread
+                    recall_gives_the_last_done_jobs_of_a_thread_and_the_others_among_them
                 }
                 keeping {
                     a_note_changes_only_from_what_it_was
@@ -285,5 +285,5 @@ pub fn settled() -> KeyState {
 }
 
 pub fn alert(kind: AlertKind, text: &str) -> Alert {
-    Alert { kind, text: text.into(), provider: None, model: None, job: None, task: None }
+    Alert::new(kind, text.into())
 }

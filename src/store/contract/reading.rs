@@ -67,7 +67,7 @@ pub async fn counts_follow_each_change_of_state(store: Subject) {
     assert_eq!(counts(Some("missing")).await, [0; 6]);
 }
 
-pub async fn recall_gives_the_last_done_jobs_of_a_thread(store: Subject) {
+pub async fn recall_gives_the_last_done_jobs_of_a_thread_and_the_others_among_them(store: Subject) {
     let ends = [
         ("a", State::Done, 1),
         ("b", State::Done, 2),
@@ -83,8 +83,14 @@ pub async fn recall_gives_the_last_done_jobs_of_a_thread(store: Subject) {
     store.add([threaded("unfinished", "chat"), threaded("other", "elsewhere")]).await;
     store.set("other", finished(State::Done, 9)).await;
 
-    let recall = async |through, jobs| store.recall(&Past { thread: "chat".into(), through, jobs }).await.unwrap();
-    assert_eq!(recall(Timestamp::MAX, 3).await, [["\"b\"", "0"], ["\"d\"", "0"], ["\"e\"", "0"]]);
-    assert_eq!(recall(at(2), 3).await, [["\"a\"", "0"], ["\"b\"", "0"]]);
-    assert!(recall(Timestamp::MAX, 0).await.is_empty());
+    let recall = async |since, through, jobs| {
+        let journals = store.recall(&Past { thread: "chat".into(), since, through, jobs }).await.unwrap();
+        assert!(journals.iter().all(|journal| journal[1..] == ["0"]));
+        journals.iter().map(|journal| journal[0].trim_matches('"')).collect::<String>()
+    };
+    assert_eq!(recall(at(0), Timestamp::MAX, 3).await, "bcde");
+    assert_eq!(recall(at(0), Timestamp::MAX, 2).await, "de");
+    assert_eq!(recall(at(0), at(2), 3).await, "ab");
+    assert_eq!(recall(at(2), Timestamp::MAX, 9).await, "cde");
+    assert_eq!(recall(at(0), Timestamp::MAX, 0).await, "");
 }

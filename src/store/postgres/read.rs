@@ -78,12 +78,13 @@ pub async fn list(link: &Connections, columns: &str, filter: &Filter, after: i64
 }
 
 pub async fn recall(link: &Connections, past: &Past) -> Result<Vec<Vec<String>>> {
-    let sql = format!(
-        "SELECT {JOURNAL} FROM jobs j WHERE thread = $1 AND state = 'done' AND finished_at <= $2
-         ORDER BY finished_at DESC, n DESC LIMIT $3"
-    );
-    let latest = link.rows(&sql, &[&past.thread, &past.through.as_microsecond(), &(past.jobs as i64)]).await?;
-    latest.iter().rev().map(|row| Ok(row.try_get(0)?)).collect()
+    let sql = format!("{} SELECT {JOURNAL} FROM past j ORDER BY finished_at, n", query::PAST);
+    let [since, through] = [past.since, past.through].map(Timestamp::as_microsecond);
+    link.rows(&sql, &[&past.thread, &since, &through, &(past.jobs as i64)])
+        .await?
+        .iter()
+        .map(|row| Ok(row.try_get(0)?))
+        .collect()
 }
 
 pub async fn counts(link: &Connections, batch: Option<&str>) -> Result<Counts> {

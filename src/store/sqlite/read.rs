@@ -37,11 +37,10 @@ pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Resul
 }
 
 pub fn recall(db: &Connection, past: &Past) -> Result<Vec<Vec<String>>> {
-    let sql = "SELECT n FROM jobs INDEXED BY jobs_thread WHERE thread = ? AND state = 'done' AND finished_at <= ?
-               ORDER BY finished_at DESC LIMIT ?";
-    let latest =
-        db.all(sql, params![past.thread, past.through.as_microsecond(), past.jobs as i64], |row| row.get(0))?;
-    latest.into_iter().rev().map(|job| rows::journal(db, job)).collect()
+    let sql = query::PAST.replace("FROM jobs", "FROM jobs INDEXED BY jobs_thread")
+        + " SELECT n FROM past ORDER BY finished_at, n";
+    let values = params![past.thread, past.since.as_microsecond(), past.through.as_microsecond(), past.jobs as i64];
+    db.all(&sql, values, |row| row.get(0))?.into_iter().map(|job| rows::journal(db, job)).collect()
 }
 
 pub fn counts(db: &Connection, batch: Option<&str>) -> Result<Counts> {

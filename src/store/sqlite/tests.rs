@@ -172,7 +172,10 @@ async fn no_everyday_statement_walks_the_backlog() {
     ] {
         store.list(&filter, 1000, 5).await.unwrap();
     }
-    store.recall(&Past { thread: "chat".into(), through: Timestamp::MAX, jobs: 5 }).await.unwrap();
+    store
+        .recall(&Past { thread: "chat".into(), since: Timestamp::UNIX_EPOCH, through: Timestamp::MAX, jobs: 5 })
+        .await
+        .unwrap();
     store.counts(None).await.unwrap();
     store.waits(&Group::Job(id("last"))).await.unwrap();
     store.sweep(before(10, 10)).await.unwrap();

@@ -62,7 +62,7 @@ impl Activity {
     }
 
     pub fn serves(&self, need: &Need) -> bool {
-        if self.is_sending() { matches!(need, Need::Outcome) } else { matches!(need, Need::Send(_)) }
+        if self.is_sending() { matches!(need, Need::Outcome) } else { matches!(need, Need::Send(_) | Need::Spawn(_)) }
     }
 
     pub fn reporter(&self) -> impl Fn(Progress) + Send + use<> {

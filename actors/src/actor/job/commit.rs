@@ -1,10 +1,11 @@
 //! Keeps the job in step with the store.
 
+use super::Message;
 use super::driver::{Driven, Driver, Flow, unreadable};
 use crate::actor::context::persist;
 use crate::actor::{supervisor, tell};
 use crate::job::{Place, State};
-use crate::store::{KeyOwner, Written};
+use crate::store::{KeyOwner, WaitState, Written};
 
 pub enum Saved {
     Yes,
@@ -43,8 +44,12 @@ impl Driver {
             Written::Committed => {
                 let entries = self.job.saved(write.summary);
                 context.publish(&self.job.row, entries);
-                if !write.keys.is_empty() {
+                if !write.keys.is_empty() || !write.links.children.is_empty() {
                     tell(&self.env.supervisor, supervisor::Message::NewWork);
+                }
+                // A signal may have been there first.
+                if write.links.waits.iter().any(|change| matches!(change.to, WaitState::Open(_))) {
+                    tell(&self.myself, Message::Mail);
                 }
                 self.grow(write.entries.iter().map(String::len).sum());
                 Ok(Saved::Yes)
@@ -61,6 +66,7 @@ impl Driver {
         let definition = persist(|| context.definition(&stored.row.definition)).await.map_err(unreadable)?;
         let mine = self.job.unsaved().to_vec();
         let landed = self.job.rebase(stored, definition).map_err(unreadable)?;
+        self.may_have_mail = true;
         if landed {
             context.publish(&self.job.row, mine);
             tell(&self.env.supervisor, supervisor::Message::NewWork);

@@ -1,6 +1,6 @@
 //! Gives each outstanding step of a job an activity, and parks the job when none has anything to do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,10 +14,10 @@ use crate::actor::aside::Unreadable;
 use crate::actor::context::{lock, persist};
 use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
-use crate::job::{Job, Need, Needs, Place, Queue, StepId, WaitOn};
+use crate::job::{Job, JobId, Need, Needs, Nudge, Place, Queue, StepId, WaitOn, history};
 use crate::lane::{LaneId, SHORT_WAIT};
-use crate::store::Stored;
-use crate::time::between;
+use crate::store::{Past, Stored};
+use crate::time::{Timestamp, between};
 
 /// How long a shutdown waits for a request that is safe to send again.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -25,6 +25,11 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 const BREATHER: Duration = Duration::from_millis(100);
 /// The supervisor hears of growth in steps of this many bytes, so a small job costs it no message.
 const GROWTH: usize = 16 << 10;
+/// For each of its records, how long a job stays for its next child. To park and load a long journal for every
+/// one would make the cost of a wide step grow with its square.
+const STAY_PER_RECORD: Duration = Duration::from_micros(200);
+/// With fewer records than this, it does not stay at all.
+const LONG_JOURNAL: usize = 200;
 
 /// Why the driver breaks off what it was doing.
 pub enum Flow {
@@ -56,6 +61,8 @@ pub struct Driver {
     news: (watch::Receiver<()>, Option<Owned>),
     /// Its last intent took so long to commit that it was taken back.
     pub(super) has_withdrawn: bool,
+    pub(super) may_have_mail: bool,
+    pub(super) nudged: BTreeSet<(JobId, Nudge)>,
     winding_down: bool,
     /// The bytes that it has gained since the supervisor last heard.
     growth: usize,
@@ -85,6 +92,8 @@ impl Driver {
             program: None,
             alarm: Alarm::default(),
             has_withdrawn: false,
+            may_have_mail: true,
+            nudged: BTreeSet::new(),
             winding_down,
         })
     }
@@ -100,6 +109,7 @@ impl Driver {
     }
 
     async fn follow_plan(&mut self) -> Driven {
+        self.read_mail().await?;
         let now = self.env.context.now();
         self.job.recover(|step| self.activities.get(step).is_some_and(|activity| activity.is_sending()), now);
         self.job.windows = lock(&self.env.context.windows).of(&self.job.row.task, now);
@@ -135,10 +145,17 @@ impl Driver {
                 Ok(Some(need.into()))
             }
             Need::Send(work) => self.pursue(step, *work).await,
-            Need::Recall { prompt, past } => {
-                let journals = persist(|| self.env.context.store.recall(&past)).await;
+            Need::Spawn(spawn) => self.spawn(step, *spawn).await,
+            Need::Post(awaiting) => self.await_post(step, awaiting).await,
+            Need::Backlog => self.look_for_couriers().await,
+            Need::Recall { prompt, attached, past } => {
+                let store = &*self.env.context.store;
+                let past = Past { since: persist(|| history::beginning(store, &past.thread)).await, ..past };
+                let journals = persist(|| store.recall(&past)).await;
                 let before = self.job.recalled_bytes();
-                self.job.recall(step, prompt, &past, journals, self.env.context.now()).map_err(unreadable)?;
+                self.job
+                    .recall(step, (prompt, attached), &past, journals, self.env.context.now())
+                    .map_err(unreadable)?;
                 self.grow(self.job.recalled_bytes() - before);
                 Err(Flow::Replan)
             }
@@ -148,7 +165,8 @@ impl Driver {
 
     /// Parks the job, or else sees to it that whatever it waits for will wake it.
     async fn rest(&mut self, place: Place) -> Driven {
-        let (now, wake) = (self.env.context.now(), place.wake().map(|(at, _)| at));
+        let now = self.env.context.now();
+        let wake = place.wake().into_iter().chain(self.stays_until(&place).filter(|at| *at > now)).min();
         let is_busy = self.activities.values().any(|activity| !activity.is_turned_away());
         if !is_busy && (self.winding_down || wake.is_none_or(|at| between(now, at) > SHORT_WAIT)) {
             return self.park(&place).await;
@@ -171,6 +189,12 @@ impl Driver {
             }));
         }
         Ok(())
+    }
+
+    fn stays_until(&self, place: &Place) -> Option<Timestamp> {
+        let records =
+            Some(self.job.records()).filter(|records| *records > LONG_JOURNAL && place.posts().next().is_some())?;
+        Some(self.job.ready_since() + STAY_PER_RECORD.saturating_mul(records as u32).min(SHORT_WAIT))
     }
 
     pub fn on_news(&mut self) {

@@ -6,6 +6,7 @@
 mod activity;
 mod commit;
 mod driver;
+mod links;
 mod program;
 mod protocol;
 mod send;
@@ -31,6 +32,8 @@ pub(crate) enum Message {
     },
     /// Someone else wrote to the job.
     Changed,
+    /// One of its waits may have a post.
+    Mail,
     /// Start nothing more, let an effect in flight settle, and park.
     WindDown,
     /// A time that it waited for has come.
@@ -75,6 +78,7 @@ impl Actor for JobActor {
                     ));
                 }
                 (Message::Changed, Some(driver)) => drop(driver.reload().await?),
+                (Message::Mail, Some(driver)) => driver.may_have_mail = true,
                 (Message::WindDown, Some(driver)) => driver.on_wind_down(),
                 (Message::Alarm, Some(driver)) => driver.alarm.rang(),
                 (Message::News, Some(driver)) => driver.on_news(),

@@ -10,7 +10,7 @@ use super::driver::{Driven, Driver};
 use crate::actor::{answer, supervisor, tell};
 use crate::job::{Record, StepId};
 use crate::lane::LaneId;
-use crate::program::{self, CallResult, Link, Request};
+use crate::program::{self, CallResult, Digests, Link, Request};
 
 /// A whole journal is read into memory at each start.
 const MOST_RECORDS: usize = 50_000;
@@ -28,7 +28,8 @@ impl Driver {
         self.job.start_replay(&self.env.context.settings(), self.env.context.now());
         self.program = Some(Box::new(Running { start, callers: BTreeMap::new(), met_stall: false }));
         let myself = self.myself.clone();
-        Link(Arc::new(move |request| tell(&myself, Message::Program(start, Box::new(request)))))
+        let job = Arc::new(move |request| tell(&myself, Message::Program(start, Box::new(request))));
+        Link { job, first_start: self.job.first_start().unwrap_or(self.env.context.now()) }
     }
 
     pub(super) fn forget_ended_program(&mut self) {
@@ -48,22 +49,22 @@ impl Driver {
             Request::Call { tool, args, name, reply } => {
                 program.callers.entry(self.job.add_call(tool, args, name, now)).or_default().push(reply);
             }
-            Request::Replay { digest, model, reply } => {
-                answer(reply, self.job.replay_answer(&digest, now));
+            Request::Replay { digests, model, reply } => {
+                answer(reply, self.job.replay_answer(&digests, now));
                 if let Some(model) = model {
                     let program = LaneId::of_tool(&program::tool_name(&self.job.row.task));
                     tell(&self.env.supervisor, supervisor::Message::Uses { program, model });
                 }
             }
             Request::Keep { .. } if self.job.records() > MOST_RECORDS => {}
-            Request::Keep { digest, model, recording, usage, reply } => {
-                self.job.keep_answer(Record::Relayed { digest, model, recording, usage }, now);
+            Request::Keep { digests: Digests { exact: digest, masked }, model, recording, usage, reply } => {
+                self.job.keep_answer(Record::Relayed { digest, masked, model, recording, usage }, now);
                 self.flush_outcomes().await?;
                 self.make_room(true);
                 answer(reply, ());
             }
             Request::Failed { model, attempt, fault } => {
-                self.job.record(Record::RelayFailed { model, attempt, fault }, now)
+                self.job.keep_answer(Record::RelayFailed { model, attempt, fault }, now)
             }
             Request::Stalled => program.met_stall = true,
             Request::Stderr(text) => self.job.record(Record::Printed { stderr: text }, now),

@@ -11,8 +11,9 @@ use super::commit::Saved;
 use super::driver::{Driven, Driver, Flow};
 use super::send::{Sent, send};
 use crate::actor::lanes::Permit;
-use crate::job::{Action, Attempt, Place, Record, StepId, WaitOn, Work};
+use crate::job::{Action, Attempt, Place, Record, Role, StepId, WaitOn, Work};
 use crate::lane::{Denial, LaneId, Request, Size};
+use crate::store::KeyOwner;
 use crate::time::between;
 use crate::world::Observed;
 
@@ -111,7 +112,11 @@ impl Driver {
     fn on_denial(&mut self, step: &StepId, work: &Work, lane: LaneId, denial: Denial) -> Driven<WaitOn> {
         let stall = match denial {
             Denial::Busy => None,
-            Denial::Stalled(stall) => Some(stall.reason),
+            Denial::Stalled(stall) => {
+                // A hook does not keep its job waiting for a lane.
+                self.job.hook_backlog = self.job.hook_backlog.max((step.role() == Role::Hook).then_some(true));
+                Some(stall.reason)
+            }
             Denial::NeverFits(fault) => {
                 self.job.record(work.intent(step.clone(), &lane), self.env.context.now());
                 self.settle(self.attempt(step, work, lane, false), Sent::Asked(Err(fault), None));
@@ -144,14 +149,18 @@ impl Driver {
             Saved::Stale { landed: false } => {}
             Saved::KeyTaken(owner) => {
                 drop(permit);
-                let version = self.job.row.version;
-                self.reload().await?;
-                if self.job.row.version == version && self.job.meet_key_owner(step, owner, self.env.context.now()) {
-                    return Ok(WaitOn::Key(step.clone()));
-                }
+                return self.yield_key(step, owner).await;
             }
         }
         Err(Flow::Replan)
+    }
+
+    /// Takes back the intent that lost its key. It returns only if the step must wait for the key's owner.
+    pub(super) async fn yield_key(&mut self, step: &StepId, owner: KeyOwner) -> Driven<WaitOn> {
+        let version = self.job.row.version;
+        self.reload().await?;
+        let waits = self.job.row.version == version && self.job.meet_key_owner(step, owner, self.env.context.now());
+        if waits { Ok(WaitOn::Key(step.clone())) } else { Err(Flow::Replan) }
     }
 
     fn attempt(&self, step: &StepId, work: &Work, lane: LaneId, probe: bool) -> Attempt {
@@ -169,7 +178,7 @@ impl Driver {
             call.link = Some(self.start_program(number));
         }
         let (context, is_ask) = (&self.env.context, matches!(work.action, Action::Ask { .. }));
-        let draft = is_ask.then(|| context.drafts.begin(self.job.row.id.clone(), step.clone()));
+        let draft = is_ask.then(|| context.drafts.begin(self.job.row.id.clone(), self.job.asked()));
         let sending = send(context.setup.borrow().clone(), lane, work.action, permit, draft).map(Progress::Sent);
         self.activities.entry(step.clone()).and_modify(|activity| activity.spawn(sending));
     }

@@ -42,6 +42,8 @@ pub struct Answered {
     pub answer: Arc<Answer>,
     pub model: LaneId,
     pub usage: Usage,
+    /// Its place in the journal.
+    pub place: u32,
     /// The prefix that its reasoning is bound to still stands.
     pub signed: bool,
 }

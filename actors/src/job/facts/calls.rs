@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use super::tries::Tries;
+use crate::id::JobId;
 use crate::job::record::Verdict;
 use crate::json::Json;
 use crate::settings::Effect;
 use crate::step::StepId;
-use crate::store::{EffectKey, KeyChange, KeyState};
+use crate::store::{EffectKey, KeyChange, KeyState, Topic, WaitChange, WaitState};
 use crate::time::Timestamp;
 
 /// One tool call, over all of its sends.
@@ -34,7 +35,19 @@ pub struct Call {
     /// What the tool said beside its result, for a model.
     pub remark: Option<String>,
     pub is_undone: bool,
+    /// The place in the journal at which it was last sent or answered.
+    pub place: u32,
+    /// The job that it made, and waited for.
+    pub child: Option<JobId>,
+    /// It is a wait that ended with no signal.
+    pub ran_out: bool,
     pub phase: Phase,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Wait {
+    Child { is_resumed: bool },
+    Pause { since: Timestamp, until: Timestamp, signal: Option<String> },
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -42,6 +55,7 @@ pub enum Phase {
     #[default]
     Ready,
     InFlight(Effect),
+    Waiting(Box<Wait>),
     /// It must not be sent again without a verdict.
     InDoubt,
     Done {
@@ -66,7 +80,24 @@ impl Call {
     }
 
     pub fn is_unsettled(&self) -> bool {
-        self.doubt || matches!(self.phase, Phase::InFlight(Effect::Once | Effect::Idempotent))
+        self.doubt
+            || self.awaited_child().is_some()
+            || matches!(self.phase, Phase::InFlight(Effect::Once | Effect::Idempotent))
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Phase::Waiting(wait) = &self.phase { Some(wait) } else { None }
+    }
+
+    pub fn awaited_child(&self) -> Option<&JobId> {
+        self.wait().and(self.child.as_ref())
+    }
+
+    pub fn topic(&self) -> Option<Topic> {
+        match self.wait()? {
+            Wait::Child { .. } => self.child.as_ref().map(Topic::end_of),
+            Wait::Pause { signal, .. } => signal.as_deref().map(Topic::signal),
+        }
     }
 
     pub fn result(&self) -> Option<&Json> {
@@ -74,7 +105,7 @@ impl Call {
     }
 
     pub fn may_have_run(&self) -> bool {
-        self.doubt || self.result().is_some()
+        self.doubt || self.result().is_some() || self.child.is_some()
     }
 
     /// It had its effect, and is the one to undo it.
@@ -86,11 +117,15 @@ impl Call {
         Some(EffectKey { tool: self.tool.clone(), key: self.key.clone()? })
     }
 
+    fn is_open(&self) -> bool {
+        self.doubt || self.is_in_flight() || self.wait().is_some()
+    }
+
     /// Between sends that certainly did not run, the key is anyone's.
     fn tenure(&self) -> Tenure {
         match self.key {
             Some(_) if self.owns_effect() && !self.is_undone => Tenure::Settled,
-            Some(_) if self.doubt || self.is_in_flight() => Tenure::Claimed,
+            Some(_) if self.is_open() => Tenure::Claimed,
             _ => Tenure::None,
         }
     }
@@ -125,10 +160,11 @@ impl Call {
 #[derive(Debug, Default)]
 pub struct Calls {
     by_step: BTreeMap<StepId, Box<Call>>,
-    /// Those that are in flight or in doubt.
+    /// Those that are in flight, wait or are in doubt.
     open: BTreeSet<StepId>,
-    /// Since the job was last saved.
+    /// These two are since the job was last saved.
     pub key_changes: Vec<KeyChange>,
+    pub wait_changes: Vec<WaitChange>,
 }
 
 impl Calls {
@@ -140,15 +176,19 @@ impl Calls {
         self.by_step.iter().map(|(step, call)| (step, &**call))
     }
 
-    /// Those that are in flight or in doubt.
+    pub fn saved(&mut self) {
+        (self.key_changes, self.wait_changes) = Default::default();
+    }
+
+    /// Those that are in flight, wait or are in doubt.
     pub fn open(&self) -> impl Iterator<Item = (&StepId, &Call)> {
         self.open.iter().filter_map(|step| Some((step, self.get(step)?)))
     }
 
     pub fn within<'a>(&'a self, outer: &'a str) -> impl Iterator<Item = (&'a StepId, &'a Call)> {
-        let from = self.by_step.range::<str, _>((Bound::Included(outer), Bound::Unbounded));
-        let alike = from.take_while(move |(step, _)| step.starts_with(outer));
-        alike.filter(move |(step, _)| step.is_within(outer)).map(|(step, call)| (step, &**call))
+        let inner = self.by_step.range::<str, _>((Bound::Included(&*format!("{outer}.")), Bound::Unbounded));
+        let inner = inner.take_while(move |(step, _)| step.is_within(outer));
+        self.by_step.get_key_value(outer).into_iter().chain(inner).map(|(step, call)| (step, &**call))
     }
 
     /// Those that a program asked for, without their checks.
@@ -165,8 +205,14 @@ impl Calls {
 
     pub(super) fn change<T>(&mut self, step: &str, change: impl FnOnce(&mut Call) -> T) -> Option<T> {
         let call = self.by_step.get_mut(step)?;
-        let (tenure, changed) = (call.tenure(), change(call));
-        if call.doubt || call.is_in_flight() {
+        let (tenure, topic, changed) = (call.tenure(), call.topic(), change(call));
+        if call.topic() != topic {
+            // A signal that was not taken goes to the next job that waits for it.
+            let is_taken = call.child.is_some() || (call.result().is_some() && !call.ran_out);
+            let to = call.topic().map_or(if is_taken { WaitState::Taken } else { WaitState::Closed }, WaitState::Open);
+            self.wait_changes.push(WaitChange { name: step.to_owned(), to });
+        }
+        if call.is_open() {
             self.open.insert(step.into());
         } else {
             self.open.remove(step);

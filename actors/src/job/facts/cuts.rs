@@ -10,6 +10,7 @@ impl Facts {
             (StepId::from(turn.parent().unwrap_or_default()), self.asks.entry(turn.clone()).or_default());
         (ask.refusal, ask.is_cut) = (None, true);
         self.spoil(&agent, left_out);
+        self.revisions.insert(agent.clone(), self.records);
         self.cuts.entry(agent).or_default().add(left_out);
     }
 

@@ -3,19 +3,25 @@
 mod asks;
 mod calls;
 mod cuts;
+mod flow;
+mod hooks;
 mod tries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::asks::{Answered, Ask};
-pub use self::calls::{Call, Calls, Phase};
+pub use self::calls::{Call, Calls, Phase, Wait};
+pub use self::flow::DEAD_CHILD;
+use self::flow::Flow;
+use self::hooks::Hooks;
 pub use self::tries::Tries;
 use super::history::Opening;
 use super::record::{Abort, Hold, NewEffect, Record, Then, Verdict};
-use crate::conversation::{Exchange, Usage};
+use crate::conversation::Usage;
 use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
+use crate::json::Json;
 use crate::lane::LaneId;
 use crate::program::Recording;
 use crate::step::{Role, StepId};
@@ -44,9 +50,18 @@ pub struct Facts {
     pub recalled: BTreeMap<StepId, Opening>,
     /// What each agent's requests leave out.
     pub cuts: BTreeMap<StepId, Cut>,
+    /// For each agent, the place in the journal at which one of those two last changed.
+    pub revisions: BTreeMap<StepId, u32>,
     pub skipped: BTreeSet<StepId>,
-    /// A program's answers, by the digest of their request.
-    pub recordings: BTreeMap<String, Vec<Arc<Recording>>>,
+    pub flow: Flow,
+    pub hooks: Hooks,
+    /// The messages that joined the job's first.
+    pub gathered: Vec<Json>,
+    /// A program's answers, each with its place in the journal, under each digest of its request.
+    pub recordings: BTreeMap<String, Vec<(u32, Arc<Recording>)>>,
+    /// How many records there have been, and how many of them were `Asked`.
+    pub records: u32,
+    pub asked: u32,
     /// Why, until the job is released.
     pub diverged: Option<String>,
     /// The call with which a program last diverged. It may go once the job is released.
@@ -74,14 +89,21 @@ pub struct Facts {
     pub setbacks: u32,
     /// It has sent a request.
     pub has_begun: bool,
+    /// Of its program. A retry forgets the call, and keeps this.
+    pub first_start: Option<Timestamp>,
     /// When a request last ended, or a person last acted.
     pub last_news: Option<Timestamp>,
 }
 
 impl Facts {
     pub fn apply(&mut self, record: &Record, at: Timestamp) {
+        self.records += 1;
+        let place = self.records;
         if record.is_outcome()
-            || matches!(record, Record::Approved { .. } | Record::Resolved { .. } | Record::Retried { .. })
+            || matches!(
+                record,
+                Record::Approved { .. } | Record::Resolved { .. } | Record::Retried { .. } | Record::Elapsed { .. }
+            )
         {
             self.last_news = Some(at);
         }
@@ -89,23 +111,34 @@ impl Facts {
             self.crashes = Crashes::default();
             self.setbacks = if matches!(record, Record::Failed { .. }) { self.setbacks + 1 } else { 0 };
         }
-        self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. });
+        self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. } | Record::Spawned { .. });
+        if matches!(record, Record::Sent { step, .. } if **step == *"run") {
+            self.first_start.get_or_insert(at);
+        }
         match record {
-            Record::Recalled { step, prompt, history, earlier } => {
-                let opening = Opening { prompt: prompt.clone(), copied: history.clone(), earlier: earlier.clone() };
+            Record::Recalled { step, prompt, attached, history, earlier } => {
+                let opening = Opening {
+                    prompt: prompt.clone(),
+                    attached: attached.clone(),
+                    copied: history.clone(),
+                    earlier: earlier.clone(),
+                };
                 if self.recalled.insert(step.clone(), opening).is_some() {
                     self.void_signatures_from(step, 1);
                     self.cuts.remove(step);
+                    self.revisions.insert(step.clone(), place);
                 }
             }
             Record::Cut { step, left_out, .. } => self.cut(step, left_out),
             Record::Asked { step, model, instead_of } => {
                 self.asks.entry(step.clone()).or_default().tries_mut(model).send(at);
                 self.asking.insert(step.clone(), model.clone());
+                self.asked += 1;
                 self.fallback_from = instead_of.clone().or(self.fallback_from.take());
             }
             Record::Answered { step, model, answer, usage } => {
-                let answered = Answered { answer: answer.clone(), model: model.clone(), usage: *usage, signed: true };
+                let answered =
+                    Answered { answer: answer.clone(), model: model.clone(), usage: *usage, place, signed: true };
                 self.asks.insert(step.clone(), Ask::answered(answered).into());
                 self.asking.remove(step);
                 self.model = Some(model.clone());
@@ -114,16 +147,33 @@ impl Facts {
             Record::Planned { step, tool, args, call_id, key, rounded_key, by_model, undoes } => {
                 let (id, tool, args, key) = (call_id.clone(), tool.clone(), args.clone(), key.clone());
                 let (rounded_key, by_model, undoes) = (rounded_key.clone(), *by_model, undoes.clone());
-                self.calls.plan(step, Call { id, tool, args, key, rounded_key, by_model, undoes, ..Call::default() });
+                self.calls
+                    .plan(step, Call { id, tool, args, key, rounded_key, by_model, undoes, place, ..Call::default() });
+                self.hooks.plan(step);
             }
             Record::Sent { step, effect } => self.on_call(step, |call| {
                 call.tries.send(at);
-                call.phase = Phase::InFlight(*effect);
+                (call.phase, call.place) = (Phase::InFlight(*effect), place);
             }),
             Record::Returned { step, result, remark } => self.on_call(step, |call| {
                 call.settle(Phase::Done { result: result.clone(), borrowed: false });
-                call.remark.clone_from(remark);
+                (call.remark, call.place) = (remark.clone(), place);
             }),
+            Record::Spawned { step, child, how, .. } => {
+                self.calls.change(step, |call| call.place = place);
+                self.spawn(step, child, *how);
+            }
+            Record::Awaited { step, until, signal } => self.on_call(step, |call| {
+                call.phase = Phase::Waiting(Box::new(Wait::Pause { since: at, until: *until, signal: signal.clone() }));
+            }),
+            Record::Elapsed { step } => self.on_call(step, |call| {
+                call.settle(Phase::Done { result: Json::default(), borrowed: false });
+                (call.ran_out, call.place) = (true, place);
+            }),
+            Record::Listed { step, items } => drop(self.flow.lists.insert(step.clone(), items.clone())),
+            Record::Gathered { input } => self.gathered.push(input.clone()),
+            Record::Owed { step, courier } => self.leave_hook(step, Some(courier), None),
+            Record::Undelivered { step, why } => self.leave_hook(step, None, Some(why)),
             Record::Borrowed { step, result, .. } => {
                 self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed: true }));
             }
@@ -135,7 +185,10 @@ impl Facts {
             Record::Withdrawn { step } => self.close_intent(step, None),
             Record::Approved { step } => self.on_call(step, |call| call.approved = true),
             Record::Rejected { step, why } => self.on_call(step, |call| call.settle(Phase::Refused(why.clone()))),
-            Record::Resolved { step, verdict, by_check } => self.on_call(step, |call| call.resolve(verdict, *by_check)),
+            Record::Resolved { step, verdict, by_check } => {
+                self.hooks.open.retain(|open| open.step != *step);
+                self.on_call(step, |call| call.resolve(verdict, *by_check));
+            }
             Record::Skipped { step, .. } => {
                 self.skipped.insert(step.clone());
                 self.holds.retain(|(_, hold)| !hold.step.is_within(step));
@@ -146,8 +199,10 @@ impl Facts {
                 self.last_hold += 1;
                 self.holds.push((self.last_hold, hold.clone()));
             }
-            Record::Relayed { digest, model, recording, usage } => {
-                self.recordings.entry(digest.clone()).or_default().push(recording.clone());
+            Record::Relayed { digest, masked, model, recording, usage } => {
+                for digest in masked.iter().chain([digest]) {
+                    self.recordings.entry(digest.clone()).or_default().push((place, recording.clone()));
+                }
                 self.model = model.clone().or(self.model.take());
                 self.usage += *usage;
             }
@@ -161,10 +216,14 @@ impl Facts {
             Record::Restored => self.restored = true,
             Record::Released => self.release(),
             Record::CancelAsked => self.cancel_asked = true,
-            Record::Aborted(abort) => (self.abort, self.holds) = (Some(abort.clone()), Vec::new()),
+            Record::Aborted(abort) => {
+                (self.abort, self.holds) = (Some(abort.clone()), Vec::new());
+                self.end_pauses();
+            }
             Record::Finished { state, reason, message } => {
                 self.end = Some(End { at, state: *state, reason: *reason, message: message.clone() });
-                (self.holds, self.rewinding) = (Vec::new(), false);
+                (self.holds, self.hooks.due, self.rewinding) = (Vec::new(), Vec::new(), false);
+                self.end_pauses();
             }
             Record::Retried { same_prefix } => self.retry(*same_prefix, at),
             Record::Rewound { undone } => self.rewind(undone),
@@ -181,6 +240,9 @@ impl Facts {
     fn on_call(&mut self, step: &StepId, change: impl FnOnce(&mut Call)) {
         self.holds.retain(|(_, hold)| hold.step != *step);
         self.calls.change(step, change);
+        if !self.hooks.due.is_empty() && self.calls.get(step).is_some_and(|call| call.result().is_some()) {
+            self.hooks.close(step);
+        }
         if step.role() == Role::Undo
             && let Some(undo) = self.calls.get(step).filter(|undo| undo.result().is_some())
         {
@@ -245,15 +307,17 @@ impl Facts {
 
     fn rewind(&mut self, undone: &[StepId]) {
         undone.iter().for_each(|step| self.calls.forget_within(step));
-        self.forget_failed_calls(|_| true);
-        self.asks.retain(|turn, ask| ask.answered.is_some() && !undone.iter().any(|step| turn.is_within(step)));
+        self.forget_failed_calls(|step| step.role() != Role::Hook);
+        let undone: BTreeSet<&str> = undone.iter().map(|step| &**step).collect();
+        self.asks.retain(|turn, ask| ask.answered.is_some() && !turn.outward().any(|step| undone.contains(step)));
+        self.forget_unused_lists();
         // An agent's prompt may be made from results that are about to change.
         if !undone.is_empty() {
             self.void_signatures();
         }
         self.forget_cuts();
         self.skipped.clear();
-        (self.abort, self.rewinding) = (None, false);
+        (self.abort, self.rewinding, self.flow.rewound_at) = (None, false, self.records);
     }
 
     fn void_signatures(&mut self) {
@@ -277,6 +341,7 @@ impl Facts {
             .iter()
             .filter(|(step, call)| among(step) && has_failed(call) && !(call.by_model && was_repeated(step)));
         for step in failed.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
+            self.remember_dead_child(&step);
             self.calls.forget_within(&step);
         }
     }
@@ -306,13 +371,5 @@ impl Facts {
     pub fn is_settling(&self, step: &StepId) -> bool {
         let call = step.parent().filter(|_| step.role() == Role::Check).unwrap_or(step);
         self.calls.get(call).is_some_and(Call::is_unsettled)
-    }
-
-    /// What each of this job's agents was asked and finally answered.
-    pub fn exchanges(&self) -> impl Iterator<Item = Exchange> {
-        self.recalled.iter().filter_map(|(agent, Opening { prompt, .. })| {
-            let turns = (1..).map_while(|turn| self.answered(&agent.turn(turn)));
-            Some(Exchange { prompt: prompt.clone(), answer: turns.last()?.answer.text.clone() })
-        })
     }
 }

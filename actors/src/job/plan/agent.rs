@@ -39,11 +39,17 @@ pub struct Dialogue {
     /// What the model was last sent, and the messages that have come since.
     pub sent: Option<Arc<Conversation>>,
     pub unsent: Vec<Message>,
+    /// Of its agent, when it was begun. A cut or a new history changes what was sent.
+    revision: u32,
 }
 
 impl Planner<'_> {
     pub(super) fn agent(&self, run: &Run, dialogue: &mut Dialogue) -> Planned<Json> {
         let facts = &self.job.facts;
+        let revision = facts.revisions.get(run.step).copied().unwrap_or(0);
+        if dialogue.revision != revision {
+            *dialogue = Dialogue { revision, ..Dialogue::default() };
+        }
         loop {
             let (turn, counted) = (run.step.turn(dialogue.turns + 1), dialogue.turns + 1 - dialogue.repairs);
             let Some(answered) = facts.answered(&turn) else {
@@ -116,7 +122,8 @@ impl Planner<'_> {
     }
 
     fn is_parallel(&self, tool: &str) -> bool {
-        let configured = self.settings.tool(tool).and_then(|policy| policy.parallel);
+        let configured =
+            self.settings.tool(tool).and_then(|policy| policy.parallel.or(policy.task.as_ref().map(|_| true)));
         self.job.row.format.allows(Feature::ParallelCalls)
             && configured.unwrap_or_else(|| self.job.effect_of(tool, self.settings) == Effect::None)
     }

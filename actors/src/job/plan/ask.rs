@@ -98,21 +98,21 @@ impl Planner<'_> {
         });
         let system = render("system", &agent.system)?.into_iter().chain(format).reduce(|a, b| format!("{a}\n\n{b}"));
 
+        let attached = agent.attach.as_ref().map(|attach| attach.render(&scope)).transpose();
+        let unmade = |why| Stop::Fail(Reason::Invalid, format!("the agent's `attach` cannot be made: {why}"));
+        let attached = attached.map_err(unmade)?.unwrap_or_default();
+
         let history = match self.job.history(run.step, agent.history.into()) {
             Ok(history) => history,
-            Err(past) => return wait(run.step, Need::Recall { prompt, past }),
+            Err(past) => return wait(run.step, Need::Recall { prompt, attached, past }),
         };
-        let mut messages = Vec::new();
         // Providers refuse an empty message.
-        for earlier in history.iter().filter(|earlier| !earlier.answer.trim().is_empty()) {
-            messages.extend([Message::User(earlier.prompt.clone()), Message::Assistant(earlier.answer.clone())]);
-        }
+        let told = history.iter().filter(|earlier| !earlier.answer.trim().is_empty() || !earlier.turns.is_empty());
+        let mut messages: Vec<_> = told.cloned().map(Message::Earlier).collect();
         // Once its history is full, each job of a thread drops the oldest exchange, and so begins differently.
         let is_continued = self.job.row.thread.is_some() && history.len() < agent.history.into();
         messages.push(Message::User(prompt));
 
-        let attached = agent.attach.as_ref().map(|attach| attach.render(&scope)).transpose();
-        let unmade = |why| Stop::Fail(Reason::Invalid, format!("the agent's `attach` cannot be made: {why}"));
         let mut tools: Vec<_> = offered(definition, agent).into_iter().collect();
         tools
             .sort_by_key(|&(_, tool)| (agent.tools.iter().position(|named| named == tool).unwrap_or(usize::MAX), tool));
@@ -120,7 +120,7 @@ impl Planner<'_> {
             system,
             tools: tools.into_iter().map(|(shown, tool)| (shown, definition.tools[tool].clone())).collect(),
             messages,
-            attached: attached.map_err(unmade)?.unwrap_or_default(),
+            attached,
             max_tokens: agent.max_tokens.map(NonZeroU32::get),
             output_schema: agent.output_schema.clone(),
             structured: agent.structured,

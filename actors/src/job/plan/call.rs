@@ -1,13 +1,14 @@
 //! The effect protocol for one tool call, whoever makes it: a model, a step, an undo, a check or a hook.
 
-use super::{Planned, Planner, Stop, hold, stop, wait};
+use super::{Planned, Planner, Stop, stop, wait};
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::job::facts::{Call, Phase};
 use crate::job::need::{Action, Need, Work};
-use crate::job::record::Record;
+use crate::job::record::{Hold, Record};
 use crate::json::{self, Json};
 use crate::lane::LaneId;
+use crate::pause;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::{Effect, ToolPolicy};
@@ -43,7 +44,9 @@ impl Planner<'_> {
     pub(super) fn call(&self, used: Use, args: impl FnOnce() -> Result<Json, String>) -> Planned<CallResult> {
         // A call that may have its effect is not a new one, and must be settled before anything is undone.
         let known = self.job.facts.calls.get(used.step);
-        let is_new = |call: &Call| matches!(call.phase, Phase::Ready | Phase::InFlight(_)) && !call.is_unsettled();
+        let is_new = |call: &Call| {
+            matches!(call.phase, Phase::Ready | Phase::InFlight(_) | Phase::Waiting(_)) && !call.is_unsettled()
+        };
         if matches!(used.purpose, Purpose::Model | Purpose::Step) && known.is_none_or(is_new) {
             self.check_may_go_on()?;
         }
@@ -57,8 +60,10 @@ impl Planner<'_> {
         let gone = ToolPolicy::default();
         let policy = self.settings.tool(&call.tool).unwrap_or(&gone);
         match &call.phase {
+            Phase::Ready if call.tool == pause::TOOL => self.begin_pause(used.step, call),
             Phase::Ready => self.send(&used, call, policy),
             Phase::InFlight(_) => wait(used.step, Need::Outcome),
+            Phase::Waiting(_) => self.keep_waiting(&used, call),
             Phase::InDoubt => self.settle_doubt(&used, call, policy),
             Phase::Done { result, .. } => Ok(Ok(result.clone())),
             Phase::Refused(why) => Ok(Err(why.clone())),
@@ -68,7 +73,14 @@ impl Planner<'_> {
         }
     }
 
-    fn plan<T>(&self, used: &Use, tool: &str, args: Json, call_id: String, key: Option<String>) -> Planned<T> {
+    pub(super) fn plan<T>(
+        &self,
+        used: &Use,
+        tool: &str,
+        args: Json,
+        call_id: String,
+        key: Option<String>,
+    ) -> Planned<T> {
         let (step, by_model, undoes) = (used.step.clone(), used.purpose == Purpose::Model, self.taken_back(used));
         let rounded_key = key.as_ref().and_then(|key| self.rounded_key(used, tool, &args).filter(|it| it != key));
         stop(Stop::Record(Record::Planned {
@@ -105,10 +117,10 @@ impl Planner<'_> {
                 Ok(_) => {}
             }
             if policy.approval && !call.approved && !is_listing {
-                let id = format!("{} --call {}", self.job.row.id, call.id);
-                let message =
-                    format!("{} waits for approval. Run `rienda approve {id}` or `rienda reject {id}`", describe(call));
-                return hold(used.step, Reason::Approval, message);
+                return self.await_approval(used.step, call, policy);
+            }
+            if let Some(task) = &policy.task {
+                return self.spawn(used, call, task, policy);
             }
         }
         if let Some(until) = call.tries.waits_until(self.now) {
@@ -128,6 +140,20 @@ impl Planner<'_> {
             action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about(), link: None }, effect },
         };
         wait(used.step, Need::Send(Box::new(work)))
+    }
+
+    fn await_approval<T>(&self, step: &StepId, call: &Call, policy: &ToolPolicy) -> Planned<T> {
+        let known = self.job.facts.holds.iter().find(|(_, hold)| (&hold.step, hold.reason) == (step, Reason::Approval));
+        let allowed = policy.approval_timeout.filter(|_| self.job.row.format.allows(Feature::Chats));
+        let until = known.map_or(allowed.map(|allowed| self.now + allowed), |(_, hold)| hold.until);
+        if until.is_some_and(|until| until <= self.now) {
+            let why = "nobody approved the call in time".into();
+            return stop(Stop::Record(Record::Rejected { step: step.clone(), why }));
+        }
+        let id = format!("{} --call {}", self.job.row.id, call.id);
+        let message =
+            format!("{} waits for approval. Run `rienda approve {id}` or `rienda reject {id}`", describe(call));
+        wait(step, Need::Person(Hold { step: step.clone(), reason: Reason::Approval, message, until }))
     }
 
     fn is_unlisted(&self, tool: &str) -> bool {

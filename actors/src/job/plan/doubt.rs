@@ -30,7 +30,7 @@ impl Planner<'_> {
                         .into()
                 }
                 Ok(verdict) => {
-                    let is_spent = call.tries.spent >= used.retry.over(policy.retry).attempts();
+                    let is_spent = used.retry.over(policy.retry).is_spent(call.tries.spent, self.now);
                     let verdict = if verdict == Verdict::NotRun && is_spent { Verdict::Fail } else { verdict };
                     return stop(Stop::Record(Record::Resolved { step: used.step.clone(), verdict, by_check: true }));
                 }

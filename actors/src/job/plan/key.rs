@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Planner;
 use super::call::{Purpose, Use};
 use crate::json::Json;
+use crate::step::StepId;
 use crate::template::JsonTemplate;
 use crate::world::JobFacts;
 
@@ -19,7 +20,8 @@ impl Planner<'_> {
 
     /// The key that a release which rounded long numbers would have stored for the same call.
     pub(super) fn rounded_key(&self, used: &Use, tool: &str, args: &Json) -> Option<String> {
-        let job = JobFacts { input: self.job.input.rounded(), ..self.job.about() };
+        let job = self.job.about();
+        let job = JobFacts { input: job.input.rounded(), ..job };
         self.key_from(used, tool, &args.rounded(), job).ok().flatten()
     }
 
@@ -35,15 +37,12 @@ impl Planner<'_> {
 
     /// The `args` in the config that this call's were made from, if any were.
     fn written_args(&self, used: &Use) -> Option<&JsonTemplate> {
-        let task = &self.job.definition.task;
-        let named = |name: &str| task.steps().iter().find(|step| step.name == name);
-        match used.purpose {
-            Purpose::Model | Purpose::Check => None,
-            Purpose::Step => named(used.step)?.args.as_ref(),
-            Purpose::Aside => {
-                let hook = if used.step.starts_with("on_dead") { task.on_dead() } else { task.on_held() };
-                used.step.parent().map_or(hook, |undone| named(undone)?.undo.as_ref()).map(|call| &call.args)
-            }
+        let step_of = |run: &StepId| self.job.definition.task.steps().iter().find(|step| run.is_run_of(&step.name));
+        match (used.purpose, self.job.hook_at(used.step)) {
+            (Purpose::Model | Purpose::Check, _) => None,
+            (_, Some(hook)) => Some(&hook.args),
+            (Purpose::Step, _) => step_of(used.step)?.args.as_ref(),
+            (Purpose::Aside, _) => Some(&step_of(&used.step.parent()?.into())?.undo.as_ref()?.args),
         }
     }
 }

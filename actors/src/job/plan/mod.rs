@@ -8,33 +8,42 @@
 mod agent;
 mod ask;
 mod call;
+mod courier;
+mod done;
 mod doubt;
 mod fit;
 mod hooks;
 mod key;
 mod program;
+mod step;
 mod undo;
+mod wait;
 mod workflow;
 
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::time::Duration;
 
 use self::agent::{Dialogue, Run};
 use self::call::{Purpose, Use};
 use self::undo::Undoing;
-use self::workflow::Results;
+pub use self::wait::MOST_DEPTH;
+use self::workflow::Flow;
 use super::Job;
 use super::need::{Need, Needs};
 use super::record::{Abort, Hold, Record};
-use crate::definition::Task;
+use crate::definition::{Occasion, Task};
 use crate::fault::Reason;
 use crate::json::Json;
 use crate::settings::Settings;
-use crate::step::StepId;
+use crate::step::{Role, StepId};
 use crate::summary::State;
 use crate::template::Scope;
 use crate::time::Timestamp;
+
+/// Between two claims of a job that waits for a newer format. It is a claim that raises the format.
+const FORMAT_PAUSE: Duration = Duration::from_secs(10);
 
 /// Why a plan got no further.
 #[derive(Debug)]
@@ -43,6 +52,8 @@ enum Stop {
     Record(Record),
     Done(Json),
     Wait(Needs),
+    /// Something has failed, and these must settle first. Nothing else may go on meanwhile.
+    Settling(Needs),
     /// This step failed. That ends the job unless the step is optional.
     Fail(Reason, String),
     /// The whole job must end.
@@ -60,17 +71,16 @@ fn wait<T>(step: &StepId, need: Need) -> Planned<T> {
 }
 
 fn hold<T>(step: &StepId, reason: Reason, message: String) -> Planned<T> {
-    wait(step, Need::Person(Hold { step: step.clone(), reason, message }))
+    wait(step, Need::Person(Hold { step: step.clone(), reason, message, until: None }))
 }
 
 /// How far the plan has got. It holds nothing that an empty one would not work out again.
 #[derive(Default)]
 pub struct Memo {
-    /// Of the workflow's steps that are over.
-    results: Results,
-    /// Of the agent that is at work.
+    flow: Option<Box<Flow>>,
+    /// Of the agent that the job is.
     dialogue: Dialogue,
-    undoing: Option<Undoing>,
+    undoing: Option<Box<Undoing>>,
 }
 
 impl Memo {
@@ -78,7 +88,6 @@ impl Memo {
     pub fn note(&mut self, record: &Record) {
         match record {
             Record::Retried { .. } | Record::Rewound { .. } => *self = Self::default(),
-            Record::Recalled { .. } | Record::Cut { .. } => self.dialogue = Dialogue::default(),
             Record::Resolved { .. } => self.undoing = None,
             _ => {}
         }
@@ -105,17 +114,28 @@ impl Planner<'_> {
         }
         let Err(stopped) = self.run(memo);
         let ending = match *stopped {
-            Stop::Wait(needs) => return self.outstanding(needs),
+            Stop::Wait(needs) | Stop::Settling(needs) => return self.outstanding(needs),
             Stop::Record(record @ (Record::Finished { .. } | Record::Rewound { .. })) => Decision::Record(record),
-            Stop::Record(record) => return Decision::Record(record),
+            Stop::Record(record) => match self.put_off(&record) {
+                Some(need) => return self.outstanding(vec![(StepId::default(), need)]),
+                None => return Decision::Record(record),
+            },
             Stop::Done(output) => Decision::Done(output),
             Stop::Fail(reason, message) => Decision::Record(Record::Aborted(Abort { reason: Some(reason), message })),
             Stop::Abort(abort) => Decision::Record(Record::Aborted(abort)),
         };
-        if self.job.facts.in_flight().next().is_some() { self.outstanding(Vec::new()) } else { ending }
+        let facts = &self.job.facts;
+        let is_busy = facts.in_flight().next().is_some() || facts.waiting().any(|(_, call)| call.is_unsettled());
+        if is_busy { self.outstanding(Vec::new()) } else { ending }
     }
 
-    /// Completes the plan's needs with those of its hooks, and with the requests that it has left behind.
+    /// A wait in the place of a record that some host could not read.
+    fn put_off(&self, record: &Record) -> Option<Need> {
+        let is_withheld = record.feature().is_some_and(|feature| !self.job.row.format.allows(feature));
+        is_withheld.then(|| Need::Time(self.now + FORMAT_PAUSE, Some(Reason::Paused)))
+    }
+
+    /// Completes the plan's needs with those of its hooks, and with the requests and children that it has left behind.
     fn outstanding(&self, mut needs: Needs) -> Decision {
         match self.announce_holds(&needs) {
             Ok(hooks) => needs.extend(hooks),
@@ -128,6 +148,8 @@ impl Planner<'_> {
             }
             needs.push((step.clone(), Need::Outcome));
         }
+        let children = self.job.facts.waiting().filter(|(step, call)| call.child.is_some() && !wanted.contains(*step));
+        needs.extend(children.map(|(step, call)| (step.clone(), self.await_child(call, step.role() == Role::Work))));
         Decision::Wait(needs)
     }
 
@@ -138,31 +160,44 @@ impl Planner<'_> {
         if let Some(abort) = &facts.abort {
             return self.wind_up(abort, memo);
         }
+        if let Some(at) = self.job.row.run_at.filter(|at| *at > self.now && !facts.has_begun) {
+            self.check_not_cancelled()?;
+            return wait(&StepId::default(), Need::Time(at, Some(Reason::Sleep)));
+        }
         self.list_tools()?;
         let output = match &self.job.definition.task {
             Task::Agent(agent) => {
                 let (step, input) = (&StepId::default(), &|| Ok(self.job.input.clone()));
                 self.agent(&Run { step, agent, retry: Default::default(), input }, &mut memo.dialogue)?
             }
-            Task::Workflow(workflow) => self.workflow(workflow, memo)?,
+            Task::Workflow(workflow) => self.workflow(workflow, &mut memo.flow)?,
             Task::Program(_) => self.program()?,
+            Task::Courier(hook) => self.run_errand(&hook.tool)?,
         };
-        self.check_not_cancelled()?;
+        if !facts.hooks.is_concluding {
+            self.check_not_cancelled()?;
+        }
+        self.owe(Occasion::Done, 1, || vec![("output", output.clone())])?;
+        self.deliver_hooks()?;
         stop(Stop::Done(output))
     }
 
     /// Runs parts that need not wait for each other. Once one fails, none of the others begins.
     fn together<T>(&self, parts: impl Iterator<Item = Planned<T>>) -> Planned<Vec<T>> {
-        let (mut results, mut needs, mut failure) = (Vec::new(), Needs::new(), None);
+        let (mut results, mut needs, mut failure, mut is_settling) = (Vec::new(), Needs::new(), None, false);
         for part in parts {
             match part.map_err(|stopped| *stopped) {
                 Ok(result) => results.push(result),
                 Err(Stop::Wait(more)) => needs.extend(more),
+                Err(Stop::Settling(more)) => {
+                    needs.extend(more);
+                    is_settling = true;
+                }
                 Err(Stop::Record(record)) => return stop(Stop::Record(record)),
                 Err(other) => failure = failure.or(Some(other)),
             }
         }
-        match failure {
+        match failure.or(is_settling.then(|| Stop::Settling(Needs::new()))) {
             Some(failure) => stop(self.once_settled(needs, failure)),
             None if needs.is_empty() => Ok(results),
             None => stop(Stop::Wait(needs)),
@@ -172,7 +207,7 @@ impl Planner<'_> {
     /// Puts off an ending while any of these needs is for finding out whether an effect happened.
     fn once_settled(&self, mut needs: Needs, ending: Stop) -> Stop {
         needs.retain(|(step, _)| self.job.facts.is_settling(step));
-        if needs.is_empty() { ending } else { Stop::Wait(needs) }
+        if needs.is_empty() { ending } else { Stop::Settling(needs) }
     }
 
     fn check_not_restored(&self) -> Planned<()> {

@@ -9,10 +9,11 @@ use super::call::{Purpose, Use, describe};
 use super::{Planned, Planner, Stop, hold, stop, wait};
 use crate::fault::Reason;
 use crate::job::facts::{Call, Phase};
-use crate::job::need::Need;
+use crate::job::need::{Need, Needs};
 use crate::job::record::{NewEffect, Record};
 use crate::job::replay::{ProgramCall, Replay};
 use crate::json::{self, Json};
+use crate::pause;
 use crate::program::{self, CallResult};
 use crate::settings::Effect;
 use crate::step::StepId;
@@ -20,6 +21,11 @@ use crate::step::StepId;
 /// How long a new effect waits for the recorded ones, which a parallel part of the program may be
 /// about to repeat.
 const CATCH_UP: Duration = Duration::from_secs(3);
+
+/// A program that sleeps for less than this is left running.
+const NAP: Duration = Duration::from_secs(10);
+/// How long a waiting program is left running for the answer to a model request, which would be paid for twice.
+const LAST_ANSWER: Duration = Duration::from_secs(120);
 
 impl Planner<'_> {
     pub(super) fn program(&self) -> Planned<Json> {
@@ -34,7 +40,10 @@ impl Planner<'_> {
             let needs_it = self.settings.tool(&call.tool).is_some_and(|policy| policy.approval);
             needs_it && !call.approved && call.phase == Phase::Ready && !has_ended
         };
-        let left_open = facts.calls.of_program().filter(|(_, call)| call.is_unsettled() || awaits_approval(call));
+        let left_open = facts
+            .calls
+            .of_program()
+            .filter(|(_, call)| call.is_unsettled() || awaits_approval(call) || (call.wait().is_some() && !has_ended));
         // The program is told what came of them when it asks again.
         self.together(left_open.map(|(step, call)| self.program_call(step, &call.tool, &call.args)))?;
 
@@ -52,13 +61,13 @@ impl Planner<'_> {
         }
     }
 
-    /// While it runs. It is stopped once it needs a person, so that the wait costs nothing.
+    /// While it runs. It is stopped once it needs a person or only waits, so that the wait costs nothing.
     fn serve(&self, run: &StepId, replay: &Replay) -> Planned<Infallible> {
         let stop_it = || stop(Stop::Record(Record::Interrupted { step: run.clone() }));
         if self.job.facts.cancel_asked || self.job.facts.diverged.is_some() {
             return stop_it();
         }
-        let mut needs = vec![(run.clone(), Need::Outcome)];
+        let mut needs: Needs = vec![(run.clone(), Need::Outcome)];
         for (step, asked) in &replay.unanswered {
             match self.answer(step, asked, replay).map_err(|stopped| *stopped) {
                 Ok(result) => needs.push((step.clone(), Need::Reply(result))),
@@ -69,11 +78,28 @@ impl Planner<'_> {
                 Err(_) => return stop_it(),
             }
         }
+        if self.is_idle(&needs[1..]) {
+            let quiet_until = replay.last_request + if replay.unanswered_requests > 0 { LAST_ANSWER } else { CATCH_UP };
+            if self.now >= quiet_until {
+                return stop_it();
+            }
+            needs.push((run.pause(), Need::Time(quiet_until, None)));
+        }
         stop(Stop::Wait(needs))
     }
 
+    /// Whether a program's calls are all long waits, and it may be started again when they are over.
+    fn is_idle(&self, needs: &[(StepId, Need)]) -> bool {
+        let is_long = |(_, need): &(StepId, Need)| match need {
+            Need::Time(until, Some(Reason::Sleep)) => *until > self.now + NAP,
+            other => matches!(other, Need::Post(_)),
+        };
+        let may_restart = self.job.effect_of(&program::tool_name(&self.job.row.task), self.settings) != Effect::Once;
+        may_restart && !needs.is_empty() && needs.iter().all(is_long)
+    }
+
     fn answer(&self, step: &StepId, asked: &ProgramCall, replay: &Replay) -> Planned<CallResult> {
-        if asked.tool != program::ONCE && !self.job.definition.program_may_call(&asked.tool) {
+        if ![program::ONCE, pause::TOOL].contains(&&*asked.tool) && !self.job.definition.program_may_call(&asked.tool) {
             return Ok(Err(format!("`{}` is not among this program's `tools`", asked.tool)));
         }
         self.check_not_diverging(step, asked, replay)?;

@@ -1,11 +1,11 @@
-//! The end of a job that goes no further: its steps are undone, latest first.
+//! The end of a job that goes no further: its finished work is undone, latest first.
 
 use std::convert::Infallible;
 
 use super::call::{Purpose, Use, describe};
-use super::workflow::Results;
+use super::done::{Done, Piece};
 use super::{Memo, Planned, Planner, Stop, stop};
-use crate::definition::Step;
+use crate::definition::Occasion;
 use crate::fault::Reason;
 use crate::job::facts::{Call, Phase};
 use crate::job::record::{Abort, Record};
@@ -13,11 +13,12 @@ use crate::json::Json;
 use crate::step::StepId;
 use crate::summary::State;
 
-#[derive(Default)]
+/// Of a list in a message. The journal has them all.
+const MOST_NAMED: usize = 20;
+
 pub struct Undoing {
-    results: Results,
-    /// How many steps have been seen to, from the last.
-    seen: usize,
+    /// Its pieces are those that have not been seen to.
+    done: Done,
     undone: Vec<StepId>,
     /// Optional steps that were passed over and may have run.
     doubtful: Vec<StepId>,
@@ -27,22 +28,22 @@ pub struct Undoing {
 
 impl Planner<'_> {
     pub(super) fn wind_up(&self, abort: &Abort, memo: &mut Memo) -> Planned<Infallible> {
-        let (facts, task) = (&self.job.facts, &self.job.definition.task);
-        let undoing =
-            memo.undoing.get_or_insert_with(|| Undoing { results: self.results_so_far(), ..Undoing::default() });
-        while let Some(step) = task.steps().iter().nth_back(undoing.seen) {
-            self.undo(step, undoing)?;
-            undoing.seen += 1;
+        let facts = &self.job.facts;
+        let undoing = memo.undoing.get_or_insert_with(|| {
+            Box::new(Undoing { done: self.done_so_far(), undone: Vec::new(), doubtful: Vec::new(), left: Vec::new() })
+        });
+        while let Some(piece) = undoing.done.pieces.pop() {
+            self.undo(&piece, undoing).inspect_err(|_| undoing.done.pieces.push(piece))?;
         }
         let list = |what: &str, steps: &[StepId]| {
-            if steps.is_empty() { String::new() } else { format!(". {what}: {}", steps.join(", ")) }
+            if steps.is_empty() { String::new() } else { format!(". {what}: {}", some_of(steps, ", ")) }
         };
         let told = abort.message.trim_end_matches('.').to_owned()
             + &list("Undone", &undoing.undone)
             + &list("In doubt, and so not undone", &undoing.doubtful);
         let (state, reason, message) = match abort.reason {
             _ if !undoing.left.is_empty() => {
-                let (left, id) = (undoing.left.join("; "), &self.job.row.id);
+                let (left, id) = (some_of(&undoing.left, "; "), &self.job.row.id);
                 let message = format!(
                     "{told}. Not undone: {left}. Undo that by hand and run `rienda dead discard {id}`, or fix the tool"
                 );
@@ -53,27 +54,30 @@ impl Planner<'_> {
             None => (State::Cancelled, None, told),
         };
         if let Some(reason) = reason {
-            self.hook(&StepId::on_dead(facts.round + 1), task.on_dead(), reason, &message)?;
+            self.owe(Occasion::Dead, facts.round + 1, || {
+                vec![("reason", Json::of(&reason)), ("message", Json::of(&message))]
+            })?;
         }
+        self.deliver_hooks()?;
         stop(Stop::Record(Record::Finished { state, reason, message: Some(message) }))
     }
 
-    fn undo(&self, step: &Step, undoing: &mut Undoing) -> Planned<()> {
-        let (facts, id) = (&self.job.facts, StepId::from(&*step.name));
+    fn undo(&self, piece: &Piece, undoing: &mut Undoing) -> Planned<()> {
+        let (facts, id, step) = (&self.job.facts, piece.id.clone(), &self.job.definition.task.steps()[piece.step]);
         if facts.calls.within(&id).any(|(inner, call)| call.doubt && (*inner == id || call.by_model)) {
             undoing.doubtful.push(id);
             return Ok(());
         }
         let has_effect = match facts.calls.get(&id) {
             Some(call) => Call::owns_effect(call),
-            None => undoing.results.has_result(&id) && !facts.skipped.contains(&id),
+            None => piece.result.is_some() && !facts.skipped.contains(&id),
         };
         // An undo that has begun is seen through, even if a later definition has none.
         let (undo, begun) = (id.undo(), facts.calls.get(&id.undo()));
         let tool = begun.map(|call| &call.tool).or(step.undo.as_ref().map(|undo| &undo.tool));
         let Some(tool) = tool.filter(|_| has_effect) else { return Ok(()) };
         let args = || {
-            step.undo.as_ref().map_or(Ok(Json::default()), |undo| undo.args.render(&self.scope_after(&undoing.results)))
+            step.undo.as_ref().map_or(Ok(Json::default()), |undo| undo.args.render(&piece.scope(&undoing.done.scope)))
         };
         match self.call(Use { retry: step.retry, ..Use::new(&undo, tool, Purpose::Aside) }, args).map_err(|it| *it) {
             Ok(Ok(_)) => undoing.undone.push(id),
@@ -85,4 +89,9 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+fn some_of(all: &[impl std::borrow::Borrow<str>], between: &str) -> String {
+    let (named, more) = all.split_at(all.len().min(MOST_NAMED));
+    named.join(between) + &if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) }
 }

@@ -1,91 +1,76 @@
-//! A workflow's steps in order.
+//! A workflow: each step begins once those that it comes after are over.
 
-use super::agent::{Dialogue, Run};
-use super::call::{Purpose, Use};
-use super::{Memo, Planned, Planner, Stop, stop};
-use crate::definition::{Agent, Step, Workflow};
+use super::step::{Course, Items};
+use super::{Planned, Planner, Stop};
+use crate::definition::{Graph, Workflow};
 use crate::fault::Reason;
-use crate::job::need::Need;
-use crate::job::record::Record;
 use crate::json::Json;
-use crate::step::StepId;
-use crate::template::{JsonTemplate, Scope};
+use crate::template::Scope;
 
-/// Steps that are over, in order. One that was skipped has no result, and templates read it as null.
+/// How far each step has got.
 #[derive(Default)]
-pub struct Results(Vec<(StepId, Option<Json>)>);
+pub struct Flow {
+    graph: Graph,
+    steps: Vec<Progress>,
+}
 
-impl Results {
-    pub fn has_result(&self, step: &str) -> bool {
-        self.0.iter().any(|(over, result)| **over == *step && result.is_some())
+#[derive(Default)]
+enum Progress {
+    #[default]
+    Pending,
+    Begun(Box<Begun>),
+    /// One that was skipped has no result, and templates read it as null.
+    Over(Option<Json>),
+}
+
+struct Begun {
+    /// It has only the steps that this one comes after, so what a template reads never depends on timing.
+    scope: Scope,
+    course: Course,
+    items: Option<Items>,
+}
+
+impl Flow {
+    fn result(&self, place: usize) -> Option<&Json> {
+        if let Progress::Over(result) = &self.steps[place] { result.as_ref() } else { None }
     }
 }
 
 impl Planner<'_> {
-    /// Returns the result of the last step that was not skipped.
-    pub(super) fn workflow(&self, workflow: &Workflow, memo: &mut Memo) -> Planned<Json> {
-        while let Some(step) = workflow.steps.get(memo.results.0.len()) {
-            let id = StepId::from(&*step.name);
-            let result = match self.job.facts.skipped.contains(&id) {
-                true => None,
-                false => Some(self.step(&id, step, memo).map_err(|stopped| self.at_step(&id, step, *stopped))?),
-            };
-            memo.results.0.push((id, result));
-            memo.dialogue = Dialogue::default();
-        }
-        Ok(memo.results.0.iter().rev().find_map(|(_, result)| result.clone()).unwrap_or_default())
-    }
-
-    fn step(&self, id: &StepId, step: &Step, memo: &mut Memo) -> Planned<Json> {
-        let render = |template: &JsonTemplate| template.render(&self.scope_after(&memo.results));
-        if let Some(agent) = self.agent_of(step) {
-            let input = || step.input.as_ref().map_or(Ok(self.job.input.clone()), render);
-            return self.agent(&Run { step: id, agent, retry: step.retry, input: &input }, &mut memo.dialogue);
-        }
-        let tool = step.tool.as_deref().unwrap_or_default();
-        let used = Use { retry: step.retry, ..Use::new(id, tool, Purpose::Step) };
-        let answer = self.call(used, || render(&step.args.clone().unwrap_or_default()))?;
-        answer.or_else(|why| stop(Stop::Fail(Reason::Tool, format!("{tool} refused: {why}"))))
-    }
-
-    /// What it means for the workflow that a step stopped so.
-    fn at_step(&self, id: &StepId, step: &Step, stopped: Stop) -> Stop {
-        let skip = |in_doubt, why| Stop::Record(Record::Skipped { step: id.clone(), in_doubt, why });
-        match stopped {
-            Stop::Fail(_, why) if step.optional => skip(false, why),
-            Stop::Fail(reason, why) => Stop::Fail(reason, format!("step {id}: {why}")),
-            Stop::Wait(mut needs) if step.optional => {
-                let is_doubt = |need: &Need| matches!(need, Need::Person(hold) if hold.reason == Reason::InDoubt);
-                let doubts: Vec<_> = needs.extract_if(.., |(_, need)| is_doubt(need)).collect();
-                match doubts.into_iter().next() {
-                    Some((_, Need::Person(hold))) => self.once_settled(needs, skip(true, hold.message)),
-                    _ => Stop::Wait(needs),
-                }
-            }
-            other => other,
-        }
-    }
-
-    fn agent_of(&self, step: &Step) -> Option<&Agent> {
-        self.job.definition.agents.get(step.agent.as_ref()?)
-    }
-
-    pub(super) fn scope_after(&self, results: &Results) -> Scope {
-        let steps = results.0.iter().map(|(step, result)| (&**step, result.clone().unwrap_or_default()));
-        self.scope(&self.job.input).with_table("steps", steps)
-    }
-
-    /// Of every step that has a result, even one that a person gave it after it was passed over.
-    pub(super) fn results_so_far(&self) -> Results {
-        let facts = &self.job.facts;
-        let over = self.job.definition.task.steps().iter().filter_map(|step| {
-            let id = StepId::from(&*step.name);
-            let result = match self.agent_of(step) {
-                Some(agent) => self.agent_output(&id, agent),
-                None => facts.calls.get(&id).and_then(|call| call.result().cloned()),
-            };
-            (result.is_some() || facts.skipped.contains(&id)).then_some((id, result))
+    pub(super) fn workflow(&self, workflow: &Workflow, flow: &mut Option<Box<Flow>>) -> Planned<Json> {
+        let steps = &workflow.steps;
+        let flow = flow.get_or_insert_with(|| {
+            Box::new(Flow { graph: Graph::new(steps), steps: steps.iter().map(|_| Progress::Pending).collect() })
         });
-        Results(over.collect())
+        self.together((0..flow.graph.order.len()).map(|turn| self.advance(workflow, flow.graph.order[turn], flow)))?;
+        let Some(output) = &workflow.output else {
+            return Ok((0..steps.len()).rev().find_map(|place| flow.result(place)).cloned().unwrap_or_default());
+        };
+        let output = output.render(&self.scope_with(workflow, 0..steps.len(), flow));
+        Ok(output
+            .map_err(|why| Stop::Fail(Reason::Invalid, format!("the workflow's `output` cannot be made: {why}")))?)
+    }
+
+    /// A step that must still wait for others needs nothing itself.
+    fn advance(&self, workflow: &Workflow, place: usize, flow: &mut Flow) -> Planned<()> {
+        let is_over = |earlier: &usize| matches!(flow.steps[*earlier], Progress::Over(_));
+        if matches!(flow.steps[place], Progress::Pending) && flow.graph.after[place].iter().all(is_over) {
+            let scope = self.scope_with(workflow, flow.graph.before(place), flow);
+            flow.steps[place] = Progress::Begun(Box::new(Begun { scope, course: Course::default(), items: None }));
+        }
+        if let Progress::Begun(begun) = &mut flow.steps[place] {
+            let (step, Begun { scope, course, items }) = (&workflow.steps[place], &mut **begun);
+            let result = match &step.each {
+                Some(each) => self.each(step, each, scope, items)?,
+                None => self.single(step, scope, course)?,
+            };
+            flow.steps[place] = Progress::Over(result);
+        }
+        Ok(())
+    }
+
+    fn scope_with(&self, workflow: &Workflow, places: impl IntoIterator<Item = usize>, flow: &Flow) -> Scope {
+        let result = |place: usize| (&*workflow.steps[place].name, flow.result(place).cloned().unwrap_or_default());
+        self.scope(&self.job.input).with_table("steps", places.into_iter().map(result))
     }
 }

@@ -59,7 +59,7 @@ fn the_oldest_history_goes_before_any_result() {
     find(&mut bench, 1, 2000);
     bench.ask("turn-2", too_long(Some(2500)));
     let request = request(&mut bench, "turn-2");
-    assert!(matches!(&request.messages[..], [Message::User(first), _, _, _] if *first == prompts[2]), "{request:?}");
+    assert!(matches!(&request.messages[..], [Message::Earlier(first), _, _] if first.prompt == prompts[2]), "{request:?}");
     assert!(request.system.as_ref().unwrap().contains("left out"));
     assert_eq!(turns(&mut bench, "turn-2"), [(false, true)]);
 }
@@ -83,7 +83,7 @@ fn a_prompt_that_is_too_long_alone_is_invalid_but_not_by_a_limit_that_was_only_l
 
     let mut bench = begin(agent());
     bench.job.windows.insert("p/m".parse().unwrap(), 1000);
-    assert_eq!(request(&mut bench, "turn-1").messages.len(), 3);
+    assert_eq!(request(&mut bench, "turn-1").messages.len(), 2);
     bench.ask("turn-1", too_long(None));
     bench.ask("turn-1", too_long(None));
     assert_eq!(bench.next(), "dead invalid");

@@ -33,11 +33,12 @@ impl Chat {
 
     pub(super) fn resume(&self, bench: &mut Bench) {
         bench.crash();
-        if let Some((step, Need::Recall { prompt, past })) = bench.job.poll(&bench.settings, bench.now).pop() {
+        if let Some((step, Need::Recall { prompt, attached, past })) = bench.job.poll(&bench.settings, bench.now).pop()
+        {
             let done = self.0.iter().filter(|(end, _)| *end <= past.through).map(|(_, journal)| journal.clone());
             let mut journals: Vec<_> = done.rev().take(past.jobs).collect();
             journals.reverse();
-            bench.job.recall(step, prompt, &past, journals, bench.now).unwrap();
+            bench.job.recall(step, (prompt, attached), &past, journals, bench.now).unwrap();
         }
         bench.commit(&Place::Running);
     }
@@ -46,9 +47,14 @@ impl Chat {
 fn told(bench: &mut Bench, step: &str) -> String {
     let Action::Ask { conversation, .. } = bench.work(step).action else { panic!("{step} is a call") };
     let words = conversation.messages.iter().map(|message| match message {
-        Message::User(text) | Message::Assistant(text) => text,
-        Message::Turn(turn) if turn.signed_for.is_some() => "signed",
-        Message::Turn(_) => "unsigned",
+        Message::Earlier(earlier) => {
+            let results =
+                earlier.turns.iter().flat_map(|turn| &turn.results).map(|it| format!(" [{}]", it.value.text()));
+            format!("{}{} {}", earlier.prompt, results.collect::<String>(), earlier.answer)
+        }
+        Message::User(text) => text.clone(),
+        Message::Turn(turn) if turn.signed_for.is_some() => "signed".into(),
+        Message::Turn(_) => "unsigned".into(),
     });
     words.collect::<Vec<_>>().join(" ")
 }

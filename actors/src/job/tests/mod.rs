@@ -187,6 +187,11 @@ impl Bench {
             Need::Recall { .. } => Some("recall".into()),
             Need::Reply(_) => Some(format!("reply {step}")),
             Need::Time(until, _) => Some(format!("sleep {}", crate::time::between(self.now, *until).as_secs())),
+            Need::Spawn(_) => Some(format!("spawn {step}")),
+            Need::Post(post) => {
+                Some(format!("{} {step}", post.nudge.as_ref().map_or("listen".into(), |it| format!("{:?}", it.1))))
+            }
+            Need::Backlog => Some("backlog".into()),
             Need::Person(_) => None,
         });
         let told = told.reduce(|all, next| format!("{all}, {next}"));

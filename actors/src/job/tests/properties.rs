@@ -102,7 +102,9 @@ fn anything(bench: &mut Bench, flying: &mut Vec<Attempt>, needs: &Needs, rng: &m
             };
             bench.try_to(command).unwrap();
         }
-        (_, Some((_, Need::Recall { .. }))) => unreachable!("it has no thread"),
+        (_, Some((_, Need::Recall { .. } | Need::Backlog | Need::Spawn(_) | Need::Post(_)))) => {
+            unreachable!("it has no thread")
+        }
     }
 }
 

@@ -15,7 +15,8 @@ fn text(rng: &mut StdRng) -> String {
 fn conversation(api: Api, rng: &mut StdRng) -> Conversation {
     let mut conversation = Conversation::default();
     for _ in 0..rng.random_range(0..4) {
-        conversation.messages.extend([Message::User(text(rng)), Message::Assistant(text(rng))]);
+        let (prompt, answer) = (text(rng), text(rng));
+        conversation.messages.push(Message::Earlier(Exchange { prompt, answer, ..Exchange::default() }));
     }
     conversation.messages.push(Message::User("The prompt".into()));
     for _ in 0..rng.random_range(0..4) {

@@ -11,7 +11,7 @@ mod strict;
 
 use std::sync::Arc;
 
-use rienda_actors::conversation::{Message, ToolResult, Turn};
+use rienda_actors::conversation::{Exchange, Message, ToolResult, Turn};
 use rienda_actors::definition::ToolSpec;
 use rienda_actors::fault::Class;
 use rienda_actors::schema::Schema;

@@ -9,7 +9,10 @@ fn each_format_has_its_place_for_the_system_prompt_history_tools_and_cap() {
     let conversation = Conversation {
         system: Some("Be brief.".into()),
         tools: vec![("find".into(), spec)],
-        messages: vec![Message::User("A".into()), Message::Assistant("B".into()), Message::User("C".into())],
+        messages: vec![
+            Message::Earlier(Exchange { prompt: "A".into(), answer: "B".into(), ..Exchange::default() }),
+            Message::User("C".into()),
+        ],
         max_tokens: Some(50),
         ..Conversation::default()
     };

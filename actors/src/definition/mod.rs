@@ -3,6 +3,9 @@
 //! Providers sign earlier turns together with the prompts and tools before them, so none of this
 //! may change under a running job. Everything that may is in [`crate::settings`].
 
+mod hooks;
+mod workflow;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -10,13 +13,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub use self::hooks::Hooks;
+pub use self::workflow::{Graph, Repeat, Step, Workflow};
 use crate::choice::Choice;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::program;
-use crate::retry::Retry;
 use crate::schema::Schema;
 use crate::spelling::did_you_mean;
+pub use crate::step::Occasion;
+use crate::step::StepId;
 use crate::template::{JsonTemplate, Scope, Template};
 use crate::time::Period;
 
@@ -57,10 +63,15 @@ pub struct Agent {
     /// Merged into each request as they are.
     #[serde(default)]
     pub params: Map<String, Value>,
-    /// A tool to call when a job dies.
-    pub on_dead: Option<ToolUse>,
-    /// A tool to call when a job begins to wait for a person.
-    pub on_held: Option<ToolUse>,
+    /// A tool to call when a job is done, or a list of them.
+    #[serde(default)]
+    pub on_done: Hooks,
+    /// The same, for when a job dies.
+    #[serde(default)]
+    pub on_dead: Hooks,
+    /// The same, for when a job begins to wait for a person.
+    #[serde(default)]
+    pub on_held: Hooks,
 }
 
 impl Agent {
@@ -84,62 +95,22 @@ impl Agent {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Workflow {
-    /// They run in order.
-    pub steps: Vec<Step>,
-    /// From submission. No new request starts after it.
-    pub deadline: Option<Period>,
-    /// A tool to call when a job dies.
-    pub on_dead: Option<ToolUse>,
-    /// A tool to call when a job begins to wait for a person.
-    pub on_held: Option<ToolUse>,
-}
-
 /// Its command and its limits are current, like a tool's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub name: String,
     pub tools: Vec<String>,
-    pub on_dead: Option<ToolUse>,
-    pub on_held: Option<ToolUse>,
+    #[serde(default)]
+    pub on_done: Hooks,
+    #[serde(default)]
+    pub on_dead: Hooks,
+    #[serde(default)]
+    pub on_held: Hooks,
 }
 
 /// Whether `tool` is among `names`, in which `server.*` stands for all of an MCP server's.
 fn covers(names: &[String], tool: &str) -> bool {
     names.iter().any(|name| name.strip_suffix('*').map_or(name == tool, |server| tool.starts_with(server)))
-}
-
-/// Has `tool` and `args`, or `agent` and `input`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Step {
-    /// Later templates read its result as `steps.NAME`.
-    pub name: String,
-    /// The tool that it calls. Set this or `agent`.
-    pub tool: Option<String>,
-    /// With `tool`: JSON whose strings are templates over `input`, `job` and `steps`.
-    pub args: Option<JsonTemplate>,
-    /// The agent that it runs.
-    pub agent: Option<String>,
-    /// With `agent`: JSON whose strings are templates. The default is the job's input.
-    pub input: Option<JsonTemplate>,
-    /// What to call if a later step fails, or the job is cancelled.
-    pub undo: Option<ToolUse>,
-    /// If it fails, the workflow goes on without it.
-    #[serde(default)]
-    pub optional: bool,
-    /// For the step and its undo. It is laid over every other `retry`.
-    #[serde(default)]
-    pub retry: Retry,
-}
-
-impl Step {
-    /// What the step is given: its `args` or its `input`.
-    pub fn given(&self) -> Option<&JsonTemplate> {
-        self.args.as_ref().or(self.input.as_ref())
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,12 +152,14 @@ pub enum Task {
     Agent(Box<Agent>),
     Workflow(Box<Workflow>),
     Program(Box<Program>),
+    /// It goes on trying a hook that another job still owes. No config has one.
+    Courier(Box<ToolUse>),
 }
 
 impl Task {
     pub fn steps(&self) -> &[Step] {
         match self {
-            Self::Agent(_) | Self::Program(_) => &[],
+            Self::Agent(_) | Self::Program(_) | Self::Courier(_) => &[],
             Self::Workflow(workflow) => &workflow.steps,
         }
     }
@@ -195,30 +168,38 @@ impl Task {
         match self {
             Self::Agent(agent) => agent.deadline,
             Self::Workflow(workflow) => workflow.deadline,
-            Self::Program(_) => None,
+            Self::Program(_) | Self::Courier(_) => None,
         }
     }
 
-    pub fn on_dead(&self) -> Option<&ToolUse> {
-        match self {
-            Self::Agent(agent) => agent.on_dead.as_ref(),
-            Self::Workflow(workflow) => workflow.on_dead.as_ref(),
-            Self::Program(program) => program.on_dead.as_ref(),
-        }
+    /// Each list under its key.
+    pub fn hooks(&self) -> [(Occasion, &[ToolUse]); 3] {
+        static NONE: Hooks = Hooks(Vec::new());
+        let [done, dead, held] = match self {
+            Self::Agent(it) => [&it.on_done, &it.on_dead, &it.on_held],
+            Self::Workflow(it) => [&it.on_done, &it.on_dead, &it.on_held],
+            Self::Program(it) => [&it.on_done, &it.on_dead, &it.on_held],
+            Self::Courier(_) => [&NONE; 3],
+        };
+        [(Occasion::Done, &done.0), (Occasion::Dead, &dead.0), (Occasion::Held, &held.0)]
     }
 
-    pub fn on_held(&self) -> Option<&ToolUse> {
-        match self {
-            Self::Agent(agent) => agent.on_held.as_ref(),
-            Self::Workflow(workflow) => workflow.on_held.as_ref(),
-            Self::Program(program) => program.on_held.as_ref(),
-        }
+    pub fn hooks_on(&self, occasion: Occasion) -> &[ToolUse] {
+        self.hooks().into_iter().find(|(on, _)| *on == occasion).map_or(&[], |(_, hooks)| hooks)
     }
 
     /// Its undos and hooks.
-    fn side_calls(&self) -> impl Iterator<Item = &ToolUse> {
+    pub fn side_calls(&self) -> impl Iterator<Item = &ToolUse> {
         let undos = self.steps().iter().filter_map(|step| step.undo.as_ref());
-        undos.chain(self.on_dead()).chain(self.on_held())
+        let own = if let Self::Courier(hook) = self { Some(&**hook) } else { None };
+        undos.chain(self.hooks().into_iter().flat_map(|(_, hooks)| hooks)).chain(own)
+    }
+
+    /// All that are not an agent's own.
+    pub fn templates(&self) -> impl Iterator<Item = Template> {
+        let output = if let Self::Workflow(workflow) = self { workflow.output.as_ref() } else { None };
+        let whole = self.side_calls().map(|call| &call.args).chain(output).flat_map(JsonTemplate::leaves);
+        self.steps().iter().flat_map(Step::templates).chain(whole)
     }
 }
 
@@ -254,7 +235,7 @@ impl Definition {
     pub fn with_model(mut self, model: LaneId) -> Self {
         let own = match &mut self.task {
             Task::Agent(agent) => Some(&mut **agent),
-            Task::Workflow(_) | Task::Program(_) => None,
+            _ => None,
         };
         for agent in own.into_iter().chain(self.agents.values_mut()) {
             agent.fallback.retain(|fallback| *fallback != model);
@@ -298,7 +279,7 @@ impl Definition {
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         let own = match &self.task {
             Task::Agent(agent) => Some(&**agent),
-            Task::Workflow(_) | Task::Program(_) => None,
+            _ => None,
         };
         own.into_iter().chain(self.agents.values())
     }
@@ -313,19 +294,21 @@ impl Definition {
         matches!(&self.task, Task::Program(program) if covers(&program.tools, tool))
     }
 
-    /// How many of the [`first_lanes`](Self::first_lanes) are as good as the first.
-    pub fn first_equals(&self) -> usize {
-        let first_step = || self.agents.get(self.task.steps().first()?.agent.as_ref()?);
-        let agent = if let Task::Agent(agent) = &self.task { Some(&**agent) } else { first_step() };
-        agent.map_or(1, |agent| agent.model.all().len())
+    /// The one step with which a workflow begins, if it is certain to be the first to run.
+    fn first_step(&self) -> Option<&Step> {
+        let (first, rest) = self.task.steps().split_first()?;
+        let is_root = |step: &Step| step.after.as_ref().is_some_and(Vec::is_empty);
+        let is_certain = first.when.is_none() && (first.after.is_none() || is_root(first));
+        Some(first).filter(|_| is_certain && !rest.iter().any(is_root))
     }
 
     /// The lanes that a new job needs first, any one of which will do.
     pub fn first_lanes(&self) -> Vec<LaneId> {
-        let first = self.task.steps().first();
+        let first = self.first_step();
         let agent = match &self.task {
             Task::Agent(agent) => Some(&**agent),
             Task::Program(program) => return vec![LaneId::of_tool(&program::tool_name(&program.name))],
+            Task::Courier(hook) => return vec![LaneId::of_tool(&hook.tool)],
             Task::Workflow(_) => first.and_then(|step| self.agents.get(step.agent.as_ref()?)),
         };
         match agent {
@@ -334,27 +317,43 @@ impl Definition {
         }
     }
 
+    /// How many of the [`first_lanes`](Self::first_lanes) are as good as the first.
+    pub fn first_equals(&self) -> usize {
+        let first_step = || self.agents.get(self.first_step()?.agent.as_ref()?);
+        let agent = if let Task::Agent(agent) = &self.task { Some(&**agent) } else { first_step() };
+        agent.map_or(1, |agent| agent.model.all().len())
+    }
+
     /// The templates that need nothing but the input, and that a job cannot finish without.
     pub fn input_check(&self) -> InputCheck {
         InputCheck(match &self.task {
             Task::Agent(agent) => agent.prompts(),
-            Task::Program(_) => Vec::new(),
+            Task::Program(_) | Task::Courier(_) => Vec::new(),
             Task::Workflow(workflow) => {
-                let required = workflow.steps.iter().filter(|step| !step.optional);
                 // An agent that is given no input of its own gets the job's.
-                let agent_of = |step: &Step| self.agents.get(step.agent.as_ref()?).map(Agent::prompts);
-                let leaves =
-                    required.filter_map(|step| step.given().map(JsonTemplate::leaves).or_else(|| agent_of(step)));
-                leaves.flatten().filter(|leaf| !leaf.reads().iter().any(|name| reads_step(name, None))).collect()
+                let prompts = |step: &Step| self.agents.get(step.agent.as_ref()?).map(Agent::prompts);
+                let needed = |step: &Step| match (&step.when, &step.each) {
+                    (Some(when), _) => vec![when.clone()],
+                    (_, Some(each)) => each.leaves(),
+                    _ => step
+                        .templates()
+                        .chain(prompts(step).filter(|_| step.input.is_none()).into_iter().flatten())
+                        .collect(),
+                };
+                let is_early = |name: &String| matches!(name.split('.').next(), Some("input" | "job"));
+                let leaves = workflow.steps.iter().filter(|step| !step.optional).flat_map(needed);
+                leaves.filter(|leaf| leaf.reads().iter().all(is_early)).collect()
             }
         })
     }
 
-    /// Whether any template reads the result of this workflow step.
-    pub fn reads_result_of(&self, step: &str) -> bool {
-        let given = self.task.steps().iter().filter_map(Step::given);
-        let mut names = given.chain(self.task.side_calls().map(|call| &call.args)).flat_map(JsonTemplate::reads);
-        self.task.steps().iter().any(|own| own.name == step) && names.any(|name| reads_step(&name, Some(step)))
+    /// Whether any template reads what this call of a workflow's step returned.
+    pub fn reads_result_of(&self, call: &StepId) -> bool {
+        let Some(step) = self.task.steps().iter().find(|step| call.is_run_of(&step.name)) else { return false };
+        let undo = step.undo.iter().flat_map(|undo| undo.args.reads());
+        step.repeat.is_some()
+            || undo.into_iter().any(|name| name.split('.').next() == Some("result"))
+            || self.task.templates().flat_map(|template| template.reads()).any(|name| reads_step(&name, &step.name))
     }
 
     /// Whether models see the same words and tools ahead of their own turns.
@@ -371,10 +370,10 @@ impl Definition {
     }
 }
 
-/// Whether a dotted name may reach the result of `step`, or of any step.
-fn reads_step(name: &str, step: Option<&str>) -> bool {
+/// Whether a dotted name may reach the result of `step`.
+fn reads_step(name: &str, step: &str) -> bool {
     let mut path = name.split('.');
-    path.next() == Some("steps") && path.next().zip(step).is_none_or(|(read, step)| read == step)
+    path.next() == Some("steps") && path.next().is_none_or(|read| read == step)
 }
 
 /// Finds an input that lacks a field, before any model is paid.
@@ -392,9 +391,8 @@ impl InputCheck {
             return Ok(());
         }
         let unknown = ["id", "task", "key", "thread"].map(|name| (name, Json::of("")));
-        let scope = Scope::default()
-            .with("input", input)
-            .with_table("job", unknown.into_iter().chain([("input", input.clone())]));
+        let job = unknown.into_iter().chain([("input", input.clone())]);
+        let scope = Scope::default().with("input", input).with_job(job, [input.clone()]);
         self.0.iter().try_for_each(|template| template.text(&scope).map(drop))
     }
 }
