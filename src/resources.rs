@@ -7,7 +7,7 @@ use std::io;
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rienda_actors::fault::{Class, Fault};
+use rienda_actors::fault::Fault;
 
 /// Asked for even if the jobs need fewer, since clients need some too.
 const AMPLE: u64 = 65_536;
@@ -91,7 +91,7 @@ pub fn unsent(message: String, cause: Option<&(dyn Error + 'static)>) -> Fault {
     if causes.filter_map(<dyn Error>::downcast_ref).any(is_shortage) || probe.as_ref().is_some_and(is_shortage) {
         Fault::shortage(format!("{message}; the daemon is short of files, memory or processes, and will try again"))
     } else {
-        Fault::new(Class::Network, message)
+        Fault::unsent(message)
     }
 }
 

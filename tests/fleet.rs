@@ -3,6 +3,7 @@
 mod breakdown;
 mod moving;
 mod pooling;
+mod spending;
 mod tls;
 mod upgrading;
 mod watching;

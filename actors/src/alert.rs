@@ -18,6 +18,7 @@ pub enum AlertKind {
     ScheduleFailed,
     Unreadable,
     HookFailed,
+    Budget,
     /// It is sent past the store, and never stored.
     StoreDown,
     /// One of a later release.
@@ -37,18 +38,26 @@ pub struct Alert {
     /// The step of that job about which a person is to decide.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+    /// Which budget, and how much of it is spent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<String>,
 }
 
 impl Alert {
     pub fn new(kind: AlertKind, text: String) -> Self {
-        Self { kind, text, provider: None, model: None, job: None, task: None, step: None }
+        Self { kind, text, provider: None, model: None, job: None, task: None, step: None, budget: None }
     }
 
     /// Alerts on one topic that come close together go out as one, with a count. Each decision has its own.
     pub fn topic(&self) -> String {
         match &self.step {
             Some(step) => crate::json::encode(&(self.kind, &self.job, step)),
-            None => crate::json::encode(&(self.kind, &self.provider, &self.model, &self.task)),
+            None => crate::json::encode(&(
+                self.kind,
+                &self.provider,
+                &self.model,
+                self.budget.as_ref().or(self.task.as_ref()),
+            )),
         }
     }
 }

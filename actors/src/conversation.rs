@@ -126,6 +126,8 @@ pub struct Conversation {
     pub params: Map<String, Value>,
     /// The provider whose API `params` were written for.
     pub params_for: String,
+    /// Whose files it may read.
+    pub client: Option<String>,
 }
 
 impl Conversation {

@@ -13,15 +13,18 @@ use crate::actor::lanes::{Lanes, Permit};
 use crate::actor::peers::{Notice, Peers};
 pub use crate::actor::supervisor::Gates;
 use crate::actor::supervisor::{self, Supervisor};
+use crate::actor::tab::Till;
 use crate::actor::{gather, provider, retention, tell};
+use crate::budget::Payer;
 use crate::clock::Movement;
 use crate::definition::Definition;
 use crate::event::Event;
 use crate::fleet::HostStatus;
-use crate::format::Format;
+use crate::format::{Feature, Format};
 use crate::job::{Command, JobId, Queue};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::live::Watcher;
+use crate::money::Money;
 use crate::settings::Settings;
 use crate::store::{
     self, Accepted, Clash, Delay, Frozen, Group, NewBatch, NewJob, Note, Post, Posted, Store, Submission,
@@ -34,6 +37,9 @@ use crate::world::{Observed, Setup, World};
 pub struct Terms {
     pub priority: i32,
     pub delay: Option<Delay>,
+    pub client: Option<String>,
+    /// For a batch.
+    pub max_cost: Option<Money>,
 }
 
 #[derive(Clone)]
@@ -128,16 +134,24 @@ impl Engine {
         &self,
         task: &str,
         definition: &Definition,
-        Terms { priority, delay }: Terms,
+        Terms { priority, delay, client, max_cost }: Terms,
         batch: Option<NewBatch>,
         jobs: impl Iterator<Item = store::Result<NewJob>> + Send + 'static,
     ) -> store::Result<Result<Accepted, Clash>> {
         let at = self.now();
+        let mut queue = Queue::among(&definition.first_lanes(), definition.first_equals());
+        if self.format().allows(Feature::Clients) {
+            queue = queue.within(client.as_deref(), batch.as_ref().map(|batch| batch.name.as_str()));
+        }
+        let owner = client.clone();
+        let jobs = jobs.map(move |job| job.map(|job| job.of(owner.as_deref())));
         let submission = Submission {
+            client,
+            max_cost,
             task: task.to_owned(),
             definition: Frozen::new(definition),
             priority,
-            queue: Queue::among(&definition.first_lanes(), definition.first_equals()),
+            queue,
             wake_at: definition.task.deadline().map(|deadline| at + deadline.0),
             delay,
             at,
@@ -145,7 +159,8 @@ impl Engine {
             jobs: Box::new(jobs),
         };
         self.to_the_end(|engine| async move {
-            let outcome = engine.store().submit(submission).await?;
+            let outcome = engine.store().submit(submission).await?.map_err(Clash::in_plain_words);
+            max_cost.into_iter().for_each(|_| engine.reconsider());
             if let Ok(Accepted { batch, jobs, .. }) = outcome.clone() {
                 for group in batch.map(Group::Batch).into_iter().chain(jobs.into_iter().map(Group::Job)) {
                     engine.invite(&group).await?;
@@ -215,8 +230,18 @@ impl Engine {
     }
 
     /// A place in a lane's line, for a request that belongs to no job. The caller bounds the wait.
-    pub async fn permit(&self, lane: &LaneId, request: Request) -> Result<Permit, Denial> {
-        self.lanes.permit(std::slice::from_ref(lane), request).await.1
+    pub async fn permit(&self, client: Option<&str>, lane: &LaneId, request: Request) -> Result<Permit, Denial> {
+        self.lanes.permit(self.settings().client_lane(client), std::slice::from_ref(lane), request).await.1
+    }
+
+    /// The budgets of such a request.
+    pub async fn till(&self, payer: Arc<Payer>, provider: &str) -> store::Result<Till> {
+        Till::new(self.context.clone(), payer, provider).await
+    }
+
+    fn reconsider(&self) {
+        self.context.treasury.reconsider();
+        tell(&self.supervisor, supervisor::Message::Reconsider);
     }
 
     /// Logs and counts such a request.
@@ -246,6 +271,7 @@ impl Engine {
     /// Takes up a new config. Lanes keep what they have learnt, and jobs their definitions.
     pub async fn reconfigure(&self, setup: Setup) {
         self.context.setup.send_replace(setup);
+        self.reconsider();
         for name in self.settings().providers.keys() {
             self.ask(|reply| supervisor::Message::Provider(name.clone(), reply)).await;
         }

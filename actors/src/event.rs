@@ -8,6 +8,8 @@ use crate::job::{Entry, JobId};
 pub struct Event {
     pub job: JobId,
     pub task: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     #[serde(flatten)]
     pub entry: Entry,
 }
@@ -18,7 +20,13 @@ impl<'de> Deserialize<'de> for Event {
         struct Head {
             job: JobId,
             task: String,
+            client: Option<String>,
         }
-        crate::json::tagged::read_twice(deserializer).map(|(Head { job, task }, entry)| Self { job, task, entry })
+        crate::json::tagged::read_twice(deserializer).map(|(Head { job, task, client }, entry)| Self {
+            job,
+            task,
+            client,
+            entry,
+        })
     }
 }

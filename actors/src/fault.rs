@@ -62,6 +62,9 @@ pub struct Fault {
     /// The next request will be put another way, so this one spends no attempt. That too matters only until then.
     #[serde(skip)]
     pub is_remedied: bool,
+    /// It never left this host. That too matters only until then.
+    #[serde(skip)]
+    pub is_unsent: bool,
 }
 
 impl Fault {
@@ -78,6 +81,21 @@ impl Fault {
             lane_wide,
             bad_sample,
             is_remedied,
+            is_unsent: false,
+        }
+    }
+
+    pub fn unsent(message: impl Into<String>) -> Self {
+        Self { is_unsent: true, ..Self::new(Class::Network, message) }
+    }
+
+    /// A model request that was refused or never sent costs nothing. Any other may have been billed.
+    pub fn is_free(&self) -> bool {
+        match self.status {
+            Some(408 | 499) => false,
+            Some(300..500) => true,
+            Some(status) => status >= 500 && self.class == Class::Overloaded,
+            None => self.is_unsent || self.class == Class::Invalid,
         }
     }
 

@@ -27,6 +27,10 @@ pub enum Feature {
     ReferredHistory,
     #[strum(to_string = "cutting a request to fit its model's context")]
     Cuts,
+    #[strum(to_string = "budgets")]
+    Budgets,
+    #[strum(to_string = "clients and fair shares")]
+    Clients,
     #[strum(to_string = "fan-out, branches, waits, signals, child jobs and delayed jobs")]
     Flows,
     #[strum(to_string = "hooks that are owed, `gather`, an alert for each decision, and approvals that run out")]
@@ -40,6 +44,7 @@ impl Feature {
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
             Self::ReferredHistory | Self::Cuts => Format(2),
             Self::Flows | Self::Chats => Format(2),
+            Self::Budgets | Self::Clients => Format(2),
         }
     }
 }

@@ -6,7 +6,9 @@
 
 mod actor;
 pub mod alert;
+pub mod budget;
 pub mod choice;
+pub mod client;
 pub mod clock;
 pub mod condition;
 pub mod conversation;
@@ -15,6 +17,7 @@ pub mod definition;
 mod draft;
 mod engine;
 pub mod event;
+pub mod extent;
 pub mod fault;
 pub mod fleet;
 pub mod format;
@@ -43,4 +46,5 @@ pub mod world;
 pub use actor::clerk::Clerk;
 pub use actor::commands::CommandError;
 pub use actor::lanes::Permit;
+pub use actor::tab::{Tab, Till};
 pub use engine::{Engine, Gates, Terms};

@@ -137,7 +137,7 @@ mod tests {
     }
 
     fn asked() -> Record {
-        Record::Asked { step: step(), model: LaneId::new("p", "m"), instead_of: None }
+        Record::Asked { step: step(), model: LaneId::new("p", "m"), instead_of: None, reserved: None }
     }
 
     fn answered(text: &str) -> Record {

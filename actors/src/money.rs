@@ -1,5 +1,6 @@
 //! Amounts of money, which add up exactly. The currency is that of the prices.
 
+use std::num::NonZeroU64;
 use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
@@ -8,24 +9,48 @@ use serde::{Deserialize, Serialize};
 const TICKS_IN_ONE: i64 = 10_000_000_000;
 
 /// Never negative. It is written as a plain number, such as `0.25`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "f64", into = "f64")]
 #[schemars(with = "f64")]
-pub struct Money(i64);
+pub struct Money(
+    /// One more than its ticks, so that an amount that may be unknown takes no more room in every job.
+    NonZeroU64,
+);
 
 impl Money {
-    pub const ZERO: Self = Self(0);
+    pub const ZERO: Self = Self(NonZeroU64::MIN);
     /// Sums stop here, far from the overflow of a database's integers.
-    pub const MOST: Self = Self(100_000_000 * TICKS_IN_ONE);
+    pub const MOST: Self = Self(NonZeroU64::MIN.saturating_add(100_000_000 * TICKS_IN_ONE as u64));
 
     pub fn from_ticks(ticks: impl TryInto<i64>) -> Self {
-        ticks.try_into().map_or(Self::MOST, |ticks: i64| Self(ticks.clamp(0, Self::MOST.0)))
+        let ticks = ticks.try_into().unwrap_or(i64::MAX).max(0).unsigned_abs();
+        Self(NonZeroU64::MIN.saturating_add(ticks)).min(Self::MOST)
     }
 
     /// Ten thousand million make one.
     pub fn ticks(self) -> i64 {
-        self.0
+        self.0.get().cast_signed() - 1
     }
+}
+
+impl Default for Money {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
+/// The most that a task may spend, at the configured prices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// For one job, with its children. Past it the job is dead.
+    pub job: Option<Money>,
+    /// For one thread in one day. Past it a job is dead.
+    pub thread_day: Option<Money>,
+    /// For a day in `[daemon] timezone`. Past it jobs wait.
+    pub day: Option<Money>,
+    /// For a calendar month there.
+    pub month: Option<Money>,
 }
 
 impl TryFrom<f64> for Money {
@@ -33,7 +58,7 @@ impl TryFrom<f64> for Money {
 
     fn try_from(amount: f64) -> Result<Self, String> {
         match (0.0..=Self::MOST.into()).contains(&amount) {
-            true => Ok(Self((amount * TICKS_IN_ONE as f64).round() as i64)),
+            true => Ok(Self::from_ticks((amount * TICKS_IN_ONE as f64).round() as i64)),
             false => Err(format!("{amount} is not an amount of money; write a number from 0 to {}", Self::MOST)),
         }
     }
@@ -41,7 +66,7 @@ impl TryFrom<f64> for Money {
 
 impl From<Money> for f64 {
     fn from(money: Money) -> Self {
-        money.0 as f64 / TICKS_IN_ONE as f64
+        money.ticks() as f64 / TICKS_IN_ONE as f64
     }
 }
 
@@ -57,7 +82,7 @@ impl std::str::FromStr for Money {
 /// For a person: to the cent, or to four figures where that shows more.
 impl std::fmt::Display for Money {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let decimals = self.0.checked_ilog10().map_or(2, |magnitude| 13usize.saturating_sub(magnitude as usize));
+        let decimals = self.ticks().checked_ilog10().map_or(2, |magnitude| 13usize.saturating_sub(magnitude as usize));
         let written = format!("{:.*}", decimals.clamp(2, 10), f64::from(*self));
         let cents_end = written.find('.').map_or(0, |point| point + 3);
         f.pad(&written[..written.trim_end_matches('0').len().max(cents_end)])
@@ -68,7 +93,7 @@ impl Add for Money {
     type Output = Self;
 
     fn add(self, more: Self) -> Self {
-        Self::from_ticks(self.0 + more.0)
+        Self::from_ticks(self.ticks() + more.ticks())
     }
 }
 
@@ -83,7 +108,7 @@ impl Sub for Money {
     type Output = Self;
 
     fn sub(self, less: Self) -> Self {
-        Self::from_ticks(self.0 - less.0)
+        Self::from_ticks(self.ticks() - less.ticks())
     }
 }
 
@@ -123,7 +148,7 @@ mod tests {
     proptest! {
         #[test]
         fn a_stored_amount_reads_back_the_same(ticks in 0..100_000 * TICKS_IN_ONE) {
-            prop_assert_eq!(serde_json::from_str::<Money>(&crate::json::encode(&Money(ticks))).unwrap(), Money(ticks));
+            prop_assert_eq!(serde_json::from_str::<Money>(&crate::json::encode(&Money::from_ticks(ticks))).unwrap(), Money::from_ticks(ticks));
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::budget::{Payer, Unpaid};
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::lane::LaneId;
@@ -78,6 +79,7 @@ pub(crate) enum Request {
         fault: Fault,
     },
     Stalled,
+    Unpaid(Unpaid),
     Stderr(String),
 }
 
@@ -92,6 +94,8 @@ pub struct Link {
     pub(crate) job: Arc<dyn Fn(Request) + Send + Sync>,
     /// Of the first start of all.
     pub first_start: Timestamp,
+    /// For its model requests.
+    pub payer: Arc<Payer>,
 }
 
 impl std::fmt::Debug for Link {
@@ -131,6 +135,11 @@ impl Link {
     /// A lane turned the program away, so if it now fails that costs it no attempt.
     pub fn stalled(&self) {
         self.tell(Request::Stalled);
+    }
+
+    /// A budget turned the program away, so if it now fails it waits for that budget, or dies of it.
+    pub fn unpaid(&self, unpaid: Unpaid) {
+        self.tell(Request::Unpaid(unpaid));
     }
 
     pub fn stderr(&self, text: String) {

@@ -1,17 +1,19 @@
 //! The policies in force now. Unlike a [`Definition`], they apply to jobs that are already stored.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
+use crate::budget::Budgets;
+use crate::client::CLIENTS;
 pub use crate::definition::Effect;
 use crate::definition::{Definition, Task};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::price::{Price, PriceList};
 use crate::retry::Retry;
 use crate::template::Template;
-use crate::time::TimeZone;
-use crate::usage::Usage;
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolPolicy {
@@ -44,12 +46,10 @@ pub struct ProviderPolicy {
     pub retry: Retry,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub max_running: usize,
     pub max_running_bytes: usize,
-    /// Of the times that name none. The default is UTC.
-    pub timezone: Option<TimeZone>,
     /// Tools have their lanes under the provider [`TOOLS`].
     pub providers: BTreeMap<String, ProviderPolicy>,
     /// By full name; `server.*` covers the rest of an MCP server's tools.
@@ -57,13 +57,19 @@ pub struct Settings {
     /// The providers that each program may use, by the lane on which it is started.
     pub programs: BTreeMap<LaneId, Vec<String>>,
     pub tasks: BTreeMap<String, Arc<Definition>>,
+    pub budgets: Budgets,
+    /// Of the times that name none, and where a budget's day begins.
+    pub zone: TimeZone,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (providers, tools, programs, tasks, budgets) = Default::default();
+        Self { max_running: 0, max_running_bytes: 0, providers, tools, programs, tasks, budgets, zone: TimeZone::UTC }
+    }
 }
 
 impl Settings {
-    pub fn zone(&self) -> TimeZone {
-        self.timezone.clone().unwrap_or(TimeZone::UTC)
-    }
-
     /// The lane that serves a model: its pool's, or its own.
     pub fn pooled(&self, lane: &LaneId) -> LaneId {
         match self.providers.get(lane.provider()).and_then(|provider| provider.pools.get(lane.model())) {
@@ -102,13 +108,26 @@ impl Settings {
         model.or_else(own).or_else(|| definition.tool_names().iter().find_map(tool))
     }
 
-    pub fn price(&self, model: &LaneId) -> Option<&Price> {
-        self.providers.get(model.provider())?.prices.get(model.model()).map(Arc::as_ref)
+    pub fn prices(&self, provider: &str) -> &PriceList {
+        static NONE: LazyLock<PriceList> = LazyLock::new(PriceList::default);
+        self.providers.get(provider).map_or(&NONE, |provider| &provider.prices)
     }
 
-    /// With its cost, where that is known. One that the provider reported wins.
-    pub fn priced(&self, model: &LaneId, usage: Usage) -> Usage {
-        Usage { cost: usage.cost.or_else(|| Some(self.price(model)?.cost(&usage))), ..usage }
+    pub fn price(&self, model: &LaneId) -> Option<&Price> {
+        self.prices(model.provider()).get(model.model()).map(Arc::as_ref)
+    }
+
+    /// Without prices no batch can have been given a budget, so then no request has one.
+    pub fn counts_money(&self) -> bool {
+        let has_prices = |it: &ProviderPolicy| !it.prices.own.is_empty() || !it.prices.book.is_empty();
+        !self.budgets.is_empty() || self.providers.values().any(has_prices)
+    }
+
+    /// The lane that a client's model requests pass first, if it has `limits`.
+    pub fn client_lane(&self, client: Option<&str>) -> Option<LaneId> {
+        client
+            .filter(|client| self.providers.get(CLIENTS).is_some_and(|it| it.lanes.contains_key(*client)))
+            .map(crate::client::lane)
     }
 
     pub fn model_retry(&self, model: &LaneId) -> Retry {

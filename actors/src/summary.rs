@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::fault::{Fault, Reason};
 use crate::id::JobId;
 use crate::json::Json;
-use crate::lane::LaneId;
+use crate::lane::{LaneId, Party};
+use crate::money::Money;
 use crate::step::StepId;
 use crate::time::Timestamp;
 use crate::usage::Usage;
@@ -47,12 +48,15 @@ impl State {
     }
 }
 
-/// What a queued job waits for: room on any one of some lanes.
+/// What a queued job waits for: room on any one of some lanes, or money. Each share of a queue is a queue too.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Queue(pub String);
 
 impl Queue {
     const SUSPECTS: &str = "suspects";
+    const MONEY: &str = "$";
+    /// It stands before the share. Neither a lane's name nor JSON can hold it.
+    const SHARE: &str = " \u{1f}";
 
     /// For jobs that need no lane to take their next step.
     pub fn immediate() -> Self {
@@ -94,6 +98,40 @@ impl Queue {
         if equals > 1 { Self(format!("{} ={equals}", Self::of(lanes).0)) } else { Self::of(lanes) }
     }
 
+    pub fn for_money(wishes: &str) -> Self {
+        Self(format!("{}{wishes}", Self::MONEY))
+    }
+
+    pub fn money(&self) -> Option<&str> {
+        self.parts().0.strip_prefix(Self::MONEY)
+    }
+
+    /// The share of it that a client's batch, or its lone jobs, wait in. What needs no room has no shares.
+    pub fn within(&self, client: Option<&str>, batch: Option<&str>) -> Self {
+        if client.or(batch).is_none() || self.0.is_empty() || self.is_suspects() {
+            return self.clone();
+        }
+        Self(format!("{}{}{}:{}", self.0, Self::SHARE, client.unwrap_or_default(), Party::of(client, batch).batch))
+    }
+
+    /// The queue that it is a share of.
+    pub fn whole(&self) -> Self {
+        Self(self.parts().0.to_owned())
+    }
+
+    pub fn client(&self) -> Option<&str> {
+        Some(self.parts().1?.0).filter(|client| !client.is_empty())
+    }
+
+    pub fn party(&self) -> Party {
+        let batch = self.parts().1.and_then(|(_, batch)| batch.parse().ok());
+        Party { batch: batch.unwrap_or(0), ..Party::of(self.client(), None) }
+    }
+
+    fn parts(&self) -> (&str, Option<(&str, &str)>) {
+        self.0.split_once(Self::SHARE).map_or((&self.0, None), |(whole, share)| (whole, share.split_once(':')))
+    }
+
     /// None unless there are several.
     pub fn equals(&self) -> impl Iterator<Item = LaneId> {
         let equals = self.0.split(' ').find_map(|word| word.strip_prefix('=')?.parse().ok());
@@ -102,7 +140,7 @@ impl Queue {
 
     /// In order of preference.
     pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
-        self.0.split(' ').filter_map(|lane| lane.parse().ok())
+        self.0.split(' ').filter(|_| !self.0.starts_with(Self::MONEY)).filter_map(|lane| lane.parse().ok())
     }
 }
 
@@ -136,6 +174,8 @@ pub struct Detail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_from: Option<LaneId>,
     pub usage: Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children: Option<Offspring>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failure>,
     #[serde(skip_serializing_if = "Crashes::is_clean")]
@@ -157,6 +197,21 @@ pub struct OpenHook {
     pub courier: Option<JobId>,
     /// Why it failed, where none does.
     pub error: Option<String>,
+}
+
+impl Detail {
+    /// With that of its children. `None` if a price is unknown.
+    pub fn cost(&self) -> Option<Money> {
+        let children = self.children.unwrap_or_default();
+        Some(self.usage.known_cost().filter(|_| !children.has_unpriced)? + children.cost)
+    }
+}
+
+/// What the children that a job has waited for have cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offspring {
+    pub cost: Money,
+    pub has_unpriced: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

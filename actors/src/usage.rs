@@ -20,7 +20,7 @@ pub struct Usage {
     #[serde(skip)]
     pub parts: Parts,
     /// The provider reported nothing, and these are its lane's estimates.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_guess: bool,
 }
 

@@ -128,6 +128,9 @@ pub struct JobFacts {
     pub input: Json,
     /// The messages that were gathered before `input`.
     pub earlier_inputs: Vec<Json>,
+    /// Whose files it may read. Templates do not see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// What its results may use. Templates do not see it.
     pub format: crate::format::Format,
 }

@@ -12,6 +12,7 @@ use super::{Context, log};
 use crate::config::Config;
 use crate::desk::view::{Changed, ForMany, Job, Page};
 use crate::desk::{self, Desk, LARGEST_PAGE, Outlook, Purpose, Standalone};
+use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
 use crate::server::view::Status;
 use crate::text::count;
@@ -60,6 +61,11 @@ impl<'a> DeskClient<'a> {
 
     pub async fn report(&self, since: Period) -> Result<TrafficReport> {
         self.ask(async |it| it.get(&["report"], &[("since", since)]).await, async |it| it.report(since.0).await).await
+    }
+
+    pub async fn costs(&self, since: Period, by: By) -> Result<Costs> {
+        let query = [("since", since.to_string()), ("by", by.to_string())];
+        self.ask(async |it| it.get(&["costs"], &query).await, async |it| it.costs(since.0, by).await).await
     }
 
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<Job> {

@@ -187,8 +187,8 @@ impl Command {
 }
 
 impl From<Among> for Filter {
-    fn from(Among { reason, task, thread, batch }: Among) -> Self {
-        Self { reason, task, thread, batch, ..Self::default() }
+    fn from(Among { reason, task, thread, batch, client }: Among) -> Self {
+        Self { reason, task, thread, batch, client, ..Self::default() }
     }
 }
 

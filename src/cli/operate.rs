@@ -135,8 +135,14 @@ pub async fn retry_and_wait(context: &Context, chosen: Chosen, model: Option<Lan
 }
 
 /// The same choice of jobs, for a command that is offered for pasting.
-fn flags(Among { reason, task, thread, batch }: &Among) -> String {
-    let given = [("reason", &reason.map(|it| it.to_string())), ("task", task), ("thread", thread), ("batch", batch)];
+fn flags(Among { reason, task, thread, batch, client }: &Among) -> String {
+    let given = [
+        ("reason", &reason.map(|it| it.to_string())),
+        ("task", task),
+        ("thread", thread),
+        ("batch", batch),
+        ("client", client),
+    ];
     let flags = given.iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", shell_word(value.as_ref()?))));
     flags.reduce(|all, next| format!("{all} {next}")).unwrap_or("--all".into())
 }

@@ -8,7 +8,9 @@ use super::Context;
 use super::desk::DeskClient;
 use super::exit::Result;
 use super::render::table;
+use crate::observe::costs::{By, Costs};
 use crate::observe::report::{Chart, LAST_ATTEMPT, LaneFigures, TaskFigures, TrafficReport};
+use crate::text::one_line;
 
 const LONGEST_BAR: u64 = 40;
 const NONE: &str = "-";
@@ -18,11 +20,28 @@ pub struct Args {
     /// How far back to look, such as 1h or 30d; it begins on the hour
     #[arg(long, value_name = "DURATION", default_value = "7d")]
     since: Period,
+    /// Add up what was spent instead, in whole days
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
 }
 
 pub async fn run(context: &Context, desk: &DeskClient<'_>, args: Args) -> Result {
+    if let Some(by) = args.by {
+        let costs = desk.costs(args.since, by).await?;
+        return context.print(&costs, || render_costs(&costs));
+    }
     let report = desk.report(args.since).await?;
     context.print(&report, || render(&report))
+}
+
+fn render_costs(Costs { by, since, total, rows }: &Costs) -> String {
+    if rows.is_empty() {
+        return format!("Nothing with a known price was spent since {since}.");
+    }
+    let nameless = if *by == By::Task { "(gateway)" } else { "(none)" };
+    let rows = rows.iter().map(|row| [one_line(row.name.as_deref().unwrap_or(nameless)), row.cost.to_string()]);
+    let rows = table([&by.to_string().to_uppercase(), "COST"], rows);
+    format!("{rows}\n\n{total} in all since {since}. Requests with no known price are not counted.")
 }
 
 fn render(report: &TrafficReport) -> String {

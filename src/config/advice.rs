@@ -12,7 +12,7 @@ const MOST_ATTEMPTS: u32 = 6;
 
 pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
     // A config that was loaded has no errors left.
-    let mut problems = super::validate::validate(&config.file);
+    let mut problems = super::validate::validate(&config.file, &config.prices.lists);
     problems.extend(attempts(config));
     problems.extend(grace(config));
     problems.extend(missing_commands(config));

@@ -106,7 +106,7 @@ impl Config {
         let prices = Prices::read(&file.providers, folder(path), &mut problems);
         // An agent that lacks its file would be blamed for more than that.
         if problems.is_empty() {
-            problems = validate::validate(&file);
+            problems = validate::validate(&file, &prices.lists);
         }
         let config = Self { path: path.to_owned(), source, included, file, prices };
         let errors: Vec<_> = problems.iter().filter(|it| it.is_error).map(|problem| config.render(problem)).collect();
@@ -167,8 +167,9 @@ impl Config {
 
     /// Whether a task or the gateway may reach it. One that only `--model` would choose is not missed until then.
     pub fn may_use_provider(&self, name: &str) -> bool {
-        let File { daemon, agents, programs, .. } = &self.file;
+        let File { daemon, agents, programs, clients, .. } = &self.file;
         (daemon.listen.is_some() && daemon.token.is_some())
+            || clients.values().any(|client| client.providers.covers(name))
             || agents.values().flat_map(|agent| agent.models()).any(|model| model.provider() == name)
             || programs.values().any(|it| it.providers.as_ref().is_none_or(|own| own.iter().any(|it| it == name)))
     }

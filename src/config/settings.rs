@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
+use rienda_actors::client::CLIENTS;
 use rienda_actors::definition::{Definition, Program, Task, ToolSpec};
 use rienda_actors::lane::{LaneId, LanePolicy, Limits, TOOLS};
 use rienda_actors::schema::Schema;
@@ -30,14 +32,19 @@ pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
         let prices = config.prices.lists.get(name).cloned().unwrap_or_default();
         (name.clone(), ProviderPolicy { prices, ..provider(file, it, disabled.providers.get(name)) })
     });
+    let zone = file.daemon.timezone.as_ref().map_or(TimeZone::UTC, |zone| zone.0.clone());
     Settings {
-        timezone: None,
         max_running: file.daemon.max_running.get(),
         max_running_bytes: file.daemon.max_running_mb.get().saturating_mul(1 << 20),
-        providers: providers.chain([(TOOLS.to_owned(), tool_lanes(file, disabled))]).collect(),
+        providers: providers
+            .chain([(TOOLS.to_owned(), tool_lanes(file, disabled))])
+            .chain(client_lanes(file, &zone))
+            .collect(),
         tools: tools(file),
         programs: programs.filter(|(_, providers)| !providers.is_empty()).collect(),
         tasks: tasks(file),
+        budgets: file.budgets(),
+        zone,
     }
 }
 
@@ -77,6 +84,13 @@ fn tool_lanes(file: &File, disabled: &Disabled) -> ProviderPolicy {
     });
     let lanes = lanes.chain(programs).chain([(program::ONCE.to_owned(), LanePolicy::default())]);
     ProviderPolicy { lanes: lanes.collect(), retry: file.retry, ..ProviderPolicy::default() }
+}
+
+fn client_lanes(file: &File, zone: &TimeZone) -> Option<(String, ProviderPolicy)> {
+    let lane = |limits| LanePolicy { limits, day_zone: Some(zone.clone()), ..LanePolicy::default() };
+    let lanes: BTreeMap<_, _> =
+        file.clients.iter().filter_map(|(name, it)| Some((name.clone(), lane(it.limits?)))).collect();
+    (!lanes.is_empty()).then(|| (CLIENTS.to_owned(), ProviderPolicy { lanes, ..ProviderPolicy::default() }))
 }
 
 fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rienda_actors::job::{Command, JobId};
 use rienda_actors::settings::Settings;
-use rienda_actors::store::{Store, StoreError};
+use rienda_actors::store::{Filter, Store, StoreError};
 use rienda_actors::time::Timestamp;
-use rienda_actors::{Clerk, CommandError, Engine, Gates};
+use rienda_actors::{Clerk, CommandError, Engine, Gates, client};
 
 pub use self::read::LARGEST_PAGE;
 pub use self::standalone::{Outlook, Purpose, Standalone};
@@ -47,6 +47,12 @@ impl Desk {
     pub fn new(keeper: Arc<dyn Keeper>, observatory: Arc<Observatory>) -> Self {
         Self { keeper, observatory }
     }
+}
+
+/// A filter's thread is its client's.
+fn stored(filter: &Filter) -> Filter {
+    let thread = filter.thread.as_ref().map(|thread| client::scoped(filter.client.as_deref(), thread));
+    Filter { thread, ..filter.clone() }
 }
 
 /// Whoever has the jobs: a daemon's engine, or with none a clerk.

@@ -7,7 +7,8 @@ use rienda_actors::job::JobId;
 use rienda_actors::store::{Counts, Filter};
 
 use super::view::{Job, Page, Viewer};
-use super::{Desk, Result};
+use super::{Desk, Result, stored};
+use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
 
 pub const LARGEST_PAGE: u32 = 1000;
@@ -23,6 +24,13 @@ impl Desk {
         Ok(self.viewer().await.job(found.row, &found.input))
     }
 
+    /// To a client, another's job does not exist.
+    pub async fn check_owner(&self, id: &JobId, client: &str) -> Result<()> {
+        let filter = Filter { id: Some(id.clone()), client: Some(client.to_owned()), ..Filter::default() };
+        let found = self.keeper.store().list(&filter, 0, 1).await?.pop();
+        Ok(found.map(drop).ok_or_else(|| CommandError::NoSuchJob(id.clone()))?)
+    }
+
     pub async fn job_with_journal(&self, id: &JobId) -> Result<Job> {
         let stored = self.keeper.store().load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
         // A damaged journal is when a person most needs to see the rest.
@@ -36,7 +44,7 @@ impl Desk {
     /// The filter's `reason` also finds jobs by the stall of the lane that they wait for.
     pub async fn page(&self, filter: &Filter, mut after: i64, limit: u32) -> Result<Page> {
         let (viewer, reason) = (self.viewer().await, filter.reason);
-        let filter = Filter { any_queued: reason.is_some_and(|it| viewer.gates.may_stall(it)), ..filter.clone() };
+        let filter = Filter { any_queued: reason.is_some_and(|it| viewer.gates.may_stall(it)), ..stored(filter) };
         let rows = if filter.any_queued { LARGEST_PAGE } else { limit };
         loop {
             let found = self.keeper.store().list(&filter, after, rows as usize).await?;
@@ -53,6 +61,11 @@ impl Desk {
 
     pub async fn counts(&self) -> Result<Counts> {
         Ok(self.keeper.store().counts(None).await?)
+    }
+
+    pub async fn costs(&self, last: Duration, by: By) -> Result<Costs> {
+        let keeper = &self.keeper;
+        Ok(Costs::read(keeper.store(), keeper.settings().zone.to_datetime(keeper.now() - last).date(), by).await?)
     }
 
     pub async fn report(&self, last: Duration) -> Result<TrafficReport> {

@@ -7,7 +7,7 @@ use rienda_actors::job::{Command, JobId, State};
 use rienda_actors::store::Filter;
 
 use super::view::{Changed, ForMany, Job};
-use super::{Desk, DeskError, Result};
+use super::{Desk, DeskError, Result, stored};
 use crate::intake::check_provider;
 
 /// How many jobs' commands share a commit.
@@ -29,7 +29,7 @@ impl Desk {
             return Err(DeskError::NoSuchBatch(batch.clone()));
         }
         let state = if matches!(command, Command::Release { .. }) { State::Held } else { State::Dead };
-        let filter = Filter { state: Some(state), ..filter.clone() };
+        let filter = Filter { state: Some(state), ..stored(filter) };
         let (mut jobs, mut after, began) = (Vec::new(), 0, keeper.now());
         loop {
             let page = keeper.store().list(&filter, after, PAGE).await?;

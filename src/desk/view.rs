@@ -1,6 +1,7 @@
 //! Jobs as people and programs see them. Fields may be added, and none changed.
 
 use rienda_actors::Gates;
+use rienda_actors::client;
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, Entry, JobId, State};
@@ -27,6 +28,7 @@ pub struct Job {
     pub key: Option<String>,
     pub thread: Option<String>,
     pub batch: Option<String>,
+    pub client: Option<String>,
     pub priority: i32,
     #[schema(schema_with = one_of::<State>)]
     pub state: State,
@@ -119,15 +121,16 @@ impl Viewer {
 
     pub fn job(&self, row: Row, input: &str) -> Job {
         let (reason, message) = self.why(&row);
-        let Row { id, task, key, thread, batch, priority, created_at, summary, damage, .. } = row;
+        let Row { id, task, key, thread, batch, client, priority, created_at, summary, damage, .. } = row;
         // Whoever waits for it must not take a result that is lost for a result of null.
         let is_lost = summary.state == State::Done && damage.is_some() && summary.detail.output.is_null();
-        let detail = summary.detail;
+        let (cost, detail) = (summary.detail.cost(), summary.detail);
         Job {
             id,
             task,
-            key,
-            thread,
+            key: key.map(|key| client::plain(&key).to_owned()),
+            thread: thread.map(|thread| client::plain(&thread).to_owned()),
+            client,
             batch,
             priority,
             state: if is_lost { State::Dead } else { summary.state },
@@ -138,7 +141,7 @@ impl Viewer {
             model: detail.model,
             fallback_from: detail.fallback_from,
             usage: Usage { cost: None, ..detail.usage },
-            cost: detail.usage.known_cost(),
+            cost,
             created_at,
             finished_at: summary.finished_at,
             failures: detail.failures.into_iter().map(FailedRequest::from).collect(),

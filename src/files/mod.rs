@@ -54,7 +54,11 @@ impl FileError {
 
 /// Adapters are built from the config before the database is open, so each has this handle until then.
 #[derive(Clone, Default)]
-pub struct Files(Arc<OnceLock<Opened>>);
+pub struct Files {
+    opened: Arc<OnceLock<Opened>>,
+    /// Whose the files are that it takes in. With none, it reads everyone's.
+    client: Option<Arc<str>>,
+}
 
 struct Opened {
     store: Arc<dyn FileStore>,
@@ -66,15 +70,20 @@ impl Files {
     /// For whoever has the folder's lock.
     pub fn open(&self, store: Arc<dyn FileStore>, state_dir: PathBuf) {
         copies::remove_leftovers(&state_dir);
-        self.0.get_or_init(|| Opened { store, state_dir, key: OnceCell::new() });
+        self.opened.get_or_init(|| Opened { store, state_dir, key: OnceCell::new() });
+    }
+
+    /// To it, another client's files do not exist.
+    pub fn of(&self, client: Option<&str>) -> Self {
+        Self { opened: self.opened.clone(), client: client.map(Into::into) }
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.get().is_some()
+        self.opened.get().is_some()
     }
 
     fn opened(&self) -> Result<&Opened, StoreError> {
-        self.0.get().ok_or_else(|| StoreError("the database is not open".into()))
+        self.opened.get().ok_or_else(|| StoreError("the database is not open".into()))
     }
 
     /// The file is durable when this returns, and stays for a day unless a job takes it up.
@@ -85,7 +94,8 @@ impl Files {
     ) -> Result<StoredFile, FileError> {
         let opened = self.opened()?;
         let key = opened.key.get_or_try_init(|| key(&*opened.store)).await?;
-        let (mut spool, mut pieces) = (Spool::new(&opened.state_dir, key)?, std::pin::pin!(pieces));
+        let (mut spool, mut pieces) =
+            (Spool::new(&opened.state_dir, key, self.client.as_deref())?, std::pin::pin!(pieces));
         while let Some(piece) = pieces.try_next().await.map_err(FileError::Broken)? {
             spool.add(&piece).await?;
         }
@@ -107,7 +117,9 @@ impl Files {
 
     async fn find_all(&self, mut ids: Vec<String>) -> Result<Vec<StoredFile>, StoreError> {
         ids.retain(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        if ids.is_empty() { Ok(Vec::new()) } else { self.opened()?.store.files(ids).await }
+        let mut files = if ids.is_empty() { Vec::new() } else { self.opened()?.store.files(ids).await? };
+        files.retain(|file| self.client.is_none() || file.client.as_deref() == self.client.as_deref());
+        Ok(files)
     }
 
     /// The files that these values hold.

@@ -10,14 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use super::{CHUNK, FileError, HEAD, LARGEST_FILE, StoredFile, kind};
 
-/// Whose file it is. All files have one owner.
-const CLIENT: &str = "";
 /// What file systems allow.
 const LONGEST_NAME: usize = 255;
 
 pub struct Spool {
     disk: File,
     digest: Hmac<Sha256>,
+    client: Option<String>,
     size: u64,
     head: Vec<u8>,
     /// While the bytes are UTF-8, those of a character that is not complete yet.
@@ -25,10 +24,18 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn new(folder: &Path, key: &str) -> Result<Self, FileError> {
+    pub fn new(folder: &Path, key: &str, client: Option<&str>) -> Result<Self, FileError> {
         let digest = Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
-        let (disk, digest) = (File::from_std(tempfile::tempfile_in(folder)?), Mac::chain_update(digest, CLIENT));
-        Ok(Self { disk, digest: digest.chain_update([0]), size: 0, head: Vec::new(), undecoded: Some(Vec::new()) })
+        let (disk, digest) =
+            (File::from_std(tempfile::tempfile_in(folder)?), Mac::chain_update(digest, client.unwrap_or_default()));
+        Ok(Self {
+            disk,
+            digest: digest.chain_update([0]),
+            client: client.map(Into::into),
+            size: 0,
+            head: Vec::new(),
+            undecoded: Some(Vec::new()),
+        })
     }
 
     pub async fn add(&mut self, piece: &[u8]) -> Result<(), FileError> {
@@ -60,6 +67,7 @@ impl Spool {
             name: plain_name(name),
             media_type: kind::media_type(&self.head, self.undecoded.is_some_and(|rest| rest.is_empty())).into(),
             size: self.size,
+            client: self.client,
         };
         let chunks = stream::try_unfold((self.disk, 0), |(mut disk, seq)| async move {
             let mut bytes = Vec::with_capacity(CHUNK);

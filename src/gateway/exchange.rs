@@ -11,7 +11,7 @@ use rienda_actors::lane::LaneId;
 use rienda_actors::program::Ended;
 use rienda_actors::time::{Timestamp, between};
 use rienda_actors::world::{Observed, Reply};
-use rienda_actors::{Engine, Permit};
+use rienda_actors::{Engine, Permit, Tab};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -25,10 +25,10 @@ use crate::models::{self, Incoming, LARGEST_ANSWER, failure, too_large};
 type Failed = Box<(Fault, Option<models::Response>)>;
 
 /// Reports one attempt to its lane and to the log. Dropped unreported, as when the client leaves, it
-/// frees the permit.
+/// frees the permit, and is charged its worst case.
 pub struct Seen {
     engine: Engine,
-    permit: Option<(LaneId, Permit)>,
+    leave: Option<(LaneId, (Permit, Tab))>,
     secrets: Secrets,
     attempt: u32,
     waited: Duration,
@@ -36,18 +36,21 @@ pub struct Seen {
 }
 
 impl Seen {
-    pub fn new(relay: &Relay, mut permit: Option<Permit>, attempt: u32, waited: Duration) -> Self {
-        permit.iter_mut().for_each(Permit::sending);
+    pub fn new(relay: &Relay, mut leave: Option<(Permit, Tab)>, attempt: u32, waited: Duration) -> Self {
+        if let Some((permit, tab)) = &mut leave {
+            permit.sending();
+            tab.sending();
+        }
         let (engine, secrets) = (relay.engine.clone(), relay.provider.secrets.clone());
-        let permit = relay.call.lane.clone().zip(permit);
-        Self { sent_at: engine.now(), engine, permit, secrets, attempt, waited }
+        let leave = relay.call.lane.clone().zip(leave);
+        Self { sent_at: engine.now(), engine, leave, secrets, attempt, waited }
     }
 
     async fn report(&mut self, reply: Reply<Value>) -> Result<Usage, Fault> {
         let reply = failure::redact(reply, &self.secrets);
-        let Some((lane, permit)) = self.permit.take() else { return reply.answer.map(|_| Usage::default()) };
+        let Some((lane, (permit, tab))) = self.leave.take() else { return reply.answer.map(|_| Usage::default()) };
         let (answer, usage) = permit.conclude(reply).await;
-        let usage = usage.map(|usage| self.engine.settings().priced(&lane, usage));
+        let usage = tab.close(usage, answer.as_ref().err());
         self.engine.observe(&Observed {
             job: None,
             lane: &lane,
@@ -214,6 +217,9 @@ impl Exchange {
 
     /// Only the first call reports.
     async fn conclude(&mut self, broken: Option<Fault>) -> Result<Usage, Fault> {
+        // With its status, it is not taken for a request that was never sent.
+        let status = Some(self.incoming.head.status);
+        let broken = broken.map(|it| if it.class == Class::Invalid { Fault { status, ..it } } else { it });
         match &self.concluded {
             Some(concluded) => concluded.clone(),
             None => self.seen.report(self.incoming.conclude(broken)).await,

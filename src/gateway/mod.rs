@@ -3,6 +3,7 @@
 mod call;
 mod exchange;
 mod journal;
+mod purse;
 mod refusal;
 mod relay;
 mod upload;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+
+use rienda_actors::budget::Payer;
 
 use self::call::Call;
 use self::journal::Journal;
@@ -33,22 +36,25 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
     let name = call::split_path(head.uri.path()).0.to_owned();
     let keys = call::keys(&head);
     let session = keys.iter().find_map(|key| loaded.sessions.by_key(key));
-    match &session {
-        Some(session) if session.providers.contains(&name) => {}
+    let payer = match &session {
+        Some(session) if session.providers.contains(&name) => session.link.payer.clone(),
         Some(_) => {
             return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
                 format!("`{name}` is not among this program's `providers`"),
             ));
         }
-        None if keys.iter().any(|key| loaded.is_token(key)) => {}
-        None => {
-            return Err(Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "the API key must be the `token` under [daemon] in Rienda's config",
-            ));
-        }
-    }
+        None => match keys.iter().find_map(|key| loaded.callers.by_token(key)) {
+            Some(caller) if caller.may_use(&name) => {
+                Arc::new(Payer { client: caller.client().map(str::to_owned), sponsors: Vec::new() })
+            }
+            Some(_) => return Err(Refusal::new(StatusCode::FORBIDDEN, "this is not among the client's `providers`")),
+            None => {
+                let message = "the API key must be the `token` under [daemon] in Rienda's config, or a client's";
+                return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
+            }
+        },
+    };
     let provider = match loaded.providers.find(&name) {
         Some(Ok(provider)) if provider.api != Api::Simulated => provider,
         Some(Ok(_)) => {
@@ -63,13 +69,16 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
         }
     };
     let call = Call::new(&name, provider, &head, upload::read(body, provider.max_wait).await?)?;
+    let mut till = host.engine.till(payer, &name).await?;
     let journal = session.clone().filter(|_| head.method != Method::GET).map(|session| Journal::new(session, &call));
     if let Some(journal) = &journal
         && let Some(replayed) = journal.replay().await?
     {
         return Ok(replayed);
     }
-    let relay = Relay { engine: &host.engine, provider, call: &call, program: session.as_deref(), journal };
+    purse::vet(&mut till, &call, &head).inspect_err(|refusal| refusal.tell(session.as_deref()))?;
+    let relay =
+        Relay { engine: &host.engine, till: &till, provider, call: &call, program: session.as_deref(), journal };
     let answer = relay.run().await?;
     if let (Some(journal), Answer::Whole { response, usage: Some(usage) }) = (&relay.journal, &answer) {
         journal.keep(response, *usage).await?;

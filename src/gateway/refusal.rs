@@ -5,11 +5,14 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use rienda_actors::budget::Unpaid;
 use rienda_actors::fault::{Class, Fault, Reason};
 use rienda_actors::lane::Stall;
+use rienda_actors::store::StoreError;
 use rienda_actors::time::{Timestamp, between};
 
 use crate::models::Api;
+use crate::programs::Session;
 
 pub struct Refusal {
     status: StatusCode,
@@ -34,6 +37,22 @@ impl Refusal {
         Self { reason: Some(reason), ..Self::new(status, message) }
     }
 
+    /// Its status is that of a quota that is used up.
+    pub fn for_budget(why: String, wait: Option<Duration>) -> Self {
+        Self { wait, reason: Some(Reason::Budget), ..Self::new(StatusCode::TOO_MANY_REQUESTS, why) }
+    }
+
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    /// A program that can never afford a request would only ask for it again.
+    pub fn tell(&self, program: Option<&Session>) {
+        if let Some(program) = program.filter(|_| self.reason == Some(Reason::Budget)) {
+            program.link.unpaid(Unpaid::Never(self.message.clone()));
+        }
+    }
+
     pub fn stalled(stall: Stall, now: Timestamp) -> Self {
         Self { wait: stall.until.map(|until| between(now, until)), ..Self::because(stall.reason, stall.message) }
     }
@@ -44,6 +63,12 @@ impl Refusal {
         let body = api.wire().error(status.as_u16(), code, &message);
         let wait = self.wait.map(|wait| [("retry-after", wait.as_secs_f64().ceil().to_string())]);
         (status, [("x-should-retry", "false")], wait, Json(body)).into_response()
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("nothing was sent, since {error}"))
     }
 }
 

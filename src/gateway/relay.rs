@@ -5,11 +5,12 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use rienda_actors::budget::Unpaid;
 use rienda_actors::conversation::Usage;
 use rienda_actors::fault::{Class, Fault, Reason};
-use rienda_actors::lane::{Denial, LaneId, LaneState, Request};
+use rienda_actors::lane::{Denial, LaneId, LaneState, Party, Request};
 use rienda_actors::time::{Period, Timestamp, between};
-use rienda_actors::{Engine, Permit};
+use rienda_actors::{Engine, Permit, Tab, Till};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::call::{Call, passable};
@@ -33,6 +34,7 @@ pub enum Answer {
 
 pub struct Relay<'a> {
     pub engine: &'a Engine,
+    pub till: &'a Till,
     pub provider: &'a Provider,
     pub call: &'a Call,
     pub program: Option<&'a Session>,
@@ -45,15 +47,15 @@ impl Relay<'_> {
         let (first_sent, deadline) = (self.engine.now(), Instant::now() + self.provider.max_wait);
         let (mut attempt, mut waiting_since, mut last_failure) = (0, first_sent, None);
         loop {
-            let permit = match &self.call.lane {
-                Some(lane) => match self.permit(lane, attempt, deadline).await {
-                    Ok(permit) => Some(permit),
+            let leave = match &self.call.lane {
+                Some(lane) => match self.leave(lane, attempt, deadline).await {
+                    Ok(leave) => Some(leave),
                     Err(refusal) => return last_failure.unwrap_or(Err(refusal)),
                 },
                 None => None,
             };
             attempt += 1;
-            let seen = Seen::new(self, permit, attempt, between(waiting_since, self.engine.now()));
+            let seen = Seen::new(self, leave, attempt, between(waiting_since, self.engine.now()));
             let (fault, answer) = match Exchange::run(self, seen).await {
                 Ok(answer) => return Ok(answer),
                 Err(failed) => *failed,
@@ -93,15 +95,45 @@ impl Relay<'_> {
         retry.next_at(fault, attempt, first_sent, now, &mut rand::rng()).map(|at| between(now, at))
     }
 
+    /// Room on the lane, and then in the budgets. It waits for what requests in flight may give back.
+    async fn leave(&self, lane: &LaneId, failures: u32, deadline: Instant) -> Result<(Permit, Tab), Refusal> {
+        let unpaid = loop {
+            let permit = self.permit(lane, failures, deadline).await?;
+            match self.till.open(lane).await? {
+                Ok(tab) => return Ok((permit, tab)),
+                Err(Unpaid::Crowded(_)) if Instant::now() < deadline => drop(permit),
+                Err(unpaid) => break unpaid,
+            }
+            self.till.refund().await;
+        };
+        self.program.inspect(|program| program.link.unpaid(unpaid.clone()));
+        Err(match unpaid {
+            Unpaid::Never(why) => Refusal::for_budget(why, None),
+            Unpaid::UsedUp { why, until, .. } => {
+                Refusal::for_budget(why, until.map(|it| between(self.engine.now(), it)))
+            }
+            Unpaid::Crowded(wish) => {
+                let why = format!("requests in flight held what is left of {} for all of `max_wait`", wish.account);
+                Refusal::for_budget(why, None)
+            }
+        })
+    }
+
     /// Sits out a rate limit, and fails at once on anything that only a probe or a person ends.
     async fn permit(&self, lane: &LaneId, failures: u32, deadline: Instant) -> Result<Permit, Refusal> {
-        let request = Request { size: self.call.size, priority: PRIORITY, progress: failures + 1, invited: true };
+        let client = self.till.payer().client.as_deref();
+        let party = Party::of(client, self.till.payer().batch());
+        let request =
+            Request { size: self.call.size, priority: PRIORITY, party, progress: failures + 1, invited: true };
         let waited_out = || {
             let message = format!("{lane} had no room within `max_wait` ({})", Period(self.provider.max_wait));
             Refusal::because(Reason::RateLimit, message)
         };
         loop {
-            let stall = match timeout_at(deadline, self.engine.permit(lane, request)).await.map_err(|_| waited_out())? {
+            let stall = match timeout_at(deadline, self.engine.permit(client, lane, request))
+                .await
+                .map_err(|_| waited_out())?
+            {
                 Ok(permit) => return Ok(permit),
                 Err(Denial::NeverFits(fault)) => return Err(fault.into()),
                 Err(Denial::Busy) => {

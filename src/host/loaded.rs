@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use rienda_actors::settings::Settings;
 use rienda_actors::world::Setup;
-use secrecy::{ExposeSecret, SecretString};
 
 use super::alerts::Sink;
+use super::callers::Callers;
 use crate::config::file::File;
-use crate::config::secret::Secrets;
 use crate::config::{Config, ConfigError, Disabled};
 use crate::files::Files;
-use crate::intake::webhook::{Hook, same};
+use crate::intake::webhook::Hook;
 use crate::models::Providers;
 use crate::programs::{self, Sessions};
 use crate::resources::{Demand, Fit};
@@ -26,7 +25,7 @@ pub struct Loaded {
     pub providers: Arc<Providers>,
     pub sessions: Arc<Sessions>,
     pub files: Files,
-    pub token: Option<SecretString>,
+    pub callers: Callers,
     pub database: Location,
     /// `None` for one that is disabled.
     pub hooks: BTreeMap<String, Option<Hook>>,
@@ -45,19 +44,15 @@ impl AsRef<Config> for Loaded {
 
 impl Loaded {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Ok(Self::new(Config::load(path)?, Arc::default(), Files::default()))
+        Self::new(Config::load(path)?, Arc::default(), Files::default())
     }
 
     /// Programs that are running keep their keys.
     pub fn read_again(&self) -> Result<Self, ConfigError> {
-        Ok(Self::new(Config::load(&self.config.path)?, self.sessions.clone(), self.files.clone()))
+        Self::new(Config::load(&self.config.path)?, self.sessions.clone(), self.files.clone())
     }
 
-    pub fn is_token(&self, given: &str) -> bool {
-        self.token.as_ref().is_some_and(|token| same(given.as_bytes(), token.expose_secret().as_bytes()))
-    }
-
-    fn new(config: Config, sessions: Arc<Sessions>, files: Files) -> Self {
+    fn new(config: Config, sessions: Arc<Sessions>, files: Files) -> Result<Self, ConfigError> {
         let (file, mut disabled) = (&config.file, Vec::new());
         let mut note = |what: &str, why: &String| disabled.push(format!("{what} is disabled: {why}"));
 
@@ -72,9 +67,7 @@ impl Loaded {
         let settings = Arc::new(Settings { max_running: jobs, ..config.settings(&lanes) });
         let setup = Setup { settings, models: providers.clone(), tools: Arc::new(tools) };
 
-        let token = file.daemon.token.as_ref().map(|token| token.resolve(&mut Secrets::default()));
-        let token = token.and_then(|token| token.inspect_err(|why| note("the HTTP API on `listen`", why)).ok());
-        let token = token.filter(|token| !token.expose_secret().is_empty());
+        let callers = Callers::new(file, &mut note)?;
         let database = Location::of(&config);
         database.missing_secret().into_iter().for_each(|why| note("the daemon", why));
         let hooks = file.webhooks.iter().map(|(name, hook)| {
@@ -88,7 +81,7 @@ impl Loaded {
         if let Some(Err(why)) = file.traces.as_ref().map(crate::config::file::Traces::collector) {
             note("[traces]", &why);
         }
-        Self { config, setup, providers, sessions, files, token, database, hooks, alerts, disabled, shortfall }
+        Ok(Self { config, setup, providers, sessions, files, callers, database, hooks, alerts, disabled, shortfall })
     }
 }
 

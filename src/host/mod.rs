@@ -1,6 +1,7 @@
 //! What a running daemon's routes and background work share.
 
 pub mod alerts;
+mod callers;
 mod loaded;
 pub mod vitals;
 
@@ -13,6 +14,7 @@ use rienda_actors::store::StoreError;
 use rienda_actors::time::Timestamp;
 use tokio::sync::watch;
 
+pub use self::callers::Caller;
 pub use self::loaded::Loaded;
 use crate::config::ConfigError;
 use crate::desk::Desk;

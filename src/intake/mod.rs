@@ -8,7 +8,9 @@ pub mod webhook;
 
 use std::sync::Arc;
 
+use rienda_actors::client::CLIENTS;
 use rienda_actors::definition::Definition;
+use rienda_actors::format::Feature;
 use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
@@ -70,6 +72,16 @@ impl Order {
         settings.unusable(&order.definition).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
     }
 
+    /// An older host would run a client's job outside the client's budget.
+    pub fn of(mut self, engine: &Engine, client: Option<&str>) -> Result<Self, Refusal> {
+        if client.is_some() && !engine.format().allows(Feature::Clients) {
+            let why = "clients wait until every host is upgraded; `rienda status` names the others";
+            return Err(StoreError(why.into()).into());
+        }
+        self.terms.client = client.map(str::to_owned);
+        Ok(self)
+    }
+
     /// Completes what the task's input check said.
     pub fn unfit(&self, why: String, input: &Json) -> String {
         if !why.ends_with("is missing") {
@@ -113,7 +125,7 @@ pub async fn stored_definition(engine: &Engine, hash: &str) -> Result<Option<Def
 }
 
 pub fn check_provider(settings: &Settings, name: &str) -> Result<(), Refusal> {
-    let known = settings.providers.keys().map(String::as_str).filter(|known| *known != TOOLS);
+    let known = settings.providers.keys().map(String::as_str).filter(|known| ![TOOLS, CLIENTS].contains(known));
     if known.clone().any(|known| known == name) {
         return Ok(());
     }

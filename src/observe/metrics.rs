@@ -11,11 +11,13 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use regex_lite::Regex;
 use rienda_actors::lane::{LaneState, LaneStatus};
+use rienda_actors::money::Money;
 use rienda_actors::store::{Counts, Row};
 use rienda_actors::time::{Timestamp, between};
 use rienda_actors::world::Observed;
 use strum::VariantArray;
 
+use super::costs::BudgetStatus;
 use super::labels::{Labelled, Lane};
 
 const REQUEST_SECONDS: [f64; 11] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
@@ -86,7 +88,13 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self, started_at: Timestamp, jobs: &Counts, lanes: &[(Lane, &LaneStatus)]) -> String {
+    pub fn render(
+        &self,
+        started_at: Timestamp,
+        jobs: &Counts,
+        lanes: &[(Lane, &LaneStatus)],
+        budgets: &[BudgetStatus],
+    ) -> String {
         let registry = &mut Registry::with_prefix("rienda");
         for (name, help, counters) in [
             ("requests", "Requests to models and tools, by outcome", &self.requests),
@@ -112,6 +120,7 @@ impl Metrics {
         let jobs = jobs.iter().map(|(state, jobs)| (vec![("state", state.to_string())], *jobs as f64));
         gauge(registry, "jobs", "Stored jobs in each state", jobs);
         lane_gauges(registry, lanes);
+        budget_gauges(registry, budgets);
 
         let mut text = String::new();
         encode_registry(&mut text, registry).expect("a string takes any text");
@@ -141,6 +150,18 @@ fn lane_gauges(registry: &mut Registry, lanes: &[(Lane, &LaneStatus)]) {
     each("lane_waiting", "Requests that await a permit", |it| Some(it.waiting as f64));
     each("lane_rpm", "Requests per minute sent just now", |it| Some(it.rpm));
     each("lane_ramp_rpm", "What the ramp allows, while that is less than the limits do", |it| it.ramp_rpm);
+}
+
+fn budget_gauges(registry: &mut Registry, budgets: &[BudgetStatus]) {
+    let labels = |it: &BudgetStatus| {
+        vec![("owner", it.owner.clone()), ("name", it.name.clone()), ("period", it.period.to_string())]
+    };
+    let mut each = |name, help, read: fn(&BudgetStatus) -> Money| {
+        gauge(registry, name, help, budgets.iter().map(|it| (labels(it), read(it).into())));
+    };
+    each("budget_limit", "A budget for a day or a month", |it| it.limit);
+    each("budget_spent", "What is spent of it in this period", |it| it.spent);
+    each("budget_reserved", "What is set aside of it for requests in flight", |it| it.reserved);
 }
 
 /// Readings with the same labels add up, as those of the lanes called `other` do.

@@ -2,6 +2,7 @@
 //!
 //! The actors' side only adds to numbers in memory and to a bounded queue. [`Observatory::keep`] does the I/O.
 
+pub mod costs;
 mod labels;
 mod metrics;
 pub mod report;
@@ -66,7 +67,7 @@ impl Observatory {
         let (jobs, lanes) = (self.store.counts(None).await?, engine.lanes().await);
         let lanes: Vec<_> =
             lanes.iter().map(|it| (lock(&self.labels).lane(&it.provider, &it.model, false), it)).collect();
-        Ok(self.metrics.render(started_at, &jobs, &lanes))
+        Ok(self.metrics.render(started_at, &jobs, &lanes, &costs::budgets(engine).await?))
     }
 
     pub async fn report(&self, last: Duration, now: Timestamp) -> Result<TrafficReport, StoreError> {

@@ -37,7 +37,7 @@ impl Observatory {
     }
 
     fn scraped(&self) -> String {
-        self.metrics.render(START, &Counts::new(), &[])
+        self.metrics.render(START, &Counts::new(), &[], &[])
     }
 }
 

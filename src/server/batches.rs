@@ -3,30 +3,32 @@
 use std::collections::BTreeMap;
 use std::io::Seek;
 
-use axum::Json;
 use axum::body::Body as RequestBody;
 use axum::extract::State;
+use axum::{Extension, Json};
 use futures_util::StreamExt;
 use rienda_actors::store::Attach;
 use tokio::io::AsyncWriteExt;
 
 use super::extract::{Body, Query};
 use super::view::{self, BatchName, Definitions, InUse, SubmitBatch, Survey};
-use super::{ApiError, Shared};
+use super::{ApiError, Shared, access};
+use crate::host::Caller;
 use crate::intake::batch::{Batch, LARGEST_FILE, scratch_failed};
-use crate::intake::{Order, rows, stored_definition};
+use crate::intake::{rows, stored_definition};
 
 const PAGE: usize = 1000;
 
 pub async fn submit(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     Query(query): Query<SubmitBatch>,
     body: RequestBody,
 ) -> Result<Json<view::Batch>, ApiError> {
     let scratch = host.loaded().config.state_dir();
     // Read first: a client that is refused while it still writes sees a broken pipe and no reason.
     let file = receive(body, &scratch).await?;
-    let order = Order::new(&host.engine.settings(), &query.task, query.priority.unwrap_or(0), query.model)?;
+    let order = access::order(&host, &caller, &query.task, query.priority.unwrap_or(0), query.model)?;
     let output_columns = view::output_columns(&order.definition);
     let encoding = query.encoding.as_deref().map(rows::encoding).transpose().map_err(ApiError::bad_request)?;
     let batch = Batch {

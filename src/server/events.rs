@@ -2,7 +2,9 @@
 
 use std::convert::Infallible;
 
+use axum::Extension;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::response::sse::{self, KeepAlive, Sse};
 use futures_util::Stream;
 use rienda_actors::event::Event;
@@ -16,7 +18,8 @@ use utoipa::IntoParams;
 
 use super::extract::Query;
 use super::view::ErrorBody;
-use super::{ApiError, Shared};
+use super::{ApiError, Shared, bearer};
+use crate::host::Caller;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -49,6 +52,8 @@ impl Interest {
 ))]
 pub async fn stream(
     State(host): Shared,
+    headers: HeaderMap,
+    Extension(caller): Extension<Caller>,
     Query(interest): Query<Interest>,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, ApiError> {
     if let Some(kind) =
@@ -57,16 +62,25 @@ pub async fn stream(
         let hint = crate::text::did_you_mean(kind, Record::VARIANTS.iter().copied());
         return Err(ApiError::bad_request(format!("there is no such kind of event; {hint}")));
     }
-    let events = futures_util::stream::unfold((host.engine.all_events(), interest), async |(mut events, interest)| {
+    let (events, token) = (host.engine.all_events(), bearer(&headers).map(str::to_owned));
+    // The stream has no end of its own, so it must not outlast its token.
+    let present_caller = move || match caller {
+        Caller::Socket => Some(Caller::Socket),
+        _ => host.loaded().callers.by_token(token.as_ref()?).cloned(),
+    };
+    let events = futures_util::stream::unfold((events, interest, present_caller), async |mut state| {
+        let (events, interest, present_caller) = &mut state;
         let data = loop {
             match events.recv().await {
-                Ok(event) if interest.covers(&event) => break encode(&event),
+                Ok(event) if interest.covers(&event) && present_caller()?.sees(event.client.as_deref()) => {
+                    break encode(&event);
+                }
                 Ok(_) => {}
                 Err(RecvError::Lagged(missed)) => break json!({"kind": "missed", "events": missed}).to_string(),
                 Err(RecvError::Closed) => return None,
             }
         };
-        Some((Ok(sse::Event::default().data(data)), (events, interest)))
+        Some((Ok(sse::Event::default().data(data)), state))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }

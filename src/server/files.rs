@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use futures_util::TryStreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rienda_actors::format::Feature;
@@ -19,6 +19,7 @@ use super::extract::{Path, Query};
 use super::view::ErrorBody;
 use super::{ApiError, Shared};
 use crate::files::{FileError, LARGEST_FILE, StoredFile};
+use crate::host::Caller;
 
 /// The largest file at one megabit a second.
 const UPLOAD_TIME: Duration = Duration::from_secs(600);
@@ -42,6 +43,7 @@ pub struct Naming {
     ))]
 pub async fn upload(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     Query(Naming { name }): Query<Naming>,
     headers: axum::http::HeaderMap,
     body: Body,
@@ -57,8 +59,9 @@ pub async fn upload(
     if body.size_hint().lower() > LARGEST_FILE {
         return Err(FileError::TooLarge.into());
     }
-    let (loaded, pieces) = (host.loaded(), body.into_data_stream().map_err(|error| error.to_string()));
-    let taking = tokio::time::timeout(UPLOAD_TIME, loaded.files.take(name.as_deref().unwrap_or_default(), pieces));
+    let (files, pieces) =
+        (host.loaded().files.of(caller.client()), body.into_data_stream().map_err(|error| error.to_string()));
+    let taking = tokio::time::timeout(UPLOAD_TIME, files.take(name.as_deref().unwrap_or_default(), pieces));
     let slow = |_| {
         let message = format!("the file took more than {} to arrive", Period(UPLOAD_TIME));
         ApiError::new(StatusCode::REQUEST_TIMEOUT, "bad_request", message)
@@ -72,8 +75,12 @@ pub async fn upload(
         (status = 200, description = "The bytes, under the file's own type.", body = String, content_type = "application/octet-stream"),
         (status = "default", description = "The request was refused.", body = ErrorBody),
     ))]
-pub async fn download(State(host): Shared, Path(id): Path<String>) -> Result<Response, ApiError> {
-    let files = host.loaded().files.clone();
+pub async fn download(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<String>,
+) -> Result<Response, ApiError> {
+    let files = host.loaded().files.of(caller.confined_to());
     let gone = || ApiError::not_found("there is no such file; one goes with its last job, or after a day without one");
     let file = files.find(&id).await?.ok_or_else(gone)?;
     // A browser must not run what a user uploaded.

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, JobId};
 use rienda_actors::store::Filter;
@@ -14,10 +14,11 @@ use utoipa::IntoParams;
 
 use super::extract::{Body, Path, Query};
 use super::view::{ErrorBody, Submit};
-use super::{ApiError, Shared, follow};
+use super::{ApiError, Shared, access, follow};
 use crate::desk::LARGEST_PAGE;
 use crate::desk::view::{Job, Page, one_of};
-use crate::intake::{Order, new_job};
+use crate::host::Caller;
+use crate::intake::new_job;
 
 fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
     let outside = || ApiError::bad_request(format!("`{name}` must be from {} to {}", range.start(), range.end()));
@@ -37,6 +38,7 @@ fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, Api
     ))]
 pub async fn submit(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     Body(submit): Body<Submit>,
 ) -> Result<(StatusCode, Json<Job>), ApiError> {
@@ -46,7 +48,7 @@ pub async fn submit(
     if header.is_some() && submit.key.is_some() && header != submit.key {
         return Err(ApiError::bad_request("`key` and `Idempotency-Key` differ; send one of them"));
     }
-    let order = Order::new(&engine.settings(), &submit.task, submit.priority.unwrap_or(0), submit.model)?;
+    let order = access::order(&host, &caller, &submit.task, submit.priority.unwrap_or(0), submit.model)?;
     let job =
         new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
     let lacking = |why| ApiError::bad_request(order.unfit(why, &submit.input));
@@ -68,6 +70,8 @@ pub struct Listing {
     task: Option<String>,
     thread: Option<String>,
     batch: Option<String>,
+    /// A client lists only its own.
+    client: Option<String>,
     /// The `next` of the page before.
     after: Option<i64>,
     /// The default is 100.
@@ -82,10 +86,15 @@ pub struct Listing {
     (status = 200, description = "One page.", body = Page),
     (status = "default", description = "The request was refused.", body = ErrorBody),
 ))]
-pub async fn list(State(host): Shared, Query(listing): Query<Listing>) -> Result<Json<Page>, ApiError> {
-    let Listing { state, reason, task, thread, batch, after, limit } = listing;
+pub async fn list(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Query(listing): Query<Listing>,
+) -> Result<Json<Page>, ApiError> {
+    let Listing { state, reason, task, thread, batch, client, after, limit } = listing;
+    let client = caller.confined_to().map(str::to_owned).or(client);
     let limit = within("limit", limit.unwrap_or(100), 1..=LARGEST_PAGE)?;
-    let filter = Filter { state, reason, task, thread, batch, ..Filter::default() };
+    let filter = Filter { state, reason, task, thread, batch, client, ..Filter::default() };
     Ok(Json(host.desk.page(&filter, after.unwrap_or(0), limit).await?))
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::extract::Query;
 use super::{ApiError, Shared};
+use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
 
 pub async fn metrics(State(host): Shared) -> Result<impl IntoResponse, ApiError> {
@@ -25,4 +26,17 @@ pub struct Window {
 
 pub async fn report(State(host): Shared, Query(window): Query<Window>) -> Result<Json<TrafficReport>, ApiError> {
     Ok(Json(host.desk.report(window.since.0).await?))
+}
+
+#[derive(Deserialize)]
+pub struct Breakdown {
+    since: Period,
+    by: By,
+}
+
+pub async fn costs(
+    State(host): Shared,
+    Query(Breakdown { since, by }): Query<Breakdown>,
+) -> Result<Json<Costs>, ApiError> {
+    Ok(Json(host.desk.costs(since.0, by).await?))
 }

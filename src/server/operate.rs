@@ -14,6 +14,7 @@ use super::{ApiError, Shared};
 use crate::desk::view::{Changed, ForMany, Job};
 use crate::host::vitals;
 use crate::intake::{check_provider, schedule};
+use crate::observe::costs;
 
 const HEALTH_TIME: Duration = Duration::from_secs(3);
 
@@ -29,6 +30,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         lanes,
         tools,
         hosts: host.engine.hosts(),
+        budgets: costs::budgets(&host.engine).await?,
         withheld: host.engine.format().withheld(),
         schedules: schedule::statuses(&host.engine, &host.loaded().config).await?,
     }))

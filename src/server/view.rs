@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::desk::view::Job;
 use crate::intake::schedule::ScheduleStatus;
+use crate::observe::costs::BudgetStatus;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
@@ -18,7 +19,7 @@ pub struct ErrorBody {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
-    /// One of `bad_request`, `unauthorized`, `not_found`, `refused`, `key_reused` and `unavailable`.
+    /// One of `bad_request`, `unauthorized`, `forbidden`, `not_found`, `refused`, `key_reused` and `unavailable`.
     pub code: String,
     pub message: String,
 }
@@ -152,6 +153,9 @@ pub struct Status {
     /// The features that wait until every host is upgraded.
     #[serde(default)]
     pub withheld: Vec<String>,
+    /// Those of a day or a month.
+    #[serde(default)]
+    pub budgets: Vec<BudgetStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

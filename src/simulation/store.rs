@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rand::RngExt;
+use rienda_actors::alert::Alert;
 use rienda_actors::job::{Entry, JobId, Record, Verdict};
+use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
-    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
+    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
+    Written,
 };
 use rienda_actors::time::Timestamp;
 use tokio::time::Instant;
@@ -203,6 +206,22 @@ impl Store for Flaky {
 
     async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()> {
         self.pass(self.store.alerts_sent(topic, count, at)).await
+    }
+
+    async fn book(&self, bookings: Bookings, alerts: Vec<Alert>) -> Result<bool> {
+        self.pass(self.store.book(bookings, alerts)).await
+    }
+
+    async fn balances(&self, keys: Vec<AccountKey>, now: Timestamp) -> Result<Vec<Balance>> {
+        self.pass(self.store.balances(keys, now)).await
+    }
+
+    async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
+        self.pass(self.store.statements(prefix, since)).await
+    }
+
+    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
+        self.pass(self.store.max_cost(batch)).await
     }
 
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {

@@ -6,7 +6,8 @@ use rienda_actors::fault::Reason;
 use rienda_actors::format::Format;
 use rienda_actors::job::{Queue, State, Summary};
 use rienda_actors::json::clip;
-use rienda_actors::store::{Counts, Letter, Row, Unsent};
+use rienda_actors::money::Money;
+use rienda_actors::store::{Counts, Letter, Row, Statement, Unsent};
 use rienda_actors::time::Timestamp;
 use strum::VariantArray;
 
@@ -52,6 +53,7 @@ impl<'a, C: Columns> Reader<'a, C> {
 pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
     let mut read = Reader { columns, damage: None };
     let (word, detail) = (read.text("state")?, read.text("detail")?);
+    let sponsors = read.text("sponsors")?.map(serde_json::from_str);
     let state = word.map(|word| word.parse().map_err(|_| format!("`{}` is not a state", clip(word, 40))));
     Ok(Row {
         id: read.owned("id")?.unwrap_or_default().into(),
@@ -73,6 +75,8 @@ pub fn row<C: Columns>(columns: &C) -> Result<Row, C::Error> {
         claim: read.number("claim")?,
         host: read.owned("host")?.unwrap_or_default(),
         format: Format(read.number("format")?),
+        sponsors: read.check("sponsors", sponsors).unwrap_or_default(),
+        client: read.owned("client")?,
         summary: Summary {
             state: read.check("state", state).unwrap_or(State::Held),
             reason: read.text("reason")?.map(reason),
@@ -114,6 +118,10 @@ pub fn json(stored: Option<&[u8]>) -> String {
 
 pub fn time(micros: Option<i64>) -> Option<Timestamp> {
     Timestamp::from_microsecond(micros?).ok()
+}
+
+pub fn statement(name: String, period: i64, used: i64) -> Statement {
+    Statement { name, period: time(Some(period)).unwrap_or_default(), used: Money::from_ticks(used) }
 }
 
 pub fn unsent(topic: String, latest: &str, count: i64, last_sent: Option<i64>) -> Unsent {

@@ -25,6 +25,8 @@ pub struct StoredFile {
     pub media_type: String,
     /// In bytes.
     pub size: u64,
+    #[serde(skip)]
+    pub client: Option<String>,
 }
 
 /// Each method is safe to repeat.

@@ -5,7 +5,7 @@ use rienda_actors::store::{Filter, Group, Wait};
 /// A job's summary, then its input and `n`.
 pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
     j.claim, j.state, j.reason, j.queue, j.wake_at, j.progress, j.unsettled, j.finished_at, j.detail, j.host,
-    j.format, j.run_at, j.ancestors, (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
+    j.format, j.run_at, j.ancestors, j.sponsors, j.client, (SELECT body FROM inputs WHERE job = j.n) AS input, j.n";
 
 /// A page ends early at this size, so that large jobs take no more memory than small ones.
 pub const PAGE_BYTES: usize = 4 << 20;
@@ -24,6 +24,7 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
             if filter.is_unfinished { "j.thread = ? AND j.finished_at IS NULL" } else { "j.thread = ?" },
             filter.thread.as_deref(),
         ),
+        ("j.client = ?", filter.client.as_deref()),
         ("b.name = ?", filter.batch.as_deref()),
     ];
     all.into_iter().filter_map(|(condition, value)| Some((condition, value?))).collect()

@@ -19,7 +19,7 @@ use tokio_postgres::{IsolationLevel, Transaction};
 use super::{Postgres, sqlite};
 
 /// All but `counts` and `file_holds`, which follow from others. Files come last, or the jobs would seem to take them up.
-const TABLES: [&str; 15] = [
+const TABLES: [&str; 17] = [
     "definitions",
     "jobs",
     "inputs",
@@ -31,6 +31,8 @@ const TABLES: [&str; 15] = [
     "notes",
     "alerts",
     "tallies",
+    "accounts",
+    "holds",
     "posts",
     "waits",
     "files",

@@ -129,7 +129,11 @@ impl Rig {
 
     /// Sends `"POST /path"` to the daemon's port. Returns the status, and the rest of the response.
     pub fn http(&self, request: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(self.address()).unwrap();
+        Self::http_to(&self.address(), request, headers, body)
+    }
+
+    pub fn http_to(address: &str, request: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(address).unwrap();
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         write!(stream, "{request} HTTP/1.0\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len()).unwrap();
         let mut response = String::new();

@@ -111,7 +111,8 @@ async fn write_one(
                 lanes.redrive(lane).await;
             }
         }
-        let write = job.write(&place, now);
+        let mut write = job.write(&place, now);
+        job.settle_in(&mut write, &settings, now);
         let summary = write.summary.clone();
         if context.store.write(write).await? == Written::Committed {
             let entries = job.saved(summary);

@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use tokio::sync::{broadcast, watch};
 
 use super::peers::{Notice, Peers};
+use super::treasury::Treasury;
 use super::windows::Windows;
 use super::{supervisor, tell};
 use crate::definition::Definition;
@@ -37,13 +38,14 @@ pub struct Context {
     pub setup: watch::Sender<Setup>,
     rng: Mutex<StdRng>,
     pub windows: Mutex<Windows>,
+    pub treasury: Treasury,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
     definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
     pub drafts: Drafts,
     pub events: broadcast::Sender<Arc<Event>>,
     /// Ticks whenever an alert is stored.
     pub alerted: watch::Sender<()>,
-    /// Ticks whenever a lane or a key may have become free.
+    /// Ticks whenever a lane, a key or money may have become free.
     pub news: watch::Sender<()>,
     /// A clerk has none.
     pub supervisor: OnceLock<ActorRef<supervisor::Message>>,
@@ -65,6 +67,7 @@ impl Context {
             setup: watch::Sender::new(setup),
             rng: Mutex::new(rng),
             windows: Mutex::default(),
+            treasury: Treasury::default(),
             definitions: Mutex::default(),
             drafts: Drafts::default(),
             events: broadcast::Sender::new(1024),
@@ -213,7 +216,8 @@ impl Context {
                 self.alerted.send_replace(());
             }
             if self.events.receiver_count() > 0 || self.peers.is_some() {
-                let event = Arc::new(Event { job: row.id.clone(), task: row.task.clone(), entry });
+                let event =
+                    Arc::new(Event { job: row.id.clone(), task: row.task.clone(), client: row.client.clone(), entry });
                 self.peers.iter().for_each(|peers| peers.publish(&event));
                 drop(self.events.send(event));
             }

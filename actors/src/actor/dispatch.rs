@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::holdings::Holdings;
+use super::shares::{Share, deal};
 use super::suspects;
 use crate::fault::Reason;
 use crate::job::Queue;
-use crate::lane::{Gate, LaneId, LaneState, Stall};
+use crate::lane::{Gate, LaneId, LaneState, Stall, TOOLS, Turns};
 use crate::settings::Settings;
 use crate::store::Want;
 
@@ -19,6 +20,8 @@ const REMEMBERED: usize = 16;
 #[derive(Clone, Debug, Default)]
 pub struct Gates {
     lanes: BTreeMap<LaneId, Gate>,
+    /// The treasury's latest word on each queue that waits for money.
+    purses: BTreeMap<Queue, Gate>,
     /// The models that each program has asked for since the daemon started.
     uses: BTreeMap<LaneId, BTreeSet<LaneId>>,
     pub draining: bool,
@@ -42,6 +45,15 @@ impl Gates {
     }
 
     fn of_lanes(&self, queue: &Queue, settings: &Settings) -> Vec<Gate> {
+        if queue.money().is_some() {
+            let unknown = || {
+                let message = "it waits for a budget; `rienda status` shows them".into();
+                let stall =
+                    Stall { hopeless_from: None, ..Stall::indefinite(LaneState::Sleeping, Reason::Budget, message) };
+                Gate { room: 0, failing: false, stall: Some(stall) }
+            };
+            return vec![self.purses.get(&queue.whole()).cloned().unwrap_or_else(unknown)];
+        }
         queue
             .lanes()
             .map(|lane| self.in_the_way(&lane, settings).unwrap_or_else(|| self.get(&lane, settings)))
@@ -50,6 +62,11 @@ impl Gates {
 
     fn get(&self, lane: &LaneId, settings: &Settings) -> Gate {
         self.lanes.get(&settings.pooled(lane)).cloned().unwrap_or_default()
+    }
+
+    /// The lane of the client whose share this is, if it has one and its jobs wait to ask a model.
+    fn client_lane(share: &Queue, settings: &Settings) -> Option<LaneId> {
+        settings.client_lane(share.client()).filter(|_| share.lanes().next().is_some_and(|it| it.provider() != TOOLS))
     }
 
     /// For a program, the gate of a stalled model that it would ask. Before it has asked any, that is
@@ -83,6 +100,9 @@ impl Gates {
 
     /// Why nothing in this queue can go now: the stall of each of its lanes. Empty if something can.
     pub fn stalls(&self, queue: &Queue, settings: &Settings) -> Vec<Stall> {
+        if let Some(stall) = Self::client_lane(queue, settings).and_then(|lane| self.get(&lane, settings).stall) {
+            return vec![stall];
+        }
         let gates = if self.has_relief { self.of_lanes(queue, settings) } else { self.of(queue, settings) };
         let stalls: Option<Vec<_>> = gates.into_iter().map(|gate| gate.stall).collect();
         stalls.filter(|stalls| !stalls.is_empty()).unwrap_or_else(|| self.after_crashes(queue).into_iter().collect())
@@ -98,7 +118,9 @@ impl Gates {
     /// False only if no queue has a stall with this reason.
     pub fn may_stall(&self, reason: Reason) -> bool {
         let mut stalls = self.lanes.values().filter_map(|gate| gate.stall.as_ref());
-        reason == Reason::Crash || (reason == Reason::Paused && self.draining) || stalls.any(|it| it.reason == reason)
+        matches!(reason, Reason::Crash | Reason::Budget)
+            || (reason == Reason::Paused && self.draining)
+            || stalls.any(|it| it.reason == reason)
     }
 }
 
@@ -108,21 +130,30 @@ pub struct Invitation {
     pub queue: Queue,
     /// Of several equal lanes, the one that had most room.
     pub seat: Option<LaneId>,
+    /// A job that first waits for its client's lane must keep no other client from the model's.
+    client: Option<LaneId>,
 }
 
 impl Invitation {
     /// Whose room it takes up, until it has had a permit.
     fn counted_under(&self) -> Queue {
-        self.seat.as_ref().map_or_else(|| self.queue.clone(), Queue::only)
+        self.client.as_ref().or(self.seat.as_ref()).map_or_else(|| self.queue.clone(), Queue::only)
     }
+}
+
+/// A queue as it was at the last look.
+struct Known {
+    shares: Vec<Share>,
+    /// The share to ask for while none is known to hold jobs.
+    likeliest: Queue,
+    turns: Turns,
 }
 
 #[derive(Default)]
 pub struct Dispatch {
     pub gates: Gates,
     pub holdings: Holdings,
-    /// Whether each known queue held jobs at the last look.
-    queues: BTreeMap<Queue, bool>,
+    queues: BTreeMap<Queue, Known>,
     /// Jobs that were started from each queue and have not yet had a permit.
     invited: BTreeMap<Queue, usize>,
     turn: usize,
@@ -146,25 +177,50 @@ impl Dispatch {
         self.gates.lanes.retain(|lane, _| lane.provider() != provider);
     }
 
-    /// Returns whether a queue that was empty now holds jobs.
-    pub fn set_backlog(&mut self, backlog: Vec<Queue>) -> bool {
-        let is_news = backlog.iter().any(|queue| self.queues.get(queue) != Some(&true));
-        if self.queues.len() > backlog.len() + REMEMBERED {
-            self.queues.clear();
+    /// Returns whether a share that was empty now holds jobs.
+    pub fn set_backlog(&mut self, backlog: Vec<(Queue, i32)>) -> bool {
+        let before: BTreeSet<_> =
+            self.queues.values_mut().flat_map(|it| it.shares.drain(..)).map(|it| it.queue).collect();
+        let is_news = backlog.iter().any(|(share, _)| !before.contains(share));
+        for (share, priority) in backlog {
+            let new = || Known { shares: Vec::new(), likeliest: share.clone(), turns: Turns::default() };
+            self.queues.entry(share.whole()).or_insert_with(new).shares.push(Share::new(share, priority));
         }
-        self.queues.values_mut().for_each(|has_jobs| *has_jobs = false);
-        self.queues.extend(backlog.into_iter().map(|queue| (queue, true)));
+        if self.queues.len() > self.waiting().count() + REMEMBERED {
+            self.queues.retain(|_, known| !known.shares.is_empty());
+        }
         is_news
     }
 
-    pub fn invite(&mut self, queue: Queue, settings: &Settings) -> Invitation {
+    pub fn set_purses(&mut self, purses: BTreeMap<Queue, Gate>) {
+        // The jobs that are on their way have yet to draw.
+        let less_invited = |(queue, gate): (Queue, Gate)| {
+            let room = gate.room.min(BATCH).saturating_sub(self.invited(&queue));
+            (queue, Gate { room, ..gate })
+        };
+        self.gates.purses = purses.into_iter().map(less_invited).collect();
+    }
+
+    pub fn waiting_for_money(&self) -> Vec<Queue> {
+        self.waiting().filter(|queue| queue.money().is_some()).cloned().collect()
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.iter().filter(|(_, known)| !known.shares.is_empty()).map(|(queue, _)| queue)
+    }
+
+    pub fn invite(&mut self, share: Queue, settings: &Settings) -> Invitation {
+        let (queue, client) = (share.whole(), Gates::client_lane(&share, settings));
+        // Money, unlike a lane's room, is gone once it is taken.
+        self.gates.purses.get_mut(&queue).into_iter().for_each(|purse| purse.room = purse.room.saturating_sub(1));
+        self.queues.get_mut(&queue).into_iter().for_each(|known| known.likeliest.clone_from(&share));
         let mut seats = self.seats(&queue, settings);
         if let Some(first) = self.seated.checked_rem(seats.len()) {
             seats.rotate_left(first);
             self.seated = self.seated.wrapping_add(1);
         }
         let seat = seats.into_iter().max_by_key(|(_, room)| *room).map(|(lane, _)| lane);
-        let invitation = Invitation { queue, seat };
+        let invitation = Invitation { queue, seat, client };
         *self.invited.entry(invitation.counted_under()).or_default() += 1;
         invitation
     }
@@ -193,36 +249,62 @@ impl Dispatch {
 
     /// Of the suspects that wait, or are not yet cleared, how many the smallest group takes at a time.
     fn narrowest(&self) -> Option<usize> {
-        let waiting = self.queues.iter().filter(|(_, has_jobs)| **has_jobs).map(|(queue, _)| queue);
-        waiting.chain(self.invited.keys()).filter_map(Queue::width).min()
+        self.waiting().chain(self.invited.keys()).filter_map(Queue::width).min()
     }
 
     pub fn present_gates(&self) -> Gates {
         Gates { is_isolating: self.narrowest() == Queue::alone().width(), ..self.gates.clone() }
     }
 
-    fn want(&self, queue: &Queue, narrowest: Option<usize>, settings: &Settings) -> Option<Want> {
+    /// For all of a queue's shares together.
+    fn want(&self, queue: &Queue, narrowest: Option<usize>, waiting: usize, settings: &Settings) -> Option<Want> {
         if (queue.is_suspects() || narrowest == Queue::alone().width()) && queue.width() != narrowest {
             return None;
         }
         let gate = self.gates.serving(queue, settings);
         let seated = self.seats(queue, settings).into_iter().map(|(_, room)| room).reduce(usize::saturating_add);
-        let jobs = seated.unwrap_or_else(|| gate.room.saturating_sub(self.invited(queue)));
-        let waiting = self.queues.values().filter(|has_jobs| **has_jobs).count().max(1);
-        let bytes = self.holdings.allowance(queue, waiting, settings.max_running_bytes);
-        (jobs > 0 && bytes > 0).then(|| Want { queue: queue.clone(), jobs, bytes, untried_first: gate.failing })
+        let on_their_way = if queue.money().is_some() { 0 } else { self.invited(queue) };
+        let jobs = seated.unwrap_or(gate.room.saturating_sub(on_their_way));
+        let bytes = self.holdings.allowance(queue, waiting.max(1), settings.max_running_bytes);
+        let (untried_first, least_priority) = (gate.failing, i32::MIN);
+        (jobs > 0 && bytes > 0).then(|| Want { queue: queue.clone(), jobs, bytes, untried_first, least_priority })
     }
 
-    /// Whether a queue that is known to hold jobs has room.
+    /// What the share's client may start, if it has limits of its own.
+    fn room_of_client(&self, share: &Queue, settings: &Settings) -> Option<usize> {
+        let lane = Gates::client_lane(share, settings)?;
+        Some(self.gates.get(&lane, settings).room.saturating_sub(self.invited(&Queue::only(&lane))))
+    }
+
+    /// Whether a share that is known to hold jobs has room.
     pub fn has_work(&self, settings: &Settings) -> bool {
-        let narrowest = self.narrowest();
-        self.queues.iter().any(|(queue, has_jobs)| *has_jobs && self.want(queue, narrowest, settings).is_some())
+        let (narrowest, waiting) = (self.narrowest(), self.waiting().count());
+        self.queues.iter().any(|(queue, known)| {
+            known.shares.iter().any(|share| self.room_of_client(&share.queue, settings) != Some(0))
+                && self.want(queue, narrowest, waiting, settings).is_some()
+        })
     }
 
-    /// Queues take turns to be first, so that none starves when `max_running` is what binds.
-    pub fn wants(&mut self, settings: &Settings) -> Vec<Want> {
-        let narrowest = self.narrowest();
-        let mut wants: Vec<_> = self.queues.keys().filter_map(|queue| self.want(queue, narrowest, settings)).collect();
+    /// Queues take turns to be first, so that none starves when `max_running` is what binds. It leaves room for `limit`.
+    pub fn wants(&mut self, settings: &Settings, limit: usize) -> Vec<Want> {
+        let (narrowest, waiting) = (self.narrowest(), self.waiting().count());
+        let wholes: Vec<_> =
+            self.queues.keys().filter_map(|queue| self.want(queue, narrowest, waiting, settings)).collect();
+        let mut wants = Vec::new();
+        for whole in wholes {
+            let Some(mut known) = self.queues.remove(&whole.queue) else { continue };
+            let guess = [Share::new(known.likeliest.clone(), 0)];
+            let shares = if known.shares.is_empty() { &guess[..] } else { &known.shares };
+            let hands = deal(shares, whole.jobs.min(limit), |it| self.room_of_client(it, settings), &mut known.turns);
+            wants.extend(hands.iter().map(|hand| Want {
+                queue: hand.queue.clone(),
+                jobs: hand.jobs,
+                bytes: whole.bytes.div_ceil(hands.len()),
+                untried_first: whole.untried_first,
+                least_priority: hand.least_priority,
+            }));
+            self.queues.insert(whole.queue, known);
+        }
         self.turn = self.turn.wrapping_add(1);
         let first = self.turn.checked_rem(wants.len()).unwrap_or(0);
         wants.rotate_left(first);

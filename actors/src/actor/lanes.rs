@@ -24,6 +24,8 @@ pub struct Permit {
     pub(super) provider: ActorRef<provider::Message>,
     pub(super) _out: tokio::sync::watch::Receiver<()>,
     pub(super) stage: Stage,
+    /// Of the client's own lane.
+    pub(super) client: Option<Box<Permit>>,
 }
 
 pub(super) enum Stage {
@@ -36,6 +38,7 @@ impl Permit {
     /// Marks the moment from which the provider may have seen the request.
     pub fn sending(&mut self) {
         self.stage = Stage::Sending;
+        self.client.iter_mut().for_each(|client| client.sending());
     }
 
     /// Returns a truer reading of a failure, if the lane has one.
@@ -46,8 +49,12 @@ impl Permit {
     }
 
     /// Tells the lane what a model's provider replied. Returns the answer, and the usage to charge for it.
-    pub async fn conclude<T>(self, reply: Reply<T>) -> (Result<T, Fault>, Option<Usage>) {
+    pub async fn conclude<T>(mut self, reply: Reply<T>) -> (Result<T, Fault>, Option<Usage>) {
         let Reply { answer, usage, exempt_tokens, readings } = reply;
+        // A provider's trouble is not the client's.
+        if let Some(mut client) = self.client.take() {
+            client.settle(Feedback::Served { usage, readings: Vec::new() }, None);
+        }
         let counted = usage.map(|it| Usage { input_tokens: it.input_tokens.saturating_sub(exempt_tokens), ..it });
         let feedback = match &answer {
             // An answer that was cut short or refused is the job's trouble, not the lane's.
@@ -112,8 +119,27 @@ impl Lanes {
         Some(provider)
     }
 
-    /// Gets a permit on the first of `route` that is not stalled for long.
-    pub async fn permit(&self, route: &[LaneId], request: Request) -> (LaneId, Result<Permit, Denial>) {
+    /// Gets a permit on the first of `route` that is not stalled for long, and before that on the client's lane.
+    pub async fn permit(
+        &self,
+        client: Option<LaneId>,
+        route: &[LaneId],
+        request: Request,
+    ) -> (LaneId, Result<Permit, Denial>) {
+        let client = match client.zip(route.first()) {
+            // Boxed, or every request would have room for two waits.
+            Some((client, first)) => match Box::pin(self.first_of(&[client], request)).await.1 {
+                Ok(permit) => Some(Box::new(permit)),
+                Err(denial) => return (first.clone(), Err(denial)),
+            },
+            None => None,
+        };
+        let (lane, mut verdict) = self.first_of(route, request).await;
+        verdict.iter_mut().zip(client).for_each(|(permit, client)| permit.client = Some(client));
+        (lane, verdict)
+    }
+
+    async fn first_of(&self, route: &[LaneId], request: Request) -> (LaneId, Result<Permit, Denial>) {
         let mut first_stall = None;
         for lane in route {
             let join = |reply| provider::Message::Join { lane: lane.clone(), request, reply };

@@ -13,10 +13,14 @@ pub mod lanes;
 mod ledger;
 pub mod peers;
 pub mod provider;
+mod quote;
 mod recovery;
 pub mod retention;
+mod shares;
 pub mod supervisor;
 mod suspects;
+pub mod tab;
+mod treasury;
 mod windows;
 
 use std::future::Future;

@@ -263,6 +263,7 @@ impl Provider {
                 provider: myself.clone(),
                 _out: self.permits_out.subscribe(),
                 stage: Stage::Granted,
+                client: None,
             };
             let verdict = verdict.map(permit);
             answers.push(Box::new(|| answer(reply, verdict)));

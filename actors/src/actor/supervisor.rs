@@ -22,6 +22,7 @@ use super::lanes::Lanes;
 use super::peers::{Census, Notice};
 use super::provider::{self, Provider};
 use super::recovery::{self, Loss};
+use super::treasury::{self, Review};
 use super::{Alarm, Owned, answer, heartbeat, suspects, tell};
 use crate::fleet::{HostId, HostReport};
 use crate::job::{JobId, Queue};
@@ -41,6 +42,9 @@ pub enum Message {
     /// A wait of this job may have a post.
     Mail(JobId),
     Gate(LaneId, Gate),
+    Review(Review),
+    /// The limit of a budget may have changed.
+    Reconsider,
     /// This job's actor had its first permit, so the next from its queue may start.
     Admitted(ActorId),
     /// This job's actor holds so many more bytes.
@@ -105,6 +109,7 @@ pub struct State {
     looks_due: Vec<Instant>,
     lapsed: Vec<HostId>,
     _pulse: Option<Owned>,
+    _treasury: Owned,
     has_new_work: bool,
     alarm: Alarm,
     winding_down: bool,
@@ -120,6 +125,9 @@ impl Actor for Supervisor {
         self.context.supervisor.get_or_init(|| myself.clone());
         let heartbeat = self.context.peers.clone().zip(unsent);
         let heartbeat = heartbeat.map(|(peers, unsent)| Owned::spawn(heartbeat::keep(peers, unsent, myself.clone())));
+        let reader = myself.clone();
+        let _treasury =
+            Owned::spawn(treasury::keep(self.context.clone(), move |it| tell(&reader, Message::Review(it))));
         let (context, lanes) = (self.context.clone(), Lanes::new(myself.clone()));
         let for_recovery = lanes.clone();
         let recovery = Owned::spawn(async move {
@@ -138,6 +146,7 @@ impl Actor for Supervisor {
             looks_due: Vec::new(),
             lapsed: Vec::new(),
             _pulse: heartbeat,
+            _treasury,
             has_new_work: true,
             alarm: Alarm::default(),
             winding_down: false,
@@ -169,6 +178,11 @@ impl Actor for Supervisor {
                 state.has_new_work = true;
             }
             Message::Gate(lane, gate) => state.dispatch.set_gate(lane, gate),
+            Message::Review(review) if self.context.treasury.is_current(&review) => {
+                state.dispatch.set_purses(review.gates)
+            }
+            Message::Review(_) => {}
+            Message::Reconsider => state.dispatch.set_purses(BTreeMap::new()),
             Message::Admitted(actor) => state.admit(actor),
             Message::Grew(actor, bytes) => state.grow(actor, bytes),
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
@@ -295,7 +309,8 @@ impl Supervisor {
         }
         state.has_new_work = false;
         let (context, myself) = (self.context.clone(), myself.clone());
-        let (host, only, wants) = (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings));
+        let (host, only, wants) =
+            (context.host().to_owned(), context.runnable(), state.dispatch.wants(&settings, limit));
         let claim = Claim {
             host,
             only,
@@ -356,6 +371,7 @@ impl Supervisor {
         if state.dispatch.set_backlog(claimed.backlog) {
             self.context.notify(Notice::NewWork);
         }
+        self.context.treasury.attend(state.dispatch.waiting_for_money());
         if let Some(at) = claimed.next_wake {
             let myself = myself.clone();
             state.alarm.set(at, self.context.now(), move || tell(&myself, Message::Alarm));

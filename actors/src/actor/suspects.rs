@@ -80,13 +80,16 @@ mod tests {
         while !jobs[culprit].0.is_fatal() {
             jobs.extend(vec![(Crashes::default(), Some(Queue::immediate())); 3]);
             let mut dispatch = Dispatch::default();
-            dispatch.set_backlog(jobs.iter().filter_map(|(_, queue)| queue.clone()).collect());
+            dispatch.set_backlog(jobs.iter().filter_map(|(_, queue)| Some((queue.clone()?, 0))).collect());
             let waiting = |queue: Queue| {
                 let jobs = &jobs;
                 (0..jobs.len()).filter(move |job| jobs[*job].1.as_ref() == Some(&queue))
             };
-            let running: Vec<_> =
-                dispatch.wants(&settings).into_iter().flat_map(|want| waiting(want.queue).take(want.jobs)).collect();
+            let running: Vec<_> = dispatch
+                .wants(&settings, usize::MAX)
+                .into_iter()
+                .flat_map(|want| waiting(want.queue).take(want.jobs))
+                .collect();
             assert!(!running.is_empty(), "nothing runs");
             let lineup = Lineup::of(running.iter().map(|job| jobs[*job].0));
             for job in &running {

@@ -18,6 +18,7 @@ pub use self::workflow::{Graph, Repeat, Step, Workflow};
 use crate::choice::Choice;
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::money::Budget;
 use crate::program;
 use crate::schema::Schema;
 use crate::spelling::did_you_mean;
@@ -49,6 +50,9 @@ pub struct Agent {
     pub max_turns: Option<NonZeroU32>,
     /// Input and output tokens over all turns.
     pub token_budget: Option<NonZeroU64>,
+    /// The most that it may spend. Like a limit, it is always taken from the present config.
+    #[serde(default, skip_serializing)]
+    pub budget: Option<Budget>,
     /// From submission. No new request starts after it.
     pub deadline: Option<Period>,
     /// Earlier exchanges of the job's thread to include.

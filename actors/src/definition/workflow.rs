@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Hooks, ToolUse};
 use crate::json::Json;
+use crate::money::Budget;
 use crate::retry::Retry;
 use crate::step::StepId;
 use crate::template::{JsonTemplate, Scope, Template};
@@ -18,6 +19,9 @@ use crate::time::Period;
 pub struct Workflow {
     /// Each follows the one above it, unless it has `after`.
     pub steps: Vec<Step>,
+    /// The most that it may spend. Like a limit, it is always taken from the present config.
+    #[serde(default, skip_serializing)]
+    pub budget: Option<Budget>,
     /// JSON whose strings are templates. The default is the result of the last step that was not skipped.
     pub output: Option<JsonTemplate>,
     /// From submission. No new request starts after it.

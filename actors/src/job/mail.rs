@@ -58,7 +58,10 @@ impl Job {
 
     /// `None` for a child that is no longer kept.
     pub fn hear_ending(&mut self, step: StepId, ending: Option<Ending>, now: Timestamp) {
-        let Some(child) = self.facts.calls.get(&step).and_then(|call| call.awaited_child()) else { return };
+        let Some(child) = self.facts.calls.get(&step).and_then(|call| call.awaited_child()).cloned() else { return };
+        if let Some(cost) = ending.as_ref().map(|it| it.cost).filter(|cost| self.facts.is_news_of_cost(*cost)) {
+            self.record(Record::ChildCost { child: child.clone(), cost }, now);
+        }
         let fault = match ending {
             Some(Ending { state: State::Done, output, .. }) => {
                 return self.record(Record::Returned { step, result: output, remark: None }, now);

@@ -15,6 +15,7 @@ mod record;
 mod replay;
 mod save;
 mod settle;
+mod spending;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +34,8 @@ pub use self::record::{Abort, Entry, Hold, Kinship, Record, Then, Verdict};
 use self::replay::Replay;
 pub(crate) use self::save::{Place, WaitOn, alert};
 pub(crate) use self::settle::Attempt;
+pub(crate) use self::spending::overrun;
+use crate::client;
 use crate::definition::Definition;
 pub use crate::id::JobId;
 use crate::json::Json;
@@ -222,8 +225,9 @@ impl Job {
         JobFacts {
             id: id.clone(),
             task: task.clone(),
-            key: key.clone(),
-            thread: thread.clone(),
+            key: key.as_deref().map(|key| client::plain(key).to_owned()),
+            thread: thread.as_deref().map(|thread| client::plain(thread).to_owned()),
+            client: self.row.client.clone(),
             input: self.input.clone(),
             earlier_inputs: self.earlier_inputs.clone(),
             format: self.row.format,
@@ -238,5 +242,6 @@ fn fold<'a>(journal: impl IntoIterator<Item = &'a String>) -> serde_json::Result
         facts.apply(&record, at);
     }
     facts.calls.saved();
+    facts.bills = Vec::new();
     Ok(facts)
 }

@@ -9,6 +9,7 @@ use crate::fault::Reason;
 use crate::id::JobId;
 use crate::json::Json;
 use crate::lane::LaneId;
+use crate::money::Money;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::Effect;
@@ -111,10 +112,10 @@ impl Work {
     }
 
     /// The record that must be durable before it is sent on `lane`.
-    pub fn intent(&self, step: StepId, lane: &LaneId) -> Record {
+    pub fn intent(&self, step: StepId, lane: &LaneId, reserved: Option<Money>) -> Record {
         match &self.action {
             Action::Ask { choice, .. } => {
-                Record::Asked { step, model: lane.clone(), instead_of: choice.replaced_by(lane).cloned() }
+                Record::Asked { step, model: lane.clone(), instead_of: choice.replaced_by(lane).cloned(), reserved }
             }
             Action::Call { effect, .. } => Record::Sent { step, effect: *effect },
         }

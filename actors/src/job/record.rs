@@ -15,6 +15,7 @@ use crate::format::Feature;
 use crate::id::JobId;
 use crate::json::{self, Json};
 use crate::lane::LaneId;
+use crate::money::Money;
 use crate::program::Recording;
 use crate::settings::Effect;
 use crate::step::StepId;
@@ -71,6 +72,14 @@ pub enum Record {
         step: StepId,
         model: LaneId,
         instead_of: Option<LaneId>,
+        /// Its worst case, which a budget has set aside.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reserved: Option<Money>,
+    },
+    /// A model request, or a program, is given up for a budget.
+    Unaffordable {
+        step: StepId,
+        why: String,
     },
     Answered {
         step: StepId,
@@ -111,6 +120,11 @@ pub enum Record {
         child: JobId,
         task: String,
         how: Kinship,
+    },
+    /// All that a child has cost, if that is known. It comes again if the child is retried.
+    ChildCost {
+        child: JobId,
+        cost: Option<Money>,
     },
     /// A wait begins. A signal ends it as `Returned`.
     Awaited {
@@ -251,6 +265,7 @@ impl Record {
     pub fn is_outcome(&self) -> bool {
         matches!(self, Self::Answered { .. } | Self::Returned { .. } | Self::Failed { .. })
             || matches!(self, Self::Relayed { .. } | Self::RelayFailed { .. } | Self::Printed { .. })
+            || matches!(self, Self::ChildCost { .. })
     }
 }
 

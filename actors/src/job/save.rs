@@ -10,7 +10,7 @@ use crate::fault::Reason;
 use crate::format::Feature;
 use crate::json;
 use crate::step::StepId;
-use crate::store::{Frozen, Links, Row, Write};
+use crate::store::{Frozen, Links, Row, WaitState, Write};
 use crate::summary::{Detail, Queue, State, Summary};
 use crate::time::Timestamp;
 
@@ -89,7 +89,13 @@ impl Place {
 impl Job {
     pub fn write(&self, place: &Place, now: Timestamp) -> Write {
         let write = Write::of_summary(&self.row, self.summary(place, now));
-        let (children, waits) = (self.unborn.clone(), self.facts.calls.wait_changes.clone());
+        let (mut children, mut waits) = (self.unborn.clone(), self.facts.calls.wait_changes.clone());
+        children.iter_mut().for_each(|child| child.queue = self.row.share_of(&child.queue));
+        for change in &mut waits {
+            if let WaitState::Open(topic) = &mut change.to {
+                *topic = topic.of(self.row.client.as_deref());
+            }
+        }
         Write {
             links: Links { children, waits, listens: place.posts().next().is_some(), ..write.links },
             entries: self.unsaved.iter().map(json::encode).collect(),
@@ -108,6 +114,7 @@ impl Job {
         self.saved += self.unsaved.len();
         self.facts.calls.saved();
         (self.unborn, self.redefined) = (Vec::new(), false);
+        self.facts.bills = Vec::new();
         std::mem::take(&mut self.unsaved)
     }
 
@@ -121,6 +128,7 @@ impl Job {
                 model: facts.model.clone(),
                 fallback_from: facts.fallback_from.clone(),
                 usage: facts.usage,
+                children: facts.children_cost(),
                 failures: facts.failures.clone(),
                 crashes: facts.crashes,
                 hooks: facts.hooks.open.clone(),
@@ -144,7 +152,9 @@ impl Job {
             _ => format!("{}. `rienda show {}` has {others} more to decide", first.message, self.row.id),
         });
         let (reason, message) = match (place.queue(), place.posts().next(), place.sleep()) {
-            (Some((queue, reason)), ..) => return Summary { queue: Some(queue.clone()), reason, wake_at, ..summary },
+            (Some((queue, reason)), ..) => {
+                return Summary { queue: Some(self.row.share_of(queue)), reason, wake_at, ..summary };
+            }
             _ if place.behind().is_some() => return Summary { queue: Some(Queue::immediate()), wake_at, ..summary },
             (_, Some(post), _) => (Some(post.reason), Some(post.message.clone())),
             (_, _, Some((_, reason))) => (reason, None),

@@ -23,6 +23,7 @@ mod shortage;
 mod status;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -42,6 +43,7 @@ pub use self::settle::Feedback;
 use self::share::Share;
 pub use self::share::{Bid, Table};
 pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
+pub use self::turns::{Party, Turns};
 use crate::alert::Alert;
 use crate::fault::{Class, Fault};
 use crate::time::{self, Timestamp, between};

@@ -7,7 +7,7 @@ const CODE: &str = "own_shortage";
 impl Fault {
     /// It counts against no lane and no job, and is tried again in a second.
     pub fn shortage(message: impl Into<String>) -> Self {
-        Self { wait_s: Some(1.0), ..Self::new(Class::Network, message).with_code(CODE) }
+        Self { wait_s: Some(1.0), ..Self::unsent(message).with_code(CODE) }
     }
 
     pub fn is_shortage(&self) -> bool {

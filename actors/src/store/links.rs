@@ -6,9 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Frozen, Row};
+use crate::client;
 use crate::fault::Reason;
 use crate::id::JobId;
 use crate::json::{Json, encode};
+use crate::money::Money;
 use crate::summary::{Queue, State, Summary};
 use crate::time::Timestamp;
 
@@ -47,7 +49,7 @@ impl Links {
     }
 }
 
-/// A job that is made by its parent's write, and so exactly once. It has its parent's priority, format and guest.
+/// A job that is made by its parent's write, and so exactly once. It has its parent's priority, client, format and guest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Child {
     pub id: JobId,
@@ -70,8 +72,13 @@ impl Topic {
         Self(child.to_string())
     }
 
-    pub fn signal(name: &str) -> Self {
-        Self(format!("signal {name}"))
+    pub fn signal(client: Option<&str>, name: &str) -> Self {
+        Self(format!("signal {}", client::scoped(client, name)))
+    }
+
+    /// A journal names signals plainly, and its job waits for those of its client.
+    pub fn of(&self, client: Option<&str>) -> Self {
+        self.0.strip_prefix("signal ").map_or_else(|| self.clone(), |name| Self::signal(client, name))
     }
 }
 
@@ -126,10 +133,17 @@ pub struct Ending {
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub output: Json,
+    pub cost: Option<Money>,
 }
 
 impl From<&Summary> for Ending {
     fn from(Summary { state, reason, detail, .. }: &Summary) -> Self {
-        Self { state: *state, reason: *reason, message: detail.message.clone(), output: detail.output.clone() }
+        Self {
+            state: *state,
+            reason: *reason,
+            message: detail.message.clone(),
+            output: detail.output.clone(),
+            cost: detail.cost(),
+        }
     }
 }

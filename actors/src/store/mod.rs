@@ -3,6 +3,7 @@
 //! An `Err` does not say whether a write was applied. Every write of a job is therefore fenced or
 //! keyed, and safe to repeat. Repeating another may count an alert or a tally twice.
 
+mod accounts;
 mod links;
 
 use std::collections::BTreeMap;
@@ -10,11 +11,14 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use self::accounts::{AccountKey, Balance, Bookings, Draw, Settlement, Statement};
 pub use self::links::{Child, Ending, Letter, Links, Post, Posted, Topic, WaitChange, WaitState};
 use crate::alert::Alert;
+use crate::client;
 use crate::fault::Reason;
-use crate::format::Format;
+use crate::format::{Feature, Format};
 use crate::id::{HostId, JobId};
+use crate::money::Money;
 use crate::summary::{Queue, State, Summary};
 use crate::time::Timestamp;
 
@@ -92,6 +96,17 @@ pub trait Store: Send + Sync {
 
     async fn alerts_sent(&self, topic: &str, count: u64, at: Timestamp) -> Result<()>;
 
+    /// For a request that belongs to no job. Returns false, having written nothing, if its draw does not fit.
+    async fn book(&self, bookings: Bookings, alerts: Vec<Alert>) -> Result<bool>;
+
+    /// One for each key, in order.
+    async fn balances(&self, keys: Vec<AccountKey>, now: Timestamp) -> Result<Vec<Balance>>;
+
+    /// The accounts whose names begin so, of the periods that begin at or after `since`.
+    async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>>;
+
+    async fn max_cost(&self, batch: &str) -> Result<Option<Money>>;
+
     /// Adds to counters that outlive the jobs they count.
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()>;
 
@@ -110,6 +125,9 @@ pub struct Frozen {
 }
 
 pub struct Submission {
+    pub client: Option<String>,
+    /// For its batch, or for the earlier one that it joins.
+    pub max_cost: Option<Money>,
     pub task: String,
     pub definition: Frozen,
     pub priority: i32,
@@ -154,6 +172,15 @@ pub struct NewJob {
     pub key: Option<Keyed>,
     pub thread: Option<String>,
     pub input: String,
+}
+
+impl NewJob {
+    /// With the key and the thread as they are stored for this client.
+    pub fn of(mut self, client: Option<&str>) -> Self {
+        let names = self.key.iter_mut().map(|keyed| &mut keyed.key).chain(&mut self.thread);
+        names.filter(|_| client.is_some()).for_each(|name| *name = client::scoped(client, name));
+        self
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -206,6 +233,12 @@ pub enum Clash {
     Batch(String),
 }
 
+impl Clash {
+    pub fn in_plain_words(self) -> Self {
+        if let Self::Key(key) = &self { Self::Key(client::plain(key).to_owned()) } else { self }
+    }
+}
+
 /// A job without its input and journal.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -220,6 +253,10 @@ pub struct Row {
     pub run_at: Option<Timestamp>,
     /// For a child, its parent comes last.
     pub ancestors: Vec<JobId>,
+    /// The same jobs, as budgets know them.
+    pub sponsors: Vec<Sponsor>,
+    /// Its `key` and `thread` are [scoped](crate::client::scoped) to this.
+    pub client: Option<String>,
     pub definition: String,
     /// Grows with every write and claim. A write that names another version is refused.
     pub version: i64,
@@ -232,6 +269,32 @@ pub struct Row {
     pub summary: Summary,
     /// Why some of the row cannot be read. What cannot is left at its default.
     pub damage: Option<String>,
+}
+
+impl Row {
+    /// A child works for its parent's batch.
+    pub fn working_batch(&self) -> Option<&str> {
+        self.sponsors.first().map_or(&self.batch, |root| &root.batch).as_deref()
+    }
+
+    /// Where in a queue it waits, and so do its children.
+    pub fn share_of(&self, queue: &Queue) -> Queue {
+        match self.format.allows(Feature::Clients) {
+            true => queue.within(self.client.as_deref(), self.working_batch()),
+            false => queue.clone(),
+        }
+    }
+}
+
+/// A run of a task whose budgets a request is under. It is stored as a list, so its fields keep their order.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Sponsor {
+    pub run: String,
+    pub task: String,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+    #[serde(with = "jiff::fmt::serde::timestamp::microsecond::required")]
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -278,6 +341,7 @@ pub struct Write {
     pub behind: Option<EffectKey>,
     pub alerts: Vec<Alert>,
     pub links: Links,
+    pub bookings: Bookings,
 }
 
 impl Write {
@@ -289,6 +353,7 @@ impl Write {
             version: row.version,
             entries,
             links: Links::of_move(row, &summary),
+            bookings: Bookings::default(),
             summary,
             definition: None,
             keys,
@@ -325,6 +390,8 @@ pub enum Written {
     Stale,
     /// Another call has the key. Nothing was written.
     KeyTaken(KeyOwner),
+    /// An account lacks room for the draw. Nothing was written.
+    Short,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -357,13 +424,14 @@ pub struct Want {
     pub bytes: usize,
     /// Within a priority, take the jobs that have made least progress, not most.
     pub untried_first: bool,
+    pub least_priority: i32,
 }
 
 #[derive(Debug, Default)]
 pub struct Claimed {
     pub jobs: Vec<(Queue, Stored)>,
-    /// The queues that still hold jobs.
-    pub backlog: Vec<Queue>,
+    /// The queues that still hold jobs, each with the highest priority in it.
+    pub backlog: Vec<(Queue, i32)>,
     /// The definitions of the jobs that are ready, and that `only` left out.
     pub passed_over: Vec<String>,
     pub next_wake: Option<Timestamp>,
@@ -385,6 +453,8 @@ pub struct Filter {
     #[serde(skip)]
     pub is_unfinished: bool,
     pub batch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
 }
 
 /// Jobs that are waited for together.

@@ -206,6 +206,9 @@ pub struct Among {
     /// Only the rows of this batch
     #[arg(long, value_name = "NAME")]
     pub batch: Option<String>,
+    /// Only jobs of this client, whose thread --thread then names
+    #[arg(long, value_name = "NAME")]
+    pub client: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -213,7 +216,7 @@ pub enum Dead {
     /// List dead jobs, with why they died
     List {
         /// Only these jobs
-        #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+        #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch", "client"])]
         ids: Vec<JobId>,
         #[command(flatten)]
         among: Among,
@@ -237,10 +240,10 @@ pub enum Dead {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "reason", "task", "thread", "batch"])))]
+#[command(group(ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "reason", "task", "thread", "batch", "client"])))]
 pub struct Chosen {
     /// These jobs, each by its id or at least 5 characters of its end or its beginning
-    #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch"])]
+    #[arg(value_name = "ID", conflicts_with_all = ["all", "reason", "task", "thread", "batch", "client"])]
     pub ids: Vec<JobId>,
     #[command(flatten)]
     pub among: Among,

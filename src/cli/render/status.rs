@@ -8,6 +8,7 @@ use rienda_actors::store::Counts;
 use rienda_actors::time::{Period, Timestamp, between};
 
 use crate::intake::schedule::ScheduleStatus;
+use crate::observe::costs::BudgetStatus;
 use crate::server::view::Status;
 
 pub fn status(status: &Status) -> String {
@@ -18,7 +19,7 @@ pub fn status(status: &Status) -> String {
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
-    parts.extend([schedules(&status.schedules), hosts(&status.hosts), withheld(status)]);
+    parts.extend([budgets(&status.budgets), schedules(&status.schedules), hosts(&status.hosts), withheld(status)]);
     parts.push(hints(&status.jobs));
     paragraphs(parts)
 }
@@ -77,6 +78,19 @@ pub fn lanes(lanes: &[LaneStatus]) -> String {
 
 fn limit(LimitStatus { name, limit, source, used }: &LimitStatus) -> String {
     format!("{}{limit} {name} ({source})", used.map(|used| format!("{used} of ")).unwrap_or_default())
+}
+
+fn budgets(budgets: &[BudgetStatus]) -> String {
+    let rows = budgets.iter().map(|it| {
+        let renews = it.renews_at.map(|at| format!("{at:.0}")).unwrap_or_default();
+        [
+            format!("{} {}", it.owner, it.name),
+            format!("{} of {} a {}", it.spent, it.limit, it.period),
+            it.reserved.to_string(),
+            renews,
+        ]
+    });
+    table(["BUDGET", "SPENT", "RESERVED", "RENEWS"], rows)
 }
 
 fn schedules(schedules: &[ScheduleStatus]) -> String {

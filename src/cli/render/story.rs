@@ -23,6 +23,7 @@ pub fn story(job: &Job) -> String {
         ("why", job.message.clone()),
         ("created", Some(format!("{:.0}", job.created_at))),
         ("took", job.finished_at.map(|end| Period(between(job.created_at, end)).to_string())),
+        ("client", job.client.clone()),
         ("key", job.key.clone()),
         ("thread", job.thread.clone()),
         ("batch", job.batch.clone()),
@@ -54,7 +55,7 @@ pub fn story(job: &Job) -> String {
 
 /// One line of `events`.
 pub fn event(event: &Json) -> String {
-    let Ok(Event { job, task, entry }) = event.parse() else {
+    let Ok(Event { job, task, entry, .. }) = event.parse() else {
         return format!(
             "({} events were missed, because this reader fell behind)",
             event.get("events").unwrap_or_default()
@@ -90,9 +91,10 @@ fn tell(entry: &Entry) -> (&str, String) {
             (step, format!("recalled {} of its thread", count(exchanges as u64, "exchange")))
         }
         Record::Cut { step, left_out, limit, .. } => (step, cut(step, left_out, *limit)),
-        Record::Asked { step, model, instead_of: None } => (step, format!("asked {model}")),
-        Record::Asked { step, model, instead_of: Some(first) } => {
-            (step, format!("asked {model}, as the fallback for {first}"))
+        Record::Asked { step, model, instead_of, reserved } => {
+            let instead = instead_of.as_ref().map(|first| format!(", as the fallback for {first}")).unwrap_or_default();
+            let reserved = reserved.map(|worst| format!(", with {worst} reserved")).unwrap_or_default();
+            (step, format!("asked {model}{instead}{reserved}"))
         }
         Record::Answered { step, answer, .. } => {
             let said =
@@ -144,6 +146,9 @@ fn tell(entry: &Entry) -> (&str, String) {
             };
             (step, format!("failed ({}): {}{request}; {then}", fault.class, clip(&fault.to_string(), GLIMPSE)))
         }
+        Record::ChildCost { child, cost: Some(cost) } => ("", format!("job {child} has cost {cost}")),
+        Record::ChildCost { child, cost: None } => ("", format!("job {child} has used a model with no price")),
+        Record::Unaffordable { step, why } => (step, format!("not sent: {why}")),
         Record::Interrupted { step } => (step, "cut off before its answer came".into()),
         Record::Withdrawn { step } => (step, "not sent after all, because the store was slow".into()),
         Record::Approved { step } => (step, "approved".into()),

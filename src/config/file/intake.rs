@@ -44,6 +44,8 @@ pub struct Webhook {
     pub signal: Option<Template>,
     /// With `run`: a thread's messages that come this close together make one job.
     pub gather: Option<Period>,
+    /// The client whose jobs and signals these are.
+    pub client: Option<String>,
     /// A template over `input` and `headers`: whether an event becomes a job. Each platform has a default.
     pub when: Option<Template>,
     /// A template for the job's key. Each platform has a default.
@@ -63,6 +65,8 @@ pub struct Schedule {
     pub timezone: Option<Zone>,
     /// The task.
     pub run: String,
+    /// The client whose jobs these are.
+    pub client: Option<String>,
     /// One job's input.
     pub input: Option<Value>,
     /// In place of `input`: a file with one job for each row.

@@ -1,6 +1,7 @@
 //! The config file's tables, as they are written. Editors show the doc comments of the keys, by way of
 //! the JSON Schema.
 
+mod clients;
 mod intake;
 mod providers;
 mod tools;
@@ -11,11 +12,14 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use rienda_actors::budget::Budgets;
 use rienda_actors::definition::{Agent, Workflow};
+use rienda_actors::money::Budget;
 use rienda_actors::retry::Retry;
 use rienda_actors::time::Period;
 use serde::Deserialize;
 
+pub use self::clients::*;
 pub use self::intake::*;
 pub use self::providers::*;
 pub use self::tools::*;
@@ -44,6 +48,8 @@ pub struct File {
     pub workflows: Named<Workflow>,
     /// Tasks that are a process of your own.
     pub programs: Named<Program>,
+    /// Teams and applications, each with its own token, rights and budget.
+    pub clients: Named<Client>,
     /// Jobs from other platforms, each at `POST /hooks/NAME`.
     pub webhooks: Named<Webhook>,
     /// Jobs on a timetable.
@@ -57,6 +63,30 @@ pub struct File {
 impl File {
     pub fn task_names(&self) -> impl Iterator<Item = &String> + Clone {
         self.agents.keys().chain(self.workflows.keys()).chain(self.programs.keys())
+    }
+
+    /// Each with its table and its name there.
+    pub fn each_budget(&self) -> impl Iterator<Item = (&'static str, &String, Budget)> {
+        let providers = self.providers.iter().map(|(name, it)| ("providers", name, it.budget.map(Budget::from)));
+        providers
+            .chain(self.clients.iter().map(|(name, it)| ("clients", name, it.budget.map(Budget::from))))
+            .chain(self.agents.iter().map(|(name, it)| ("agents", name, it.budget)))
+            .chain(self.workflows.iter().map(|(name, it)| ("workflows", name, it.budget)))
+            .chain(self.programs.iter().map(|(name, it)| ("programs", name, it.budget)))
+            .filter_map(|(table, name, budget)| Some((table, name, budget?)))
+    }
+
+    pub fn budgets(&self) -> Budgets {
+        let mut budgets = Budgets::default();
+        for (table, name, budget) in self.each_budget() {
+            let owners = match table {
+                "providers" => &mut budgets.providers,
+                "clients" => &mut budgets.clients,
+                _ => &mut budgets.tasks,
+            };
+            owners.insert(name.clone(), budget);
+        }
+        budgets
     }
 }
 
@@ -83,6 +113,8 @@ pub struct Daemon {
     pub database: Option<SecretText>,
     /// With `database`, how long a silent host keeps its jobs.
     pub lease: Period,
+    /// For times that name no zone, and for the days and months of budgets, such as `Europe/Madrid`. The default is UTC.
+    pub timezone: Option<Zone>,
 }
 
 impl Default for Daemon {
@@ -98,6 +130,7 @@ impl Default for Daemon {
             token: None,
             database: None,
             lease: Period::secs(15),
+            timezone: None,
         }
     }
 }

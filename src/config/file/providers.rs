@@ -10,7 +10,7 @@ use rienda_actors::retry::Retry;
 use rienda_actors::time::Period;
 use serde::Deserialize;
 
-use super::{Named, Switch, Zone, seconds};
+use super::{Allowance, Named, Switch, Zone, seconds};
 use crate::config::secret::SecretText;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::VariantArray, schemars::JsonSchema)]
@@ -63,6 +63,8 @@ pub struct Provider {
     pub day_timezone: Option<Zone>,
     /// A file of prices in LiteLLM's format. No price is built in.
     pub prices: Option<PathBuf>,
+    /// The most that may be spent on it, by jobs and the gateway together.
+    pub budget: Option<Allowance>,
     /// Limits and prices for single models.
     #[serde(default)]
     pub models: Named<Model>,

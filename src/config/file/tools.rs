@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use rienda_actors::condition::Condition;
 use rienda_actors::definition::Hooks;
 use rienda_actors::lane::{BreakerPolicy, Limits, RampPolicy};
+use rienda_actors::money::Budget;
 use rienda_actors::retry::Retry;
 use rienda_actors::schema::Schema;
 use rienda_actors::settings::Effect;
@@ -215,6 +216,8 @@ pub struct Program {
     pub tools: Vec<String>,
     /// Those that it may reach through the gateway. The default is all that are usable and not simulated.
     pub providers: Option<Vec<String>>,
+    /// The most that its requests through the gateway may spend.
+    pub budget: Option<Budget>,
     /// Laid over `[retry]`.
     #[serde(default)]
     pub retry: Retry,

@@ -1,5 +1,6 @@
 //! Finds what a well-formed config can still get wrong, all of it at once.
 
+mod money;
 mod tasks;
 mod templates;
 mod tools;
@@ -8,6 +9,7 @@ mod workflows;
 use std::collections::BTreeSet;
 
 use rienda_actors::lane::{BreakerPolicy, RampPolicy, TOOLS};
+use rienda_actors::price::PriceList;
 use rienda_actors::template::Template;
 use rienda_actors::time::Period;
 
@@ -16,7 +18,7 @@ use super::problem::{Place, Problem};
 use super::secret::SecretText;
 use crate::text::did_you_mean;
 
-pub fn validate(file: &File) -> Vec<Problem> {
+pub fn validate(file: &File, prices: &Named<PriceList>) -> Vec<Problem> {
     let mut check = Check { file, problems: Vec::new() };
     check.each("providers", &file.providers, Check::provider);
     check.each("tools", &file.tools, Check::tool);
@@ -24,6 +26,8 @@ pub fn validate(file: &File) -> Vec<Problem> {
     check.each("agents", &file.agents, Check::agent);
     check.each("workflows", &file.workflows, Check::workflow);
     check.each("programs", &file.programs, Check::program);
+    check.each("clients", &file.clients, Check::client);
+    check.budgets(prices);
     check.ways_in();
     check.problems.extend(templates::problems(file));
     check.alerts();
@@ -166,6 +170,7 @@ impl Check<'_> {
         let why = "`lease` must be at least 2s, or a short hiccup would move this host's jobs";
         self.require(file.daemon.lease.0.as_secs() >= 2, Place::of("daemon").at("lease"), why);
         self.each("webhooks", &file.webhooks, |check, place, _, hook| {
+            check.acts_as(place, hook.client.as_ref());
             hook.run.iter().for_each(|task| check.task(place, task));
             check.require(hook.run.is_some() || hook.signal.is_some(), place.clone(), "set `run`, `signal` or both");
             let for_jobs = [
@@ -197,6 +202,7 @@ impl Check<'_> {
         });
         self.each("schedules", &file.schedules, |check, place, _, schedule| {
             check.task(place, &schedule.run);
+            check.acts_as(place, schedule.client.as_ref());
             let has_file = schedule.file.is_some();
             check.require(
                 !(has_file && schedule.input.is_some()),

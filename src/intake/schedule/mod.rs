@@ -200,7 +200,8 @@ impl Keeper<'_> {
             ),
         };
         let batch = Batch {
-            order: Order::unchecked(&self.engine.settings(), &schedule.run, schedule.priority)?,
+            order: Order::unchecked(&self.engine.settings(), &schedule.run, schedule.priority)?
+                .of(self.engine, schedule.client.as_deref())?,
             file_name,
             encoding: None,
             // Nobody is there to be asked.

@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-use rienda_actors::Engine;
 use rienda_actors::format::Feature;
 use rienda_actors::job::JobId;
 use rienda_actors::store::{Delay, NewJob, Post, Posted, Topic};
+use rienda_actors::{Engine, client};
 
 use super::{Hook, Message};
 use crate::intake::{Order, Refusal};
@@ -19,11 +19,13 @@ impl Hook {
         order: Option<Order>,
         messages: Vec<Message>,
     ) -> Result<Vec<JobId>, Refusal> {
+        let client = self.config.client.as_deref();
+        let order = order.map(|order| order.of(engine, client)).transpose()?;
         let quiet = self.config.gather.filter(|_| engine.format().allows(Feature::Chats));
         let (mut jobs, mut unstored) = (Vec::new(), Vec::new());
         for Message { job, signal } in messages {
             if let Some(name) = signal {
-                match signal_once(engine, order.as_ref(), &name, &job).await? {
+                match signal_once(engine, order.as_ref(), client, &name, &job).await? {
                     Posted::Dropped => {}
                     posted => {
                         jobs.extend(if let Posted::Delivered(job) = posted { Some(job) } else { None });
@@ -51,7 +53,8 @@ impl Hook {
     ) -> Result<Vec<JobId>, Refusal> {
         let turn = BuildHasherDefault::<DefaultHasher>::default().hash_one(&message.thread) as usize % self.turns.len();
         let _turn = self.turns[turn].lock().await;
-        if let Some(job) = engine.gather(&order.task, &message, quiet).await? {
+        if let Some(job) = engine.gather(&order.task, &message.clone().of(order.terms.client.as_deref()), quiet).await?
+        {
             return Ok(vec![job]);
         }
         let mut order = order.clone();
@@ -61,13 +64,19 @@ impl Hook {
 }
 
 /// A copy of an event that has made a job is no signal, though that very job may now be waiting for one.
-async fn signal_once(engine: &Engine, order: Option<&Order>, name: &str, event: &NewJob) -> Result<Posted, Refusal> {
-    let key = event.key.as_ref().map(|keyed| keyed.key.clone());
+async fn signal_once(
+    engine: &Engine,
+    order: Option<&Order>,
+    client: Option<&str>,
+    name: &str,
+    event: &NewJob,
+) -> Result<Posted, Refusal> {
+    let key = event.key.as_ref().map(|keyed| client::scoped(client, &keyed.key));
     if let Some(order) = order
         && !engine.store().known_keys(&order.task, Vec::from_iter(key.clone())).await?.is_empty()
     {
         return Ok(Posted::Dropped);
     }
-    let (topic, data, at) = (Topic::signal(name), event.input.clone(), engine.now());
+    let (topic, data, at) = (Topic::signal(client, name), event.input.clone(), engine.now());
     Ok(engine.post(Post { topic, key, data, at, is_kept: order.is_none() }).await?)
 }

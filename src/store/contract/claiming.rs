@@ -42,7 +42,7 @@ pub async fn wants_are_served_in_order_up_to_the_limit(store: Subject) {
     let mut claimed = store.claim(Claim { limit: 4, ..claim(0, wants) }).await.unwrap();
     assert_eq!(claimed_ids(&claimed), ["c1", "c2", "a1", "b1"]);
     claimed.backlog.sort();
-    assert_eq!(claimed.backlog, ["a", "b", "d"].map(|queue| Queue(queue.into())));
+    assert_eq!(claimed.backlog, ["a", "b", "d"].map(|queue| (Queue(queue.into()), 0)));
 
     let (queue, first) = &claimed.jobs[0];
     assert_eq!(first.row.host, "host");
@@ -60,7 +60,7 @@ pub async fn a_want_ends_with_the_job_that_uses_up_its_bytes(store: Subject) {
     let wants = || vec![Want { bytes: 1000, ..want(LANE, ALL) }, Want { bytes: 1000, ..want("other", ALL) }];
     let first = store.claim_at(0, wants()).await;
     assert_eq!(claimed_ids(&first), ["huge", "small"]);
-    assert_eq!((first.jobs[0].1.bytes(), first.backlog), (500_000, vec![Queue(LANE.into())]));
+    assert_eq!((first.jobs[0].1.bytes(), first.backlog), (500_000, vec![(Queue(LANE.into()), 0)]));
     let as_guest = store.claim(Claim { guest: Some("guest".into()), ..claim(0, wants()) }).await.unwrap();
     assert_eq!(claimed_ids(&as_guest), ["grown", "b"]);
     assert_eq!(store.take().await, ["c", "d"]);
@@ -84,7 +84,7 @@ pub async fn a_sleeper_wakes_into_the_immediate_queue_when_due(store: Subject) {
     assert_eq!((early.jobs.len(), early.backlog, early.next_wake), (0, vec![], Some(at(10))));
 
     let unwanted = store.claim_at(10, vec![]).await;
-    assert_eq!((unwanted.backlog, unwanted.next_wake), (vec![Queue::immediate()], Some(at(20))));
+    assert_eq!((unwanted.backlog, unwanted.next_wake), (vec![(Queue::immediate(), 0)], Some(at(20))));
 
     let due = store.claim_at(20, vec![want("", ALL)]).await;
     assert_eq!((claimed_ids(&due), due.next_wake), (vec!["soon".to_owned(), "late".to_owned()], None));
@@ -151,4 +151,12 @@ pub async fn a_claim_raises_a_jobs_format_and_never_lowers_it(store: Subject) {
         assert_eq!(claimed.jobs[0].1.row.format, becomes);
         store.set("a", queued(LANE)).await;
     }
+}
+
+pub async fn a_want_stops_at_its_least_priority_and_the_backlog_gives_the_next(store: Subject) {
+    for (name, priority) in [("low", -2), ("middle", 3), ("high", 7)] {
+        store.offer(Submission { priority, ..submission([job(name)]) }).await.unwrap();
+    }
+    let claimed = store.claim_at(0, vec![Want { least_priority: 4, ..want(LANE, ALL) }]).await;
+    assert_eq!((claimed_ids(&claimed), claimed.backlog), (vec!["high".to_owned()], vec![(Queue(LANE.into()), 3)]));
 }

@@ -6,11 +6,11 @@ use super::keeping::before;
 use super::*;
 
 fn post(data: &str) -> Post {
-    Post { topic: Topic::signal("s"), key: None, data: data.into(), at: at(0), is_kept: true }
+    Post { topic: Topic::signal(None, "s"), key: None, data: data.into(), at: at(0), is_kept: true }
 }
 
 fn open() -> WaitState {
-    WaitState::Open(Topic::signal("s"))
+    WaitState::Open(Topic::signal(None, "s"))
 }
 
 impl Subject {
@@ -104,12 +104,20 @@ pub async fn a_child_is_made_only_with_its_parents_write_and_is_waited_for(store
             ..Links::default()
         }
     };
-    store.offer(Submission { priority: 3, ..submission([job("root")]) }).await.unwrap();
+    store
+        .offer(Submission { priority: 3, client: Some("shop".into()), ..submission([threaded("root", "chat")]) })
+        .await
+        .unwrap();
     let stale = Write { links: making("never"), ..write("root", 7, Summary::default()) };
     assert_eq!(store.write(stale).await.unwrap(), Written::Stale);
     store.link("root", Summary::default(), making("child")).await;
     store.link("child", Summary::default(), making("leaf")).await;
     let Stored { row, input, .. } = store.get("leaf").await;
+    let sponsors: Vec<_> = row.sponsors.iter().map(|it| (&*it.run, it.thread.as_deref(), it.since)).collect();
+    assert_eq!(
+        (row.client.as_deref(), sponsors),
+        (Some("shop"), vec![("root", Some("chat"), at(0)), ("child", None, at(1))])
+    );
     assert_eq!((row.ancestors, row.priority, &*input), (vec![id("root"), id("child")], 3, "1"));
     assert_eq!(store.counts(None).await.unwrap()[&State::Queued], 3);
     let root = Group::Job(id("root"));

@@ -2,6 +2,7 @@
 //!
 //! A store runs all of it with one call of [`suite!`]. Each rule starts with an empty store.
 
+pub mod booking;
 pub mod claiming;
 pub mod keeping;
 pub mod linking;
@@ -52,6 +53,7 @@ macro_rules! suite {
                 }
                 claiming {
                     jobs_go_by_priority_then_progress_then_age
+                    a_want_stops_at_its_least_priority_and_the_backlog_gives_the_next
                     untried_jobs_can_go_first_within_a_priority
                     wants_are_served_in_order_up_to_the_limit
                     a_want_ends_with_the_job_that_uses_up_its_bytes
@@ -83,6 +85,15 @@ macro_rules! suite {
                     a_delayed_job_joins_its_thread_when_its_time_comes
                     a_held_job_wakes_at_its_time
                     a_further_key_names_the_same_job
+                }
+                booking {
+                    a_draw_commits_with_its_write_or_refuses_it_whole
+                    a_repeated_draw_is_stale_and_counts_once
+                    racing_draws_never_pass_a_limit
+                    a_settlement_puts_the_cost_in_place_of_the_hold
+                    a_hold_that_nobody_settles_stays_counted
+                    accounts_are_listed_by_prefix_until_they_are_swept
+                    a_batch_keeps_its_latest_max_cost
                 }
                 reading {
                     lists_come_in_pages_oldest_first
@@ -216,6 +227,8 @@ pub fn threaded(name: &str, thread: &str) -> NewJob {
 
 pub fn submission(jobs: impl IntoIterator<Item = NewJob>) -> Submission {
     Submission {
+        client: None,
+        max_cost: None,
         task: "task".into(),
         definition: Frozen { hash: "first".into(), body: "{\"v\": 1}".into() },
         priority: 0,
@@ -240,8 +253,8 @@ pub fn of_batch(name: &str) -> Filter {
 }
 
 pub fn write(name: &str, version: i64, summary: Summary) -> Write {
-    let (entries, keys, alerts, links) = Default::default();
-    Write { job: id(name), version, entries, summary, definition: None, keys, behind: None, alerts, links }
+    let (entries, keys, alerts, links, bookings) = Default::default();
+    Write { job: id(name), version, entries, summary, definition: None, keys, behind: None, alerts, links, bookings }
 }
 
 pub fn state(state: State) -> Summary {
@@ -261,7 +274,7 @@ pub fn claim(second: i64, wants: Vec<Want>) -> Claim {
 }
 
 pub fn want(queue: &str, jobs: usize) -> Want {
-    Want { queue: Queue(queue.into()), jobs, bytes: usize::MAX, untried_first: false }
+    Want { queue: Queue(queue.into()), jobs, bytes: usize::MAX, untried_first: false, least_priority: i32::MIN }
 }
 
 pub fn claimed_ids(claimed: &Claimed) -> Vec<String> {

@@ -49,7 +49,7 @@ DECLARE
 BEGIN
     SELECT * INTO s FROM jsonb_to_record(common)
         AS (task text, definition text, batch text, priority integer, reason text, queue text, wake_at bigint,
-            run_at bigint, at bigint, guest text, format integer, ancestors text);
+            run_at bigint, at bigint, guest text, format integer, ancestors text, client text, sponsors text);
     ids := '{}';
     created := 0;
     FOR new IN SELECT * FROM jsonb_to_recordset(new_jobs) AS (id text, key text, digest text, thread text, input text) LOOP
@@ -69,15 +69,16 @@ BEGIN
         IF job IS NULL THEN
             IF known.job_id = new.id AND (new.key IS NULL OR known.state IS NULL) THEN
                 INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, reason, queue,
-                                  wake_at, run_at, blocked, guest, format, ancestors)
+                                  wake_at, run_at, blocked, guest, format, ancestors, client, sponsors)
                 VALUES (new.id, s.task, new.key, new.thread, s.batch, s.priority, s.at, s.definition, 'queued', s.reason,
-                        s.queue, s.wake_at, s.run_at, new.thread IS NOT NULL, s.guest, coalesce(s.format, 1), s.ancestors)
+                        s.queue, s.wake_at, s.run_at, new.thread IS NOT NULL, s.guest, coalesce(s.format, 1), s.ancestors,
+                        s.client, s.sponsors)
                 RETURNING n INTO job;
                 entered := entered || 'queued'::text;
             ELSE
                 -- The key has outlived its job. What it remembers goes back in until the next sweep.
-                INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, detail)
-                VALUES (known.job_id, s.task, new.key, 0, known.created_at, s.definition, known.state, known.finished_at,
+                INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, client, detail)
+                VALUES (known.job_id, s.task, new.key, 0, known.created_at, s.definition, known.state, known.finished_at, s.client,
                         '{"message": "its output and journal are past `keep`, and were removed"}')
                 RETURNING n INTO job;
                 entered := entered || known.state;
@@ -151,7 +152,8 @@ DECLARE
     own record;
     child jsonb;
 BEGIN
-    SELECT n, task, thread, created_at, priority, guest, format, concat_ws(' ', ancestors, id) AS ancestors
+    SELECT n, task, thread, created_at, priority, guest, format, concat_ws(' ', ancestors, id) AS ancestors, client,
+           (coalesce(sponsors, '[]')::jsonb || jsonb_build_array(jsonb_build_array(id, task, thread, batch, created_at)))::text AS sponsors
     INTO own FROM jobs WHERE id = of_id;
     FOR child IN SELECT jsonb_array_elements(links -> 'children') LOOP
         PERFORM submit_jobs((to_jsonb(own) - 'task') || (child -> 'common'), child ->> 'body', jsonb_build_array(child -> 'job'),

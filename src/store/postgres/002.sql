@@ -14,6 +14,16 @@ INSERT INTO notes SELECT 'clock', json_build_object('seen', seen) FROM greatest(
     (SELECT max(period) FROM tallies)) AS seen
 WHERE seen IS NOT NULL;
 
+-- As before, with the highest priority of each kind.
+CREATE OR REPLACE VIEW ready_kinds AS
+    WITH RECURSIVE kinds AS (
+        (SELECT queue, definition, priority FROM ready ORDER BY 1, 2, 3 DESC LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM kinds, LATERAL (
+            SELECT queue, definition, priority FROM ready
+            WHERE (queue, definition) > (kinds.queue, kinds.definition) ORDER BY 1, 2, 3 DESC LIMIT 1) AS next)
+    SELECT * FROM kinds;
+
 CREATE VIEW invited AS SELECT * FROM ready WHERE guest IS NOT NULL;
 CREATE INDEX jobs_invited ON jobs (guest, queue, definition, priority DESC, progress DESC, n)
     WHERE guest IS NOT NULL AND queue IS NOT NULL AND NOT blocked AND behind IS NULL;
@@ -22,20 +32,26 @@ CREATE INDEX jobs_invited ON jobs (guest, queue, definition, priority DESC, prog
 -- which it would walk past the jobs that are left alone.
 CREATE VIEW invited_kinds AS
     WITH RECURSIVE kinds AS (
-        (SELECT guest, queue, definition FROM invited ORDER BY 1, 2, 3 LIMIT 1)
+        (SELECT guest, queue, definition, priority FROM invited ORDER BY 1, 2, 3, 4 DESC LIMIT 1)
         UNION ALL
         SELECT next.* FROM kinds, LATERAL (
-            SELECT guest, queue, definition FROM invited
+            SELECT guest, queue, definition, priority FROM invited
             WHERE (guest, queue, definition) > (kinds.guest, kinds.queue, kinds.definition)
-            ORDER BY 1, 2, 3 LIMIT 1) AS next)
+            ORDER BY 1, 2, 3, 4 DESC LIMIT 1) AS next)
     SELECT * FROM kinds;
 
 -- Locks the best of a queue's jobs, and lists them in order.
 CREATE FUNCTION best_ready(of_queue text, runnable text[], most bigint, untried_first boolean)
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    kinds text[] := ARRAY(SELECT definition FROM ready_kinds
-                          WHERE queue = of_queue AND (runnable IS NULL OR definition = ANY (runnable)));
+    -- Not from `ready_kinds`, or each share of a queue would list those of all the others.
+    kinds text[] := ARRAY(
+        WITH RECURSIVE own AS (
+            (SELECT definition FROM ready WHERE queue = of_queue ORDER BY 1 LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM own, LATERAL (
+                SELECT definition FROM ready WHERE queue = of_queue AND definition > own.definition ORDER BY 1 LIMIT 1) AS next)
+        SELECT definition FROM own WHERE runnable IS NULL OR definition = ANY (runnable));
 BEGIN
     IF untried_first THEN
         RETURN ARRAY(
@@ -103,7 +119,7 @@ END $$;
 -- In place of `claim_jobs`, which stays for the hosts of the release before. It too returns only numbers.
 CREATE FUNCTION take_jobs(claimer text, runnable text[], now_at bigint, wants jsonb, most bigint, of_guest text,
                           fleet_format integer, OUT taken bigint[], OUT taken_from text[], OUT backlog text[],
-                          OUT passed_over text[], OUT next_wake bigint) LANGUAGE plpgsql AS $$
+                          OUT passed_over text[], OUT next_wake bigint, OUT priorities integer[]) LANGUAGE plpgsql AS $$
 DECLARE
     want record;
     best bigint[];
@@ -111,10 +127,15 @@ BEGIN
     PERFORM wake_jobs(now_at);
     taken := '{}';
     taken_from := '{}';
-    FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, bytes numeric, untried_first boolean) LOOP
+    FOR want IN SELECT * FROM jsonb_to_recordset(wants) AS (queue text, jobs bigint, bytes numeric, untried_first boolean,
+                                                                   least_priority integer) LOOP
         want.jobs := least(want.jobs, most - cardinality(taken));
         best := CASE WHEN of_guest IS NULL THEN best_ready(want.queue, runnable, want.jobs, want.untried_first)
                      ELSE best_invited(of_guest, want.queue, runnable, want.jobs, want.untried_first) END;
+        IF want.least_priority > -2147483648 THEN
+            best := ARRAY(SELECT job FROM unnest(best) WITH ORDINALITY AS listed (job, place)
+                          WHERE (SELECT priority FROM jobs WHERE n = job) >= want.least_priority ORDER BY place);
+        END IF;
         best := within_bytes(best, want.bytes);
         UPDATE jobs SET state = 'running', reason = NULL, queue = NULL, wake_at = NULL, host = claimer,
             version = version + 1, claim = version + 1, format = greatest(format, fleet_format)
@@ -123,10 +144,12 @@ BEGIN
         taken_from := taken_from || array_fill(want.queue, ARRAY[cardinality(best)]);
     END LOOP;
     PERFORM recount(array_fill('queued'::text, ARRAY[cardinality(taken)]), array_fill('running'::text, ARRAY[cardinality(taken)]));
-    SELECT coalesce(array_agg(DISTINCT queue) FILTER (WHERE runnable IS NULL OR definition = ANY (runnable)), '{}'),
-           coalesce(array_agg(DISTINCT definition) FILTER (WHERE definition <> ALL (runnable)), '{}')
-    INTO backlog, passed_over
-    FROM (SELECT queue, definition FROM ready_kinds WHERE of_guest IS NULL
-          UNION ALL SELECT queue, definition FROM invited_kinds WHERE of_guest IS NOT NULL AND guest = of_guest) AS kinds;
+    WITH kinds AS (
+        SELECT queue, definition, priority FROM ready_kinds WHERE of_guest IS NULL
+        UNION ALL SELECT queue, definition, priority FROM invited_kinds WHERE of_guest IS NOT NULL AND guest = of_guest)
+    SELECT coalesce(array_agg(queue ORDER BY queue), '{}'), coalesce(array_agg(top ORDER BY queue), '{}'),
+           ARRAY(SELECT DISTINCT definition FROM kinds WHERE definition <> ALL (runnable) ORDER BY 1)
+    INTO backlog, priorities, passed_over
+    FROM (SELECT queue, max(priority) AS top FROM kinds WHERE runnable IS NULL OR definition = ANY (runnable) GROUP BY 1) AS queues;
     next_wake := (SELECT min(wake_at) FROM jobs);
 END $$;

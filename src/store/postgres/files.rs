@@ -11,10 +11,11 @@ use crate::store::files::{FileStore, PORTION, StoredFile, UNWANTED};
 #[async_trait]
 impl FileStore for Postgres {
     async fn announce_file(&self, file: &StoredFile, at: Timestamp) -> Result<bool> {
-        let sql = "INSERT INTO files (id, name, type, size, came_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id)
+        let sql = "INSERT INTO files (id, name, type, size, came_at, client) VALUES ($1, $2, $3, $4, $5, $6)
+            ON CONFLICT (id)
                    DO UPDATE SET came_at = greatest(files.came_at, $5), untaken = files.untaken + 1 RETURNING whole";
         let (size, at) = (file.size as i64, at.as_microsecond());
-        Ok(self.value(sql, &[&file.id, &file.name, &file.media_type, &size, &at]).await? == Some(true))
+        Ok(self.value(sql, &[&file.id, &file.name, &file.media_type, &size, &at, &file.client]).await? == Some(true))
     }
 
     async fn put_chunk(&self, id: &str, seq: i64, bytes: Vec<u8>) -> Result<()> {
@@ -26,11 +27,19 @@ impl FileStore for Postgres {
     }
 
     async fn files(&self, ids: Vec<String>) -> Result<Vec<StoredFile>> {
-        let rows =
-            self.link.rows("SELECT id, name, type, size FROM files WHERE whole AND id = ANY ($1)", &[&ids]).await?;
+        let rows = self
+            .link
+            .rows("SELECT id, name, type, size, client FROM files WHERE whole AND id = ANY ($1)", &[&ids])
+            .await?;
         let file = |row: &Row| {
             let size = i64::unsigned_abs(row.try_get(3)?);
-            Ok(StoredFile { id: row.try_get(0)?, name: row.try_get(1)?, media_type: row.try_get(2)?, size })
+            Ok(StoredFile {
+                id: row.try_get(0)?,
+                name: row.try_get(1)?,
+                media_type: row.try_get(2)?,
+                size,
+                client: row.try_get(4)?,
+            })
         };
         rows.iter().map(file).collect::<Result<_, _>>().map_err(link::explain)
     }

@@ -1,5 +1,6 @@
 //! The store on PostgreSQL, which several hosts share. What each change does is in its SQL files.
 
+mod accounts;
 mod address;
 mod files;
 mod fleet;
@@ -20,10 +21,13 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
+use rienda_actors::alert::Alert;
 use rienda_actors::job::{JobId, Queue};
+use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
-    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
+    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
+    Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
@@ -108,9 +112,12 @@ impl Postgres {
 
     async fn claim_jobs(&self, claim: Claim) -> Result<Claimed, QueryError> {
         let Claim { host, only, guest, format, now, wants, limit } = claim;
-        let wants = wants.iter().map(
-            |it| json!({"queue": it.queue.0, "jobs": it.jobs, "bytes": it.bytes, "untried_first": it.untried_first}),
-        );
+        let wants = wants.iter().map(|it| {
+            json!({
+                "queue": it.queue.0, "jobs": it.jobs, "bytes": it.bytes,
+                "untried_first": it.untried_first, "least_priority": it.least_priority,
+            })
+        });
         let (now, wants, limit) = (now.as_microsecond(), wants.collect::<Value>().to_string(), limit as i64);
         let sql = "SELECT * FROM take_jobs($1, $2, $3, $4::text::jsonb, $5, $6, $7)";
         let claimed = self.link.row(sql, &[&host, &only, &now, &wants, &limit, &guest, &format.0]).await?;
@@ -122,13 +129,14 @@ impl Postgres {
             let still_mine = "j.n = ANY ($1) AND j.host = $2 AND j.state = 'running'";
             stored.extend(read::stored(&self.link, &self.columns, still_mine, &[&taken, &host]).await?);
         }
+        let backlog: Vec<String> = claimed.try_get(2)?;
         Ok(Claimed {
             jobs: taken
                 .iter()
                 .zip(taken_from)
                 .filter_map(|(n, queue)| Some((Queue(queue), stored.remove(n)?)))
                 .collect(),
-            backlog: claimed.try_get::<_, Vec<String>>(2)?.into_iter().map(Queue).collect(),
+            backlog: backlog.into_iter().map(Queue).zip(claimed.try_get::<_, Vec<i32>>("priorities")?).collect(),
             passed_over: claimed.try_get(3)?,
             next_wake: super::decode::time(claimed.try_get(4)?),
         })
@@ -142,7 +150,7 @@ impl Store for Postgres {
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
-        self.writer.write(&write).await
+        self.writer.write(write).await
     }
 
     async fn post(&self, post: Post) -> Result<Posted> {
@@ -225,6 +233,25 @@ impl Store for Postgres {
         self.run(sql, &[&(count as i64), &at.as_microsecond(), &topic]).await
     }
 
+    async fn book(&self, bookings: Bookings, alerts: Vec<Alert>) -> Result<bool> {
+        Ok(accounts::book(&self.link, &bookings, &alerts).await?)
+    }
+
+    async fn balances(&self, keys: Vec<AccountKey>, now: Timestamp) -> Result<Vec<Balance>> {
+        Ok(accounts::balances(&self.link, &keys, now).await?)
+    }
+
+    async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
+        // A command with no daemon reads an older schema as it is.
+        let is_current = self.columns == query::COLUMNS;
+        Ok(if is_current { accounts::statements(&self.link, prefix, since).await? } else { Vec::new() })
+    }
+
+    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
+        let ticks = self.value::<Option<i64>>("SELECT max_cost FROM batches WHERE name = $1", &[&batch]).await?;
+        Ok(ticks.flatten().map(Money::from_ticks))
+    }
+
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {
         let (periods, series, amounts): (Vec<_>, Vec<_>, Vec<_>) =
             tallies.into_iter().map(|it| (it.period.as_microsecond(), it.series, it.amount)).collect();
@@ -244,6 +271,7 @@ impl Store for Postgres {
         let [jobs, keys, tallies] =
             [sweep.jobs_before, sweep.keys_before, sweep.tallies_before].map(Timestamp::as_microsecond);
         Ok(self.value("SELECT sweep($1, $2, $3)", &[&jobs, &keys, &tallies]).await? == Some(true)
-            || self.value("SELECT sweep_links($1)", &[&jobs]).await? == Some(true))
+            || self.value("SELECT sweep_links($1)", &[&jobs]).await? == Some(true)
+            || self.value("SELECT sweep_accounts($1)", &[&keys]).await? == Some(true))
     }
 }

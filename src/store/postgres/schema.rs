@@ -9,7 +9,12 @@ use crate::store::query::COLUMNS;
 /// been released. Hosts of the release before go on running, so a migration only adds.
 const MIGRATIONS: &[&str] = &[
     include_str!("001.sql"),
-    concat!(include_str!("002.sql"), include_str!("002-files.sql"), include_str!("002-links.sql")),
+    concat!(
+        include_str!("002.sql"),
+        include_str!("002-files.sql"),
+        include_str!("002-links.sql"),
+        include_str!("002-money.sql")
+    ),
 ];
 
 pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
@@ -51,6 +56,11 @@ async fn applied(client: &impl GenericClient) -> anyhow::Result<i32> {
 
 /// What stands for [`COLUMNS`] in a schema of this version.
 pub fn columns(version: i32) -> String {
-    let absent = "1 AS format, NULL::bigint AS run_at, NULL::text AS ancestors";
-    if version < 2 { COLUMNS.replace("j.format, j.run_at, j.ancestors", absent) } else { COLUMNS.to_owned() }
+    let absent =
+        "1 AS format, NULL::bigint AS run_at, NULL::text AS ancestors, NULL::text AS sponsors, NULL::text AS client";
+    if version < 2 {
+        COLUMNS.replace("j.format, j.run_at, j.ancestors, j.sponsors, j.client", absent)
+    } else {
+        COLUMNS.to_owned()
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rienda_actors::money::Money;
 use rienda_actors::store::{Accepted, Attach, Clash, NewBatch, NewJob, Result, StoreError, Submission};
 use rienda_actors::time::Timestamp;
 use serde_json::json;
@@ -31,6 +32,7 @@ pub async fn submit(link: &Connections, mut submission: Submission) -> Result<Re
         "definition": submission.definition.hash,
         "batch": submission.batch.as_ref().map(|batch| &batch.name),
         "priority": submission.priority,
+        "client": submission.client,
         "reason": summary.reason,
         "queue": summary.queue.map(|queue| queue.0),
         "wake_at": summary.wake_at.map(Timestamp::as_microsecond),
@@ -105,7 +107,8 @@ async fn store_batch(
     batch: &NewBatch,
     submission: Submission,
 ) -> Result<Result<Accepted, Clash>, QueryError> {
-    let Submission { task, definition, at, jobs, .. } = submission;
+    let Submission { task, definition, at, jobs, max_cost, .. } = submission;
+    let max_cost = max_cost.map(Money::ticks);
     // Apart from the batch, or every other submission of the task would wait for it.
     let define = "INSERT INTO definitions VALUES ($1, $2) ON CONFLICT DO NOTHING";
     link.rows(define, &[&definition.hash, &definition.body]).await?;
@@ -114,6 +117,10 @@ async fn store_batch(
     let transaction = connection.client()?.transaction().await?;
     let mut accepted = Accepted { batch: Some(batch.name.clone()), jobs: Vec::new(), created: 0 };
     if let Some(earlier) = earlier_batch(&transaction, batch).await? {
+        if let (Ok(name), Some(_)) = (&earlier, max_cost) {
+            transaction.execute("UPDATE batches SET max_cost = $1 WHERE name = $2", &[&max_cost, name]).await?;
+            transaction.commit().await?;
+        }
         return Ok(earlier.map(|name| Accepted { batch: Some(name), ..accepted }));
     }
     // Two files with the same keys in another order would each wait for a key that the other has.
@@ -122,8 +129,11 @@ async fn store_batch(
         let lock = "SELECT pg_advisory_xact_lock(hashtext('job_keys'::regclass::oid::text), hashtext($1))";
         transaction.execute(lock, &[&task]).await?;
     }
-    let begin = "INSERT INTO batches (name, digest, created_at) VALUES ($1, $2, $3) RETURNING n";
-    let n: i64 = transaction.query_one(begin, &[&batch.name, &batch.digest, &at.as_microsecond()]).await?.try_get(0)?;
+    let begin = "INSERT INTO batches (name, digest, created_at, max_cost) VALUES ($1, $2, $3, $4) RETURNING n";
+    let n: i64 = transaction
+        .query_one(begin, &[&batch.name, &batch.digest, &at.as_microsecond(), &max_cost])
+        .await?
+        .try_get(0)?;
 
     let add = "SELECT cardinality(ids), created FROM add_jobs($1::text::jsonb, $2::text::jsonb, $3, $4, false)";
     let (add, mut threads, mut rows) = (transaction.prepare(add).await?, BTreeSet::new(), 0i64);

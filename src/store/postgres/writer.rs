@@ -2,7 +2,7 @@
 
 use rienda_actors::alert::Alert;
 use rienda_actors::json::encode;
-use rienda_actors::store::{KeyChange, KeyOwner, KeyState, Result, StoreError, Write, Written};
+use rienda_actors::store::{Bookings, KeyChange, KeyOwner, KeyState, Result, StoreError, Write, Written};
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -17,7 +17,9 @@ const GROUP_BYTES: usize = 8 << 20;
 
 struct Pending {
     job: String,
+    version: i64,
     json: String,
+    bookings: Bookings,
     caller: oneshot::Sender<Result<Written>>,
 }
 
@@ -30,10 +32,12 @@ impl Writer {
         Self(writes)
     }
 
-    pub async fn write(&self, write: &Write) -> Result<Written> {
+    pub async fn write(&self, write: Write) -> Result<Written> {
         let stopped = || StoreError("the database writer has stopped; restart the daemon".into());
         let (caller, answer) = oneshot::channel();
-        let pending = Pending { job: write.job.to_string(), json: as_json(write).to_string(), caller };
+        let json = as_json(&write).to_string();
+        let pending =
+            Pending { job: write.job.to_string(), version: write.version, json, bookings: write.bookings, caller };
         self.0.send(pending).map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
@@ -81,6 +85,7 @@ async fn commit(link: &Connections, group: &[Pending]) -> Result<Vec<Written>, Q
         Ok(match row.try_get(0)? {
             "committed" => Written::Committed,
             "stale" => Written::Stale,
+            "short" => Written::Short,
             _ => Written::KeyTaken(KeyOwner {
                 call_id: row.try_get(1)?,
                 args_digest: row.try_get(2)?,
@@ -88,7 +93,15 @@ async fn commit(link: &Connections, group: &[Pending]) -> Result<Vec<Written>, Q
             }),
         })
     };
-    link.rows("SELECT * FROM write_linked($1::text::jsonb)", &[&writes]).await?.iter().map(outcome).collect()
+    let rows = if group.iter().all(|write| write.bookings.is_empty()) {
+        link.rows("SELECT * FROM write_linked($1::text::jsonb)", &[&writes]).await?
+    } else {
+        let [draws, settlements] =
+            super::accounts::as_json(group.iter().map(|it| (&it.bookings, Some((&*it.job, it.version)))));
+        let sql = "SELECT * FROM write_booked($1::text::jsonb, $2::text::jsonb, $3::text::jsonb)";
+        link.rows(sql, &[&writes, &draws, &settlements]).await?
+    };
+    rows.iter().map(outcome).collect()
 }
 
 fn as_json(write: &Write) -> Value {

@@ -82,7 +82,7 @@ impl Taken {
 }
 
 fn best(db: &Connection, claim: &Claim, want: &Want, limit: usize) -> Result<Vec<i64>> {
-    let queued = format!("{} AND queue = ?1", ready(claim));
+    let queued = format!("{} AND queue = ?1 AND priority >= ?3", ready(claim));
     let sql = if want.untried_first {
         format!(
             "WITH top AS (SELECT max(priority) FROM {queued}),
@@ -93,25 +93,32 @@ fn best(db: &Connection, claim: &Claim, want: &Want, limit: usize) -> Result<Vec
         format!("SELECT n FROM {queued} ORDER BY priority DESC, progress DESC, n")
     };
     // With a bound LIMIT, SQLite would compile the statement anew for each value.
-    db.statement(&sql)?.query_map(params![want.queue.0, claim.guest], |row| row.get(0))?.take(limit).collect()
+    db.statement(&sql)?
+        .query_map(params![want.queue.0, claim.guest, want.least_priority], |row| row.get(0))?
+        .take(limit)
+        .collect()
 }
 
-fn backlog(db: &Connection, claim: &Claim) -> Result<Vec<Queue>> {
+fn backlog(db: &Connection, claim: &Claim) -> Result<Vec<(Queue, i32)>> {
     let first = |comparison: &str, queue: &str| -> Result<_> {
-        let sql = format!("SELECT queue, n FROM {} AND queue {comparison} ?1 ORDER BY queue LIMIT 1", ready(claim));
-        let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0).ok(), row.get::<_, i64>(1)?));
+        let sql = format!(
+            "SELECT queue, n, priority FROM {} AND queue {comparison} ?1 ORDER BY queue, priority DESC LIMIT 1",
+            ready(claim)
+        );
+        let read =
+            |row: &rusqlite::Row| Ok((row.get::<_, String>(0).ok(), row.get::<_, i64>(1)?, row.get(2).unwrap_or(0)));
         loop {
             match db.one(&sql, params![queue, claim.guest], read)? {
                 // Its queue is not text. From the immediate one, its actor finds where it belongs.
-                Some((None, n)) => db.run("UPDATE jobs SET queue = '' WHERE n = ?", [n]).map(drop)?,
-                found => return Ok(found.and_then(|(queue, _)| queue)),
+                Some((None, n, _)) => db.run("UPDATE jobs SET queue = '' WHERE n = ?", [n]).map(drop)?,
+                found => return Ok(found.and_then(|(queue, _, priority)| Some((queue?, priority)))),
             }
         }
     };
     let (mut queues, mut next) = (Vec::new(), first(">=", "")?);
-    while let Some(queue) = next {
+    while let Some((queue, priority)) = next {
         next = first(">", &queue)?;
-        queues.push(Queue(queue));
+        queues.push((Queue(queue), priority));
     }
     Ok(queues)
 }

@@ -13,11 +13,11 @@ use crate::store::files::{FileStore, PORTION, StoredFile, UNWANTED};
 #[async_trait]
 impl FileStore for Sqlite {
     async fn announce_file(&self, file: &StoredFile, at: Timestamp) -> Result<bool> {
-        let (StoredFile { id, name, media_type, size }, at) = (file.clone(), at.as_microsecond());
-        let sql = "INSERT INTO files (id, name, type, size, came_at) VALUES (?1, ?2, ?3, ?4, ?5)
+        let (StoredFile { id, name, media_type, size, client }, at) = (file.clone(), at.as_microsecond());
+        let sql = "INSERT INTO files (id, name, type, size, came_at, client) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                    ON CONFLICT DO UPDATE SET came_at = max(came_at, ?5), untaken = untaken + 1 RETURNING whole";
         let announce =
-            move |db: &Connection| db.all(sql, params![id, name, media_type, size as i64, at], |it| it.get(0));
+            move |db: &Connection| db.all(sql, params![id, name, media_type, size as i64, at, client], |it| it.get(0));
         Ok(self.commit(announce).await?.contains(&true))
     }
 
@@ -32,10 +32,11 @@ impl FileStore for Sqlite {
     }
 
     async fn files(&self, ids: Vec<String>) -> Result<Vec<StoredFile>> {
-        let sql = "SELECT id, name, type, size FROM files WHERE whole AND id IN (SELECT value FROM json_each(?))";
+        let sql =
+            "SELECT id, name, type, size, client FROM files WHERE whole AND id IN (SELECT value FROM json_each(?))";
         let file = |row: &Row| {
-            let (id, name, media_type, size) = row.try_into()?;
-            Ok(StoredFile { id, name, media_type, size: i64::unsigned_abs(size) })
+            let (id, name, media_type, size, client) = row.try_into()?;
+            Ok(StoredFile { id, name, media_type, size: i64::unsigned_abs(size), client })
         };
         self.read(move |db| db.all(sql, [encode(&ids)], file)).await
     }

@@ -31,8 +31,9 @@ fn add_child(db: &Connection, parent: i64, child: &Child) -> Result<()> {
     let blocked = thread.as_ref().map(|thread| write::thread_is_busy(db, thread)).transpose()?;
     db.run(
         "INSERT INTO jobs (id, task, thread, created_at, definition, state, queue, wake_at, blocked,
-                           priority, guest, format, ancestors)
-         SELECT ?, ?, ?, ?, ?, 'queued', ?, ?, ?, priority, guest, format, coalesce(ancestors || ' ', '') || id
+                           priority, guest, format, ancestors, client, sponsors)
+         SELECT ?, ?, ?, ?, ?, 'queued', ?, ?, ?, priority, guest, format, coalesce(ancestors || ' ', '') || id, client,
+                json_insert(coalesce(sponsors, '[]'), '$[#]', json_array(id, task, thread, batch, created_at))
          FROM jobs WHERE n = ?",
         params![
             id.as_str(),

@@ -1,5 +1,6 @@
 //! The store on SQLite: one writer that commits in groups, and a few readers beside it.
 
+mod accounts;
 mod backup;
 mod claim;
 mod files;
@@ -20,10 +21,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use async_trait::async_trait;
+use rienda_actors::alert::Alert;
 use rienda_actors::job::JobId;
+use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note, Past, Post, Posted, Result,
-    Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write, Written,
+    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
+    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
+    Written,
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
@@ -223,6 +227,28 @@ impl Store for Sqlite {
         let topic = topic.to_owned();
         let sql = "UPDATE alerts SET unsent = max(unsent - ?, 0), last_sent = ? WHERE topic = ?";
         self.commit(move |db| db.run(sql, params![count as i64, at.as_microsecond(), topic]).map(drop)).await
+    }
+
+    async fn book(&self, bookings: Bookings, alerts: Vec<Alert>) -> Result<bool> {
+        let book = move |db: &Connection| match accounts::has_room(db, &bookings)? {
+            true => accounts::book(db, &bookings).and_then(|()| write::raise(db, &alerts)).map(|()| true),
+            false => Ok(false),
+        };
+        self.commit(book).await
+    }
+
+    async fn balances(&self, keys: Vec<AccountKey>, now: Timestamp) -> Result<Vec<Balance>> {
+        self.read(move |db| accounts::balances(db, &keys, now)).await
+    }
+
+    async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
+        let prefix = prefix.to_owned();
+        self.read(move |db| accounts::statements(db, &prefix, since)).await
+    }
+
+    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
+        let batch = batch.to_owned();
+        self.read(move |db| accounts::max_cost(db, &batch)).await
     }
 
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {

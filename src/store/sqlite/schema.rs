@@ -12,7 +12,12 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 const MIGRATIONS: &[&str] = &[
     include_str!("001.sql"),
     include_str!("002.sql"),
-    concat!(include_str!("003.sql"), include_str!("003-files.sql"), include_str!("003-links.sql")),
+    concat!(
+        include_str!("003.sql"),
+        include_str!("003-files.sql"),
+        include_str!("003-links.sql"),
+        include_str!("003-money.sql")
+    ),
 ];
 
 pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
@@ -38,7 +43,8 @@ pub fn version(db: &Connection) -> anyhow::Result<i64> {
 pub fn disguise(db: &Connection, version: i64) -> rusqlite::Result<()> {
     if version < 3 {
         db.execute_batch(
-            "CREATE TEMP VIEW jobs AS SELECT *, 1 AS format, NULL AS run_at, NULL AS ancestors FROM main.jobs",
+            "CREATE TEMP VIEW jobs AS SELECT *, 1 AS format, NULL AS run_at, NULL AS ancestors, NULL AS sponsors,
+                 NULL AS client FROM main.jobs",
         )
     } else {
         Ok(())

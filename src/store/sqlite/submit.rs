@@ -2,6 +2,7 @@
 
 use rienda_actors::job::JobId;
 use rienda_actors::json::encode;
+use rienda_actors::money::Money;
 use rienda_actors::store::{self, Accepted, Attach, Clash, Frozen, NewBatch, NewJob, Submission};
 use rusqlite::{Connection, ErrorCode, Result, params};
 
@@ -31,13 +32,17 @@ fn insert_all(db: &Connection, mut submission: Submission) -> Result<Outcome> {
     let mut accepted = Accepted { batch: None, jobs: Vec::new(), created: 0 };
     let mut batch_n = None;
     if let Some(batch) = &submission.batch {
+        let max_cost = submission.max_cost.map(Money::ticks);
         if let Some(earlier) = earlier_batch(db, batch)? {
+            if let (Ok(name), Some(_)) = (&earlier, max_cost) {
+                db.run("UPDATE batches SET max_cost = ? WHERE name = ?", params![max_cost, name])?;
+            }
             return Ok(Ok(earlier.map(|name| Accepted { batch: Some(name), ..accepted })));
         }
         let at = submission.at.as_microsecond();
         db.run(
-            "INSERT INTO batches (name, digest, created_at) VALUES (?, ?, ?)",
-            params![batch.name, batch.digest, at],
+            "INSERT INTO batches (name, digest, created_at, max_cost) VALUES (?, ?, ?, ?)",
+            params![batch.name, batch.digest, at, max_cost],
         )?;
         (accepted.batch, batch_n) = (Some(batch.name.clone()), Some(db.last_insert_rowid()));
     }
@@ -108,11 +113,11 @@ fn by_key(db: &Connection, submission: &Submission, job: &NewJob) -> Result<Opti
 /// that there is a job to show.
 fn restore_outline(db: &Connection, submission: &Submission, job: &NewJob, key: &str) -> Result<i64> {
     db.run(
-        r#"INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, detail)
-           SELECT job_id, task, key, 0, created_at, ?3, state, finished_at,
+        r#"INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, client, detail)
+           SELECT job_id, task, key, 0, created_at, ?3, state, finished_at, ?4,
                   '{"message": "its output and journal are past `keep`, and were removed"}'
            FROM job_keys WHERE task = ?1 AND key = ?2"#,
-        [&submission.task, key, &submission.definition.hash],
+        params![submission.task, key, submission.definition.hash, submission.client],
     )?;
     db.run(
         "UPDATE counts SET jobs = jobs + 1 WHERE state = (SELECT state FROM jobs WHERE n = last_insert_rowid())",
@@ -131,8 +136,8 @@ fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64>
     }
     db.run(
         "INSERT INTO jobs (id, task, key, thread, batch, priority, created_at, definition, state, reason, queue, wake_at,
-                           run_at, blocked)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
+                           run_at, blocked, client)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?)",
         params![
             job.id.as_str(),
             task,
@@ -147,6 +152,7 @@ fn insert(db: &Connection, submission: &Submission, job: &NewJob) -> Result<i64>
             summary.wake_at.map(|at| at.as_microsecond()),
             run_at.map(|at| at.as_microsecond()),
             is_busy.is_some_and(|is_busy| is_busy || run_at.is_some()),
+ submission.client,
         ],
     )?;
     store_input(db, &job.input)

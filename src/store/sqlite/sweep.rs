@@ -63,5 +63,6 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         db.run("DELETE FROM batch_rows WHERE batch = ?", [n])?;
         db.run("DELETE FROM batches WHERE n = ?", [n])?;
     }
-    Ok([posts, job_keys.len(), effect_keys, empty.len()].contains(&PORTION))
+    let accounts = super::accounts::sweep(db, keys_before, PORTION)?;
+    Ok([accounts, posts, job_keys.len(), effect_keys, empty.len()].contains(&PORTION))
 }

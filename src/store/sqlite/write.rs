@@ -1,4 +1,4 @@
-//! The job write: journal, summary, keys, alerts and links, behind one fence.
+//! The job write: journal, summary, keys, alerts, links and bookings, behind one fence.
 
 use rienda_actors::alert::Alert;
 use rienda_actors::job::State;
@@ -7,9 +7,10 @@ use rienda_actors::store::{KeyChange, KeyOwner, KeyState, Write, Written};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, params};
 
+use super::accounts;
 use super::rows::{self, Cached};
 
-/// Both refusals come before the first change, since nothing here can be rolled back on its own.
+/// Every refusal comes before the first change, since nothing here can be rolled back on its own.
 pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     let sql =
         "SELECT n, state, thread, (SELECT max(seq) FROM journal WHERE job = n) FROM jobs WHERE id = ? AND version = ?";
@@ -24,7 +25,11 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
             return Ok(Written::KeyTaken(owner));
         }
     }
+    if !accounts::has_room(db, &write.bookings)? {
+        return Ok(Written::Short);
+    }
 
+    accounts::book(db, &write.bookings)?;
     for (seq, entry) in (last_seq.unwrap_or(0) + 1..).zip(&write.entries) {
         db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
     }

@@ -5,7 +5,7 @@ use super::driver::{Driven, Driver, Flow, unreadable};
 use crate::actor::context::persist;
 use crate::actor::{supervisor, tell};
 use crate::job::{Place, State};
-use crate::store::{KeyOwner, WaitState, Written};
+use crate::store::{Draw, KeyOwner, WaitState, Written};
 
 pub enum Saved {
     Yes,
@@ -14,6 +14,7 @@ pub enum Saved {
         landed: bool,
     },
     KeyTaken(KeyOwner),
+    Short,
 }
 
 impl Driver {
@@ -38,12 +39,19 @@ impl Driver {
     }
 
     pub(super) async fn save(&mut self, place: &Place) -> Driven<Saved> {
+        self.save_drawing(place, None).await
+    }
+
+    pub(super) async fn save_drawing(&mut self, place: &Place, draw: Option<Box<Draw>>) -> Driven<Saved> {
         let context = &self.env.context;
-        let write = self.job.write(place, context.now());
+        let mut write = self.job.write(place, context.now());
+        self.job.settle_in(&mut write, &context.settings(), context.now());
+        write.bookings.draw = draw;
         match persist(|| context.store.write(write.clone())).await {
             Written::Committed => {
                 let entries = self.job.saved(write.summary);
                 context.publish(&self.job.row, entries);
+                context.booked(&write.bookings, !write.alerts.is_empty());
                 if !write.keys.is_empty() || !write.links.children.is_empty() {
                     tell(&self.env.supervisor, supervisor::Message::NewWork);
                 }
@@ -55,6 +63,7 @@ impl Driver {
                 Ok(Saved::Yes)
             }
             Written::KeyTaken(owner) => Ok(Saved::KeyTaken(owner)),
+            Written::Short => Ok(Saved::Short),
             Written::Stale => Ok(Saved::Stale { landed: self.reload().await? }),
         }
     }

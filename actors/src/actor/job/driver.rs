@@ -14,6 +14,7 @@ use crate::actor::aside::Unreadable;
 use crate::actor::context::{lock, persist};
 use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
+use crate::budget::Wish;
 use crate::job::{Job, JobId, Need, Needs, Nudge, Place, Queue, StepId, WaitOn, history};
 use crate::lane::{LaneId, SHORT_WAIT};
 use crate::store::{Past, Stored};
@@ -52,6 +53,8 @@ pub struct Driver {
     pub(super) invited_from: Option<Queue>,
     /// Which of that queue's equal lanes it was started for.
     pub(super) seat: Option<LaneId>,
+    /// The providers whose budgets a step has just found used up, while it tries its others.
+    pub(super) barred: Vec<(StepId, Wish)>,
     pub(super) activities: BTreeMap<StepId, Box<Activity>>,
     last_number: u64,
     pub(super) program: Option<Box<Running>>,
@@ -73,7 +76,7 @@ impl Driver {
         env: JobActor,
         myself: ActorRef<Message>,
         stored: Stored,
-        Invitation { queue, seat }: Invitation,
+        Invitation { queue, seat, .. }: Invitation,
         winding_down: bool,
     ) -> Driven<Self> {
         Unreadable::check(&stored).map_err(unreadable)?;
@@ -87,6 +90,7 @@ impl Driver {
             myself,
             invited_from: Some(queue),
             seat,
+            barred: Vec::new(),
             activities: BTreeMap::new(),
             last_number: 0,
             program: None,

@@ -7,6 +7,7 @@ mod activity;
 mod commit;
 mod driver;
 mod links;
+mod paying;
 mod program;
 mod protocol;
 mod send;

@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::Message;
 use super::driver::{Driven, Driver};
 use crate::actor::{answer, supervisor, tell};
+use crate::budget::{Payer, Unpaid};
 use crate::job::{Record, StepId};
 use crate::lane::LaneId;
 use crate::program::{self, CallResult, Digests, Link, Request};
@@ -21,15 +22,20 @@ pub struct Running {
     start: u64,
     callers: BTreeMap<StepId, Vec<oneshot::Sender<CallResult>>>,
     pub met_stall: bool,
+    pub unpaid: Option<Unpaid>,
 }
 
 impl Driver {
     pub(super) fn start_program(&mut self, start: u64) -> Link {
         self.job.start_replay(&self.env.context.settings(), self.env.context.now());
-        self.program = Some(Box::new(Running { start, callers: BTreeMap::new(), met_stall: false }));
+        self.program = Some(Box::new(Running { start, callers: BTreeMap::new(), met_stall: false, unpaid: None }));
         let myself = self.myself.clone();
         let job = Arc::new(move |request| tell(&myself, Message::Program(start, Box::new(request))));
-        Link { job, first_start: self.job.first_start().unwrap_or(self.env.context.now()) }
+        Link {
+            job,
+            payer: Arc::new(Payer::of(&self.job.row)),
+            first_start: self.job.first_start().unwrap_or(self.env.context.now()),
+        }
     }
 
     pub(super) fn forget_ended_program(&mut self) {
@@ -66,6 +72,7 @@ impl Driver {
             Request::Failed { model, attempt, fault } => {
                 self.job.keep_answer(Record::RelayFailed { model, attempt, fault }, now)
             }
+            Request::Unpaid(unpaid) => (program.met_stall, program.unpaid) = (true, Some(unpaid)),
             Request::Stalled => program.met_stall = true,
             Request::Stderr(text) => self.job.record(Record::Printed { stderr: text }, now),
         }

@@ -11,8 +11,9 @@ use super::commit::Saved;
 use super::driver::{Driven, Driver, Flow};
 use super::send::{Sent, send};
 use crate::actor::lanes::Permit;
-use crate::job::{Action, Attempt, Place, Record, Role, StepId, WaitOn, Work};
-use crate::lane::{Denial, LaneId, Request, Size};
+use crate::budget::charge;
+use crate::job::{Action, Attempt, Place, Queue, Record, Role, StepId, WaitOn, Work};
+use crate::lane::{Denial, LaneId, Party, Request, Size};
 use crate::store::KeyOwner;
 use crate::time::between;
 use crate::world::Observed;
@@ -21,6 +22,8 @@ use crate::world::Observed;
 const COMMIT_LINGER: Duration = Duration::from_millis(2);
 /// Permits that outwaited a store outage would otherwise all be spent in the same instant.
 const PERMIT_LIFE: Duration = Duration::from_secs(1);
+/// A job's hold is settled even after a crash. This is only for one that is never run again.
+const EXPECTED_BACK: Duration = crate::time::HOUR;
 
 impl Driver {
     pub fn on_progress(&mut self, step: StepId, number: u64, progress: Progress) -> Driven {
@@ -82,12 +85,16 @@ impl Driver {
         };
         // Sending a job back to the queue that it was just called from would go round in circles.
         let invited = self.is_invited(&work) || self.is_sending();
-        let request = Request { size, priority: self.job.row.priority, progress: self.job.progress(), invited };
-        let (lanes, route) = (self.env.lanes.clone(), self.route(work));
+        let (row, is_ask) = (&self.job.row, matches!(work.action, Action::Ask { .. }));
+        let party = Party::of(row.client.as_deref(), row.working_batch());
+        let request = Request { size, priority: row.priority, party, progress: self.job.progress(), invited };
+        let client =
+            row.client.as_deref().filter(|_| is_ask).and_then(|it| self.env.context.settings().client_lane(Some(it)));
+        let (lanes, route) = (self.env.lanes.clone(), self.route(&step, work));
         let activity = self.begin(step, Stage::Asking { lingers: true });
         let report = activity.reporter();
         activity.spawn(async move {
-            let mut asking = std::pin::pin!(lanes.permit(&route, request));
+            let mut asking = std::pin::pin!(lanes.permit(client, &route, request));
             let (lane, answer) = match timeout(COMMIT_LINGER, &mut asking).await {
                 Ok(answered) => answered,
                 Err(_) => {
@@ -100,11 +107,15 @@ impl Driver {
     }
 
     /// Of equal lanes, the one that the supervisor had room on comes first, or else any.
-    fn route(&self, work: Work) -> Vec<LaneId> {
+    fn route(&self, step: &StepId, work: Work) -> Vec<LaneId> {
         let (equals, mut route) = (work.equals(), work.lanes);
         if equals > 1 {
             let seated = route[..equals].iter().position(|lane| Some(lane) == self.seat.as_ref());
             route[..equals].rotate_left(seated.unwrap_or_else(|| self.env.context.rng().random_range(0..equals)));
+        }
+        // They are all barred only if the plan has changed since, and the store then refuses again.
+        if route.iter().any(|lane| !self.is_barred(step, lane)) {
+            route.retain(|lane| !self.is_barred(step, lane));
         }
         route
     }
@@ -118,25 +129,43 @@ impl Driver {
                 Some(stall.reason)
             }
             Denial::NeverFits(fault) => {
-                self.job.record(work.intent(step.clone(), &lane), self.env.context.now());
+                self.job.record(work.intent(step.clone(), &lane, None), self.env.context.now());
                 self.settle(self.attempt(step, work, lane, false), Sent::Asked(Err(fault), None));
                 return Err(Flow::Replan);
             }
         };
-        Ok(WaitOn::Lane(work.queue(), stall))
+        // With a barred lane in it, its queue would be let in at once, for nothing.
+        let open: Vec<_> = work.lanes.iter().filter(|lane| !self.is_barred(step, lane)).cloned().collect();
+        self.barred.retain(|(own, _)| own != step);
+        let is_narrowed = stall.is_some() && (1..work.lanes.len()).contains(&open.len());
+        Ok(WaitOn::Lane(if is_narrowed { Queue::of(&open) } else { work.queue() }, stall))
     }
 
-    /// Makes the intent durable, and only then sends. It returns only if another call has the key.
+    /// Makes the intent durable, and only then sends. It returns only if another call has the key, or a budget no room.
     async fn intend(&mut self, step: &StepId, work: Work, lane: LaneId, permit: Permit) -> Driven<WaitOn> {
         let (granted, term) = (Instant::now(), self.env.context.term());
-        self.make_room(false);
+        let mut quote = None;
+        if self.env.context.settings().counts_money() {
+            quote = match Box::pin(self.quote(step, &work, &lane)).await? {
+                Ok(quote) => quote,
+                Err(on) => return Ok(on),
+            };
+        }
+        // A job that may yet have to wait for another lane keeps its place until it has drawn.
+        if quote.is_none() || work.lanes.len() == 1 {
+            self.make_room(false);
+        }
         // A write that loses its key is refused whole, so it must hold nothing but the intent.
         if self.job.has_key(step) {
             self.flush().await?;
         }
-        self.job.record(work.intent(step.clone(), &lane), self.env.context.now());
-        match self.save(&Place::Running).await? {
+        let context = &self.env.context;
+        let draw = quote.as_ref().map(|quote| quote.draw(context, self.job.hold(step), EXPECTED_BACK));
+        self.job.record(work.intent(step.clone(), &lane, draw.as_ref().map(|draw| draw.amount)), context.now());
+        match self.save_drawing(&Place::Running, draw).await? {
             Saved::Yes | Saved::Stale { landed: true } => {
+                self.make_room(false);
+                self.barred.retain(|(own, _)| own != step);
                 // Never twice in a row, or a disk that is always slow would let nothing through.
                 self.has_withdrawn = granted.elapsed() > PERMIT_LIFE && !self.has_withdrawn;
                 // Across a gap in this host's lease, another host may have taken the job.
@@ -147,6 +176,10 @@ impl Driver {
                 }
             }
             Saved::Stale { landed: false } => {}
+            Saved::Short => {
+                drop(permit);
+                return Box::pin(self.on_short(step, &work, &quote.ok_or(Flow::Replan)?)).await;
+            }
             Saved::KeyTaken(owner) => {
                 drop(permit);
                 return self.yield_key(step, owner).await;
@@ -185,8 +218,9 @@ impl Driver {
 
     fn settle(&mut self, mut attempt: Attempt, mut sent: Sent) {
         let context = &self.env.context;
-        if let Sent::Asked(_, Some(usage)) = &mut sent {
-            *usage = context.settings().priced(&attempt.lane, *usage);
+        if let Sent::Asked(answer, usage) = &mut sent {
+            let reserved = self.job.reserved_for(&attempt.step);
+            *usage = charge(context.settings().price(&attempt.lane), reserved, *usage, answer.as_ref().err());
         }
         context.observe(&Observed {
             job: Some((&self.job.row, &attempt.step)),
@@ -200,12 +234,15 @@ impl Driver {
             usage: sent.usage(),
         });
         attempt.probe |= self.program.as_ref().is_some_and(|it| it.met_stall) && attempt.step == StepId::run();
+        let failed_program = self.program.as_mut().filter(|_| attempt.step == StepId::run() && sent.fault().is_some());
+        let unpaid = failed_program.and_then(|program| program.unpaid.take());
         match sent {
             Sent::Asked(answer, usage) => {
                 self.job.settle_ask(&attempt, answer, usage, context.now(), &mut *context.rng())
             }
             Sent::Called(outcome) => self.job.settle_call(&attempt, outcome, context.now(), &mut *context.rng()),
         }
+        unpaid.into_iter().for_each(|unpaid| self.hold_back_program(unpaid));
         self.make_room(true);
     }
 }

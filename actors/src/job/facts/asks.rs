@@ -6,6 +6,7 @@ use super::tries::Tries;
 use crate::conversation::{Answer, Usage};
 use crate::fault::Fault;
 use crate::lane::LaneId;
+use crate::money::Money;
 
 /// One turn of an agent.
 #[derive(Debug, Default)]
@@ -16,6 +17,8 @@ pub struct Ask {
     /// A model has found it too long, and it has not been cut since.
     pub refusal: Option<Box<(LaneId, Fault)>>,
     pub is_cut: bool,
+    /// For the request that is in flight.
+    pub(super) reserved: Option<Money>,
 }
 
 impl Ask {

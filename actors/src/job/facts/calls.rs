@@ -96,7 +96,7 @@ impl Call {
     pub fn topic(&self) -> Option<Topic> {
         match self.wait()? {
             Wait::Child { .. } => self.child.as_ref().map(Topic::end_of),
-            Wait::Pause { signal, .. } => signal.as_deref().map(Topic::signal),
+            Wait::Pause { signal, .. } => signal.as_deref().map(|name| Topic::signal(None, name)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The fold: what a journal says, read without the definition or the config.
 
 mod asks;
+mod bills;
 mod calls;
 mod cuts;
 mod flow;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::asks::{Answered, Ask};
+use self::bills::{Bill, Children};
 pub use self::calls::{Call, Calls, Phase, Wait};
 pub use self::flow::DEAD_CHILD;
 use self::flow::Flow;
@@ -82,6 +84,11 @@ pub struct Facts {
     pub retried_at: Option<Timestamp>,
     pub crashes: Crashes,
     pub usage: Usage,
+    /// Since the job was last saved.
+    pub bills: Vec<Bill>,
+    children: Option<Box<Children>>,
+    /// The steps that were given up for a budget, and why.
+    pub unaffordable: Vec<(StepId, String)>,
     pub model: Option<LaneId>,
     pub fallback_from: Option<LaneId>,
     pub failures: Vec<Failure>,
@@ -130,13 +137,18 @@ impl Facts {
                 }
             }
             Record::Cut { step, left_out, .. } => self.cut(step, left_out),
-            Record::Asked { step, model, instead_of } => {
-                self.asks.entry(step.clone()).or_default().tries_mut(model).send(at);
+            Record::ChildCost { child, cost } => self.count_child(child, *cost),
+            Record::Unaffordable { step, why } => self.unaffordable.push((step.clone(), why.clone())),
+            Record::Asked { step, model, instead_of, reserved } => {
+                let ask = self.asks.entry(step.clone()).or_default();
+                ask.tries_mut(model).send(at);
+                ask.reserved = *reserved;
                 self.asking.insert(step.clone(), model.clone());
                 self.asked += 1;
                 self.fallback_from = instead_of.clone().or(self.fallback_from.take());
             }
             Record::Answered { step, model, answer, usage } => {
+                self.bill(step, usage.cost);
                 let answered =
                     Answered { answer: answer.clone(), model: model.clone(), usage: *usage, place, signed: true };
                 self.asks.insert(step.clone(), Ask::answered(answered).into());
@@ -178,6 +190,7 @@ impl Facts {
                 self.on_call(step, |call| call.settle(Phase::Done { result: result.clone(), borrowed: true }));
             }
             Record::Failed { step, fault, free, unknown, usage, then } => {
+                self.bill(step, usage.and_then(|usage| usage.cost));
                 self.usage += usage.unwrap_or_default();
                 self.fail(step, fault, *free, *unknown, *then, at);
             }
@@ -282,6 +295,9 @@ impl Facts {
     }
 
     fn close_intent(&mut self, step: &StepId, cut_off_at: Option<Timestamp>) {
+        let lost = self.reserved_for(step).filter(|_| cut_off_at.is_some());
+        self.bill(step, lost);
+        self.usage += lost.map(Usage::charged).unwrap_or_default();
         self.asking.remove(step);
         self.on_call(step, |call| call.close_intent(cut_off_at));
     }
@@ -299,6 +315,7 @@ impl Facts {
     fn retry(&mut self, same_prefix: bool, at: Timestamp) {
         (self.end, self.round, self.retried_at) = (None, self.round + 1, Some(at));
         (self.rewinding, self.crashes, self.setbacks) = (self.abort.is_some(), Crashes::default(), 0);
+        self.unaffordable.clear();
         if !same_prefix {
             self.void_signatures();
         }

@@ -22,6 +22,7 @@ impl Planner<'_> {
         if self.job.facts.is_asking(turn) {
             return wait(turn, Need::Outcome);
         }
+        self.check_affordable(turn)?;
         let lanes = self.route(run.agent, turn, dialogue.last_model.as_ref())?;
         let cut = self.job.facts.cuts.get(run.step).filter(|_| dialogue.sent.is_none());
         let conversation = match &mut dialogue.sent {
@@ -37,6 +38,11 @@ impl Planner<'_> {
         let equals = if is_settled { 1 } else { lanes.iter().take_while(|it| choice.all().contains(it)).count() };
         let action = Action::Ask { conversation: conversation.clone(), choice, equals };
         wait(turn, Need::Send(Box::new(Work { lanes, retry: run.retry, action, ready_since: self.job.ready_since() })))
+    }
+
+    pub(super) fn check_affordable(&self, step: &StepId) -> Planned<()> {
+        let given_up = self.job.facts.unaffordable.iter().find(|(own, _)| own == step);
+        given_up.map_or(Ok(()), |(_, why)| stop(Stop::Fail(Reason::Budget, why.clone())))
     }
 
     /// The models that may be asked now, best first.
@@ -127,6 +133,7 @@ impl Planner<'_> {
             shares_system: agent.system.as_ref().is_none_or(|system| system.is_literal() || system.reads().is_empty()),
             is_continued,
             params: agent.params.clone(),
+            client: self.job.row.client.clone(),
             params_for: agent.model.first().provider().to_owned(),
         })
     }

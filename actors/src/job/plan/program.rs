@@ -52,6 +52,7 @@ impl Planner<'_> {
         if let Some(message) = &facts.diverged {
             return hold(&run, Reason::Diverged, message.clone());
         }
+        self.check_affordable(&run)?;
         let tool = program::tool_name(&self.job.row.task);
         match self.call(Use::new(&run, &tool, Purpose::Step), || Ok(json!({}).into())).map_err(|stopped| *stopped) {
             Ok(Ok(output)) => Ok(output),

@@ -25,7 +25,7 @@ impl Planner<'_> {
         let pause = call.args.parse::<Pause>().map_err(|error| error.to_string());
         let step = step.clone();
         stop(Stop::Record(
-            match pause.and_then(|pause| Ok((pause.end(self.now, &self.settings.zone())?, pause.signal))) {
+            match pause.and_then(|pause| Ok((pause.end(self.now, &self.settings.zone)?, pause.signal))) {
                 Ok((until, signal)) => Record::Awaited { step, until, signal },
                 Err(why) => Record::Rejected { step, why },
             },
@@ -88,7 +88,7 @@ impl Planner<'_> {
             None => wait(step, Need::Time(*until, Some(Reason::Sleep))),
             Some(signal) => {
                 let message =
-                    format!("it waits for the signal `{signal}` until {}", time::show(*until, &self.settings.zone()));
+                    format!("it waits for the signal `{signal}` until {}", time::show(*until, &self.settings.zone));
                 wait(
                     step,
                     Need::Post(Box::new(Awaiting {

@@ -59,7 +59,10 @@ fn the_oldest_history_goes_before_any_result() {
     find(&mut bench, 1, 2000);
     bench.ask("turn-2", too_long(Some(2500)));
     let request = request(&mut bench, "turn-2");
-    assert!(matches!(&request.messages[..], [Message::Earlier(first), _, _] if first.prompt == prompts[2]), "{request:?}");
+    assert!(
+        matches!(&request.messages[..], [Message::Earlier(first), _, _] if first.prompt == prompts[2]),
+        "{request:?}"
+    );
     assert!(request.system.as_ref().unwrap().contains("left out"));
     assert_eq!(turns(&mut bench, "turn-2"), [(false, true)]);
 }

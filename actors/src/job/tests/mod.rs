@@ -123,6 +123,8 @@ impl Bench {
             created_at: now,
             run_at: None,
             ancestors: Vec::new(),
+            sponsors: Vec::new(),
+            client: None,
             definition: String::new(),
             version: 0,
             claim: 0,
@@ -215,7 +217,7 @@ impl Bench {
         let (work, step) = (self.work(step), StepId::from(step));
         let lane = work.lanes[0].clone();
         self.commit(&Place::Running);
-        self.job.record(work.intent(step.clone(), &lane), self.now);
+        self.job.record(work.intent(step.clone(), &lane, None), self.now);
         if let Some(owner) = self.commit(&Place::Running) {
             self.job.rebase(self.stored.clone(), self.job.definition.clone()).unwrap();
             self.job.meet_key_owner(&step, owner, self.now);

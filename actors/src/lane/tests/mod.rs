@@ -14,8 +14,13 @@ use crate::alert::AlertKind;
 use crate::time::{HOUR, MINUTE, seconds};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
-const INVITED: Request =
-    Request { size: Size { bytes: 400, max_tokens: Some(20) }, priority: 0, progress: 0, invited: true };
+const INVITED: Request = Request {
+    size: Size { bytes: 400, max_tokens: Some(20) },
+    priority: 0,
+    party: Party { client: 0, batch: 0 },
+    progress: 0,
+    invited: true,
+};
 
 fn limit(value: u64) -> Option<NonZeroU64> {
     NonZeroU64::new(value)

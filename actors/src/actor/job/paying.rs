@@ -1,0 +1,84 @@
+//! A model request under a budget: its worst case is drawn in the same write as its intent.
+
+use super::activity::Stage;
+use super::driver::{Driven, Driver, Flow};
+use crate::actor::context::persist;
+use crate::actor::quote::Quote;
+use crate::budget::{Account, Unpaid, Wish};
+use crate::fault::Reason;
+use crate::format::Feature;
+use crate::job::{Action, Record, StepId, WaitOn, Work};
+use crate::lane::LaneId;
+use crate::time::MINUTE;
+
+impl Driver {
+    /// `None` under no budget. The inner error is what the step waits for instead.
+    pub(super) async fn quote(
+        &mut self,
+        step: &StepId,
+        work: &Work,
+        lane: &LaneId,
+    ) -> Driven<Result<Option<Quote>, WaitOn>> {
+        let (Action::Ask { conversation, .. }, context) = (&work.action, &self.env.context) else {
+            return Ok(Ok(None));
+        };
+        let payer = self.job.payer(step);
+        let limits = persist(|| context.limits(&payer, lane.provider())).await;
+        if limits.is_empty() {
+            return Ok(Ok(None));
+        }
+        if !self.job.row.format.allows(Feature::Budgets) {
+            return Ok(Err(WaitOn::Time(context.now() + MINUTE, Some(Reason::Budget))));
+        }
+        match Quote::new(context, limits, lane, self.job.extent(step, conversation, lane)) {
+            Ok(quote) => Ok(Ok(Some(quote))),
+            Err(why) => self.wait_or_die(step, Unpaid::Never(why)).map(Err).ok_or(Flow::Replan),
+        }
+    }
+
+    /// The store has refused the draw.
+    pub(super) async fn on_short(&mut self, step: &StepId, work: &Work, quote: &Quote) -> Driven<WaitOn> {
+        self.reload().await?;
+        let mut unpaid = persist(|| quote.lack(&self.env.context)).await.ok_or(Flow::Replan)?;
+        if let Unpaid::Crowded(wish) | Unpaid::UsedUp { wish, .. } = &mut unpaid
+            && let Account::Provider(provider, _) = &wish.account
+        {
+            wish.has_recourse =
+                work.lanes.iter().any(|lane| lane.provider() != provider && !self.is_barred(step, lane));
+        }
+        match unpaid {
+            Unpaid::UsedUp { wish, .. } if wish.has_recourse => {
+                self.barred.push((step.clone(), Wish { has_recourse: false, ..wish }));
+                Err(Flow::Replan)
+            }
+            unpaid => self.wait_or_die(step, unpaid).ok_or(Flow::Replan),
+        }
+    }
+
+    /// Whether the step has just found the budget of this lane's provider used up.
+    pub(super) fn is_barred(&self, step: &StepId, lane: &LaneId) -> bool {
+        let bars = |wish: &Wish| matches!(&wish.account, Account::Provider(provider, _) if provider == lane.provider());
+        self.barred.iter().any(|(own, wish)| own == step && bars(wish))
+    }
+
+    /// What the step waits for, unless it has been given up.
+    fn wait_or_die(&mut self, step: &StepId, unpaid: Unpaid) -> Option<WaitOn> {
+        let others: Vec<_> = self.barred.extract_if(.., |(own, _)| own == step).map(|(_, wish)| wish).collect();
+        match unpaid {
+            Unpaid::Never(why) => {
+                self.job.record(Record::Unaffordable { step: step.clone(), why }, self.env.context.now());
+                None
+            }
+            Unpaid::Crowded(wish) | Unpaid::UsedUp { wish, .. } => {
+                Some(WaitOn::Lane(Wish::queue(others.into_iter().chain([wish])), Some(Reason::Budget)))
+            }
+        }
+    }
+
+    /// A program has failed after the gateway refused it for a budget. To start it again at once would be no use.
+    pub(super) fn hold_back_program(&mut self, unpaid: Unpaid) {
+        if let Some(on) = self.wait_or_die(&StepId::run(), unpaid) {
+            self.begin(StepId::run(), Stage::TurnedAway(on));
+        }
+    }
+}

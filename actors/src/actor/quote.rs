@@ -1,0 +1,89 @@
+//! A request's worst case and the budgets that it must fit, for jobs and for the gateway alike.
+
+use std::time::Duration;
+
+use super::context::Context;
+use crate::budget::{Account, Limit, Outlook, Payer, Unpaid, Wish};
+use crate::extent::Extent;
+use crate::format::Feature;
+use crate::lane::LaneId;
+use crate::money::Money;
+use crate::store::{Draw, Result};
+
+pub struct Quote {
+    pub worst: Money,
+    limits: Vec<Limit>,
+}
+
+impl Context {
+    pub async fn limits(&self, payer: &Payer, provider: &str) -> Result<Vec<Limit>> {
+        let max_cost = match payer.batch() {
+            Some(batch) => self.treasury.max_cost(&*self.store, batch).await?,
+            None => None,
+        };
+        Ok(self.settings().budgets.over(payer, provider, max_cost))
+    }
+
+    /// An older host would not know the records and queues that follow.
+    pub fn keeps_budgets(&self) -> bool {
+        self.format().allows(Feature::Budgets)
+    }
+}
+
+impl Quote {
+    /// `limits` is not empty. The error says why the request can never be sent.
+    pub fn new(
+        context: &Context,
+        limits: Vec<Limit>,
+        model: &LaneId,
+        extent: Result<Extent, String>,
+    ) -> Result<Self, String> {
+        let settings = context.settings();
+        let worst = extent.and_then(|extent| extent.worst_case(model, settings.prices(model.provider())));
+        let worst = worst.map_err(|why| format!("the request is under {}, and {why}", limits[0].account))?;
+        match limits.iter().find(|limit| worst > limit.most) {
+            Some(Limit { account, most }) => Err(format!(
+                "the request may cost {worst}, and can never fit {account}, which is {most}. Lower `max_tokens`, or {}",
+                account.remedy()
+            )),
+            None => Ok(Self { worst, limits }),
+        }
+    }
+
+    /// It is expected back for as long as it `lasts`.
+    pub fn draw(&self, context: &Context, hold: String, lasts: Duration) -> Box<Draw> {
+        let (settings, now) = (context.settings(), context.now());
+        context.treasury.watch(&self.limits);
+        let limits = self.limits.iter().map(|it| (it.account.key(&settings.zone, now), it.most)).collect();
+        Box::new(Draw { hold, amount: self.worst, until: now + lasts, limits })
+    }
+
+    /// After its draw was refused. `None` if there is room by now.
+    pub async fn lack(&self, context: &Context) -> Result<Option<Unpaid>> {
+        let (settings, now, need) = (context.settings(), context.now(), self.worst);
+        let keys = self.limits.iter().map(|limit| limit.account.key(&settings.zone, now)).collect();
+        let balances = self.limits.iter().zip(context.store.balances(keys, now).await?);
+        let outlooks = balances.map(|(limit, balance)| (limit, balance, limit.outlook(need, balance)));
+        let short = outlooks.filter(|(.., outlook)| !matches!(outlook, Outlook::Fits(_)));
+        // Another provider is no way round any other budget.
+        let gravest = short.min_by_key(|(limit, _, outlook)| {
+            (matches!(limit.account, Account::Provider(..)), *outlook != Outlook::UsedUp, !limit.account.is_fatal())
+        });
+        Ok(gravest.map(|(limit, balance, outlook)| {
+            let (account, taken) =
+                (&limit.account, if outlook == Outlook::UsedUp { balance.spent() } else { balance.used });
+            let wish = Wish::new(account.clone(), need, limit.most - taken);
+            let why = format!("{}, and the next request may cost {need}", limit.explain(balance));
+            match outlook {
+                Outlook::UsedUp if account.is_fatal() => {
+                    Unpaid::Never(format!("{why}. To allow more, {}", account.remedy()))
+                }
+                Outlook::UsedUp => {
+                    context.treasury.note_refusal(wish.clone());
+                    Unpaid::UsedUp { wish, why, until: account.renews_at(&settings.zone, now) }
+                }
+                _ => Unpaid::Crowded(wish),
+            }
+        }))
+    }
+}

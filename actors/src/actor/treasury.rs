@@ -1,0 +1,205 @@
+//! Watches the budgets that are in use. It lets waiting jobs in as there is room, and raises the alerts.
+//!
+//! It guards nothing: only the store's draw decides what may be spent. So it may be late, or be lost in a crash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::context::{Context, lock, persist};
+use crate::alert::{Alert, AlertKind};
+use crate::budget::{Account, Limit, Outlook, Wish};
+use crate::job::Queue;
+use crate::lane::Gate;
+use crate::money::Money;
+use crate::store::{Balance, Bookings, Note, Result, Store};
+use crate::time::{MINUTE, between};
+
+/// The least time between two looks while jobs wait, and while only alerts do.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(500));
+/// For how long another host may go by a batch's old `--max-cost`.
+const MAX_COST_LASTS: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Treasury {
+    docket: Mutex<Docket>,
+    nudge: Notify,
+    max_costs: Mutex<BTreeMap<String, (Instant, Option<Money>)>>,
+}
+
+#[derive(Default)]
+struct Docket {
+    /// Those with requests in flight.
+    drawn_on: BTreeSet<Account>,
+    refused: BTreeSet<Wish>,
+    queues: Vec<Queue>,
+    /// Grows whenever a limit may have changed.
+    edition: u64,
+}
+
+/// The gate of each queue that waits for money.
+pub struct Review {
+    pub gates: BTreeMap<Queue, Gate>,
+    edition: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    Low,
+    UsedUp,
+}
+
+impl Treasury {
+    pub async fn max_cost(&self, store: &dyn Store, batch: &str) -> Result<Option<Money>> {
+        if let Some((_, known)) = lock(&self.max_costs).get(batch).filter(|(at, _)| at.elapsed() < MAX_COST_LASTS) {
+            return Ok(*known);
+        }
+        let edition = lock(&self.docket).edition;
+        let (max_cost, mut known) = (store.max_cost(batch).await?, lock(&self.max_costs));
+        known.retain(|_, (at, _)| at.elapsed() < MAX_COST_LASTS);
+        if edition == lock(&self.docket).edition {
+            known.insert(batch.to_owned(), (Instant::now(), max_cost));
+        }
+        Ok(max_cost)
+    }
+
+    pub fn watch(&self, limits: &[Limit]) {
+        let mut docket = lock(&self.docket);
+        for Limit { account, .. } in limits.iter().filter(|limit| !limit.account.is_fatal()) {
+            if !docket.drawn_on.contains(account) {
+                docket.drawn_on.insert(account.clone());
+            }
+        }
+    }
+
+    pub fn note_refusal(&self, wish: Wish) {
+        lock(&self.docket).refused.insert(wish);
+        self.nudge.notify_one();
+    }
+
+    /// These queues hold jobs.
+    pub fn attend(&self, queues: Vec<Queue>) {
+        let mut docket = lock(&self.docket);
+        if !(queues.is_empty() && docket.queues.is_empty()) {
+            docket.queues = queues;
+            self.nudge.notify_one();
+        }
+    }
+
+    /// A limit may have changed, so all that was found before is void.
+    pub fn reconsider(&self) {
+        lock(&self.docket).edition += 1;
+        lock(&self.max_costs).clear();
+        self.nudge.notify_one();
+    }
+
+    pub fn is_current(&self, review: &Review) -> bool {
+        lock(&self.docket).edition == review.edition
+    }
+}
+
+impl Context {
+    /// These are durable.
+    pub fn booked(&self, bookings: &Bookings, has_alerts: bool) {
+        self.alerted.send_if_modified(|()| has_alerts);
+        if bookings.settlements.iter().any(|settlement| settlement.hold.is_some()) {
+            self.treasury.nudge.notify_one();
+            self.news.send_replace(());
+        }
+    }
+}
+
+/// Never returns, and sleeps for as long as nothing is spent and nobody waits.
+pub async fn keep(context: Arc<Context>, report: impl Fn(Review)) {
+    let (treasury, mut due) = (&context.treasury, None);
+    loop {
+        match due {
+            Some(at) => drop(timeout(between(context.now(), at).min(MINUTE), treasury.nudge.notified()).await),
+            None => treasury.nudge.notified().await,
+        }
+        let review = persist(|| review(&context)).await;
+        let stalls = review.gates.values().filter_map(|gate| gate.stall.as_ref());
+        due = stalls.filter_map(|stall| stall.until).min();
+        let has_waiters = !review.gates.is_empty();
+        if has_waiters {
+            report(review);
+        }
+        sleep(if has_waiters { PAUSES.0 } else { PAUSES.1 }).await;
+    }
+}
+
+async fn review(context: &Context) -> Result<Review> {
+    let (drawn_on, refused, queues, edition) = {
+        let mut docket = lock(&context.treasury.docket);
+        (
+            std::mem::take(&mut docket.drawn_on),
+            std::mem::take(&mut docket.refused),
+            docket.queues.clone(),
+            docket.edition,
+        )
+    };
+    let (settings, now) = (context.settings(), context.now());
+    let wishes: Vec<_> = queues.iter().map(Wish::all_of).collect();
+    let wished = || wishes.iter().flatten().chain(&refused);
+    let accounts: BTreeSet<_> = wished().map(|wish| &wish.account).chain(&drawn_on).collect();
+    let keys = accounts.iter().map(|account| account.key(&settings.zone, now)).collect();
+    let balances = if accounts.is_empty() { Vec::new() } else { context.store.balances(keys, now).await? };
+
+    let mut standing = BTreeMap::new();
+    for (account, balance) in accounts.into_iter().zip(balances) {
+        let most = match account {
+            Account::Batch { name, .. } => context.treasury.max_cost(&*context.store, name).await?,
+            _ => settings.budgets.most(account),
+        };
+        standing.insert(account, (most, balance));
+        let Some(most) = most.filter(|_| !account.is_fatal()) else { continue };
+        let limit = Limit { account: account.clone(), most };
+        if balance.held > Money::ZERO {
+            context.treasury.watch(std::slice::from_ref(&limit));
+        }
+        let mut needs = wished().filter(|wish| wish.account == *account).map(|wish| wish.need.min(most));
+        let is_used_up = needs.any(|need| limit.outlook(need, balance) == Outlook::UsedUp);
+        raise(context, &limit, balance, is_used_up).await?;
+    }
+    let gate = |wish: &Wish| {
+        let (most, balance) = standing.get(&wish.account).copied().unwrap_or_default();
+        wish.gate(most, balance, &settings.zone, now)
+    };
+    // The jobs of a queue that cannot be read find out for themselves what they wait for.
+    let gates = wishes.iter().map(|any| any.iter().map(gate).max_by_key(|gate| gate.room).unwrap_or_default());
+    Ok(Review { gates: queues.iter().cloned().zip(gates).collect(), edition })
+}
+
+/// A note says what was last told, so that each level is told once for a period and a limit, by one host.
+async fn raise(context: &Context, limit: &Limit, balance: Balance, is_used_up: bool) -> Result<()> {
+    let (Limit { account, most }, spent, remedy) = (limit, balance.spent(), limit.account.remedy());
+    let (level, text) = match is_used_up {
+        true => (Level::UsedUp, format!("Work has stopped, since {}. To go on, {remedy}.", limit.explain(balance))),
+        false if spent.ticks() * 5 >= most.ticks() * 4 && spent > Money::ZERO => (
+            Level::Low,
+            format!("{spent} of {most} is spent of {account}. Work stops at its end, unless you {remedy}."),
+        ),
+        false => return Ok(()),
+    };
+    let key = account.key(&context.settings().zone, context.now());
+    let name = format!("budget/{}", key.name);
+    let was = context.store.note(&name).await?;
+    let told = was.as_deref().and_then(|note| serde_json::from_str::<(_, Money, Level)>(note).ok());
+    if told.is_some_and(|(period, of, told)| (key.period, *most) == (period, of) && told >= level) {
+        return Ok(());
+    }
+    let (provider, task) = match account {
+        Account::Provider(name, _) => (Some(name.clone()), None),
+        Account::Task(name, _) => (None, Some(name.clone())),
+        _ => (None, None),
+    };
+    let value = crate::json::encode(&(key.period, most, level));
+    tracing::warn!(detail = text, "budget {}", if level == Level::Low { "low" } else { "used up" });
+    let budget = Some(format!("{} of {account}", if level == Level::Low { "80%" } else { "100%" }));
+    let alerts = vec![Alert { provider, task, budget, ..Alert::new(AlertKind::Budget, text) }];
+    context.swap_note(Note { name, was, value, alerts }).await.map(drop)
+}
