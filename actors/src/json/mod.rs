@@ -1,8 +1,11 @@
 //! Reads JSON from outside, and measures and digests values.
 
+mod fields;
 mod files;
+mod rewrite;
 pub(crate) mod tagged;
 mod text;
+mod tokens;
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
@@ -11,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub use self::rewrite::has_long_number;
 pub use self::text::Json;
 
 /// The deepest value that is stored. The parser stops at 128, and a record wraps what it holds, so

@@ -1,15 +1,17 @@
 //! JSON that stays as text until something reads it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Number, Value};
 
+use super::fields::{Fields, Name};
+use super::rewrite::{Form, has_long_number, rewritten};
+use super::tokens::tokens;
 use super::{MAX_DEPTH, encode, hash, mend};
 
 /// A job's data: an input, arguments, a result or an output. As a tree it would take up to forty times the room,
@@ -21,14 +23,6 @@ use super::{MAX_DEPTH, encode, hash, mend};
 pub struct Json {
     whole: Arc<str>,
     part: Range<usize>,
-}
-
-/// How a value is written out again.
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Plain,
-    Sorted,
-    Rounded,
 }
 
 impl Json {
@@ -55,7 +49,9 @@ impl Json {
     /// For a tree that was read from one of these texts, and may have lost digits on the way.
     pub fn as_in<Text: AsRef<[u8]>>(sources: impl IntoIterator<Item = Text>, value: &Value) -> Self {
         let plain = Self::of(value);
-        sources.into_iter().filter_map(|text| Self::read(text).ok()).find(|it| it.rounded() == plain).unwrap_or(plain)
+        let mut exact =
+            sources.into_iter().filter(|text| has_long_number(text)).filter_map(|text| Self::read(text).ok());
+        exact.find(|it| it.rounded() == plain).unwrap_or(plain)
     }
 
     pub fn object<Name: AsRef<str>>(fields: impl IntoIterator<Item = (Name, Self)>) -> Self {
@@ -147,17 +143,15 @@ impl Json {
     }
 
     pub fn is_too_deep(&self) -> bool {
-        let (mut depth, mut is_quoted, mut bytes) = (0, false, self.as_str().bytes());
-        while let Some(byte) = bytes.next().filter(|_| depth <= MAX_DEPTH) {
-            match byte {
-                b'\\' => drop(bytes.next()),
-                b'"' => is_quoted = !is_quoted,
-                b'[' | b'{' if !is_quoted => depth += 1,
-                b']' | b'}' if !is_quoted => depth -= 1,
+        let mut depth = 0;
+        tokens(self.as_str()).any(|token| {
+            match token {
+                "[" | "{" => depth += 1,
+                "]" | "}" => depth -= 1,
                 _ => {}
             }
-        }
-        depth > MAX_DEPTH
+            depth > MAX_DEPTH
+        })
     }
 
     /// Equal for values that differ only in the order of their keys.
@@ -168,88 +162,6 @@ impl Json {
     /// As a release that rounded long numbers had it, for finding the keys which that one stored.
     pub fn rounded(&self) -> Self {
         rewritten(self.as_str(), Form::Rounded).map_or_else(|_| self.clone(), |text| Self::new(&text))
-    }
-}
-
-fn rewritten(text: &str, form: Form) -> serde_json::Result<String> {
-    let mut out = String::with_capacity(text.len());
-    // Room for what wraps a value of the greatest depth, within what the parser takes.
-    rewrite(text, form, MAX_DEPTH + 32, &mut out).map(|()| out)
-}
-
-fn rewrite(text: &str, form: Form, levels: usize, out: &mut String) -> serde_json::Result<()> {
-    let below =
-        || levels.checked_sub(1).ok_or_else(|| Error::custom(format!("it is nested more than {MAX_DEPTH} deep")));
-    match text.as_bytes().first() {
-        Some(b'{') => {
-            let Fields(mut fields) = serde_json::from_str(text)?;
-            if form == Form::Sorted {
-                fields.sort_by(|(a, _), (b, _)| a.cmp(b));
-            }
-            out.push('{');
-            for (place, (name, field)) in fields.into_iter().enumerate() {
-                out.extend([if place > 0 { "," } else { "" }, &encode(&name), ":"]);
-                rewrite(field.get(), form, below()?, out)?;
-            }
-            out.push('}');
-        }
-        Some(b'[') => {
-            out.push('[');
-            for (place, item) in serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().enumerate() {
-                out.extend((place > 0).then_some(','));
-                rewrite(item.get(), form, below()?, out)?;
-            }
-            out.push(']');
-        }
-        Some(b'"') if text.contains('\\') => out.push_str(&encode(&serde_json::from_str::<String>(text)?)),
-        Some(b'-' | b'0'..=b'9') => {
-            let usual = serde_json::from_str::<Number>(text)?.to_string();
-            out.push_str(if form != Form::Rounded && is_rounding(text, &usual) { text } else { &usual });
-        }
-        _ => out.push_str(text),
-    }
-    Ok(())
-}
-
-/// Whether `usual` has lost digits of the number `sent`, or made a float of an integer other than `-0`.
-fn is_rounding(sent: &str, usual: &str) -> bool {
-    let digits = |number: &str| {
-        let digits = number.chars().take_while(|c| !matches!(c, 'e' | 'E')).filter(char::is_ascii_digit);
-        digits.collect::<String>().trim_matches('0').to_owned()
-    };
-    sent != usual && sent != "-0" && (!sent.contains(['.', 'e', 'E']) || digits(sent) != digits(usual))
-}
-
-/// A string that is copied only if it has escapes.
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's fields. Of two with one name, the last has the first's place.
-pub(super) struct Fields<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Fields<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        let mut places = BTreeMap::new();
-        while let Some((Name(name), field)) = map.next_entry()? {
-            let place = *places.entry(name.clone()).or_insert(self.0.len());
-            match self.0.get_mut(place) {
-                Some(earlier) => earlier.1 = field,
-                None => self.0.push((name, field)),
-            }
-        }
-        Ok(self)
     }
 }
 
@@ -333,6 +245,7 @@ mod tests {
         fn text_and_digests_are_those_that_a_tree_gave(text in untidy()) {
             let (json, tree) = (Json::read(&text).unwrap(), serde_json::from_str::<Value>(&text).unwrap());
             prop_assert_eq!(json.as_str(), tree.to_string());
+            prop_assert!(!has_long_number(&text));
             prop_assert_eq!([json.digest(), json.rounded().digest()], [0; 2].map(|_| crate::json::digest(&tree)));
             let again = if json.is_list() { Json::list(json.items()) } else { Json::object(json.fields()) };
             prop_assert!(again == json || !(tree.is_array() || tree.is_object()));
@@ -347,6 +260,7 @@ mod tests {
             assert_eq!(encode(&serde_json::from_str::<Json>(&text).unwrap()), text);
             assert_eq!(json.rounded().digest(), crate::json::digest(&json.to_value()));
             assert_ne!(json.digest(), json.rounded().digest());
+            assert!(has_long_number(&text) && !has_long_number(encode(&text)));
         }
     }
 

@@ -1,14 +1,15 @@
 //! A body is read as a tree, which rounds long numbers. A call's arguments are then taken from its text again.
 
 use rienda_actors::conversation::AskedCall;
-use rienda_actors::json::Json;
+use rienda_actors::json::{Json, has_long_number};
 
 use crate::models::Api;
 
 impl Api {
     /// For arguments that came as an object. Those that came as its text have lost nothing.
     pub fn restore_digits(self, calls: &mut [AskedCall], body: &[u8]) {
-        let Some(body) = (!calls.is_empty()).then(|| Json::read(body).ok()).flatten() else { return };
+        let may_have_lost = !calls.is_empty() && has_long_number(body);
+        let Some(body) = may_have_lost.then(|| Json::read(body).ok()).flatten() else { return };
         let listed = |pointer| body.pointer(pointer).unwrap_or_default().items().collect::<Vec<_>>().into_iter();
         let of_type = |kind: &'static str| move |item: &Json| item.get("type").is_some_and(|it| it.text() == kind);
         let (sent, pointer): (Vec<_>, _) = match self {

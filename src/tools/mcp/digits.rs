@@ -6,7 +6,7 @@ use std::io;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use rienda_actors::json::Json;
+use rienda_actors::json::{Json, has_long_number};
 use serde_json::{Map, Value};
 use tokio::io::AsyncWrite;
 use tokio_util::bytes::BytesMut;
@@ -23,7 +23,7 @@ pub fn marked(object: &Json) -> Map<String, Value> {
 
 fn mark(json: &Json) -> Value {
     match json {
-        _ if json.rounded() == *json => json.to_value(),
+        _ if !has_long_number(json.as_str()) => json.to_value(),
         _ if json.is_object() => marked(json).into(),
         _ if json.is_list() => json.items().map(|item| mark(&item)).collect(),
         number => format!("{}{number}", *MARK).into(),
@@ -34,12 +34,12 @@ fn mark(json: &Json) -> Value {
 pub fn with_result_marked(message: String) -> String {
     let rewritten = || {
         let whole = Json::read(&message).ok().filter(|it| !it.is_too_deep())?;
-        let content = whole.get("result")?.get("structuredContent").filter(|it| it.rounded() != *it)?;
+        let content = whole.get("result")?.get("structuredContent").filter(|it| has_long_number(it.as_str()))?;
         let mut tree = whole.to_value();
         tree["result"]["structuredContent"] = mark(&content);
         Some(format!("{tree}\n"))
     };
-    rewritten().unwrap_or(message)
+    has_long_number(&message).then(rewritten).flatten().unwrap_or(message)
 }
 
 pub fn restored(structured: &Value) -> Json {

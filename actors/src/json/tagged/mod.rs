@@ -3,19 +3,21 @@
 //! serde's own `tag` first reads the whole object into a tree, which rounds long numbers. An enum that derives with
 //! `#[serde(remote = "Self")]` has serde's plain form, `{"sent": {"step": ...}}`, and these turn one into the other.
 
+mod write;
+
 use serde::de::value::StrDeserializer;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
-use serde::ser::{self, SerializeMap, Serializer};
 use serde_json::value::RawValue;
 
-use super::text::Fields;
+pub use self::write::Tagging;
+use super::fields::Fields;
 
 /// Implements `Serialize` and `Deserialize` for such an enum.
 macro_rules! tagged {
     ($type:ty, $tag:literal) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                $crate::json::tagged::write($tag, |plain| Self::serialize(self, plain), serializer)
+                Self::serialize(self, $crate::json::tagged::Tagging::new($tag, serializer))
             }
         }
 
@@ -30,25 +32,6 @@ macro_rules! tagged {
     };
 }
 pub(crate) use tagged;
-
-pub fn write<S: Serializer>(
-    tag: &str,
-    write_plain: impl FnOnce(&mut serde_json::Serializer<&mut Vec<u8>>) -> serde_json::Result<()>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let (mut plain, mut map) = (Vec::new(), serializer.serialize_map(None)?);
-    write_plain(&mut serde_json::Serializer::new(&mut plain)).map_err(ser::Error::custom)?;
-    if plain.starts_with(b"\"") {
-        map.serialize_entry(tag, serde_json::from_slice::<&RawValue>(&plain).map_err(ser::Error::custom)?)?;
-        return map.end();
-    }
-    for (name, body) in serde_json::from_slice::<Fields>(&plain).map_err(ser::Error::custom)?.0 {
-        map.serialize_entry(tag, &name)?;
-        let Fields(fields) = serde_json::from_str(body.get()).map_err(ser::Error::custom)?;
-        fields.into_iter().try_for_each(|(name, field)| map.serialize_entry(&name, field))?;
-    }
-    map.end()
-}
 
 /// The variant's name, and the plain form.
 pub fn read<'de, D: Deserializer<'de>>(tag: &'static str, deserializer: D) -> Result<(String, String), D::Error> {
