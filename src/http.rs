@@ -27,7 +27,8 @@ pub const UNREAD_TIME: Duration = Duration::from_secs(30);
 pub fn builder() -> ClientBuilder {
     Client::builder()
         .user_agent(concat!("rienda/", env!("CARGO_PKG_VERSION")))
-        .retry(reqwest::retry::never())
+        // With `never` alone, a copy of each request would still be kept for a retry.
+        .retry(reqwest::retry::never().max_retries_per_request(0))
         // A redirect would turn a POST into a GET, or carry a key to another host.
         .redirect(reqwest::redirect::Policy::none())
         // HTTP/2 would put all requests to a host on one connection, where those past the server's limit
@@ -70,6 +71,13 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
 
 pub fn headers(written: &Named<SecretText>, secrets: &mut Secrets) -> Result<HeaderMap, String> {
     written.iter().map(|(name, value)| header(name, value.resolve(secrets)?.expose_secret())).collect()
+}
+
+/// A response's own headers are slices of the connection's read buffer. While they are kept so is all of that, and
+/// the body is read into another.
+pub fn copied(headers: &HeaderMap) -> HeaderMap {
+    let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+    headers.iter().map(|(name, value)| (name.clone(), copy(value))).collect()
 }
 
 pub fn cause(error: reqwest::Error) -> String {

@@ -34,11 +34,12 @@ impl Models for Providers {
             conversation.params.clear();
         }
         let question = Question::new(&conversation);
-        // Each phase is boxed, or every request that waits would have room for the largest.
+        // What only one phase needs is boxed, or every request that waits would have room for all of it.
         let asking = async {
             let (arriving, extras) = Box::pin(provider.pose(model, conversation)).await?;
-            let incoming = provider.receive(Author::Rienda, arriving).await?;
-            Ok(Box::pin(provider.hear(model, incoming, extras, question, draft)).await)
+            let mut incoming = Box::new(provider.receive(Author::Rienda, arriving).await?);
+            let reply = Box::pin(incoming.listen(&draft)).await;
+            Ok(provider.interpret(model, &incoming, reply, extras, &question))
         };
         failure::redact(asking.await.unwrap_or_else(|fault: Fault| Err(fault).into()), &provider.secrets)
     }
@@ -56,7 +57,7 @@ impl Provider {
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }
 
-    /// Neither the conversation nor its tree of JSON is kept while the request is in flight.
+    /// Neither the conversation nor its JSON is kept once the request has gone out.
     async fn pose<'a>(
         &'a self,
         model: &'a LaneId,
@@ -79,24 +80,31 @@ impl Provider {
         let mut headers = self.headers.clone();
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         let (body, length) = enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
-        headers.insert(CONTENT_LENGTH, length.into());
-        Ok((Box::pin(self.send(Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body })), extras))
+        // Only a stream needs telling. Each header is copied thrice for as long as the answer takes.
+        match body.as_bytes() {
+            Some(_) => headers.remove(CONTENT_LENGTH),
+            None => headers.insert(CONTENT_LENGTH, length.into()),
+        };
+        // Unwrapped, reqwest would keep it until the response, for a redirect that it will not follow.
+        let body = reqwest::Body::wrap(body);
+        let sending = self.send(Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body })?;
+        Ok((Box::pin(sending), extras))
     }
 
-    async fn hear(
+    fn interpret(
         &self,
         model: &LaneId,
-        mut incoming: Incoming,
+        incoming: &Incoming,
+        reply: Reply<Value>,
         extras: Vec<Extra>,
-        question: Question,
-        draft: Draft,
+        question: &Question,
     ) -> Reply {
-        let (reply, response) = (incoming.listen(&draft).await, &incoming.head);
+        let response = &incoming.head;
         let identify = |fault| failure::identify(fault, response, &Value::Null);
         let reply = reply.and_then(|body| answer_in(self.api, response, body));
         let mut reply = reply.and_then(|answer| question.read(answer).map_err(identify));
         if let Err(fault) = &mut reply.answer {
-            self.refusals.learn(model, extras, &incoming, fault);
+            self.refusals.learn(model, extras, incoming, fault);
         }
         reply
     }

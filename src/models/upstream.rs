@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, Url};
 use rienda_actors::conversation::Usage;
@@ -132,7 +132,7 @@ impl Patience {
 impl Provider {
     /// Sends it once, and returns when its response has begun.
     pub async fn open(&self, request: Outgoing<impl Into<reqwest::Body>>) -> Result<Incoming, Fault> {
-        self.receive(request.author, self.send(request)).await
+        self.receive(request.author, self.send(request)?).await
     }
 
     pub(super) async fn receive(
@@ -150,18 +150,20 @@ impl Provider {
         Ok(Incoming { head, scanner, api: self.api, author, pieces, patience, begun_at: Timestamp::now() })
     }
 
-    pub(super) async fn send(
+    /// No `async fn`, which would keep room for the request all the while that it is in flight.
+    pub(super) fn send<Body: Into<reqwest::Body>>(
         &self,
-        Outgoing { author, method, url, headers, body }: Outgoing<impl Into<reqwest::Body>>,
-    ) -> Result<Arriving, Fault> {
+        Outgoing { author, method, url, headers, body }: Outgoing<Body>,
+    ) -> Result<impl Future<Output = Result<Arriving, Fault>> + use<'_, Body>, Fault> {
         let timeout = self.silence;
         let broken = move |error| Broken::new(error, timeout).fault;
         let client = http::client(&url, timeout).map_err(|why| resources::unsent(why, None))?;
-        let sent = client.request(method, url).headers(headers).body(body).send().await;
-        let mut response = sent.map_err(|error| self.unreached(author, broken(error)))?;
-        self.was_reached.store(true, Ordering::Relaxed);
-        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-        Ok(Arriving { status, headers, body: response.bytes_stream().map_err(broken).boxed() })
+        Ok(client.request(method, url).headers(headers).body(body).send().map(move |sent| {
+            let response = sent.map_err(|error| self.unreached(author, broken(error)))?;
+            self.was_reached.store(true, Ordering::Relaxed);
+            let (status, headers) = (response.status().as_u16(), http::copied(response.headers()));
+            Ok(Arriving { status, headers, body: response.bytes_stream().map_err(broken).boxed() })
+        }))
     }
 
     fn unreached(&self, author: Author, fault: Fault) -> Fault {
