@@ -42,6 +42,35 @@ pub async fn stored(world: &World) -> Result<Vec<Row>> {
     Ok(vec![row.against("none stored", median(empty))])
 }
 
+pub async fn budgets(world: &World) -> Result<Vec<Row>> {
+    let rate_with = async |of_provider: &str, of_agent: &str| {
+        let tables = format!(
+            "[providers.priced]
+             api = 'openai'
+             base_url = '{}/instant'
+             ramp = false
+             models.m.price = {{ input = 3.0, output = 15.0 }}
+             {of_provider}
+             [agents.priced]
+             model = 'priced/m'
+             system = 'You settle orders.'
+             tools = ['charge']
+             max_tokens = 100
+             {of_agent}",
+            world.url()
+        );
+        rate_of("priced", &batch_rig(world, "")?.with(&tables)?).await
+    };
+    let (mut without, mut with) = (Vec::new(), Vec::new());
+    // The difference is small, and so it takes more rounds to see.
+    for _ in 0..=2 * ROUNDS {
+        without.push(rate_with("", "").await?);
+        with.push(rate_with("budget = { month = 10000 }", "budget = { job = 1, day = 1000 }").await?);
+    }
+    let row = Row::new("Throughput under three budgets", median(with), "jobs/s", AtLeast(0.95));
+    Ok(vec![row.against("no budget", median(without))])
+}
+
 pub fn batch_rig(world: &World, daemon: &str) -> Result<Rig> {
     let rig = Rig::new(world, &format!("max_running = {AT_ONCE}\n{daemon}"))?;
     rig.write_rows(JOBS)?;
@@ -53,7 +82,11 @@ fn jobs_a_second(milliseconds: f64) -> f64 {
 }
 
 pub async fn rate(rig: &Rig) -> Result<f64> {
-    milliseconds(rig.run(&["run", "instant", "--file", ROWS, "--json"])).await.map(jobs_a_second)
+    rate_of("instant", rig).await
+}
+
+async fn rate_of(task: &str, rig: &Rig) -> Result<f64> {
+    milliseconds(rig.run(&["run", task, "--file", ROWS, "--json"])).await.map(jobs_a_second)
 }
 
 async fn floor_rate(world: &World) -> Result<f64> {

@@ -1,6 +1,7 @@
 //! Measures the release binary against its targets. `docs/performance.md` explains each row.
 
 mod bare;
+mod flows;
 mod jobs;
 mod load;
 mod memory;
@@ -37,6 +38,7 @@ enum Measure {
     Batch,
     Throughput,
     Stored,
+    Budgets,
     Postgres,
     Idle,
     InFlight,
@@ -46,6 +48,8 @@ enum Measure {
     Rows,
     LargeInput,
     Chat,
+    Each,
+    Sleepers,
     Soak,
 }
 
@@ -58,6 +62,7 @@ impl Measure {
             Self::Batch => requests::behind_batch(world).await,
             Self::Throughput => jobs::throughput(world).await,
             Self::Stored => jobs::stored(world).await,
+            Self::Budgets => jobs::budgets(world).await,
             Self::Postgres => postgres::throughput(world).await,
             Self::Idle => memory::idle(world).await,
             Self::InFlight => memory::in_flight(world).await,
@@ -67,6 +72,8 @@ impl Measure {
             Self::Rows => sizes::rows(world).await,
             Self::LargeInput => sizes::large_input(world).await,
             Self::Chat => sizes::chat(world).await,
+            Self::Each => flows::each(world).await,
+            Self::Sleepers => flows::sleepers(world).await,
             Self::Soak => memory::soak(world).await,
         }
     }

@@ -1,6 +1,6 @@
 //! What the daemon costs when it is idle, when it is busy, and over time.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
@@ -9,11 +9,10 @@ use tokio::time::sleep;
 use crate::load::paced;
 use crate::report::Target::AtMost;
 use crate::report::{Row, median, proc_megabytes};
-use crate::rig::{ROWS, Rig, until};
+use crate::rig::{ROWS, Rig, SETTLE, until};
 use crate::world::World;
 
 pub const IN_FLIGHT: usize = 5000;
-pub const SETTLE: Duration = Duration::from_secs(2);
 
 pub async fn idle(world: &World) -> Result<Vec<Row>> {
     let rig = Rig::new(world, "")?;
@@ -63,10 +62,7 @@ pub async fn backlog(world: &World) -> Result<Vec<Row>> {
     full.run(&["provider", "pause", "instant"]).await?;
     full.run(&["submit", "instant", "--file", ROWS, "--json"]).await?;
     ensure!(daemon.jobs("queued").await? == JOBS, "some jobs are not queued");
-    sleep(SETTLE).await;
-    let before = daemon.cpu_milliseconds()?;
-    sleep(Duration::from_secs(5)).await;
-    let (cpu, peak) = (daemon.cpu_milliseconds()? - before, daemon.peak_megabytes()?);
+    let (cpu, peak) = (daemon.idle_cpu_milliseconds().await?, daemon.peak_megabytes()?);
     daemon.stop().await?;
 
     let (mut with_none, mut with_backlog) = (Vec::new(), Vec::new());

@@ -11,7 +11,7 @@ use crate::bare;
 use crate::load::{client, paced, send};
 use crate::report::Target::AtMost;
 use crate::report::{Row, milliseconds, percentile};
-use crate::rig::{ROWS, Rig, SECRET, until};
+use crate::rig::{Daemon, ROWS, Rig, SECRET, until};
 use crate::world::{self, World};
 
 /// For each side, after one more to warm up.
@@ -52,30 +52,33 @@ pub async fn webhook(world: &World) -> Result<Vec<Row>> {
 
 /// A batch is stored in one transaction, which every other write waits for.
 pub async fn behind_batch(world: &World) -> Result<Vec<Row>> {
-    let (client, mut rows) = (client().build()?, Vec::new());
+    let mut rows = Vec::new();
     for (measure, size) in [
         ("A webhook's longest wait while a file of 100,000 rows is stored", 100_000),
         ("A webhook's longest wait while a file of 1,000,000 rows is stored", 1_000_000),
     ] {
         let rig = Rig::new(world, "")?;
         let daemon = rig.serve().await?;
-        let (url, mut longest) = (daemon.url().await?, 0.0_f64);
         rig.write_rows(size)?;
         rig.run(&["provider", "pause", "instant"]).await?;
-        let deliver = async {
-            for order in 0.. {
-                longest = longest.max(milliseconds(send(delivery(&client, &url, order))).await?);
-                if daemon.jobs("queued").await? > size {
-                    break;
-                }
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-            Ok(())
-        };
-        tokio::try_join!(rig.run(&["submit", "instant", "--file", ROWS, "--json"]), deliver)?;
+        let deliver = longest_wait(&daemon, async || Ok(daemon.jobs("queued").await? > size));
+        let ((), longest) = tokio::try_join!(rig.run(&["submit", "instant", "--file", ROWS, "--json"]), deliver)?;
         rows.push(Row::stated(measure, longest, "ms"));
     }
     Ok(rows)
+}
+
+/// Of webhooks that are delivered one after another, in milliseconds.
+pub async fn longest_wait(daemon: &Daemon, is_over: impl AsyncFn() -> Result<bool>) -> Result<f64> {
+    let (client, url, mut longest) = (client().build()?, daemon.url().await?, 0.0_f64);
+    for order in 0.. {
+        longest = longest.max(milliseconds(send(delivery(&client, &url, order))).await?);
+        if is_over().await? {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(longest)
 }
 
 fn delivery(client: &Client, url: &str, order: usize) -> RequestBuilder {

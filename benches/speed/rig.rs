@@ -20,6 +20,7 @@ use crate::world::{self, LONG_JOB_TURNS, World};
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 pub const SECRET: &str = "benchmark";
 pub const ROWS: &str = "rows.jsonl";
+pub const SETTLE: Duration = Duration::from_secs(2);
 
 pub struct Rig(tempfile::TempDir);
 
@@ -72,7 +73,11 @@ impl Rig {
     }
 
     pub fn write_rows(&self, rows: usize) -> Result<()> {
-        Ok(fs::write(self.path(ROWS), (0..rows).map(|row| format!("{}\n", world::input(row))).collect::<String>())?)
+        self.write_inputs((0..rows).map(world::input))
+    }
+
+    pub fn write_inputs(&self, inputs: impl Iterator<Item = Value>) -> Result<()> {
+        Ok(fs::write(self.path(ROWS), inputs.map(|input| format!("{input}\n")).collect::<String>())?)
     }
 
     pub fn database(&self) -> Result<rusqlite::Connection> {
@@ -168,6 +173,14 @@ impl Daemon {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
         let (_, fields) = stat.rsplit_once(')').context("the process has no name")?;
         fields.split_whitespace().skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * 10.0)).sum()
+    }
+
+    /// Over five seconds, once it has settled.
+    pub async fn idle_cpu_milliseconds(&self) -> Result<f64> {
+        tokio::time::sleep(SETTLE).await;
+        let before = self.cpu_milliseconds()?;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        Ok(self.cpu_milliseconds()? - before)
     }
 
     pub async fn stop(mut self) -> Result<()> {

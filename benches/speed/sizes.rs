@@ -5,10 +5,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::load::send;
-use crate::memory::SETTLE;
 use crate::report::Row;
 use crate::report::Target::AtMost;
-use crate::rig::{Rig, until};
+use crate::rig::{Rig, SETTLE, until};
 use crate::world::{World, prose};
 
 fn provider(world: &World, name: &str) -> String {
