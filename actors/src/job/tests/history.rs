@@ -111,3 +111,20 @@ fn a_write_by_someone_else_does_not_make_a_job_read_its_history_again() {
     bench.job.rebase(bench.stored.clone(), bench.job.definition.clone()).unwrap();
     assert_eq!(bench.next(), "send turn-2");
 }
+
+#[test]
+fn a_job_that_died_is_remembered_only_if_it_had_made_a_call() {
+    let mut chat = Chat::default();
+    for (prompt, has_called) in [("refund", true), ("poison", false)] {
+        let mut bench = chat.begin(agent(), prompt, Format::NEWEST);
+        if has_called {
+            bench.ask("turn-1", Ok(calls(&[("refund", "A"), ("nothing", "A")])));
+            bench.call("turn-1.call-1", returns(json!("r-1")));
+        }
+        bench.ask(if has_called { "turn-2" } else { "turn-1" }, Err(fault(Class::Invalid)));
+        assert_eq!(bench.next(), "dead invalid");
+        chat.0.push((bench.now, bench.stored.journal));
+    }
+    let told = told(&mut chat.begin(agent(), "now", Format::NEWEST), "turn-1");
+    assert_eq!(told, "refund [r-1] [this did not run] (This request was broken off here, and got no answer.) now");
+}

@@ -3,7 +3,9 @@
 mod agents;
 mod calls;
 mod cuts;
+mod flows;
 mod history;
+mod hooks;
 mod keys;
 mod parallel;
 mod programs;
@@ -25,7 +27,7 @@ use crate::format::Format;
 use crate::retry::Retry;
 use crate::schema::Schema;
 use crate::settings::ToolPolicy;
-use crate::store::{KeyOwner, KeyState};
+use crate::store::{Ending, KeyOwner, KeyState, Letter, WaitState};
 use crate::world::Outcome;
 
 const TOOLS: &[&str] = &["charge", "refund", "ship", "mail", "find"];
@@ -39,6 +41,9 @@ struct Bench {
     keys: BTreeMap<String, KeyOwner>,
     /// Each call that was sent: its tool and arguments, and its id.
     sent: Vec<(String, String)>,
+    children: Vec<Child>,
+    /// The store's: what has become of each wait.
+    waits: BTreeMap<String, WaitState>,
 }
 
 fn fault(class: Class) -> Fault {
@@ -135,7 +140,16 @@ impl Bench {
         };
         let stored = Stored { row, input: r#"{"order":"A"}"#.into(), journal: Vec::new() };
         let job = Job::load(stored.clone(), definition).unwrap();
-        Self { job, settings, now, stored, keys: BTreeMap::new(), sent: Vec::new() }
+        Self {
+            job,
+            settings,
+            now,
+            stored,
+            keys: BTreeMap::new(),
+            sent: Vec::new(),
+            children: Vec::new(),
+            waits: BTreeMap::new(),
+        }
     }
 
     fn tool(&mut self, name: &str) -> &mut ToolPolicy {
@@ -168,6 +182,8 @@ impl Bench {
             }
         }
         self.keys = keys;
+        self.children.extend(write.links.children);
+        self.waits.extend(write.links.waits.into_iter().map(|change| (change.name, change.to)));
         self.stored.journal.extend(write.entries);
         self.job.saved(write.summary);
         self.stored.row = self.job.row.clone();
@@ -246,6 +262,34 @@ impl Bench {
         let (attempt, usage) = (self.send(step).unwrap(), Usage::new(10, 5));
         self.job.settle_ask(&attempt, answer, Some(usage), self.now, &mut StdRng::seed_from_u64(0));
         self.commit(&Place::Running);
+    }
+
+    /// From now on `mail` makes a child job, of the same task.
+    fn mail_is_a_child(&mut self) {
+        self.tool("mail").task = Some("task".into());
+    }
+
+    #[track_caller]
+    fn spawn(&mut self, step: &str) {
+        let needs = self.job.poll(&self.settings, self.now);
+        let Some((_, Need::Spawn(spawn))) = needs.into_iter().find(|(own, _)| **own == *step) else {
+            panic!("{step} makes no child")
+        };
+        self.job.spawn(*spawn, self.now);
+        self.commit(&Place::Running);
+    }
+
+    fn mail(&mut self, letters: &[(&str, Json)]) {
+        let letter =
+            |(wait, data): &(&str, Json)| Letter { wait: (*wait).into(), data: data.to_string(), at: self.now };
+        self.job.read_mail(letters.iter().map(letter).collect(), self.now).unwrap();
+        self.commit(&Place::Running);
+    }
+
+    fn child_ends(&mut self, step: &str, state: State) {
+        let summary =
+            Summary { state, detail: Detail { output: Json::of(step), ..Detail::default() }, ..Summary::default() };
+        self.mail(&[(step, Json::of(&Ending::from(&summary)))]);
     }
 
     /// Takes the command as it comes over the socket.

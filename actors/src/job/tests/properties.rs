@@ -18,20 +18,39 @@ fn any_job(rng: &mut StdRng) -> Bench {
         if rng.random_bool(0.6) {
             step["undo"] = json!({"tool": "refund", "args": args});
         }
-        with(with(step, "name", json!(format!("s{place}"))), "optional", json!(rng.random_bool(0.3)))
+        match rng.random_range(0..12) {
+            0 => step = json!({"sleep": "1m"}),
+            1 => step = json!({"wait_for": "s", "timeout": "1m"}),
+            _ => {}
+        }
+        let earlier: Vec<_> = (0..place).filter(|_| rng.random()).map(|place| format!("s{place}")).collect();
+        let repeat = json!({"until": "{{ previous is not none }}", "max": rng.random_range(1..4), "every": "1s"});
+        let when = json!("{{ steps | length != 1 }}");
+        for (key, value) in [("after", json!(earlier)), ("each", json!([1, 2, 3])), ("repeat", repeat), ("when", when)]
+        {
+            if rng.random_bool(0.3) {
+                step[key] = value;
+            }
+        }
+        with(
+            with(with(step, "concurrency", json!(2)), "name", json!(format!("s{place}"))),
+            "optional",
+            json!(rng.random_bool(0.3)),
+        )
     };
     let mut bench = Bench::new(match rng.random_range(0..4) {
         0 => json!({"agent": with(with(agent(), "on_held", hook), "output_schema", json!({"type": "integer"}))}),
         1 => json!({"program": {"name": "task", "tools": TOOLS, "on_held": hook}}),
         _ => {
             let steps: Vec<_> = (0..4).map(|place| any_step(rng, place)).collect();
-            json!({"workflow": {"steps": steps, "on_held": hook, "on_dead": hook, "deadline": "1h"}})
+            json!({"workflow": {"steps": steps, "on_held": hook, "on_dead": [hook, hook], "on_done": hook, "deadline": "1h"}})
         }
     });
     for tool in TOOLS {
         configure(&mut bench, tool, rng);
         bench.tool(tool).effect = [Effect::None, Effect::Idempotent, Effect::Once].choose(rng).copied();
     }
+    bench.tool("ship").task = rng.random_bool(0.5).then(|| "task".into());
     bench
 }
 
@@ -102,9 +121,17 @@ fn anything(bench: &mut Bench, flying: &mut Vec<Attempt>, needs: &Needs, rng: &m
             };
             bench.try_to(command).unwrap();
         }
-        (_, Some((_, Need::Recall { .. } | Need::Backlog | Need::Spawn(_) | Need::Post(_)))) => {
-            unreachable!("it has no thread")
-        }
+        (_, Some((step, Need::Spawn(_)))) if bench.job.has_key(step) => bench.tool("ship").key = None,
+        (_, Some((step, Need::Spawn(_)))) => bench.spawn(step),
+        (roll, Some((step, Need::Post(post)))) => match post.until {
+            None => bench.child_ends(step, if roll < 30 { State::Done } else { State::Dead }),
+            Some(_) if roll < 25 => bench.mail(&[(step, Json::of(&roll))]),
+            Some(until) => {
+                bench.now = bench.now.max(until);
+                bench.mail(&[]);
+            }
+        },
+        (_, Some((_, Need::Recall { .. } | Need::Backlog))) => unreachable!("it has no thread"),
     }
 }
 
@@ -113,7 +140,7 @@ fn live(mut look: impl FnMut(u64, &mut Bench, &mut dyn FnMut(&mut Bench) -> Need
     for seed in 0..80 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (mut bench, mut flying) = (any_job(rng), Vec::new());
-        for _ in 0..60 {
+        for _ in 0..80 {
             bench.commit(&Place::Running);
             let needs = look(seed, &mut bench, &mut |bench| bench.job.poll(&bench.settings, bench.now));
             let waits = bench.job.facts.end.is_none().then_some(Place::Running);
@@ -137,7 +164,20 @@ fn the_incremental_plan_equals_a_fresh_fold_at_every_prefix() {
         kinds.extend(fresh.unsaved().iter().map(|entry| <&str>::from(&entry.record)));
         needs
     });
-    let decisions = ["planned", "interrupted", "resolved", "skipped", "held", "aborted", "rewound", "diverged"];
+    let decisions = [
+        "planned",
+        "interrupted",
+        "resolved",
+        "skipped",
+        "held",
+        "aborted",
+        "rewound",
+        "diverged",
+        "listed",
+        "awaited",
+        "elapsed",
+        "undelivered",
+    ];
     assert!(decisions.iter().all(|kind| kinds.contains(kind)), "the lives were too tame: {kinds:?}");
 }
 
@@ -146,6 +186,13 @@ fn a_job_always_needs_something_until_it_ends_and_then_has_nothing_in_flight() {
     live(|seed, bench, poll| {
         let (needs, facts) = (poll(bench), &bench.job.facts);
         assert_eq!(needs.is_empty(), facts.end.is_some(), "seed {seed}");
+        let open = bench.waits.iter().filter(|(_, state)| matches!(state, WaitState::Open(_))).map(|(step, _)| &**step);
+        let ended = |step: &&str| facts.calls.wait_changes.iter().any(|change| change.name == *step);
+        assert!(
+            open.filter(|step| !ended(step)).all(|step| facts.waiting().any(|(own, _)| **own == *step)),
+            "seed {seed}"
+        );
+        assert!(facts.end.is_none() || facts.waiting().next().is_none(), "seed {seed}");
         let awaited = needs.iter().filter(|(_, need)| matches!(need, Need::Outcome)).map(|(step, _)| step);
         assert_eq!(awaited.collect::<BTreeSet<_>>(), facts.in_flight().collect(), "seed {seed}");
         assert_eq!(needs.iter().map(|(step, _)| step).collect::<BTreeSet<_>>().len(), needs.len(), "seed {seed}");
