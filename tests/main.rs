@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 mod agents;
+mod chats;
 mod cli;
 mod daemon;
 mod desk;
@@ -13,6 +14,7 @@ mod effects;
 mod examples;
 mod files;
 mod fleet;
+mod flows;
 mod gateway;
 mod intake;
 mod lanes;

@@ -10,7 +10,7 @@ use super::client::Client;
 use super::exit::{Exit, Result};
 use super::{Context, log};
 use crate::config::Config;
-use crate::desk::view::{Changed, ForMany, Job, Page};
+use crate::desk::view::{Changed, ForMany, Job, Page, Remembered, Signal, Signalled, ThreadName};
 use crate::desk::{self, Desk, LARGEST_PAGE, Outlook, Purpose, Standalone};
 use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
@@ -75,6 +75,23 @@ impl<'a> DeskClient<'a> {
 
     pub async fn command_many(&self, request: &ForMany) -> Result<Changed> {
         self.ask(async |it| it.post(&["commands"], request).await, async |it| it.command_many(request).await).await
+    }
+
+    pub async fn signal(&self, signal: &Signal) -> Result<Signalled> {
+        let sent = self.ask(async |it| it.post(&["signals"], signal).await, async |it| it.signal(signal).await).await?;
+        if self.own.get().is_some_and(|own| !own.has_store()) {
+            return Err(Exit::NoDaemon("no daemon is up, and there is no store to keep the signal in".into()));
+        }
+        Ok(sent)
+    }
+
+    pub async fn thread(&self, thread: &ThreadName) -> Result<Vec<Remembered>> {
+        self.ask(async |it| it.get(&["thread"], thread).await, async |it| it.thread(thread).await).await
+    }
+
+    pub async fn reset_thread(&self, thread: &ThreadName) -> Result {
+        let remote = async |client: &Client| client.post::<ThreadName>(&["thread", "reset"], thread).await.map(drop);
+        self.ask(remote, async |it| it.reset_thread(thread).await).await
     }
 
     /// A request is repeated only if it reached no daemon, so none is made twice.

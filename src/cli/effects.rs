@@ -1,10 +1,12 @@
-//! `call` and `once`, which a program runs. They need no config: the daemon put its address and the
-//! program's key in the environment.
+//! The commands that a program runs. They need no config: the daemon put its address and the program's key in
+//! the environment.
 
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
 use rienda_actors::json::Json;
+use rienda_actors::pause::Pause;
+use rienda_actors::time::Period;
 
 use super::client::Client;
 use super::exit::{Exit, Result};
@@ -25,7 +27,24 @@ fn client() -> Result<Client> {
 }
 
 pub async fn call(tool: String, args: Json, as_json: bool) -> Result {
-    let Called { result } = client()?.post(&["call"], &CallTool { tool, args }).await?;
+    print(client()?.post(&["call"], &CallTool { tool, args }).await?, as_json)
+}
+
+pub async fn sleep(duration: Option<Period>, until: Option<String>) -> Result {
+    let pause = Pause { sleep: duration.map(String::from), until, ..Pause::default() };
+    client()?.post::<Called>(&["wait"], &pause).await.map(drop)
+}
+
+pub async fn await_signal(name: String, timeout: Period, as_json: bool) -> Result {
+    let pause = Pause { signal: Some(name), timeout: Some(timeout.into()), ..Pause::default() };
+    print(client()?.post(&["wait"], &pause).await?, as_json)
+}
+
+pub async fn history() -> Result {
+    print(Called { result: client()?.get(&["history"], &()).await? }, true)
+}
+
+fn print(Called { result }: Called, as_json: bool) -> Result {
     Ok(writeln!(
         std::io::stdout(),
         "{}",

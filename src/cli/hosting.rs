@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rienda_actors::Engine;
 use rienda_actors::store::Group;
+use rienda_actors::time::Period;
 use tokio::time::Instant;
 
 use super::client::Client;
@@ -26,6 +27,8 @@ pub struct HostingClient {
     pub client: Client,
     /// The jobs that the command waits for, to be named if it is interrupted.
     pub own: Option<Group>,
+    /// How long it sits through their sleeps, and their waits for signals.
+    pub max_wait: Option<Period>,
     context: Context,
     may_host: bool,
     daemon: Option<(Daemon, Signals)>,
@@ -33,7 +36,14 @@ pub struct HostingClient {
 
 impl HostingClient {
     pub fn new(context: &Context, may_host: bool) -> Result<Self> {
-        Ok(Self { client: context.client()?, own: None, context: context.clone(), may_host, daemon: None })
+        Ok(Self {
+            client: context.client()?,
+            own: None,
+            max_wait: None,
+            context: context.clone(),
+            may_host,
+            daemon: None,
+        })
     }
 
     pub fn is_hosting(&self) -> bool {

@@ -7,13 +7,14 @@ use reqwest::Method;
 use rienda_actors::job::{JobId, State};
 use rienda_actors::json::Json;
 use rienda_actors::store::Filter;
+use rienda_actors::time::Period;
 use serde_json::json;
 
 use super::client;
 use super::desk::DeskClient;
 use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
-use super::render::{self, Printer, Style};
+use super::render::{self, Descendant, MOST_DESCENDANTS, Printer, Style};
 use super::{Context, live, log};
 use crate::desk::Purpose;
 use crate::desk::view::Job;
@@ -85,11 +86,34 @@ pub async fn dead(context: &Context, desk: &DeskClient<'_>, ids: &[JobId]) -> Re
 
 pub async fn show(context: &Context, desk: &DeskClient<'_>, id: &JobId) -> Result {
     let job = desk.job_with_journal(id).await?;
-    context.print(&job, || render::story(&job))
+    let family = if context.json { Vec::new() } else { descendants(desk, &job).await? };
+    context.print(&job, || render::story(&job, &family))
 }
 
-pub async fn wait(context: &Context, id: JobId, stream: bool) -> Result {
+/// The first of them, each below its parent.
+async fn descendants(desk: &DeskClient<'_>, job: &Job) -> Result<Vec<Descendant>> {
+    let (mut next, mut found) = (Descendant::below(job, 1), Vec::new());
+    next.reverse();
+    while let Some(mut child) = next.pop() {
+        child.job = match desk.job_with_journal(&child.id).await {
+            Err(Exit::Refused(_)) => None,
+            job => Some(job?),
+        };
+        if let Some(job) = &mut child.job {
+            next.extend(Descendant::below(job, child.depth + 1).into_iter().rev());
+            job.journal = None;
+        }
+        found.push(child);
+        if found.len() == MOST_DESCENDANTS {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+pub async fn wait(context: &Context, id: JobId, stream: bool, max_wait: Option<Period>) -> Result {
     let mut daemon = HostingClient::new(context, false)?;
+    daemon.max_wait = max_wait;
     daemon.client.get::<Status>(&["status"], &()).await?;
     live::await_job(context, &mut daemon, id, stream).await
 }

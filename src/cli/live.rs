@@ -9,6 +9,7 @@ use rienda_actors::job::{JobId, StepId};
 use rienda_actors::json::Json;
 use rienda_actors::live::News;
 use rienda_actors::store::Group;
+use rienda_actors::time::Period;
 use serde::Serialize;
 
 use super::client::{self, Client};
@@ -29,21 +30,25 @@ pub async fn await_job(context: &Context, daemon: &mut HostingClient, id: JobId,
 /// Returns when the job has come to rest or is stuck, with the style in which its result is still to be printed.
 async fn show(context: &Context, daemon: &mut HostingClient, id: &JobId) -> Result<Style> {
     let mut screen = Screen { is_json: context.json, ..Screen::default() };
+    let follow = Follow { group: Group::Job(id.clone()), after: 0, max_wait: daemon.max_wait };
     let watching = daemon.resuming(async |client| {
         tokio::select! {
             job = screen.watch(client, id) => job.map(Some),
-            stuck = until_stuck(client, id) => stuck.map(|()| None),
+            stuck = until_stuck(client, &follow) => stuck.map(|()| None),
         }
     });
     let job = watching.await;
+    // If it is stuck, the time has been sat through already.
+    if let Ok(None) = job {
+        daemon.max_wait = Some(Period::secs(0));
+    }
     screen.end_line()?;
     let is_shown = job?.is_some_and(|job| screen.ends_with(&job.output));
     Ok(if is_shown { Style::Nothing } else { Style::Output })
 }
 
-async fn until_stuck(client: &Client, id: &JobId) -> Result {
-    let follow = Follow { group: Group::Job(id.clone()), after: 0 };
-    let mut lines = client.lines(client.request(Method::POST, &["follow"]).json(&follow)).await?;
+async fn until_stuck(client: &Client, follow: &Follow) -> Result {
+    let mut lines = client.lines(client.request(Method::POST, &["follow"]).json(follow)).await?;
     while let Some(line) = lines.next().await {
         if matches!(client::parse(line?.as_bytes())?, Frame::End { stuck } if !stuck.is_empty()) {
             return Ok(());

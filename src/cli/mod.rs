@@ -21,6 +21,7 @@ mod render;
 mod report;
 mod results;
 mod serve;
+mod signals;
 mod top;
 mod work;
 
@@ -33,13 +34,14 @@ use rienda_actors::job::{self, JobId, State};
 use rienda_actors::store::{Filter, Group};
 use tracing::level_filters::LevelFilter;
 
-use self::args::{Among, Cli, Command, Dead, Resolve};
+use self::args::{Among, Cli, Command, Dead, Resolve, Thread};
 use self::client::Client;
 use self::desk::DeskClient;
 use self::exit::{Exit, Result};
 use self::render::Style;
 use self::work::Mode;
 use crate::desk::Purpose;
+use crate::desk::view::Signal;
 use crate::{config, text};
 
 pub async fn main() -> ExitCode {
@@ -91,7 +93,8 @@ async fn perform(context: &Context, command: Command) -> Result {
             work::submit(context, work, if wait { Mode::Wait } else { Mode::Queue }).await
         }
         Command::Serve => serve::serve(context).await,
-        Command::Check => serve::check(context),
+        Command::Check { graph: None } => serve::check(context),
+        Command::Check { graph: Some(task) } => serve::graph(context, task),
         Command::Status => inspect::status(context).await,
         Command::Jobs { state, among } => {
             context
@@ -102,7 +105,10 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Report(args) => context.at_desk(Read, async |desk| report::run(context, desk, args).await).await,
         Command::Drill(args) => drill::run(context, args).await,
         Command::Show { id } => context.at_desk(Read, async |desk| inspect::show(context, desk, &id).await).await,
-        Command::Wait { id, stream } => inspect::wait(context, id, stream).await,
+        Command::Wait { id, stream, max_wait } => inspect::wait(context, id, stream, max_wait).await,
+        Command::Signal { name, data, key, client } => signals::send(context, Signal { name, data, key, client }).await,
+        Command::Thread(Thread::Show(thread)) => signals::show_thread(context, thread.into()).await,
+        Command::Thread(Thread::Reset(thread)) => signals::reset_thread(context, thread.into()).await,
         Command::Events { job, task, kind } => {
             let kind = (!kind.is_empty()).then(|| kind.join(","));
             inspect::events(context, [("job", job.map(|id| id.to_string())), ("task", task), ("kind", kind)]).await
@@ -147,6 +153,9 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Migrate => migrate::run(context).await,
         Command::Call { tool, args } => effects::call(tool, args, context.json).await,
         Command::Once { key, words } => effects::once(key, words).await,
+        Command::Sleep { duration, until } => effects::sleep(duration, until).await,
+        Command::Await { name, timeout } => effects::await_signal(name, timeout, context.json).await,
+        Command::History => effects::history().await,
         Command::Completions { shell } => manuals::completions(shell),
         Command::Health => lifecycle::health(context).await,
         Command::Reap => {
@@ -165,6 +174,9 @@ impl Command {
                 | Self::Schema
                 | Self::Call { .. }
                 | Self::Once { .. }
+                | Self::Sleep { .. }
+                | Self::Await { .. }
+                | Self::History
                 | Self::Completions { .. }
                 | Self::Man { .. }
                 | Self::Reap

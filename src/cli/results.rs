@@ -10,13 +10,14 @@ use rienda_actors::store::{Counts, Group};
 use super::client::{self, Client};
 use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
-use super::render::{Printer, Style, tally};
+use super::render::{Printer, Style, open_hook, tally};
 use super::{Context, log};
 use crate::desk::view::Job;
 use crate::server::view::{Follow, Frame};
 
 /// In a command that is offered for pasting. Larger groups are chosen by a filter.
 const MOST_IDS: usize = 1000;
+const MOST_HOOKS: usize = 5;
 
 pub struct Results<'a> {
     context: &'a Context,
@@ -31,6 +32,8 @@ pub struct Results<'a> {
     first_failed: Option<Box<Job>>,
     dead: Vec<String>,
     stuck: Vec<String>,
+    /// What became of the hooks that their jobs did not deliver.
+    hooks: Vec<String>,
     was_hosting: bool,
 }
 
@@ -49,13 +52,14 @@ impl<'a> Results<'a> {
             first_failed: None,
             dead: Vec::new(),
             stuck: Vec::new(),
+            hooks: Vec::new(),
             was_hosting: false,
         }
     }
 
     pub async fn follow(mut self, daemon: &mut HostingClient, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
         for group in groups {
-            let mut follow = Follow { group, after: 0 };
+            let mut follow = Follow { group, after: 0, max_wait: daemon.max_wait };
             let outcome = daemon.resuming(async |client| self.read(client, &mut follow).await).await;
             self.printer.flush()?;
             outcome?;
@@ -88,6 +92,7 @@ impl<'a> Results<'a> {
 
     fn take(&mut self, job: Box<Job>) -> Result {
         self.printer.print(&job)?;
+        self.hooks.extend(job.hooks.iter().map(|hook| format!("Job {}: {}", job.id, open_hook(hook))));
         self.cost = self.cost.zip(job.cost).map(|(so_far, more)| so_far + more);
         *self.counts.entry(job.state).or_default() += 1;
         if job.state == State::Dead && self.dead.len() < MOST_IDS {
@@ -131,6 +136,16 @@ impl<'a> Results<'a> {
                 job.state,
                 job.message.as_deref().unwrap_or_default()
             ));
+        }
+        self.hooks.iter().take(MOST_HOOKS).for_each(log::note);
+        if self.hooks.len() > MOST_HOOKS {
+            log::note(format!(
+                "So it is with {} more; `{rienda} jobs --json` has them under `hooks`.",
+                self.hooks.len() - MOST_HOOKS
+            ));
+        }
+        if self.was_hosting && !self.hooks.is_empty() {
+            log::note(format!("What is owed is sent only under a daemon: `{rienda} serve`."));
         }
         if !self.dead.is_empty() {
             let which = retry.unwrap_or_else(|| self.dead.join(" "));

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::exit::{Exit, Result};
-use super::{Context, log};
+use super::{Context, log, render};
 use crate::daemon::{Daemon, Instruction, Role, Signals, systemd};
 use crate::host::Loaded;
 use crate::state::{Folder, socket_path};
-use crate::text::count;
+use crate::text::{count, did_you_mean};
 
 pub async fn serve(context: &Context) -> Result {
     let mut signals = Signals::register()?;
@@ -42,6 +42,19 @@ pub async fn serve(context: &Context) -> Result {
     daemon.stop().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+pub fn graph(context: &Context, task: Option<String>) -> Result {
+    let settings = Loaded::read(&context.config_path)?.setup.settings;
+    if let Some(task) = task.as_ref().filter(|task| !settings.tasks.contains_key(*task)) {
+        return Err(Exit::Usage(format!(
+            "there is no task `{task}`; {}",
+            did_you_mean(task, settings.tasks.keys().map(String::as_str))
+        )));
+    }
+    let chart =
+        render::graph(&settings, settings.tasks.keys().filter(|name| task.as_ref().is_none_or(|task| task == *name)));
+    context.print(&json!({"mermaid": chart}), || chart.clone())
 }
 
 pub fn check(context: &Context) -> Result {

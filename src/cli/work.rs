@@ -10,6 +10,7 @@ use std::io::{IsTerminal, Seek};
 use std::path::Path;
 
 use reqwest::Method;
+use rienda_actors::fault::Reason;
 use rienda_actors::store::{Filter, Group};
 
 pub use self::input::Input;
@@ -45,7 +46,11 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
     if work.stream && mode == Mode::Queue {
         return Err(Exit::Usage("--stream waits for the job, so it needs `run` or --wait".into()));
     }
+    if work.max_wait.is_some() && mode == Mode::Queue {
+        return Err(Exit::Usage("--max-wait bounds a wait, so it needs `run` or --wait".into()));
+    }
     let mut daemon = HostingClient::new(context, mode == Mode::Run)?;
+    daemon.max_wait = work.max_wait;
     let outcome = match &work.file {
         Some(path) => submit_file(context, &mut daemon, &work, path, mode).await,
         None => submit_one(context, &mut daemon, &work, mode).await,
@@ -56,11 +61,18 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
 
 async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, mode: Mode) -> Result {
     let Work { task, input, key, thread, priority, model, .. } = work.clone();
-    let submit = Submit { task, input: input::read(input)?, key, thread, priority, model };
+    let submit = Submit { task, input: input::read(input)?, key, thread, priority, model, run_at: work.run_at() };
     input::check_size(&submit)?;
     let job: Job = daemon.once(async |client| client.post(&["jobs"], &submit).await).await?;
     let group = Group::Job(job.id.clone());
     daemon.own = Some(group.clone());
+    match job.message.as_ref().filter(|_| job.run_at.is_some() && job.reason == Some(Reason::Sleep)) {
+        Some(message) => log::note(format!("Job {}: {message}.", job.id)),
+        None if work.at.is_some() && job.run_at.is_none() => {
+            log::note("That time has passed, so the job does not wait.")
+        }
+        None => {}
+    }
     Drift::find(context, daemon, work, work.key.is_some().then(|| group.clone())).await?.warn();
     tell_of_thread(daemon, work, |first| first.id == job.id).await?;
     if mode == Mode::Queue {
@@ -83,6 +95,7 @@ async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work,
         model: work.model.clone(),
         encoding: encoding.map(|encoding| encoding.name().to_owned()),
         every_row: work.every_row,
+        run_at: work.run_at(),
         wait: mode != Mode::Queue,
     };
     let upload = async |client: &Client| {
@@ -115,6 +128,11 @@ async fn submit_file(context: &Context, daemon: &mut HostingClient, work: &Work,
             count(known, "row")
         )),
     }
+    batch
+        .begins
+        .iter()
+        .filter(|_| batch.created > 0)
+        .for_each(|at| log::note(format!("The new jobs sleep until {at}.")));
     let group = Group::Batch(name.clone());
     daemon.own = Some(group.clone());
     let mut drift = Drift::find(context, daemon, work, (known > 0).then(|| group.clone())).await?;

@@ -2,6 +2,7 @@
 
 mod read;
 mod settle;
+mod signals;
 mod standalone;
 pub mod view;
 
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rienda_actors::job::{Command, JobId};
 use rienda_actors::settings::Settings;
-use rienda_actors::store::{Filter, Store, StoreError};
+use rienda_actors::store::{Filter, Post, Posted, Store, StoreError};
 use rienda_actors::time::Timestamp;
 use rienda_actors::{Clerk, CommandError, Engine, Gates, client};
 
@@ -25,6 +26,8 @@ pub enum DeskError {
     Invalid(String),
     #[error("there is no batch `{0}`; `rienda jobs --json` shows each job's")]
     NoSuchBatch(String),
+    #[error("there is no thread `{0}`; `rienda jobs --json` shows each job's")]
+    NoSuchThread(String),
     #[error(transparent)]
     Command(#[from] CommandError),
 }
@@ -63,6 +66,7 @@ pub trait Keeper: Send + Sync {
     fn settings(&self) -> Arc<Settings>;
     async fn gates(&self) -> Gates;
     async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError>;
+    async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError>;
 }
 
 #[async_trait]
@@ -86,6 +90,10 @@ impl Keeper for Engine {
     async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
         self.command(id, command).await
     }
+
+    async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError> {
+        self.post(post).await
+    }
 }
 
 #[async_trait]
@@ -108,5 +116,9 @@ impl Keeper for Clerk {
 
     async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
         self.command(id, command).await
+    }
+
+    async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError> {
+        self.post(post).await
     }
 }

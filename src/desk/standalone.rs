@@ -79,6 +79,11 @@ impl Standalone {
         Ok(Some(opened))
     }
 
+    /// With none, what is written here is gone when the command ends.
+    pub fn has_store(&self) -> bool {
+        self.database.is_some()
+    }
+
     /// Gives up at the store's first failure, which a daemon would wait out.
     pub async fn attend<T>(&self, work: impl AsyncFnOnce(&Desk) -> Result<T>) -> Result<T> {
         tokio::select! {

@@ -2,15 +2,15 @@
 
 use rienda_actors::Gates;
 use rienda_actors::client;
-use rienda_actors::conversation::Usage;
+use rienda_actors::conversation::{Exchange, Usage};
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{self, Command, Entry, JobId, State};
+use rienda_actors::job::{self, Command, Entry, JobId, OpenHook, State};
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 use rienda_actors::money::Money;
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Filter, Row};
-use rienda_actors::time::Timestamp;
+use rienda_actors::time::{self, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use utoipa::ToSchema;
@@ -29,6 +29,10 @@ pub struct Job {
     pub thread: Option<String>,
     pub batch: Option<String>,
     pub client: Option<String>,
+    /// The job that made it.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub parent: Option<JobId>,
     pub priority: i32,
     #[schema(schema_with = one_of::<State>)]
     pub state: State,
@@ -56,9 +60,21 @@ pub struct Job {
     pub cost: Option<Money>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// When it was to begin, if it was delayed.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub run_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub finished_at: Option<Timestamp>,
     pub failures: Vec<FailedRequest>,
+    /// The hooks that it did not deliver itself. Each has `step` and `call_id`, and either `courier`, the job that
+    /// goes on trying, or `error`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub hooks: Vec<OpenHook>,
+    /// Only in the answer to its submission. It opens this job's stream and nothing else, with no token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream_url: Option<String>,
     /// Only where it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
@@ -115,13 +131,31 @@ impl Viewer {
             (None, Some(queue)) => {
                 self.gates.stalls(queue, &self.settings).into_iter().next().map(|it| (it.reason, it.message)).unzip()
             }
+            (None, None) if summary.reason == Some(Reason::Sleep) && summary.detail.message.is_none() => (
+                summary.reason,
+                summary.wake_at.map(|at| format!("it sleeps until {}", time::show(at, &self.settings.zone))),
+            ),
             (None, None) => (summary.reason, summary.detail.message.clone()),
         }
     }
 
     pub fn job(&self, row: Row, input: &str) -> Job {
         let (reason, message) = self.why(&row);
-        let Row { id, task, key, thread, batch, client, priority, created_at, summary, damage, .. } = row;
+        let Row {
+            id,
+            task,
+            key,
+            thread,
+            batch,
+            client,
+            priority,
+            created_at,
+            run_at,
+            mut ancestors,
+            summary,
+            damage,
+            ..
+        } = row;
         // Whoever waits for it must not take a result that is lost for a result of null.
         let is_lost = summary.state == State::Done && damage.is_some() && summary.detail.output.is_null();
         let (cost, detail) = (summary.detail.cost(), summary.detail);
@@ -132,6 +166,7 @@ impl Viewer {
             thread: thread.map(|thread| client::plain(&thread).to_owned()),
             client,
             batch,
+            parent: ancestors.pop(),
             priority,
             state: if is_lost { State::Dead } else { summary.state },
             reason,
@@ -143,8 +178,11 @@ impl Viewer {
             usage: Usage { cost: None, ..detail.usage },
             cost,
             created_at,
+            run_at,
             finished_at: summary.finished_at,
             failures: detail.failures.into_iter().map(FailedRequest::from).collect(),
+            hooks: detail.hooks,
+            stream_url: None,
             journal: None,
         }
     }
@@ -168,4 +206,97 @@ pub struct ForMany {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Changed {
     pub jobs: Vec<JobId>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    pub name: String,
+    /// Any JSON. It becomes the result of the wait. The default is `true`, since null is the result of a timeout.
+    #[serde(default = "Signal::plain_data")]
+    #[schema(value_type = Value, required = false)]
+    pub data: Json,
+    /// A second signal of this name with the same key is dropped.
+    pub key: Option<String>,
+    /// Whose jobs it is for. A client's token needs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+}
+
+impl Signal {
+    pub fn plain_data() -> Json {
+        Json::of(&true)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Signalled {
+    pub name: String,
+    /// The job that was waiting for it. With none, it is kept for the next wait.
+    #[schema(value_type = Option<String>)]
+    pub job: Option<JobId>,
+    /// Its key was known, and nothing was stored.
+    pub is_repeat: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct ThreadName {
+    pub name: String,
+    /// Whose thread it is. A client's token needs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+}
+
+/// A finished job of a thread.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Remembered {
+    #[schema(value_type = String)]
+    pub id: JobId,
+    #[schema(schema_with = one_of::<State>)]
+    pub state: State,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+    #[schema(value_type = Value)]
+    pub input: Json,
+    #[schema(value_type = Value)]
+    pub output: Json,
+    /// What later agents are shown of it. Each has `prompt`, `attached`, `calls` and `answer`.
+    #[schema(value_type = Vec<Object>)]
+    pub exchanges: Vec<Told>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Told {
+    pub prompt: String,
+    pub attached: Json,
+    pub calls: Vec<ToldCall>,
+    pub answer: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ToldCall {
+    pub tool: String,
+    pub args: Json,
+    pub result: Json,
+    pub is_error: bool,
+}
+
+impl Remembered {
+    pub fn new(Job { id, state, finished_at, input, output, .. }: Job, exchanges: Vec<Exchange>) -> Self {
+        let told = |Exchange { prompt, attached, turns, answer }| {
+            let calls =
+                turns.iter().flat_map(|turn| turn.answer.calls.iter().zip(&turn.results)).map(|(call, result)| {
+                    ToldCall {
+                        tool: call.name.clone(),
+                        args: call.args.clone(),
+                        result: result.value.clone(),
+                        is_error: result.is_error,
+                    }
+                });
+            Told { prompt, attached, calls: calls.collect(), answer }
+        };
+        Self { id, state, finished_at, input, output, exchanges: exchanges.into_iter().map(told).collect() }
+    }
 }

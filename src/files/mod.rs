@@ -16,7 +16,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use rienda_actors::fault::Fault;
 use rienda_actors::json::Json;
-use rienda_actors::store::{Note, StoreError};
+use rienda_actors::store::StoreError;
 use rienda_actors::time::{DAY, Timestamp};
 use tokio::sync::OnceCell;
 
@@ -93,7 +93,7 @@ impl Files {
         pieces: impl Stream<Item = Result<Bytes, String>>,
     ) -> Result<StoredFile, FileError> {
         let opened = self.opened()?;
-        let key = opened.key.get_or_try_init(|| key(&*opened.store)).await?;
+        let key = opened.key.get_or_try_init(|| crate::store::shared_key(&*opened.store, KEY)).await?;
         let (mut spool, mut pieces) =
             (Spool::new(&opened.state_dir, key, self.client.as_deref())?, std::pin::pin!(pieces));
         while let Some(piece) = pieces.try_next().await.map_err(FileError::Broken)? {
@@ -144,16 +144,5 @@ impl Files {
 
     pub async fn sweep(&self, now: Timestamp) -> Result<(), StoreError> {
         self.opened()?.store.sweep_files(now - DAY).await
-    }
-}
-
-/// The first host to need it makes it.
-async fn key(store: &dyn FileStore) -> Result<String, StoreError> {
-    loop {
-        if let Some(key) = store.note(KEY).await? {
-            return Ok(key);
-        }
-        let value = hex::encode(rand::random::<[u8; 32]>());
-        store.swap_note(Note { name: KEY.into(), was: None, value, alerts: Vec::new() }).await?;
     }
 }

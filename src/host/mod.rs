@@ -9,10 +9,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use hmac::{Hmac, KeyInit, Mac};
 use rienda_actors::Engine;
 use rienda_actors::store::StoreError;
 use rienda_actors::time::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 pub use self::callers::Caller;
 pub use self::loaded::Loaded;
@@ -29,6 +30,8 @@ pub struct Host {
     /// Why the store takes no writes just now.
     trouble: watch::Sender<Option<StoreError>>,
     loaded: watch::Sender<Arc<Loaded>>,
+    /// For links that need no token.
+    link_key: OnceCell<String>,
     pub started_at: Timestamp,
     pub listen: Option<SocketAddr>,
 }
@@ -42,7 +45,17 @@ impl Host {
         listen: Option<SocketAddr>,
     ) -> Self {
         let (desk, started_at) = (Desk::new(Arc::new(engine.clone()), observatory.clone()), engine.now());
-        Self { engine, desk, observatory, database, trouble: watch::Sender::default(), loaded, started_at, listen }
+        Self {
+            engine,
+            desk,
+            observatory,
+            database,
+            trouble: watch::Sender::default(),
+            loaded,
+            link_key: OnceCell::new(),
+            started_at,
+            listen,
+        }
     }
 
     pub fn loaded(&self) -> Arc<Loaded> {
@@ -51,6 +64,13 @@ impl Host {
 
     pub fn reloads(&self) -> watch::Receiver<Arc<Loaded>> {
         self.loaded.subscribe()
+    }
+
+    /// What shows that a link to `subject` was made by a host of this store.
+    pub async fn seal(&self, subject: &str) -> Result<String, StoreError> {
+        let key = self.link_key.get_or_try_init(|| crate::store::shared_key(self.engine.store(), "link_key")).await?;
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
+        Ok(hex::encode(&mac.chain_update(subject).finalize().into_bytes()[..16]))
     }
 
     /// A copy of the database, in a file that is gone once it is closed.

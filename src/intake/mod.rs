@@ -15,8 +15,8 @@ use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
 use rienda_actors::settings::Settings;
-use rienda_actors::store::{Clash, Keyed, NewJob, StoreError};
-use rienda_actors::{Engine, Terms};
+use rienda_actors::store::{Clash, Delay, Keyed, NewJob, StoreError};
+use rienda_actors::{Engine, Terms, time};
 
 use crate::text::{self, did_you_mean};
 
@@ -82,6 +82,18 @@ impl Order {
         Ok(self)
     }
 
+    /// A time that has passed delays nothing.
+    pub fn at(mut self, engine: &Engine, run_at: Option<&str>) -> Result<Self, Refusal> {
+        let run_at =
+            run_at.map(|text| time::read(text, &engine.settings().zone)).transpose().map_err(Refusal::Invalid)?;
+        self.terms.delay = run_at.filter(|at| *at > engine.now()).map(Delay::Apart);
+        if self.terms.delay.is_some() && !engine.format().allows(Feature::Flows) {
+            let why = "delayed jobs wait until every host is upgraded; `rienda status` names the others";
+            return Err(StoreError(why.into()).into());
+        }
+        Ok(self)
+    }
+
     /// Completes what the task's input check said.
     pub fn unfit(&self, why: String, input: &Json) -> String {
         if !why.ends_with("is missing") {
@@ -139,16 +151,20 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     Err(format!("a {what} is 1 to {LONGEST_NAME} bytes long, with no control characters"))
 }
 
+pub fn check_data(what: &str, data: &Json) -> Result<(), String> {
+    if data.is_too_deep() {
+        return Err(format!("the {what} is nested more than {} deep", json::MAX_DEPTH));
+    }
+    if data.as_str().len() > LARGEST_INPUT {
+        return Err(format!("the {what} is larger than {}", text::size(LARGEST_INPUT as u64)));
+    }
+    Ok(())
+}
+
 /// The same `key` may come again only with the same input.
 pub fn new_job(id: JobId, input: &Json, key: Option<String>, thread: Option<String>) -> Result<NewJob, String> {
     key.iter().try_for_each(|key| check_name("key", key))?;
     thread.iter().try_for_each(|thread| check_name("thread", thread))?;
-    if input.is_too_deep() {
-        return Err(format!("the input is nested more than {} deep", json::MAX_DEPTH));
-    }
-    let written = input.to_string();
-    if written.len() > LARGEST_INPUT {
-        return Err(format!("the input is larger than {}", text::size(LARGEST_INPUT as u64)));
-    }
-    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.digest() }), thread, input: written })
+    check_data("input", input)?;
+    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.digest() }), thread, input: input.to_string() })
 }

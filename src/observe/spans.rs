@@ -32,14 +32,14 @@ impl Spans {
         Self { apis, workflows: file.workflows.keys().cloned().collect() }
     }
 
-    /// The root of the job's trace. It is sent last, when the job ends.
+    /// The root of the job's trace, or for a child a span within its parent's. It is sent last, when the job ends.
     pub fn job(&self, job: &Row) -> Span {
         let (operation, name_key) = if self.workflows.contains(&job.task) {
             ("invoke_workflow", "gen_ai.workflow.name")
         } else {
             ("invoke_agent", "gen_ai.agent.name")
         };
-        let (summary, (trace_id, span_id)) = (&job.summary, root_ids(&job.id));
+        let (summary, trace_id, span_id) = (&job.summary, trace_id(job), span_id(&job.id));
         let error = summary.reason.filter(|_| summary.state == State::Dead).map(<&str>::from);
         let attributes = [
             text("gen_ai.operation.name", Some(operation)),
@@ -51,6 +51,7 @@ impl Spans {
         Span {
             trace_id,
             span_id,
+            parent_span_id: job.ancestors.last().map(self::span_id).unwrap_or_default(),
             name: format!("{operation} {}", job.task),
             kind: SpanKind::Internal.into(),
             start_time_unix_nano: nanos(job.created_at),
@@ -91,7 +92,7 @@ impl Spans {
             request.is_fallback.then(|| attribute("rienda.fallback", Value::BoolValue(true))),
         ];
         let (trace_id, parent_span_id) = match request.job {
-            Some((job, _)) => root_ids(&job.id),
+            Some((job, _)) => (trace_id(job), span_id(&job.id)),
             None => (rand::random::<[u8; 16]>().into(), Vec::new()),
         };
         Span {
@@ -109,10 +110,13 @@ impl Spans {
     }
 }
 
-/// The ids of a job's trace and of its root span, which every start of the daemon works out alike.
-fn root_ids(job: &JobId) -> (Vec<u8>, Vec<u8>) {
-    let digest = Sha256::digest(job.as_str());
-    (digest[..16].to_vec(), digest[16..24].to_vec())
+/// Every start of the daemon works these out alike.
+fn trace_id(job: &Row) -> Vec<u8> {
+    Sha256::digest(job.ancestors.first().unwrap_or(&job.id).as_str())[..16].to_vec()
+}
+
+fn span_id(job: &JobId) -> Vec<u8> {
+    Sha256::digest(job.as_str())[16..24].to_vec()
 }
 
 fn failed(why: &str) -> Status {

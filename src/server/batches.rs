@@ -8,6 +8,7 @@ use axum::extract::State;
 use axum::{Extension, Json};
 use futures_util::StreamExt;
 use rienda_actors::store::Attach;
+use rienda_actors::time;
 use tokio::io::AsyncWriteExt;
 
 use super::extract::{Body, Query};
@@ -29,6 +30,8 @@ pub async fn submit(
     // Read first: a client that is refused while it still writes sees a broken pipe and no reason.
     let file = receive(body, &scratch).await?;
     let order = access::order(&host, &caller, &query.task, query.priority.unwrap_or(0), query.model)?;
+    let order = order.at(&host.engine, query.run_at.as_deref())?;
+    let begins = order.terms.delay.map(|delay| time::show(delay.until(), &host.engine.settings().zone));
     let output_columns = view::output_columns(&order.definition);
     let encoding = query.encoding.as_deref().map(rows::encoding).transpose().map_err(ApiError::bad_request)?;
     let batch = Batch {
@@ -50,6 +53,7 @@ pub async fn submit(
         created: queued.created,
         columns: queued.columns,
         output_columns,
+        begins,
     }))
 }
 

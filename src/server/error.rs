@@ -80,7 +80,9 @@ impl From<DeskError> for ApiError {
     fn from(error: DeskError) -> Self {
         match error {
             DeskError::Invalid(why) => Self::bad_request(why),
-            DeskError::NoSuchBatch(_) | DeskError::Command(CommandError::NoSuchJob(_)) => Self::not_found(error),
+            DeskError::NoSuchBatch(_) | DeskError::NoSuchThread(_) | DeskError::Command(CommandError::NoSuchJob(_)) => {
+                Self::not_found(error)
+            }
             DeskError::Command(CommandError::Refused(why)) => Self::new(StatusCode::CONFLICT, "refused", why),
             DeskError::Command(CommandError::Store(error)) => error.into(),
         }

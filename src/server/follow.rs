@@ -7,8 +7,10 @@ use axum::body::Body as ResponseBody;
 use axum::extract::State;
 use rienda_actors::Engine;
 use rienda_actors::event::Event;
+use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, JobId, Record};
 use rienda_actors::store::{Group, Listed};
+use rienda_actors::time::Period;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,6 +21,7 @@ use crate::desk::Desk;
 
 /// Between counts of a batch, and between looks at a job that has gone quiet.
 const TICK: Duration = Duration::from_millis(250);
+const MAX_WAIT: Period = Period::secs(600);
 const LARGEST_PAGE: usize = 1000;
 
 /// Returns when the job may have finished or been held, and at the latest after a second or at `deadline`.
@@ -43,6 +46,7 @@ pub async fn stream(State(host): Shared, Body(follow): Body<Follow>) -> Result<R
         follow,
         page: 1,
         next_look: Instant::now(),
+        waits_since: None,
         stuck: None,
     };
     // An error breaks the stream off before its last line, and the client asks again.
@@ -64,8 +68,16 @@ struct Follower {
     /// Follows how many jobs finish between two reads, so that few are read in vain.
     page: usize,
     next_look: Instant,
+    /// Since when all that is unfinished has been asleep, waiting for a signal or stuck.
+    waits_since: Option<Instant>,
     /// Once set, the remaining jobs are sent as they are.
     stuck: Option<Vec<String>>,
+}
+
+struct Stuck {
+    reasons: Vec<String>,
+    /// One of them is a sleep, or a wait for a signal.
+    ends_by_itself: bool,
 }
 
 impl Follower {
@@ -77,6 +89,7 @@ impl Follower {
             }
             let is_ready = |job: &&Listed| self.stuck.is_some() || job.row.summary.state.is_finished();
             let waiting = jobs.split_off(jobs.iter().take_while(is_ready).count());
+            self.waits_since.take_if(|_| !jobs.is_empty());
             self.page = (jobs.len() * 2).clamp(1, LARGEST_PAGE);
             self.follow.after = jobs.last().map_or(self.follow.after, |job| job.cursor);
 
@@ -110,7 +123,10 @@ impl Follower {
         if counts.as_ref().is_none_or(|counts| counts[&job::State::Running] == 0) {
             // They may have come from an earlier daemon, or have got behind a job that did.
             self.engine.invite(&self.follow.group).await?;
-            self.stuck = self.why_stuck().await?;
+            let (found, max_wait) = (self.why_stuck().await?, self.follow.max_wait.unwrap_or(MAX_WAIT));
+            self.waits_since = found.as_ref().and(self.waits_since.or(Some(began)));
+            let is_up = self.waits_since.is_some_and(|since| since.elapsed() >= max_wait.0);
+            self.stuck = found.filter(|stuck| is_up || !stuck.ends_by_itself).map(|stuck| stuck.reasons);
         }
         // Counting a large batch takes a while, and must stay a small part of the daemon's work.
         self.next_look = Instant::now() + TICK.max(began.elapsed() * 30);
@@ -118,9 +134,10 @@ impl Follower {
     }
 
     /// What the unfinished jobs wait for, if all of it needs a person or a long time.
-    async fn why_stuck(&self) -> Result<Option<Vec<String>>, ApiError> {
+    async fn why_stuck(&self) -> Result<Option<Stuck>, ApiError> {
         let waits = self.engine.store().waits(&self.follow.group).await?;
         let (viewer, now, mut reasons) = (self.desk.viewer().await, self.engine.now(), Vec::new());
+        let mut ends_by_itself = false;
         for wait in waits {
             let id = &wait.example;
             match (wait.state, &wait.queue) {
@@ -135,6 +152,13 @@ impl Follower {
                     }
                     reasons.extend(stalls.into_iter().map(|stall| stall.message));
                 }
+                // Its children are among the waits themselves.
+                (job::State::Queued, None) if wait.reason == Some(Reason::Child) => {}
+                (job::State::Queued, None) if matches!(wait.reason, Some(Reason::Sleep | Reason::Signal)) => {
+                    ends_by_itself = true;
+                    let message = self.desk.job(id).await?.message.unwrap_or_default();
+                    reasons.push(format!("job {id}: {message}, and --max-wait is up"));
+                }
                 (job::State::Queued | job::State::Running, _) => return Ok(None),
                 (job::State::Held, _) => {
                     reasons.push(format!("job {id} is held: {}", self.desk.job(id).await?.message.unwrap_or_default()));
@@ -145,6 +169,6 @@ impl Follower {
             }
         }
         reasons.dedup();
-        Ok(Some(reasons).filter(|reasons| !reasons.is_empty()))
+        Ok((!reasons.is_empty()).then_some(Stuck { reasons, ends_by_itself }))
     }
 }

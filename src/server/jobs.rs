@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 
 use super::extract::{Body, Path, Query};
 use super::view::{ErrorBody, Submit};
-use super::{ApiError, Shared, access, follow};
+use super::{ApiError, Shared, access, follow, live};
 use crate::desk::LARGEST_PAGE;
 use crate::desk::view::{Job, Page, one_of};
 use crate::host::Caller;
@@ -49,13 +49,19 @@ pub async fn submit(
         return Err(ApiError::bad_request("`key` and `Idempotency-Key` differ; send one of them"));
     }
     let order = access::order(&host, &caller, &submit.task, submit.priority.unwrap_or(0), submit.model)?;
+    let order = order.at(engine, submit.run_at.as_deref())?;
     let job =
         new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
     let lacking = |why| ApiError::bad_request(order.unfit(why, &submit.input));
     order.definition.input_check().check(&submit.input).map_err(lacking)?;
     let (ids, created) = order.submit(engine, vec![job]).await?;
     let id = ids.first().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;
-    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(host.desk.job(id).await?)))
+    let mut job = host.desk.job(id).await?;
+    // No browser reaches the socket, and what the command line prints ends up in logs.
+    if !matches!(caller, Caller::Socket) {
+        job.stream_url = Some(live::link(&host, id, &headers).await?);
+    }
+    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(job)))
 }
 
 #[derive(Deserialize, IntoParams)]

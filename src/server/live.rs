@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, HOST};
+use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
 use futures_util::{Stream, TryStreamExt, stream};
 use rienda_actors::event::Event;
 use rienda_actors::job::{self, Entry, JobId};
-use rienda_actors::json::encode;
+use rienda_actors::json::{Json, encode};
 use rienda_actors::live::{News, Watcher};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep_until};
@@ -17,6 +20,7 @@ use super::extract::Path;
 use super::view::ErrorBody;
 use super::{ApiError, Shared};
 use crate::host::Host;
+use crate::intake::webhook::same;
 
 /// Between looks at a job that another host may be running.
 const SHARED_TICK: Duration = Duration::from_millis(500);
@@ -36,9 +40,40 @@ pub async fn watch(
     State(host): Shared,
     Path(id): Path<JobId>,
 ) -> Result<Sse<impl Stream<Item = std::io::Result<sse::Event>>>, ApiError> {
+    open(host, id, false).await
+}
+
+/// The same for whoever has the job's `stream_url`, from any origin.
+pub async fn watch_by_link(State(host): Shared, Path((id, seal)): Path<(JobId, String)>) -> impl IntoResponse {
+    let opened = async {
+        match same(seal_of(&host, &id).await?.as_bytes(), seal.as_bytes()) {
+            true => open(host, id, true).await,
+            false => Err(ApiError::not_found("there is no such stream")),
+        }
+    };
+    ([(ACCESS_CONTROL_ALLOW_ORIGIN, "*")], opened.await)
+}
+
+/// Under `public_url`, or else under the name by which the submitter reached this daemon.
+pub async fn link(host: &Host, id: &JobId, headers: &HeaderMap) -> Result<String, ApiError> {
+    let reached = || Some(format!("http://{}", headers.get(HOST)?.to_str().ok()?));
+    let base = host.loaded().config.file.daemon.public_url.as_ref().map(|url| url.0.to_string()).or_else(reached);
+    Ok(format!("{}/v1/streams/{id}/{}", base.unwrap_or_default().trim_end_matches('/'), seal_of(host, id).await?))
+}
+
+async fn seal_of(host: &Host, id: &JobId) -> Result<String, ApiError> {
+    Ok(host.seal(&format!("stream {id}")).await?)
+}
+
+async fn open(
+    host: Arc<Host>,
+    id: JobId,
+    is_public: bool,
+) -> Result<Sse<impl Stream<Item = std::io::Result<sse::Event>>>, ApiError> {
     host.desk.job(&id).await?;
     let (watcher, events, now) = (host.engine.watch(id.clone()), host.engine.events(), Instant::now());
-    let reader = Reader { host, id, watcher, events, heard: 0, earliest_look: now, next_look: now, has_ended: false };
+    let reader =
+        Reader { host, id, is_public, watcher, events, heard: 0, earliest_look: now, next_look: now, has_ended: false };
     // An error breaks the stream off before its `end`.
     let batches = stream::try_unfold(reader, async |mut reader| {
         let events = reader.next().await.map_err(|error| std::io::Error::other(error.1.message))?;
@@ -50,6 +85,8 @@ pub async fn watch(
 struct Reader {
     host: Arc<Host>,
     id: JobId,
+    /// Its reader is a customer, who must not see the job's input, its failures or an operator's commands.
+    is_public: bool,
     watcher: Watcher,
     events: Receiver<Arc<Event>>,
     /// How many records of the journal.
@@ -95,7 +132,10 @@ impl Reader {
         let state = stored.row.summary.state;
         if state.is_finished() || state == job::State::Held {
             let job = self.host.desk.viewer().await.job(stored.row, &stored.input);
-            events.push(sse::Event::default().event("end").data(encode(&job)));
+            let public =
+                || [("id", Json::of(&job.id)), ("state", Json::of(&job.state)), ("output", job.output.clone())];
+            let end = if self.is_public { Json::object(public()).to_string() } else { encode(&job) };
+            events.push(sse::Event::default().event("end").data(end));
             self.has_ended = true;
         }
         Ok(events)

@@ -15,6 +15,7 @@ mod observe;
 mod operate;
 mod programs;
 mod routes;
+mod signals;
 pub mod view;
 
 use std::sync::Arc;

@@ -1,18 +1,20 @@
-//! `call`, `once` and waits, for a running program and with its key.
+//! `call`, `once`, waits and history, for a running program and with its key.
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use rienda_actors::json;
 use rienda_actors::pause::{self, Pause};
 use rienda_actors::program::{CallResult, Ended};
+use rienda_actors::world::JobFacts;
 
 use super::extract::Body;
-use super::view::{CallTool, Called, Once, OnceTurn};
-use super::{ApiError, bearer};
+use super::view::{CallTool, Called, History, Once, OnceTurn};
+use super::{ApiError, Shared, bearer};
+use crate::desk::view::ThreadName;
 use crate::host::Host;
 use crate::intake::check_name;
 use crate::programs::{Session, Turn};
@@ -57,6 +59,16 @@ pub async fn call(session: Program, Body(CallTool { tool, args }): Body<CallTool
 /// A sleep, or a wait for a signal.
 pub async fn wait(session: Program, Body(pause): Body<Pause>) -> Result<Json<Called>, ApiError> {
     session.result_of(pause::TOOL.into(), json::Json::of(&pause)).await
+}
+
+/// The job's own messages, and the jobs that came before it in its thread.
+pub async fn history(State(host): Shared, Program(session): Program) -> Result<Json<History>, ApiError> {
+    let JobFacts { thread, client, input, earlier_inputs, .. } = session.job.clone();
+    let earlier = match thread {
+        Some(name) => host.desk.thread(&ThreadName { name, client }).await?,
+        None => Vec::new(),
+    };
+    Ok(Json(History { inputs: earlier_inputs.into_iter().chain([input]).collect(), earlier }))
 }
 
 impl Program {

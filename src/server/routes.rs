@@ -11,7 +11,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::access::{Access, Entrance, admit};
-use super::{batches, events, files, follow, hooks, jobs, live, observe, operate, programs};
+use super::{batches, events, files, follow, hooks, jobs, live, observe, operate, programs, signals};
 use crate::host::Host;
 
 fn table() -> Table {
@@ -19,10 +19,12 @@ fn table() -> Table {
     Table::default()
         .plain(Anyone, "/healthz", get(operate::health))
         .plain(Anyone, "/hooks/{name}", post(hooks::receive).get(hooks::handshake))
+        .plain(Anyone, "/v1/streams/{id}/{seal}", get(live::watch_by_link))
         .plain(Key, "/gateway/{*path}", any(crate::gateway::handle))
         .plain(Key, "/v1/call", post(programs::call))
         .plain(Key, "/v1/once", post(programs::once))
         .plain(Key, "/v1/wait", post(programs::wait))
+        .plain(Key, "/v1/history", get(programs::history))
         .documented(Client, routes!(jobs::submit, jobs::list))
         .documented(Client, routes!(files::upload))
         .documented(Client, routes!(files::download))
@@ -31,6 +33,9 @@ fn table() -> Table {
         .documented(Owner, routes!(live::watch))
         .documented(Owner, routes!(jobs::cancel))
         .documented(Client, routes!(events::stream))
+        .documented(Client, routes!(signals::send))
+        .documented(Client, routes!(signals::thread))
+        .documented(Client, routes!(signals::reset))
         .document(Client, "/openapi.json")
         .plain(Overseer, "/metrics", get(observe::metrics))
         .plain(Operator, "/v1/status", get(operate::status))

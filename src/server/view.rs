@@ -4,11 +4,11 @@ use rienda_actors::definition::{Definition, Task};
 use rienda_actors::json::Json;
 use rienda_actors::lane::{LaneId, LaneStatus};
 use rienda_actors::store::{Counts, Group};
-use rienda_actors::time::Timestamp;
+use rienda_actors::time::{Period, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::desk::view::Job;
+use crate::desk::view::{Job, Remembered};
 use crate::intake::schedule::ScheduleStatus;
 use crate::observe::costs::BudgetStatus;
 
@@ -41,6 +41,9 @@ pub struct Submit {
     /// `PROVIDER/MODEL`, in place of the agents' own.
     #[schema(value_type = Option<String>)]
     pub model: Option<LaneId>,
+    /// When it is to begin, such as `2030-01-31T09:00:00Z`. A time that names no zone is in the daemon's `timezone`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_at: Option<String>,
 }
 
 /// The query of a batch, whose body is the file.
@@ -59,6 +62,8 @@ pub struct SubmitBatch {
     pub encoding: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub every_row: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_at: Option<String>,
     /// The caller will read the results, and then close the batch.
     #[serde(default)]
     pub wait: bool,
@@ -72,12 +77,26 @@ pub struct Batch {
     pub columns: Vec<String>,
     /// The properties of the task's `output_schema`.
     pub output_columns: Vec<String>,
+    /// When its new jobs begin, with the zone, if they are delayed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub begins: Option<String>,
 }
 
 pub fn output_columns(definition: &Definition) -> Vec<String> {
     let last_agent = match &definition.task {
         Task::Agent(agent) => Some(&**agent),
-        task => task.steps().last().and_then(|step| definition.agents.get(step.agent.as_ref()?)),
+        Task::Workflow(workflow) if workflow.output.is_some() => {
+            return serde_json::json!(workflow.output)
+                .as_object()
+                .into_iter()
+                .flat_map(|fields| fields.keys().cloned())
+                .collect();
+        }
+        task => task
+            .steps()
+            .last()
+            .filter(|step| step.each.is_none())
+            .and_then(|step| definition.agents.get(step.agent.as_ref()?)),
     };
     let properties = last_agent.and_then(|agent| agent.output_schema.as_ref()?.as_json()["properties"].as_object());
     properties.into_iter().flat_map(|properties| properties.keys().cloned()).collect()
@@ -119,6 +138,9 @@ pub struct Follow {
     /// The cursor of the last job that the caller already has.
     #[serde(default)]
     pub after: i64,
+    /// How long to sit through sleeps and waits for signals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_wait: Option<Period>,
 }
 
 /// One line of the answer to a [`Follow`].
@@ -179,6 +201,13 @@ pub struct CallTool {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Called {
     pub result: Json,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct History {
+    /// The job's messages. There are several only if a webhook has gathered them.
+    pub inputs: Vec<Json>,
+    pub earlier: Vec<Remembered>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

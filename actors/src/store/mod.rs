@@ -146,9 +146,7 @@ impl Submission {
     pub fn summary(&self) -> Summary {
         match self.delay {
             None => Summary { queue: Some(self.queue.clone()), wake_at: self.wake_at, ..Summary::default() },
-            Some(Delay::Apart(until) | Delay::InLine(until)) => {
-                Summary { reason: Some(Reason::Sleep), wake_at: Some(until), ..Summary::default() }
-            }
+            Some(delay) => Summary { reason: Some(Reason::Sleep), wake_at: Some(delay.until()), ..Summary::default() },
         }
     }
 
@@ -164,6 +162,13 @@ pub enum Delay {
     Apart(Timestamp),
     /// It has its place in its thread meanwhile.
     InLine(Timestamp),
+}
+
+impl Delay {
+    pub fn until(self) -> Timestamp {
+        let (Self::Apart(until) | Self::InLine(until)) = self;
+        until
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use rienda_actors::fault::Reason;
 use rienda_actors::job::{JobId, Record, State};
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
+use rienda_actors::time::Period;
 use strum::VariantNames;
 
 pub use self::work::Work;
@@ -72,7 +73,11 @@ pub enum Command {
     /// Run the daemon in the foreground
     Serve,
     /// Check the config
-    Check,
+    Check {
+        /// Print a task, or all of them, as a Mermaid chart
+        #[arg(long, value_name = "TASK")]
+        graph: Option<Option<String>>,
+    },
     /// Print the config's JSON Schema, for editors
     Schema,
     /// Show counts of jobs, lanes and schedules
@@ -103,7 +108,27 @@ pub enum Command {
         /// Print its text as it comes
         #[arg(long)]
         stream: bool,
+        /// How long to sit through a sleep or a wait for a signal [default: 10m]
+        #[arg(long, value_name = "DURATION")]
+        max_wait: Option<Period>,
     },
+    /// Send a signal to the job that waits for it, now or later
+    Signal {
+        /// As in the step's `wait_for`
+        name: String,
+        /// What the wait's result is
+        #[arg(long, value_name = "JSON", value_parser = json, default_value = "true", allow_hyphen_values = true)]
+        data: Json,
+        /// A second signal of this name with the same key is dropped
+        #[arg(long)]
+        key: Option<String>,
+        /// For the jobs of this client
+        #[arg(long, value_name = "NAME")]
+        client: Option<String>,
+    },
+    /// Show or reset a thread's history
+    #[command(subcommand)]
+    Thread(Thread),
     /// Stop unfinished jobs, and undo their finished steps
     Cancel(Chosen),
     /// List, retry or discard dead jobs
@@ -175,6 +200,25 @@ pub enum Command {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         words: Vec<String>,
     },
+    /// Inside a program: wait for a while, or until a time
+    #[command(group(ArgGroup::new("when").required(true).args(["duration", "until"])))]
+    Sleep {
+        /// Such as 2h
+        duration: Option<Period>,
+        /// Such as "2030-01-31 09:00"
+        #[arg(long, value_name = "TIME")]
+        until: Option<String>,
+    },
+    /// Inside a program: wait for a signal and print its data, or null at the timeout
+    Await {
+        /// The signal's name
+        name: String,
+        /// Such as 3d
+        #[arg(long, value_name = "DURATION")]
+        timeout: Period,
+    },
+    /// Inside a program: print the job's messages and the earlier jobs of its thread, as JSON
+    History,
     /// Exit 0 if the daemon answers and can write to its database
     Health,
     /// The daemon starts this itself
@@ -278,6 +322,23 @@ pub struct Resolve {
     /// Fail the step without sending it
     #[arg(long)]
     pub fail: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Thread {
+    /// Print what the thread's next job will remember
+    Show(OneThread),
+    /// Start its history anew; its jobs stay stored
+    Reset(OneThread),
+}
+
+#[derive(Args)]
+pub struct OneThread {
+    /// The thread's name
+    pub name: String,
+    /// The thread is this client's
+    #[arg(long, value_name = "NAME")]
+    pub client: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use rienda_actors::lane::LaneId;
+use rienda_actors::time::{Period, Timestamp};
 
 use super::json;
 use crate::cli::work::Input;
@@ -52,6 +53,15 @@ pub struct Work {
     /// Print the results as CSV, beside the input's columns
     #[arg(long, conflicts_with = "input")]
     pub csv: bool,
+    /// Begin at this time, such as "2030-01-31 09:00", which is in the config's `timezone` unless it names its own
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// Begin after this long, such as 10m
+    #[arg(long = "in", value_name = "DURATION", conflicts_with = "at")]
+    pub delay: Option<Period>,
+    /// How long to sit through a sleep or a wait for a signal [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    pub max_wait: Option<Period>,
     /// Print one job's text as it comes
     #[arg(long, conflicts_with = "file")]
     pub stream: bool,
@@ -62,5 +72,11 @@ fn input(text: &str) -> Result<Input, String> {
     match text.strip_prefix('@').or((text == "-").then_some(text)) {
         Some(path) => Ok(Input::File(path.into())),
         None => json(text).map(Input::Typed),
+    }
+}
+
+impl Work {
+    pub fn run_at(&self) -> Option<String> {
+        self.at.clone().or(self.delay.map(|delay| (Timestamp::now() + delay.0).to_string()))
     }
 }

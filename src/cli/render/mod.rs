@@ -1,5 +1,7 @@
 //! What people read. Users' and models' text passes through [`crate::text`] on its way to a terminal.
 
+mod family;
+mod graph;
 mod jobs;
 mod status;
 mod story;
@@ -7,6 +9,8 @@ mod table;
 
 use rienda_actors::store::Counts;
 
+pub use self::family::{Descendant, MOST_DESCENDANTS, open_hook, remembered};
+pub use self::graph::graph;
 pub use self::jobs::{Printer, Style};
 pub use self::status::{lanes, status, stored_status, table};
 pub use self::story::{event, story};

@@ -9,13 +9,14 @@ use rienda_actors::program;
 use rienda_actors::settings::Effect;
 use rienda_actors::time::{Period, Timestamp, between};
 
+use super::family::{Descendant, open_hook, tree};
 use crate::desk::view::Job;
 use crate::text::{count, one_line};
 
 /// Longer values are in `show --json`.
 const GLIMPSE: usize = 300;
 
-pub fn story(job: &Job) -> String {
+pub fn story(job: &Job, family: &[Descendant]) -> String {
     let usage = job.usage;
     let facts = [
         ("job", Some(format!("{} ({})", job.id, job.task))),
@@ -24,6 +25,7 @@ pub fn story(job: &Job) -> String {
         ("created", Some(format!("{:.0}", job.created_at))),
         ("took", job.finished_at.map(|end| Period(between(job.created_at, end)).to_string())),
         ("client", job.client.clone()),
+        ("parent", job.parent.as_ref().map(JobId::to_string)),
         ("key", job.key.clone()),
         ("thread", job.thread.clone()),
         ("batch", job.batch.clone()),
@@ -50,7 +52,19 @@ pub fn story(job: &Job) -> String {
         _ => None,
     });
     let (facts, lines) = (facts.collect::<String>(), lines.collect::<String>());
-    format!("{facts}\nJournal (UTC):\n{lines}\n{}{}", printed.unwrap_or_default(), next_steps(job, journal))
+    let (printed, tree, hooks) = (printed.unwrap_or_default(), tree(family), hooks(job));
+    format!("{facts}\nJournal (UTC):\n{lines}\n{tree}{printed}{hooks}{}", next_steps(job, journal))
+}
+
+fn hooks(job: &Job) -> String {
+    let told = job.hooks.iter().map(|hook| {
+        let commands = hook.call_id.as_ref().filter(|_| hook.courier.is_none()).map(|call| {
+            let resolve = format!("rienda resolve {} --call {call}", job.id);
+            format!("  # send it again\n  {resolve} --not-run\n  # leave it at that\n  {resolve} --fail\n")
+        });
+        format!("Of this job, {}\n{}\n", open_hook(hook), commands.unwrap_or_default())
+    });
+    told.collect()
 }
 
 /// One line of `events`.

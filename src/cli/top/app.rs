@@ -212,7 +212,7 @@ impl App {
     /// Fits the opened job's story to the screen.
     fn retell(&mut self) {
         if let Some(Opened { job: Some(job), lines, scroll, .. }) = &mut self.opened {
-            *lines = wrap(render::story(job).trim_end(), self.size.width.into(), STORY_INDENT);
+            *lines = wrap(render::story(job, &[]).trim_end(), self.size.width.into(), STORY_INDENT);
             let line = *scroll;
             self.scroll_to(line);
         }

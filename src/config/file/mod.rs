@@ -107,6 +107,8 @@ pub struct Daemon {
     pub keep: Period,
     /// An IP address and port for webhooks, the HTTP API, the gateway and metrics.
     pub listen: Option<SocketAddr>,
+    /// The URL under which browsers reach that port, for the links that Rienda makes.
+    pub public_url: Option<PublicUrl>,
     /// The bearer token for that port. Without one, only webhooks and `/healthz` are open.
     pub token: Option<SecretText>,
     /// The URL of a PostgreSQL database, which several hosts can share.
@@ -127,6 +129,7 @@ impl Default for Daemon {
             shutdown_grace: None,
             keep: Period::secs(30 * 86_400),
             listen: None,
+            public_url: None,
             token: None,
             database: None,
             lease: Period::secs(15),

@@ -21,6 +21,19 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct PublicUrl(pub Url);
+
+impl TryFrom<String> for PublicUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_url(&text).map(Self)
+    }
+}
+
 pub fn seconds<const N: u64>() -> Period {
     Period::secs(N)
 }

@@ -17,8 +17,7 @@ fn wait_for() -> Value {
 
 #[test]
 fn steps_run_together_unless_one_comes_after_the_other_and_each_sees_only_those_before_it() {
-    let seeing =
-        |tool: &str, after: Value| json!({"name": tool, "tool": tool, "after": after, "args": {"saw": "{{ steps | list }}"}});
+    let seeing = |tool: &str, after: Value| json!({"name": tool, "tool": tool, "after": after, "args": {"saw": "{{ steps | list }}"}});
     let steps = [
         seeing("mail", json!(["ship", "find"])),
         seeing("charge", json!([])),
@@ -106,7 +105,7 @@ fn a_step_repeats_up_to_its_max_and_as_often_again_after_a_retry() {
 fn a_sleep_keeps_its_end_through_a_crash_and_a_time_is_read_in_the_configured_zone() {
     let mut bench =
         Bench::workflow(json!([{"name": "nap", "sleep": "1m"}, {"name": "noon", "until": "1970-01-01 12:00"}]));
-    bench.settings.timezone = crate::time::TimeZone::get("Asia/Tokyo").ok();
+    bench.settings.zone = crate::time::TimeZone::get("Asia/Tokyo").unwrap();
     assert_eq!(bench.next(), "sleep 60");
     bench.pass(20);
     bench.crash();
@@ -125,7 +124,7 @@ fn a_signal_is_taken_only_if_it_came_in_time_and_its_job_goes_on() {
         let mut bench = Bench::workflow(json!([wait_for()]));
         assert_eq!(
             (bench.next(), &bench.waits["signed"]),
-            ("listen signed".into(), &WaitState::Open(Topic::signal("signed:A")))
+            ("listen signed".into(), &WaitState::Open(Topic::signal(None, "signed:A")))
         );
         bench.pass(if case == "early" { 60 } else { 61 });
         assert_eq!(bench.next(), "listen signed", "it has not looked at its mail");
