@@ -13,7 +13,7 @@ use crate::definition::{Definition, Task};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::price::{Price, PriceList};
 use crate::retry::Retry;
-use crate::template::Template;
+use crate::template::{JsonTemplate, Template};
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolPolicy {
@@ -28,7 +28,9 @@ pub struct ToolPolicy {
     pub approval_timeout: Option<Duration>,
     /// A call makes a job of this task.
     pub task: Option<String>,
-    /// And does not wait for it.
+    /// In place of the arguments.
+    pub input: Option<JsonTemplate>,
+    /// It does not wait for that job.
     pub detach: bool,
     /// `None` leaves it to the effect.
     pub parallel: Option<bool>,

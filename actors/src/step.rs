@@ -61,10 +61,15 @@ impl StepId {
         spelling.as_str().into()
     }
 
+    /// Of a hook with `each`. It holds no dot, since it is a hook like any other.
+    pub fn hook_item(&self, place: usize) -> Self {
+        format!("{self}+{place}").as_str().into()
+    }
+
     /// For a hook, its occasion and its index.
     pub fn as_hook(&self) -> Option<(Occasion, usize)> {
         let (name, rest) = self.split_at(self.find(['-', ':']).filter(|_| !self.contains('.'))?);
-        let place = rest.split_once(':').and_then(|(_, place)| place.parse::<usize>().ok());
+        let place = rest.split_once(':').and_then(|(_, place)| place.split('+').next()?.parse::<usize>().ok());
         let occasion = name.parse().ok().filter(|it| *it != Occasion::Done || place.is_some())?;
         Some((occasion, place.map_or(0, |place| place.saturating_sub(1))))
     }
@@ -189,6 +194,7 @@ mod tests {
             (StepId::hook(Occasion::Held, 2, 0), "on_held-2", Role::Hook),
             (StepId::hook(Occasion::Dead, 1, 2), "on_dead-1:3", Role::Hook),
             (StepId::hook(Occasion::Done, 1, 0), "on_done:1", Role::Hook),
+            (StepId::hook(Occasion::Done, 1, 1).hook_item(3), "on_done:2+3", Role::Hook),
             (book.item(7).round(2).undo(), "book.item-7.round-2.undo", Role::Undo),
             ("on_done-1".into(), "on_done-1", Role::Work),
             (program_call.repetition().unwrap(), "call-0123456789abcdef-2", Role::Work),

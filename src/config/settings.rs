@@ -105,6 +105,7 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
             approval: tool.approval,
             approval_timeout: tool.approval_timeout.map(|it| it.0),
             task: tool.task.clone(),
+            input: tool.input.clone(),
             detach: tool.detach,
             parallel: tool.parallel,
             retry: tool.retry.over(file.retry),
@@ -147,10 +148,14 @@ fn task(file: &File, name: &str) -> Option<Task> {
     program.or_else(workflow).or_else(|| file.agents.get(name).map(|it| Task::Agent(Box::new(it.clone()))))
 }
 
-/// A tool that runs a task, and says nothing of its parameters, takes the fields that the task needs.
+/// A tool that runs a task, and says nothing of its parameters, takes the fields that are read.
 fn parameters(file: &File, tool: &Tool) -> Option<Schema> {
     let task = task(file, tool.task.as_ref().filter(|_| tool.parameters == Schema::any_object())?)?;
-    let fields = Definition::new(task, &file.agents, &BTreeMap::new()).input_check().fields();
+    let field = |read: String| Some(read.strip_prefix("args.")?.split('.').next()?.to_owned());
+    let fields = match &tool.input {
+        Some(input) => input.reads().into_iter().filter_map(field).collect(),
+        None => Definition::new(task, &file.agents, &BTreeMap::new()).input_check().fields(),
+    };
     let properties: BTreeMap<_, _> = fields.iter().map(|field| (field, serde_json::json!({}))).collect();
     serde_json::json!({"type": "object", "properties": properties}).try_into().ok()
 }

@@ -39,7 +39,7 @@ pub const PAST: &str = "WITH done AS (
         ORDER BY finished_at DESC LIMIT $4
     ), others AS (
         SELECT n, finished_at FROM jobs WHERE thread = $1 AND state IN ('dead', 'cancelled') AND finished_at <= $3
-            AND finished_at > (SELECT CASE WHEN count(*) = $4 THEN min(finished_at) - 1 ELSE $2 END FROM done)
+            AND finished_at > (SELECT CASE WHEN count(*) = $4 THEN min(finished_at) ELSE $2 END FROM done)
         ORDER BY finished_at DESC LIMIT $4
     ), past AS (SELECT * FROM done UNION ALL SELECT * FROM others)";
 

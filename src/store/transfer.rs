@@ -165,6 +165,12 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
             Ok(insert.execute(rusqlite::params_from_iter(cells)).map(drop)?)
         };
         each_row(&from, table, &columns, write).await?;
+        if table == "journal" {
+            to.execute(
+                r#"INSERT INTO hold_files SELECT job, '', entry FROM journal WHERE instr(entry, '"$file":')"#,
+                [],
+            )?;
+        }
     }
     to.execute_batch(
         "UPDATE jobs SET host = '' WHERE host <> '';

@@ -125,6 +125,8 @@ pub struct ToolUse {
     /// JSON whose strings are templates over `input`, `job` and `steps`.
     #[serde(default)]
     pub args: JsonTemplate,
+    /// For a hook: a list, or a template that comes to one. The tool is called for each `item`, in order.
+    pub each: Option<JsonTemplate>,
 }
 
 /// What sending a call a second time would do.
@@ -202,7 +204,11 @@ impl Task {
     /// All that are not an agent's own.
     pub fn templates(&self) -> impl Iterator<Item = Template> {
         let output = if let Self::Workflow(workflow) = self { workflow.output.as_ref() } else { None };
-        let whole = self.side_calls().map(|call| &call.args).chain(output).flat_map(JsonTemplate::leaves);
+        let whole = self
+            .side_calls()
+            .flat_map(|call| call.each.iter().chain([&call.args]))
+            .chain(output)
+            .flat_map(JsonTemplate::leaves);
         self.steps().iter().flat_map(Step::templates).chain(whole)
     }
 }

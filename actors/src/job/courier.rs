@@ -54,7 +54,7 @@ impl Job {
         let call = self.facts.calls.get(step)?;
         let written = self.hook_at(step).map(|hook| hook.args.clone()).unwrap_or_default();
         let definition = Definition {
-            task: Task::Courier(Box::new(ToolUse { tool: call.tool.clone(), args: written })),
+            task: Task::Courier(Box::new(ToolUse { tool: call.tool.clone(), args: written, each: None })),
             tools: self
                 .definition
                 .tools

@@ -39,8 +39,11 @@ impl Job {
             let step = StepId::from(&*wait);
             match self.facts.calls.get(&step).and_then(|call| call.wait()) {
                 Some(Wait::Child { .. }) => self.hear_ending(step, Some(serde_json::from_str(&data)?), now),
-                // It came too late, while no daemon was up to end the wait.
-                Some(Wait::Pause { until, .. }) if at > *until => self.record(Record::Elapsed { step }, now),
+                // It came too late, while no daemon was up to end the wait. One from the future is from before the
+                // clock was set back.
+                Some(Wait::Pause { until, .. }) if *until < at && at <= now => {
+                    self.record(Record::Elapsed { step }, now)
+                }
                 Some(Wait::Pause { .. }) => {
                     self.record(Record::Returned { step, result: Json::stored(&data)?, remark: None }, now)
                 }

@@ -2,6 +2,7 @@
 
 mod figures;
 mod operands;
+mod pieces;
 mod program;
 mod scope;
 #[cfg(test)]
@@ -43,6 +44,7 @@ fn environment(escape: fn(String) -> Result<String, Error>, source: Source) -> E
     let mut environment = Environment::new();
     operands::replace_tests(&mut environment, source);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.add_filter("pieces", pieces::pieces);
     environment.set_fuel(Some(FUEL));
     environment.set_formatter(move |out, state, value| Ok(out.write_str(&escape(scope::to_text(state, value)?)?)?));
     environment

@@ -45,6 +45,8 @@ pub struct Tool {
     pub env: Named<SecretText>,
     /// A call makes a child job of this task, whose input is the arguments and whose output is the result.
     pub task: Option<String>,
+    /// With `task`: the child's input, as JSON whose strings are templates over `args` and `job`.
+    pub input: Option<JsonTemplate>,
     /// With `task`: the call answers at once with the child's id, and the child lives on alone.
     #[serde(default)]
     pub detach: bool,

@@ -3,7 +3,7 @@
 use rienda_actors::definition::{Agent, Hooks, Step, ToolUse};
 use rienda_actors::lane::LaneId;
 use rienda_actors::settings::Effect;
-use rienda_actors::template::Template;
+use rienda_actors::template::{JsonTemplate, Template};
 
 use super::Check;
 use super::workflows::Sight;
@@ -16,7 +16,12 @@ impl Check<'_> {
     pub(super) fn hooks(&mut self, place: &Place, hooks: [&Hooks; 3], steps: &[Step]) {
         for (place, hook) in placed_hooks(place, hooks) {
             self.unattended(place.at("tool"), &hook.tool);
-            self.templates(place.at("args"), hook.args.leaves(), &Sight::of_all(steps));
+            self.templates(place.at("each"), hook.each.iter().flat_map(JsonTemplate::leaves), &Sight::of_all(steps));
+            self.templates(
+                place.at("args"),
+                hook.args.leaves(),
+                &Sight::of_all(steps).with("item", hook.each.is_some()),
+            );
         }
     }
 

@@ -40,6 +40,7 @@ pub fn problems(file: &File) -> Vec<Problem> {
         survey.calls(place.at("url"), tool.url.iter().flat_map(|url| url.templates()));
         survey.calls(place.at("headers"), tool.headers.values().flat_map(|value| value.templates()));
         survey.calls(place.at("body"), &tool.body.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
+        survey.calls(place.at("input"), &tool.input.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
         survey.calls(place.at("command"), tool.command.iter().flatten());
         survey.calls(place.at("key"), &tool.key);
     }
@@ -79,6 +80,7 @@ impl Survey<'_> {
     fn hooks(&mut self, place: &Place, hooks: [&Hooks; 3], steps: &[Step]) {
         for (place, hook) in super::tasks::placed_hooks(place, hooks) {
             self.reads_of_steps(place.at("args"), hook.args.leaves(), steps);
+            self.reads_of_steps(place.at("each"), hook.each.iter().flat_map(JsonTemplate::leaves), steps);
         }
     }
 

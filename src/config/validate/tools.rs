@@ -35,7 +35,14 @@ impl Check<'_> {
             ("sign", tool.sign.is_some()),
         ];
         let command = [("command", tool.command.is_some()), ("env", !tool.env.is_empty())];
-        self.one_of(place, &[&http, &command, &[("task", tool.task.is_some()), ("detach", tool.detach)]]);
+        self.one_of(
+            place,
+            &[
+                &http,
+                &command,
+                &[("task", tool.task.is_some()), ("input", tool.input.is_some()), ("detach", tool.detach)],
+            ],
+        );
         tool.task.iter().for_each(|task| self.task_as_tool(place, tool, task));
         self.approval_timeout(place, tool.approval, tool.approval_timeout);
         self.lane(place, tool.timeout, tool.ramp, tool.breaker);
@@ -81,6 +88,7 @@ impl Check<'_> {
         let why = format!(
             "every job of `{task}` calls `{task}` again, and children nest at most {MOST_DEPTH} deep; give that step a `when`"
         );
+        self.reads(place.at("input"), tool.input.iter().flat_map(JsonTemplate::reads).collect(), TOOL_NAMES);
         self.require(!self.always_leads_to(task, task), place.at("task"), why);
         let Outcomes { done, not_run, refused, unknown } = &tool.outcomes;
         let for_sending = [

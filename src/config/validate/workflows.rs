@@ -30,7 +30,7 @@ impl<'a> Sight<'a> {
         Self { steps, over: (0..steps.len()).collect(), ..Self::default() }
     }
 
-    fn with(mut self, name: &'static str, is_there: bool) -> Self {
+    pub fn with(mut self, name: &'static str, is_there: bool) -> Self {
         self.names.extend(is_there.then_some(name));
         self
     }
@@ -91,6 +91,12 @@ impl Check<'_> {
         step.agent.iter().for_each(|agent| self.known(place.at("agent"), "agent", agent, self.file.agents.keys()));
         step.undo.iter().for_each(|undo| self.tool_name(place.at("undo").at("tool"), &undo.tool, false));
 
+        let has_list = step.undo.as_ref().is_some_and(|undo| undo.each.is_some());
+        self.require(
+            !has_list,
+            place.at("undo").at("each"),
+            "an undo takes no `each`; it runs once for each item of its step",
+        );
         let endless = "a wait for a signal needs a `timeout`, such as \"3d\", so that no job waits for ever";
         self.require(step.wait_for.is_none() || step.timeout.is_some(), place.at("wait_for"), endless);
         let sends_nothing = step.tool.is_none() && step.agent.is_none();
@@ -205,7 +211,11 @@ impl Check<'_> {
                 .iter()
                 .flat_map(|workflow| &workflow.steps)
                 .filter(|it| it.when.is_none() && it.each.is_none());
-            let hooks = workflow.iter().flat_map(|workflow| &workflow.on_done.0).map(|hook| &hook.tool);
+            let hooks = workflow
+                .iter()
+                .flat_map(|workflow| &workflow.on_done.0)
+                .filter(|hook| hook.each.is_none())
+                .map(|hook| &hook.tool);
             let tasks = steps
                 .filter_map(|step| step.tool.as_ref())
                 .chain(hooks)

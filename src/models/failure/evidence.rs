@@ -45,10 +45,8 @@ pub fn error_in(body: &Value) -> Option<&Value> {
     let is_set = |error: &&Value| {
         error.as_object().is_some_and(|it| !it.is_empty()) || error.as_str().is_some_and(|it| !it.is_empty())
     };
-    let nested = ["/error", "/choices/0/error", "/response/error", "/x_groq/error"]
-        .iter()
-        .filter_map(|path| body.pointer(path))
-        .find(is_set);
+    let nested = [body, &body["choices"][0], &body["response"], &body["x_groq"]];
+    let nested = nested.into_iter().map(|place| &place["error"]).find(is_set);
     nested.or((body["object"] == "error" || body["type"] == "error").then_some(body))
 }
 

@@ -57,8 +57,8 @@ pub fn unfinished(reason: &str) -> Option<Fault> {
 
 /// For an answer or an event of any format, whose provider says that it failed to finish it.
 pub fn broken_off(body: &Value) -> Option<Fault> {
-    let places = ["/choices/0/finish_reason", "/stop_reason", "/delta/stop_reason"];
-    let reason = places.iter().find_map(|place| body.pointer(place)?.as_str())?;
+    let places = [&body["choices"][0]["finish_reason"], &body["stop_reason"], &body["delta"]["stop_reason"]];
+    let reason = places.into_iter().find_map(Value::as_str)?;
     BROKEN_OFF.contains(&reason).then(|| stopped(reason))
 }
 

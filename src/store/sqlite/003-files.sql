@@ -34,9 +34,7 @@ END;
 CREATE TRIGGER input_holds AFTER INSERT ON inputs WHEN instr(new.body, '"$file":') BEGIN
     INSERT INTO hold_files VALUES (new.job, '', new.body);
 END;
-CREATE TRIGGER entry_holds AFTER INSERT ON journal WHEN instr(new.entry, '"$file":') BEGIN
-    INSERT INTO hold_files VALUES (new.job, '', new.entry);
-END;
+-- `write` does the same for the journal, where a trigger would double the cost of every record.
 CREATE TRIGGER result_holds AFTER UPDATE OF result ON effect_keys WHEN instr(new.result, '"$file":') BEGIN
     INSERT INTO hold_files VALUES (new.job, new.call_id, new.result);
 END;

@@ -32,6 +32,9 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     accounts::book(db, &write.bookings)?;
     for (seq, entry) in (last_seq.unwrap_or(0) + 1..).zip(&write.entries) {
         db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
+        if entry.contains(r#""$file":"#) {
+            db.run("INSERT INTO hold_files VALUES (?, '', ?)", params![n, entry])?;
+        }
     }
     if let Some(definition) = &write.definition {
         super::submit::define(db, definition)?;

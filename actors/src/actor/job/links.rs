@@ -41,18 +41,25 @@ impl Driver {
         Ok(Some(WaitOn::Post(awaiting)))
     }
 
+    /// It looks twice, since a child that is retried and dies in the same write posts nothing.
     async fn resume(&mut self, step: StepId, child: &JobId) -> Driven {
         let (context, filter) = (self.env.context.clone(), Filter { id: Some(child.clone()), ..Filter::default() });
-        let summary = persist(|| context.store.list(&filter, 0, 1)).await.pop().map(|job| job.row.summary);
-        // An end that is not in the mail after this is from before the wait began.
-        let letters = persist(|| context.store.mail(&self.job.row.id)).await;
-        match summary {
-            _ if letters.iter().any(|letter| letter.wait == *step) => self.may_have_mail = true,
-            Some(summary) if summary.state == State::Dead => self.command(child, &Command::Retry { model: None }).await,
-            Some(summary) if !summary.state.is_finished() => {}
-            ended => self.job.hear_ending(step, ended.as_ref().map(Ending::from), context.now()),
+        let mut may_retry = true;
+        loop {
+            let summary = persist(|| context.store.list(&filter, 0, 1)).await.pop().map(|job| job.row.summary);
+            // An end that is not in the mail after this has not been posted.
+            let letters = persist(|| context.store.mail(&self.job.row.id)).await;
+            match summary {
+                _ if letters.iter().any(|letter| letter.wait == *step) => self.may_have_mail = true,
+                Some(summary) if summary.state == State::Dead && std::mem::take(&mut may_retry) => {
+                    self.command(child, &Command::Retry { model: None }).await;
+                    continue;
+                }
+                Some(summary) if !summary.state.is_finished() => {}
+                ended => self.job.hear_ending(step, ended.as_ref().map(Ending::from), context.now()),
+            }
+            return Ok(());
         }
-        Ok(())
     }
 
     async fn command(&self, child: &JobId, command: &Command) {

@@ -16,7 +16,7 @@ pub const DEAD_CHILD: &str = "child_dead";
 pub struct Flow {
     /// What each step with `each` runs over.
     pub lists: BTreeMap<StepId, Json>,
-    /// Those of the calls that a retry has forgotten, with the input of each.
+    /// Those of the calls that a retry has forgotten, with the arguments of each.
     pub dead_children: BTreeMap<StepId, (JobId, Json)>,
     /// The place in the journal at which the job last began anew.
     pub rewound_at: u32,
@@ -42,6 +42,14 @@ impl Facts {
         let pauses = self.waiting().filter(|(_, call)| call.child.is_none());
         for step in pauses.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
             self.calls.change(&step, |call| call.phase = Phase::Ready);
+        }
+    }
+
+    /// A job that was given up without being run has missed whatever its children posted meanwhile.
+    pub(super) fn resume_children(&mut self) {
+        let children = self.waiting().filter(|(_, call)| call.child.is_some());
+        for step in children.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
+            self.calls.change(&step, |call| call.phase = Phase::Waiting(Box::new(Wait::Child { is_resumed: true })));
         }
     }
 

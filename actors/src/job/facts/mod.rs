@@ -320,6 +320,7 @@ impl Facts {
             self.void_signatures();
         }
         self.forget_failed_calls(|step| step.role() == Role::Undo);
+        self.resume_children();
     }
 
     fn rewind(&mut self, undone: &[StepId]) {

@@ -66,6 +66,10 @@ impl Planner<'_> {
             Phase::Waiting(_) => self.keep_waiting(&used, call),
             Phase::InDoubt => self.settle_doubt(&used, call, policy),
             Phase::Done { result, .. } => Ok(Ok(result.clone())),
+            // A child that a cancel has ended is no failure of its parent.
+            Phase::Refused(why) if call.child.is_some() && used.purpose == Purpose::Step => {
+                self.check_not_cancelled().map(|()| Err(why.clone()))
+            }
             Phase::Refused(why) => Ok(Err(why.clone())),
             Phase::Failed(why) => {
                 stop(Stop::Fail(Reason::Tool, format!("{} failed: {why}", program::shown(&call.tool))))

@@ -3,11 +3,13 @@
 //! A hook is owed from when it is planned. Its job gives it the ordinary attempts, and then hands it to a
 //! [courier](crate::job::courier).
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::call::{Purpose, Use};
+use super::step::list;
 use super::{Planned, Planner, Stop, stop, wait};
-use crate::definition::Occasion;
+use crate::definition::{Occasion, ToolUse};
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::id::JobId;
@@ -17,9 +19,12 @@ use crate::job::record::{Hold, Record};
 use crate::json::Json;
 use crate::settings::Effect;
 use crate::step::{Role, StepId};
+use crate::template::Scope;
 
 /// The longest pause between two tries that a job sits out for its hook.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// Of a hook with `each`.
+const MOST_ITEMS: usize = 100;
 
 impl Planner<'_> {
     /// Records each new hold among the needs, and returns what the hooks that are due need.
@@ -55,19 +60,31 @@ impl Planner<'_> {
         number: u32,
         fields: impl Fn() -> Vec<(&'static str, Json)>,
     ) -> Planned<()> {
-        let facts = &self.job.facts;
+        let scope = LazyCell::new(|| self.job.about().add_to(self.done_so_far().scope, &fields()));
         for (index, hook) in self.job.definition.task.hooks_on(occasion).iter().enumerate() {
             let step = StepId::hook(occasion, number, index);
-            if facts.calls.get(&step).is_some() || facts.hooks.left_open(&step).is_some() {
+            let Some(each) = hook.each.as_ref().filter(|_| self.job.facts.hooks.left_open(&step).is_none()) else {
+                self.plan_hook(&step, hook, || scope.clone())?;
                 continue;
-            }
-            let args = || hook.args.render(&self.job.about().add_to(self.done_so_far().scope, &fields()));
-            match self.call(Use::new(&step, &hook.tool, Purpose::Aside), args).map_err(|stopped| *stopped) {
-                Err(Stop::Fail(_, why)) => self.give_up_hook(&step, why)?,
-                planned => planned.map(drop)?,
+            };
+            match list(each, &scope, MOST_ITEMS) {
+                Ok(items) => (1..).zip(items.items()).try_for_each(|(place, item)| {
+                    self.plan_hook(&step.hook_item(place), hook, || scope.clone().with("item", &item))
+                })?,
+                Err(why) => self.give_up_hook(&step, why)?,
             }
         }
         Ok(())
+    }
+
+    fn plan_hook(&self, step: &StepId, hook: &ToolUse, scope: impl FnOnce() -> Scope) -> Planned<()> {
+        if self.job.facts.calls.get(step).is_some() || self.job.facts.hooks.left_open(step).is_some() {
+            return Ok(());
+        }
+        match self.call(Use::new(step, &hook.tool, Purpose::Aside), || hook.args.render(&scope())).map_err(|it| *it) {
+            Err(Stop::Fail(_, why)) => self.give_up_hook(step, why),
+            planned => Ok(planned.map(drop)?),
+        }
     }
 
     /// One at a time, in order. A hook that fails, or stays in doubt, changes nothing for the job.

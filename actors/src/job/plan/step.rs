@@ -65,7 +65,7 @@ impl Planner<'_> {
             Some(items) => items,
             None => {
                 let are_chosen = step.chooses_items();
-                let Some(list) = self.unless_skipped(&whole, !are_chosen, || self.list(&whole, each))? else {
+                let Some(list) = self.unless_skipped(&whole, !are_chosen, || self.items(&whole, each))? else {
                     return Ok(None);
                 };
                 items.insert(Items { list, results: Vec::new(), open: Vec::new(), are_chosen })
@@ -95,19 +95,12 @@ impl Planner<'_> {
         Ok(Some(Json::list(std::mem::take(results))))
     }
 
-    fn list(&self, part: &Part, each: &JsonTemplate) -> Planned<Vec<Json>> {
+    fn items(&self, part: &Part, each: &JsonTemplate) -> Planned<Vec<Json>> {
         if let Some(items) = self.job.facts.flow.lists.get(&part.id) {
             return Ok(items.items().collect());
         }
-        let why = match each.render(part.scope) {
-            Ok(items) if !items.is_list() => format!("came to {}, which is not a list", json::clip(items.as_str(), 80)),
-            Ok(items) => match items.items().count() {
-                ..=MOST_ITEMS => return stop(Stop::Record(Record::Listed { step: part.id.clone(), items })),
-                count => format!("has {count} items, and {MOST_ITEMS} is the most; split them among child jobs"),
-            },
-            Err(why) => format!("cannot be made: {why}"),
-        };
-        stop(Stop::Fail(Reason::Invalid, format!("its `each` {why}")))
+        let items = list(each, part.scope, MOST_ITEMS).map_err(|why| Stop::Fail(Reason::Invalid, why))?;
+        stop(Stop::Record(Record::Listed { step: part.id.clone(), items }))
     }
 
     /// `None` if its `when` is false, or it is optional and has failed.
@@ -197,5 +190,17 @@ impl Planner<'_> {
 
     pub(super) fn agent_of(&self, step: &Step) -> Option<&Agent> {
         self.job.definition.agents.get(step.agent.as_ref()?)
+    }
+}
+
+/// What an `each` comes to.
+pub(super) fn list(each: &JsonTemplate, scope: &Scope, most: usize) -> Result<Json, String> {
+    let items = each.render(scope).map_err(|why| format!("its `each` cannot be made: {why}"))?;
+    match items.items().count() {
+        _ if !items.is_list() => {
+            Err(format!("its `each` came to {}, which is not a list", json::clip(items.as_str(), 80)))
+        }
+        count if count > most => Err(format!("its `each` has {count} items, and {most} is the most; split the work")),
+        _ => Ok(items),
     }
 }

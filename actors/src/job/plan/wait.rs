@@ -35,11 +35,12 @@ impl Planner<'_> {
     pub(super) fn spawn<T>(&self, used: &Use, call: &Call, task: &str, policy: &ToolPolicy) -> Planned<T> {
         let (step, dead) = (used.step.clone(), self.job.facts.flow.dead_children.get(used.step));
         let intent = |child, how| Record::Spawned { step: step.clone(), child, task: task.to_owned(), how };
-        let spawn = match dead.filter(|(_, input)| *input == call.args) {
+        let spawn = match dead.filter(|(_, args)| *args == call.args) {
             Some((child, _)) => Spawn { intent: intent(child.clone(), Kinship::Resumed), child: None },
             None => {
-                let child =
-                    self.child(call, task).map_err(|why| Stop::Record(Record::Rejected { step: step.clone(), why }))?;
+                let child = self
+                    .child(call, task, policy)
+                    .map_err(|why| Stop::Record(Record::Rejected { step: step.clone(), why }))?;
                 // A hook must not keep its job waiting.
                 let how = if policy.detach || step.role() == Role::Hook { Kinship::Detached } else { Kinship::Awaited };
                 Spawn { intent: intent(child.id.clone(), how), child: Some(child) }
@@ -48,19 +49,20 @@ impl Planner<'_> {
         wait(&step, self.put_off(&spawn.intent).unwrap_or_else(|| Need::Spawn(Box::new(spawn))))
     }
 
-    fn child(&self, call: &Call, task: &str) -> Result<Child, String> {
+    fn child(&self, call: &Call, task: &str, policy: &ToolPolicy) -> Result<Child, String> {
         let mut definition =
             self.settings.tasks.get(task).cloned().ok_or_else(|| format!("there is no task `{task}`"))?;
         if self.job.row.ancestors.len() >= MOST_DEPTH {
             return Err(format!("child jobs are nested at most {MOST_DEPTH} deep"));
         }
-        if call.args.as_str().len() > LARGEST_INPUT {
+        let input = policy.input.as_ref().map(|input| input.render(&self.job.about().scope().with("args", &call.args)));
+        let input = input
+            .unwrap_or(Ok(call.args.clone()))
+            .map_err(|why| format!("the tool's `input` cannot be made: {why}"))?;
+        if input.as_str().len() > LARGEST_INPUT {
             return Err(format!("a job's input is at most {} MiB", LARGEST_INPUT >> 20));
         }
-        definition
-            .input_check()
-            .check(&call.args)
-            .map_err(|why| format!("bad arguments: {why}, for the task `{task}`"))?;
+        definition.input_check().check(&input).map_err(|why| format!("bad arguments: {why}, for the task `{task}`"))?;
         if let Some(model) = &self.job.definition.chosen_model {
             definition = (*definition).clone().with_model(model.clone()).into();
         }
@@ -69,7 +71,7 @@ impl Planner<'_> {
             task: task.to_owned(),
             definition: Frozen::new(&definition),
             thread: None,
-            input: call.args.to_string(),
+            input: input.to_string(),
             queue: Queue::among(&definition.first_lanes(), definition.first_equals()),
             wake_at: definition.task.deadline().map(|deadline| self.now + deadline.0),
             at: self.now,

@@ -174,13 +174,15 @@ fn a_retry_resumes_the_dead_child_and_makes_no_second() {
 
 #[test]
 fn a_cancel_waits_for_the_child_and_undoes_its_step_if_it_finished_all_the_same() {
-    let mut bench = Bench::workflow(json!([undone(step("mail")), step("ship")]));
-    bench.mail_is_a_child();
-    bench.spawn("mail");
-    bench.obey("cancel");
-    assert_eq!(bench.next(), "Cancel mail");
-    bench.child_ends("mail", State::Done);
-    assert_eq!(bench.next(), "send mail.undo");
+    for (end, then) in [(State::Done, "send mail.undo"), (State::Cancelled, "cancelled")] {
+        let mut bench = Bench::workflow(json!([undone(step("mail")), step("ship")]));
+        bench.mail_is_a_child();
+        bench.spawn("mail");
+        bench.obey("cancel");
+        assert_eq!(bench.next(), "Cancel mail");
+        bench.child_ends("mail", end);
+        assert_eq!(bench.next(), then);
+    }
 }
 
 #[test]
@@ -189,7 +191,9 @@ fn a_detached_child_answers_with_its_id_and_settles_its_key() {
     bench.mail_is_a_child();
     bench.key_by_order("mail");
     bench.tool("mail").detach = true;
+    bench.tool("mail").input = Some(json!(["{{ args.order }}", "{{ job.id }}"]).try_into().unwrap());
     bench.spawn("mail");
+    assert_eq!(bench.children[0].input, r#"["A","job"]"#);
     assert_eq!((bench.next(), bench.output()), ("done".into(), json!({"job": bench.children[0].id})));
     assert!(bench.keys["mail A"].result.is_some() && bench.waits.is_empty());
 }

@@ -39,6 +39,25 @@ fn a_job_that_has_said_it_is_done_is_done_whatever_its_deadline_or_a_cancel() {
 }
 
 #[test]
+fn a_hook_with_a_list_is_called_for_each_item_in_order() {
+    let hook = json!({"tool": "mail", "each": "{{ job.output | pieces(5) }}", "args": {"text": "{{ item }}"}});
+    for (output, expected) in
+        [(json!("one two"), &["on_done:1+1", "on_done:1+2"][..]), (json!(""), &[]), (json!([]), &[])]
+    {
+        let mut bench = Bench::new(json!({"workflow": {"steps": [step("charge")], "on_done": hook}}));
+        bench.call("charge", returns(output.clone()));
+        for step in expected {
+            assert_eq!(bench.next(), format!("send {step}"));
+            bench.call(step, done());
+        }
+        assert_eq!(
+            (bench.next(), bench.job.row.summary.detail.hooks.len()),
+            ("done".into(), usize::from(output.is_array()))
+        );
+    }
+}
+
+#[test]
 fn past_its_attempts_a_hook_and_those_behind_it_go_to_couriers_with_their_call_ids() {
     let mut bench = telling(2);
     fail_until_it_is_passed_on(&mut bench, "on_done:1");
