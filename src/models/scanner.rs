@@ -53,7 +53,8 @@ impl Scanner {
     fn read(&mut self, event: &Value) {
         for path in Api::real().flat_map(|api| api.wire().vendor().streamed_usage) {
             let field = path.rsplit('/').next().unwrap_or_default();
-            let figures = event.pointer(path).and_then(Value::as_object).into_iter().flatten();
+            // `pointer` would allocate for each name, in every event.
+            let figures = path.split('/').skip(1).fold(event, |at, name| &at[name]).as_object().into_iter().flatten();
             for (name, figure) in figures.filter(|(_, figure)| !figure.is_null()) {
                 self.usage[field][name] = figure.clone();
             }
