@@ -52,7 +52,8 @@ impl Provider {
         if !self.files.is_open() {
             return Ok(Enclosed::default());
         }
-        let enclosed = self.files.within(&files::values(conversation)).await.map_err(FileError::unsent)?;
+        let own = self.files.of(conversation.client.as_deref());
+        let enclosed = own.within(&files::values(conversation)).await.map_err(FileError::unsent)?;
         let refused = |why| Fault::new(Class::Invalid, format!("nothing was sent, since {why}"));
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }

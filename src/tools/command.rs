@@ -52,7 +52,8 @@ impl CommandTool {
 impl Adapter for CommandTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
         let passed = passed(call, self.reads_input);
-        let (copies, time_left) = match fetched(self.timeout, self.files.copy_out(&passed, &call.id)).await {
+        let files = self.files.of(call.job.client.as_deref());
+        let (copies, time_left) = match fetched(self.timeout, files.copy_out(&passed, &call.id)).await {
             Ok(fetched) => fetched,
             Err(fault) => return Outcome::NotRun(fault),
         };

@@ -72,7 +72,8 @@ impl HttpTool {
 
     async fn request(&self, call: &ToolCall) -> Result<RequestBuilder, Outcome> {
         let passed = passed(call, self.reads_input);
-        let (enclosed, time_left) = fetched(self.timeout, self.files.within(&passed)).await.map_err(Outcome::NotRun)?;
+        let files = self.files.of(call.job.client.as_deref());
+        let (enclosed, time_left) = fetched(self.timeout, files.within(&passed)).await.map_err(Outcome::NotRun)?;
         let (request, body) = self.compose(call, &enclosed).map_err(|why| {
             let fault = crate::resources::unsent(why, None);
             if fault.is_shortage() { Outcome::NotRun(fault) } else { unmade(&fault.message) }
@@ -136,9 +137,16 @@ impl HttpTool {
     }
 
     /// Stores an answer that began with `head`, and returns it as a value.
-    async fn keep(&self, name: &str, head: http::Body, rest: Response) -> Result<Json, FileError> {
+    async fn keep(
+        &self,
+        call: &ToolCall,
+        extension: &str,
+        head: http::Body,
+        rest: Response,
+    ) -> Result<Json, FileError> {
         let pieces = stream::iter([head.error.map_or(Ok(head.bytes.into()), Err)]).chain(rest.bytes_stream());
-        self.files.take(name, pieces.map_err(http::cause)).await.map(|file| Json::of(&file))
+        let (files, name) = (self.files.of(call.job.client.as_deref()), format!("{}.{extension}", call.tool));
+        files.take(&name, pieces.map_err(http::cause)).await.map(|file| Json::of(&file))
     }
 }
 
@@ -158,7 +166,7 @@ impl Adapter for HttpTool {
         let ((usual, class), head) = (read_status(status.as_u16()), http::read_head(&mut response, HEAD).await);
         let may_be_file = status.is_success() && call.job.format.allows(Feature::Files);
         let (text, is_whole) = match media_extension(&head.bytes).filter(|_| may_be_file) {
-            Some(extension) => match self.keep(&format!("{}.{extension}", call.tool), head, response).await {
+            Some(extension) => match self.keep(call, extension, head, response).await {
                 Ok(file) => (file.to_string(), true),
                 Err(error) => return unkept(&error),
             },

@@ -94,7 +94,7 @@ impl McpServer {
 
     async fn done(&self, call: &ToolCall, tool: &str, mut answer: CallToolResult) -> Outcome {
         let files = match call.job.format.allows(Feature::Files) {
-            true => media::take(&mut answer, tool, &self.files).await,
+            true => media::take(&mut answer, tool, &self.files.of(call.job.client.as_deref())).await,
             false => Ok(Vec::new()),
         };
         match (content::done(&answer, &self.server.secrets), files) {
