@@ -155,9 +155,9 @@ impl<'a> Results<'a> {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
             self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
             if self.was_hosting {
-                log::note(format!(
-                    "They go on only under a daemon, which `provider resume` needs too: `{rienda} serve`."
-                ));
+                let resumes = self.stuck.iter().any(|why| why.contains("provider resume"));
+                let too = if resumes { ", which `provider resume` needs too" } else { "" };
+                log::note(format!("They go on only under a daemon{too}: `{rienda} serve`."));
             }
         }
         if self.counts.keys().all(|state| *state == State::Done) { Ok(()) } else { Err(Exit::NotDone) }

@@ -109,10 +109,11 @@ impl Adapter for ProgramTool {
         let (Some(link), Some(port)) = (&call.link, self.sessions.port().await) else {
             return Outcome::NotRun(unsent("the gateway for programs is not open; see the daemon's log".into(), None));
         };
-        let copies = match self.files.copy_out(&[&call.job.input], call.job.id.as_str()).await {
-            Ok(copies) => copies,
-            Err(error) => return Outcome::NotRun(error.unsent()),
-        };
+        let copies =
+            match self.files.of(call.job.client.as_deref()).copy_out(&[&call.job.input], call.job.id.as_str()).await {
+                Ok(copies) => copies,
+                Err(error) => return Outcome::NotRun(error.unsent()),
+            };
         let providers = self.providers.iter().map(|(name, _)| name.clone()).collect();
         let masks = Masks::new(self.replay_ignore.clone(), link.first_start);
         call.job.earlier_inputs.iter().chain([&call.job.input]).for_each(|input| masks.learn(input));

@@ -157,7 +157,8 @@ impl Follower {
                 (job::State::Queued, None) if matches!(wait.reason, Some(Reason::Sleep | Reason::Signal)) => {
                     ends_by_itself = true;
                     let message = self.desk.job(id).await?.message.unwrap_or_default();
-                    reasons.push(format!("job {id}: {message}, and --max-wait is up"));
+                    let how = if wait.reason == Some(Reason::Signal) { "; `rienda signal NAME` sends one" } else { "" };
+                    reasons.push(format!("job {id}: {message}, and --max-wait is up{how}"));
                 }
                 (job::State::Queued | job::State::Running, _) => return Ok(None),
                 (job::State::Held, _) => {

@@ -158,8 +158,9 @@ impl Job {
     }
 
     fn effect_of(&self, tool: &str, settings: &Settings) -> Effect {
+        // A program that asks for another wait at each start would otherwise never be seen to diverge.
         if tool == crate::pause::TOOL {
-            return Effect::None;
+            return Effect::Idempotent;
         }
         let hint = self.definition.tools.get(tool).and_then(|spec| spec.hint);
         settings.tool(tool).and_then(|policy| policy.effect).or(hint).unwrap_or_default()

@@ -229,6 +229,8 @@ pub enum Record {
         attempt: u32,
         fault: Fault,
     },
+    /// A program that only waits is stopped, until one of its waits is over.
+    Suspended,
     /// The end of what one start of a program wrote to stderr.
     Printed {
         stderr: String,

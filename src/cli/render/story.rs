@@ -192,6 +192,7 @@ fn tell(entry: &Entry) -> (&str, String) {
         Record::RelayFailed { model, fault, .. } => {
             ("", format!("{model} failed ({}): {}", fault.class, clip(&fault.to_string(), GLIMPSE)))
         }
+        Record::Suspended => ("", "the program only waits, and is stopped meanwhile".into()),
         Record::Printed { stderr } => ("", format!("wrote {} to stderr", count(stderr.lines().count() as u64, "line"))),
         Record::Diverged { missing, .. } => ("", format!("diverged: it did not repeat {}", missing.join(", "))),
         Record::Restored => ("", "put back from a backup".into()),

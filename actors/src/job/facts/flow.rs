@@ -20,6 +20,8 @@ pub struct Flow {
     pub dead_children: BTreeMap<StepId, (JobId, Json)>,
     /// The place in the journal at which the job last began anew.
     pub rewound_at: u32,
+    /// Its program was stopped since it only waited, and none of those waits is over yet.
+    pub is_suspended: bool,
 }
 
 impl Facts {

@@ -118,6 +118,8 @@ impl Facts {
             self.crashes = Crashes::default();
             self.setbacks = if matches!(record, Record::Failed { .. }) { self.setbacks + 1 } else { 0 };
         }
+        self.flow.is_suspended &=
+            !matches!(record, Record::Returned { .. } | Record::Failed { .. } | Record::Elapsed { .. });
         self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. } | Record::Spawned { .. });
         if matches!(record, Record::Sent { step, .. } if **step == *"run") {
             self.first_start.get_or_insert(at);
@@ -221,6 +223,10 @@ impl Facts {
             }
             Record::RelayFailed { model, attempt, fault } => {
                 self.list(&StepId::run(), model.to_string(), *attempt, fault, at);
+            }
+            Record::Suspended => {
+                self.close_intent(&StepId::run(), Some(at));
+                self.flow.is_suspended = true;
             }
             Record::Printed { .. } => {}
             Record::Diverged { message, asked, .. } => {

@@ -40,10 +40,11 @@ impl Planner<'_> {
             let needs_it = self.settings.tool(&call.tool).is_some_and(|policy| policy.approval);
             needs_it && !call.approved && call.phase == Phase::Ready && !has_ended
         };
-        let left_open = facts
-            .calls
-            .of_program()
-            .filter(|(_, call)| call.is_unsettled() || awaits_approval(call) || (call.wait().is_some() && !has_ended));
+        let is_in_the_way = |call: &Call| match call.wait() {
+            Some(_) => facts.flow.is_suspended,
+            None => call.is_unsettled() || awaits_approval(call),
+        };
+        let left_open = facts.calls.of_program().filter(|(_, call)| is_in_the_way(call));
         // The program is told what came of them when it asks again.
         self.together(left_open.map(|(step, call)| self.program_call(step, &call.tool, &call.args)))?;
 
@@ -82,14 +83,14 @@ impl Planner<'_> {
         if self.is_idle(&needs[1..]) {
             let quiet_until = replay.last_request + if replay.unanswered_requests > 0 { LAST_ANSWER } else { CATCH_UP };
             if self.now >= quiet_until {
-                return stop_it();
+                return stop(Stop::Record(Record::Suspended));
             }
             needs.push((run.pause(), Need::Time(quiet_until, None)));
         }
         stop(Stop::Wait(needs))
     }
 
-    /// Whether a program's calls are all long waits, and it may be started again when they are over.
+    /// Whether a program's calls are all long waits, and it may be started again when one is over.
     fn is_idle(&self, needs: &[(StepId, Need)]) -> bool {
         let is_long = |(_, need): &(StepId, Need)| match need {
             Need::Time(until, Some(Reason::Sleep)) => *until > self.now + NAP,

@@ -209,20 +209,46 @@ fn children_nest_no_deeper_than_the_limit_and_wait_for_a_format_that_has_them() 
     assert!(bench.message().contains("at most 8 deep"), "{}", bench.message());
 }
 
-#[test]
-fn a_program_that_only_waits_is_stopped_and_started_again_when_the_wait_is_over() {
+fn waiting_program() -> Bench {
     let mut bench = Bench::new(json!({"program": {"name": "task", "tools": []}}));
     bench.tool("program:task").effect = Some(Effect::None);
-    let start = |bench: &mut Bench| {
-        bench.send("run");
-        bench.job.start_replay(&bench.settings, bench.now);
-        bench.job.add_call(crate::pause::TOOL.into(), json!({"sleep": "1h"}).into(), None, bench.now)
-    };
-    start(&mut bench);
-    assert_eq!(bench.next(), "await run, sleep 3600, sleep 3");
+    bench
+}
+
+/// Starts the program, which asks for these sleeps at once.
+fn start_sleeping(bench: &mut Bench, periods: &[&str]) -> Vec<StepId> {
+    bench.send("run");
+    bench.job.start_replay(&bench.settings, bench.now);
+    let sleep =
+        |period| bench.job.add_call(crate::pause::TOOL.into(), json!({"sleep": period}).into(), None, bench.now);
+    periods.iter().map(sleep).collect()
+}
+
+#[test]
+fn a_program_that_only_waits_is_stopped_until_the_first_of_its_waits_is_over() {
+    let mut bench = waiting_program();
+    start_sleeping(&mut bench, &["1h", "2h"]);
+    assert!(bench.next().ends_with("sleep 3"));
+    bench.crash();
+    assert_eq!(bench.next(), "send run", "a crash may have cut off more than waits");
+    start_sleeping(&mut bench, &["1h", "2h"]);
     bench.pass(3);
-    assert_eq!(bench.next(), "sleep 3597");
+    assert!(!bench.next().contains("run"));
     bench.pass(3597);
-    let sleep = start(&mut bench);
-    assert_eq!(bench.next(), format!("await run, reply {sleep}"));
+    let sleeps = start_sleeping(&mut bench, &["1h", "2h"]);
+    let next = bench.next();
+    assert!(next.contains(&format!("reply {}", sleeps[0])) && next.contains("sleep 3600"), "{next}");
+}
+
+#[test]
+fn a_program_that_asks_for_another_wait_at_each_start_has_diverged() {
+    let mut bench = waiting_program();
+    for period in [60, 61] {
+        start_sleeping(&mut bench, &[&format!("{period}s")]);
+        for seconds in [3, period] {
+            bench.next();
+            bench.pass(seconds);
+        }
+    }
+    assert_eq!(bench.next(), "held diverged");
 }
