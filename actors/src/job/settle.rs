@@ -103,7 +103,9 @@ impl Job {
         };
         // A later refusal does not undo an earlier send: it may well say "already in progress".
         let doubt = call.doubt || unknown;
-        let free = fault.is_shortage() || (attempt.probe && !refused);
+        // A hook has its day, however much of that its lane was stalled.
+        let is_overdue = attempt.retry.persists_until.is_some_and(|until| now >= until);
+        let free = fault.is_shortage() || (attempt.probe && !refused && !is_overdue);
         let then = match effect {
             Effect::Once if doubt => Then::InDoubt,
             _ if refused && !doubt => Then::Refused,

@@ -191,9 +191,9 @@ fn a_detached_child_answers_with_its_id_and_settles_its_key() {
     bench.mail_is_a_child();
     bench.key_by_order("mail");
     bench.tool("mail").detach = true;
-    bench.tool("mail").input = Some(json!(["{{ args.order }}", "{{ job.id }}"]).try_into().unwrap());
+    bench.tool("mail").input = Some(json!({"by": "{{ job.id }}", "order": "{{ args.order }}"}).try_into().unwrap());
     bench.spawn("mail");
-    assert_eq!(bench.children[0].input, r#"["A","job"]"#);
+    assert_eq!(bench.children[0].input, r#"{"by":"job","order":"A"}"#);
     assert_eq!((bench.next(), bench.output()), ("done".into(), json!({"job": bench.children[0].id})));
     assert!(bench.keys["mail A"].result.is_some() && bench.waits.is_empty());
 }
