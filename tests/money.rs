@@ -90,6 +90,8 @@ fn check_refuses_a_budget_that_cannot_be_kept_and_gives_the_line_to_add() {
     ] {
         assert_mentions(&Rig::new(&format!("{head}{config}")).fails(2, &["check"]).stderr, &[words]);
     }
+    let for_one = Rig::new(&format!("{head}models.m.price = {{ input = 3e-6, output = 15e-6 }}"));
+    assert_mentions(&for_one.ask(&["check"])[0]["warnings"], &["the price of one token"]);
 }
 
 #[test]
@@ -156,6 +158,46 @@ fn an_agent_that_loops_dies_of_its_budget_tells_its_hook_and_can_be_retried() {
     rig.reconfigure("job = 0.3", "job = 0.09");
     assert_mentions(&rig.outcome("a", json!("x"))["message"], &["may cost 0.10, and can never fit"]);
     assert_eq!(model.count(), 5);
+}
+
+#[test]
+fn a_batch_stops_at_its_max_cost_and_the_same_command_goes_on_with_more() {
+    let model = Mock::new(Reply::chat);
+    let rig = Rig::new(&priced(&model, "", "[agents.endless]\nmodel = 'p/m'"));
+    rig.write("rows.jsonl", (0..20).map(|row| format!("\"{row}\"\n")).collect::<String>());
+    let run = |task, more: &[&str]| rig.run(&[&["run", task, "--file", "rows.jsonl"], more].concat());
+    for (more, asked) in [(&["--max-cost", "0.3"][..], 5), (&[], 5), (&["--max-cost", "0.6"], 11)] {
+        let ran = run("a", more);
+        assert_eq!((ran.code, model.count()), (1, asked), "{ran:?}");
+        assert_mentions(&ran.stderr, &["is used up", "a higher --max-cost"]);
+    }
+    assert_eq!((run("a", &["--max-cost", "9"]).code, model.count()), (0, 20));
+    assert_mentions(&run("endless", &["--max-cost", "9"]).stderr, &["max_tokens = 4096"]);
+    assert_mentions(&run("a", &["--max-cost", "-1"]).stderr, &["not an amount of money"]);
+}
+
+#[test]
+fn children_spend_their_parents_budget_and_count_in_its_cost() {
+    let model = Mock::new(Reply::chat);
+    let parent = "[tools.child]\ntask = 'a'\n[workflows.w]\nbudget.job = 0.3\n\
+        steps = [{ name = 's', each = '{{ input }}', tool = 'child', args = '{{ item }}', optional = true }]";
+    let rig = Rig::serving(&priced(&model, "", parent));
+    let job = rig.outcome("w", json!(vec![json!({}); 9]));
+    assert_eq!((fate(&job), &job["cost"], model.count()), ("done".into(), &json!(0.25), 5));
+    assert_eq!(rig.ask(&["jobs", "--state", "dead", "--reason", "budget"]).len(), 4);
+    assert_eq!(costs(&rig, "task"), json!([{"name": "w", "cost": 0.25}]));
+}
+
+#[test]
+fn a_new_day_in_the_daemons_zone_has_a_new_budget() {
+    let config = format!("daemon.timezone = 'Etc/GMT+12'\n{}", priced(&Mock::new(Reply::chat), "budget.day = 0.1", ""));
+    let rig = Rig::serving(&config);
+    submit_rows(&rig, 2);
+    until_true("the first job", || rig.ask(&["status"])[0]["jobs"]["done"] != 0);
+    // These two are never on the same date.
+    rig.reconfigure("Etc/GMT+12", "Etc/GMT-14");
+    until_done(&rig, 2);
+    assert_eq!(costs(&rig, "day").as_array().unwrap().len(), 2);
 }
 
 #[test]

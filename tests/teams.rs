@@ -116,6 +116,29 @@ fn a_clients_keys_threads_lists_and_events_are_its_own() {
 }
 
 #[test]
+fn a_webhook_makes_its_clients_jobs_and_signals_and_a_child_is_its_parents_client() {
+    let hook = |name, keys| format!("[webhooks.{name}]\nverify = 'telegram'\nsecret = 's'\n{keys}\n");
+    let rest = [
+        hook("start", "client = 'desk'\nrun = 'w'"),
+        hook("theirs", "client = 'shop'\nsignal = 'go'"),
+        hook("ours", "client = 'desk'\nsignal = 'go'"),
+        "[tools.child]\ntask = 'a'\n[workflows.w]\n".into(),
+        "steps = [{ name = 'c', tool = 'child' }, { name = 's', wait_for = 'go', timeout = '1h' }]".into(),
+    ];
+    let rig = Rig::serving(&config(&Mock::new(Reply::chat), "", &rest.concat()));
+    let deliver = |name: &str| {
+        let update = json!({"update_id": 1, "message": {"message_id": 1, "chat": {"id": 7}, "text": name}});
+        let secret = [("x-telegram-bot-api-secret-token", "s")];
+        assert_eq!(rig.http(&format!("POST /hooks/{name}"), &secret, &update.to_string()).0, 200);
+    };
+    ["start", "theirs", "ours"].into_iter().for_each(deliver);
+    let jobs = until("the job and its child", || {
+        Some(rig.ask(&["jobs", "--client", "desk", "--state", "done"])).filter(|jobs| jobs.len() == 2)
+    });
+    assert_eq!(jobs[0]["output"]["message"]["text"], "ours");
+}
+
+#[test]
 fn tokens_change_on_reload_and_no_two_callers_share_one() {
     let rig = Rig::serving(&config(&Mock::new(Reply::chat), "", ""));
     let (_, mut events) = open(&rig.address(), "shop", "GET /v1/events");

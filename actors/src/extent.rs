@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::conversation::{Conversation, Message, Turn};
+use crate::definition::Agent;
 use crate::json::encode;
 use crate::lane::LaneId;
 use crate::money::Money;
@@ -115,14 +116,6 @@ impl Extent {
         })
     }
 
-    pub fn has_cap(self) -> bool {
-        self.max_tokens.is_some()
-    }
-
-    pub fn with_files(self) -> Self {
-        Self { is_opaque: true, is_dear: true, ..self }
-    }
-
     /// A request that no model answers in words, such as an embedding.
     pub fn without_output(self) -> Self {
         Self { copies: 0, ..self }
@@ -210,6 +203,16 @@ impl Extent {
         };
         Ok(price.rates_up_to(input).map(cost).max().unwrap_or_default())
     }
+}
+
+/// Whether an agent's requests to one of its models can be under a budget. The error says what the config lacks.
+pub fn check_agent(agent: &Agent, model: &LaneId, prices: &PriceList) -> Result<(), String> {
+    let (max_tokens, params) = (agent.max_tokens.map(u32::from), agent.params.clone());
+    let extent = Extent::of_conversation(&Conversation { max_tokens, params, ..Conversation::default() }, None, 0)?;
+    if extent.max_tokens.is_none() {
+        return Err("its answers have no limit; under the agent add\nmax_tokens = 4096".into());
+    }
+    Extent { is_opaque: extent.is_opaque || agent.attach.is_some(), ..extent }.worst_case(model, prices).map(drop)
 }
 
 /// The name of a tool that the vendor would run. Gemini's have no type, and are named by their one key.

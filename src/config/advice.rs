@@ -24,6 +24,7 @@ pub fn advise(config: &Config, settings: &Settings) -> Vec<Problem> {
     problems.extend(ungathered(config, settings));
     problems.extend(max_tokens(config, settings));
     problems.extend(refused_params(config));
+    problems.extend(prices_for_one_token(config));
     problems
 }
 
@@ -135,6 +136,17 @@ fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
             let message = format!("this API refuses `{param}`; remove it, or give the provider an older `api_version`");
             Problem::warning(Place::of("agents").at(name).at("params").at(param), message)
         })
+    })
+}
+
+/// Price files and vendors' pages differ in their unit, and such a price would make every budget a million times as large.
+fn prices_for_one_token(config: &Config) -> impl Iterator<Item = Problem> {
+    let models = config.file.providers.iter().flat_map(|(name, it)| it.models.iter().map(move |model| (name, model)));
+    models.filter_map(|(provider, (name, model))| {
+        let dearest = model.price.map(|price| f64::from(price.input.max(price.output)))?;
+        let place = Place::of("providers").at(provider).at("models").at(name).at("price");
+        (dearest > 0.0 && dearest < 0.001)
+            .then(|| Problem::warning(place, "this looks like the price of one token; write that of a million"))
     })
 }
 

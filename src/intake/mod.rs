@@ -10,10 +10,12 @@ use std::sync::Arc;
 
 use rienda_actors::client::CLIENTS;
 use rienda_actors::definition::Definition;
+use rienda_actors::extent;
 use rienda_actors::format::Feature;
 use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
+use rienda_actors::money::Money;
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Clash, Delay, Keyed, NewJob, StoreError};
 use rienda_actors::{Engine, Terms, time};
@@ -70,6 +72,23 @@ impl Order {
             order.definition = Arc::new((*order.definition).clone().with_model(model));
         }
         settings.unusable(&order.definition).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
+    }
+
+    /// Gives a batch a budget, if that can be kept.
+    pub fn capped(mut self, engine: &Engine, max_cost: Option<Money>) -> Result<Self, Refusal> {
+        let (Some(_), settings) = (max_cost, engine.settings()) else { return Ok(self) };
+        let unkept = |why: &str| Refusal::Invalid(format!("--max-cost cannot be kept, since {why}"));
+        for (agent, model) in self.definition.all_agents().flat_map(|it| it.models().map(move |model| (it, model))) {
+            extent::check_agent(agent, model, settings.prices(model.provider())).map_err(|why| unkept(&why))?;
+        }
+        if !settings.counts_money() {
+            return Err(unkept("no provider has `prices`, and no model a `price`"));
+        }
+        if !engine.format().allows(Feature::Budgets) {
+            return Err(unkept("budgets wait until every host is upgraded; `rienda status` names the others"));
+        }
+        self.terms.max_cost = max_cost;
+        Ok(self)
     }
 
     /// An older host would run a client's job outside the client's budget.

@@ -35,7 +35,7 @@ pub async fn submit(
     let output_columns = view::output_columns(&order.definition);
     let encoding = query.encoding.as_deref().map(rows::encoding).transpose().map_err(ApiError::bad_request)?;
     let batch = Batch {
-        order,
+        order: order.capped(&host.engine, query.max_cost)?,
         file_name: query.file_name.unwrap_or_else(|| "the body".into()),
         encoding,
         every_row: query.every_row,

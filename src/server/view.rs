@@ -3,6 +3,7 @@
 use rienda_actors::definition::{Definition, Task};
 use rienda_actors::json::Json;
 use rienda_actors::lane::{LaneId, LaneStatus};
+use rienda_actors::money::Money;
 use rienda_actors::store::{Counts, Group};
 use rienda_actors::time::{Period, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,8 @@ pub struct SubmitBatch {
     /// The caller will read the results, and then close the batch.
     #[serde(default)]
     pub wait: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost: Option<Money>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -25,9 +25,9 @@ MODELS = {
     "groq": ["openai/gpt-oss-120b"],
     "deepseek": ["deepseek-chat"],
     "mistral": ["mistral-large-latest"],
-    "xai": ["grok-4"],
+    "xai": ["grok-4.5"],
     "dashscope": ["qwen-flash"],
-    "openrouter": ["anthropic/claude-sonnet-4.5"],
+    "cerebras": ["gpt-oss-120b"],
 }
 # Input tokens, the parts of those that were read from and written to the cache, output tokens, and their reasoning.
 USAGES = {"plain": (1234, 0, 0, 567, 0), "cached": (50_000, 30_000, 8000, 900, 600), "long": (300_000, 100_000, 0, 2000, 0)}

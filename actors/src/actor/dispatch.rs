@@ -189,6 +189,8 @@ impl Dispatch {
         if self.queues.len() > self.waiting().count() + REMEMBERED {
             self.queues.retain(|_, known| !known.shares.is_empty());
         }
+        // What was found for a queue that has since been empty says nothing of its next job.
+        self.gates.purses.retain(|queue, _| self.queues.get(queue).is_some_and(|known| !known.shares.is_empty()));
         is_news
     }
 

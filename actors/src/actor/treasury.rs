@@ -19,7 +19,7 @@ use crate::store::{Balance, Bookings, Note, Result, Store};
 use crate::time::{MINUTE, between};
 
 /// The least time between two looks while jobs wait, and while only alerts do.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(500));
+const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(100));
 /// For how long another host may go by a batch's old `--max-cost`.
 const MAX_COST_LASTS: Duration = Duration::from_secs(1);
 
@@ -199,7 +199,7 @@ async fn raise(context: &Context, limit: &Limit, balance: Balance, is_used_up: b
     };
     let value = crate::json::encode(&(key.period, most, level));
     tracing::warn!(detail = text, "budget {}", if level == Level::Low { "low" } else { "used up" });
-    let budget = Some(format!("{} of {account}", if level == Level::Low { "80%" } else { "100%" }));
+    let budget = Some(format!("{} of the {most} of {account}", if level == Level::Low { "80%" } else { "100%" }));
     let alerts = vec![Alert { provider, task, budget, ..Alert::new(AlertKind::Budget, text) }];
     context.swap_note(Note { name, was, value, alerts }).await.map(drop)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use rienda_actors::lane::LaneId;
+use rienda_actors::money::Money;
 use rienda_actors::time::{Period, Timestamp};
 
 use super::json;
@@ -41,6 +42,9 @@ pub struct Work {
     /// Name the batch; the same name always attaches to it
     #[arg(long, value_name = "NAME", conflicts_with = "input")]
     pub batch: Option<String>,
+    /// The most that the batch may spend; the same command with a higher amount goes on
+    #[arg(long, value_name = "AMOUNT", conflicts_with = "input", allow_negative_numbers = true)]
+    pub max_cost: Option<Money>,
     /// Jobs of one thread run one at a time, in order
     #[arg(long, value_name = "NAME")]
     pub thread: Option<String>,

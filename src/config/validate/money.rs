@@ -1,12 +1,9 @@
 //! The rules of clients, and that every budget can be kept.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU32;
 
-use rienda_actors::conversation::Conversation;
 use rienda_actors::definition::Agent;
-use rienda_actors::extent::Extent;
-use rienda_actors::lane::LaneId;
+use rienda_actors::extent;
 use rienda_actors::money::Budget;
 use rienda_actors::price::PriceList;
 
@@ -64,7 +61,7 @@ impl Check<'_> {
                     budgets.providers.contains_key(model.provider()).then(|| format!("`{}`", model.provider()));
                 let of_task = owners.iter().find(|(_, reach)| reach.contains(name)).map(|(owner, _)| owner.clone());
                 if let Some((owner, prices)) = of_task.or(of_provider).zip(prices.get(model.provider()))
-                    && let Err(why) = can_bound(agent, model, prices)
+                    && let Err(why) = extent::check_agent(agent, model, prices)
                 {
                     self.require(
                         false,
@@ -91,13 +88,4 @@ impl Check<'_> {
         }
         reached
     }
-}
-
-fn can_bound(agent: &Agent, model: &LaneId, prices: &PriceList) -> Result<(), String> {
-    let (max_tokens, params) = (agent.max_tokens.map(NonZeroU32::get), agent.params.clone());
-    let extent = Extent::of_conversation(&Conversation { max_tokens, params, ..Conversation::default() }, None, 0)?;
-    if !extent.has_cap() {
-        return Err("its answers have no limit; under the agent add\nmax_tokens = 4096".into());
-    }
-    if agent.attach.is_some() { extent.with_files() } else { extent }.worst_case(model, prices).map(drop)
 }

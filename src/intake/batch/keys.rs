@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rienda_actors::Engine;
 use rienda_actors::json::{self, Json};
 use rienda_actors::store::{Clash, Filter, Result};
+use rienda_actors::{Engine, client};
 
 use super::spellings::Spelling;
 use super::spool::{Spool, Spooled};
@@ -32,9 +32,11 @@ pub async fn reconcile(
             bytes += row.job.input.len();
             portion.push(row);
         }
-        let keys = portion.iter().filter_map(|row| Some(row.job.key.as_ref()?.key.clone())).collect();
+        let stored = |key| client::scoped(batch.order.terms.client.as_deref(), key);
+        let keys = portion.iter().filter_map(|row| Some(stored(&row.job.key.as_ref()?.key))).collect();
         let known = engine.store().known_keys(&batch.order.task, keys).await?;
-        let known: BTreeMap<_, _> = known.into_iter().map(|(it, job)| (it.key, (it.digest, job))).collect();
+        let known: BTreeMap<_, _> =
+            known.into_iter().map(|(it, job)| (client::plain(&it.key).to_owned(), (it.digest, job))).collect();
         for mut row in portion {
             if let Some(keyed) = &mut row.job.key
                 && let Some((digest, job)) = known.get(&keyed.key).filter(|(digest, _)| *digest != keyed.digest)
