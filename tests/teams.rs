@@ -116,6 +116,18 @@ fn a_clients_keys_threads_lists_and_events_are_its_own() {
 }
 
 #[test]
+fn another_clients_file_in_an_input_reaches_no_model() {
+    let model = Mock::new(Reply::chat);
+    let rig = Rig::serving(&config(&model, "", "").replace("history = 5", "attach = '{{ input.notes }}'"));
+    let file = call(&rig, "shop", "POST /v1/files?name=notes.txt", json!("the recipe")).1;
+    for (token, fate) in [("shop", "done"), ("desk", "dead invalid")] {
+        rig.until_fate(&submit(&rig, token, json!({"input": {"notes": file}})), fate);
+    }
+    assert_eq!(model.count(), 1);
+    assert_mentions(&model.bodies()[0].to_string(), &["the recipe"]);
+}
+
+#[test]
 fn a_webhook_makes_its_clients_jobs_and_signals_and_a_child_is_its_parents_client() {
     let hook = |name, keys| format!("[webhooks.{name}]\nverify = 'telegram'\nsecret = 's'\n{keys}\n");
     let rest = [

@@ -12,9 +12,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
-import litellm  # It reads that variable as it is imported.
+import litellm  # It reads those variables as it is imported.
 
 PRICES = Path(litellm.__file__).with_name("model_prices_and_context_window_backup.json")
 MODELS = {
@@ -30,7 +30,11 @@ MODELS = {
     "cerebras": ["gpt-oss-120b"],
 }
 # Input tokens, the parts of those that were read from and written to the cache, output tokens, and their reasoning.
-USAGES = {"plain": (1234, 0, 0, 567, 0), "cached": (50_000, 30_000, 8000, 900, 600), "long": (300_000, 100_000, 0, 2000, 0)}
+USAGES = {
+    "plain": (1234, 0, 0, 567, 0),
+    "cached": (50_000, 30_000, 8000, 900, 600),
+    "long": (300_000, 100_000, 0, 2000, 0),
+}
 
 
 def answer(path: str, model: str, usage: tuple[int, ...]) -> dict:
