@@ -156,7 +156,7 @@ impl Daemon {
     pub async fn finish(&self, submission: RequestBuilder) -> Result<()> {
         let job: Value = serde_json::from_slice(&send(submission).await?)?;
         let job = self.get(&format!("jobs/{}/wait", job["id"].as_str().context("the job has no id")?)).await?;
-        ensure!(job["state"] == "done", "a job is not done: {job}");
+        ensure!(job["state"] == "done", "a job is {}, not done: {}", job["state"], job["message"]);
         Ok(())
     }
 
