@@ -1,5 +1,8 @@
 //! The examples and the docs' config blocks, run as a reader would run them.
 
+mod bots;
+mod flows;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,7 +10,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::Rig;
+use crate::support::{Mock, Rig};
 
 /// For the pages whose config names a task and defines none.
 const TASKS: &str = r#"
@@ -40,6 +43,12 @@ fn example(name: &str) -> Rig {
         rig.write(file.file_name().unwrap().to_str().unwrap(), fs::read(file).unwrap());
     }
     rig
+}
+
+/// In place of the example's simulated one.
+fn use_model(rig: &Rig, model: &Mock) {
+    let provider = format!("api = 'openai'\nbase_url = '{}'\nramp = false", model.url);
+    rig.write("config.toml", rig.read("config.toml").replace(r#"api = "simulated""#, &provider));
 }
 
 /// Returns why each job died.
@@ -112,6 +121,13 @@ fn an_order_that_fails_at_any_step_keeps_neither_stock_nor_money() {
     });
     assert_eq!(serde_json::from_slice::<Value>(&shown.stdout).unwrap(), expected);
     assert_eq!(rig.read("state/outbox.jsonl").lines().count(), 1);
+}
+
+#[test]
+fn each_examples_config_passes_check_with_no_warning() {
+    for name in ["claim", "research", "slack", "telegram"] {
+        assert_eq!(example(name).ask(&["check"])[0]["warnings"], json!([]), "{name}");
+    }
 }
 
 /// The blocks of a page build on each other, so they are read as one file.

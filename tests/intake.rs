@@ -9,7 +9,6 @@ mod interrupted;
 mod order;
 mod schedules;
 mod tables;
-mod telegram;
 mod webhooks;
 mod workbooks;
 
