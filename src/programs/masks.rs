@@ -16,16 +16,20 @@ const LONGEST_WORD: usize = 4096;
 const MOST_DATA: usize = 1 << 20;
 
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    let weekday = r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?\b";
+    let month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+    let (day, year) = (r"\d\d?(st|nd|rd|th)?\b", r",?\x20\d{4}");
+    let any = format!(
         r"(?ix)
-          [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}
-        | (?<date>\d{4}-\d\d-\d\d)([t\x20]\d\d:\d\d(:\d\d([.,]\d+)?)?(z|[+-]\d\d:?\d\d)?)?
-        | \d\d?:\d\d(:\d\d([.,]\d+)?)?(\W{0,3}[ap]m\b|z|[+-]\d\d:?\d\d)?
-        | \d\d?[/.]\d\d?[/.]\d{4} | \d{4}/\d\d?/\d\d?
-        | ((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\x20)?
-          (\d\d?\x20(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*,?\x20\d{4}
-           | (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\x20+\d\d?(st|nd|rd|th)?\b(,?\x20\d{4})?)",
-    )
+          [0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}
+        | ({weekday},?\x20)?
+          ( (?<date>\d{{4}}-\d\d-\d\d)([t\x20]\d\d:\d\d(:\d\d([.,]\d+)?)?(z|[+-]\d\d:?\d\d)?)?
+          | \d\d?:\d\d(:\d\d([.,]\d+)?)?(\W{{0,3}}[ap]m\b|z|[+-]\d\d:?\d\d)?
+          | \d\d?[/.-]\d\d?[/.-]\d{{4}} | \d{{4}}/\d\d?/\d\d? | \d\d?/\d\d?/\d\d\b
+          | {day}\x20{month}{year} | {month}\x20+{day}({year})? )
+          (,?\x20\(?{weekday})?"
+    );
+    pattern(any.leak())
 });
 
 pub struct Masks {
@@ -85,6 +89,10 @@ mod tests {
             ("Thu Jan 31 2030 23:59:01 GMT", "Fri Feb 01 2030 00:03:09 GMT"),
             ("Thu Jan 31 23:59:01 2030", "Fri Feb  1 00:03:09 2030"),
             ("Thu, 31 Jan 2030 23:59:01 GMT", "Fri, 01 Feb 2030 00:03:09 GMT"),
+            ("Thursday, 2030-01-31 23:59", "Friday, 2030-02-01 00:03"),
+            ("2030-01-31 (Thursday)", "2030-02-01 (Friday)"),
+            ("Thursday 31st January 2030", "Friday 1st February 2030"),
+            ("Thu 01/31/30, or 31-01-2030", "Fri 02/01/30, or 01-02-2030"),
             ("1/31/2030, 11:59:01 PM", "2/1/2030, 12:03:09 AM"),
             ("run 0b9c1a52-7c1e-4f0a-9d55-3a6f2f1c8e47, pid 7", "run 5E0D3B11-2222-4C3D-8E4F-AABBCCDDEEFF, pid 812"),
         ] {
@@ -98,9 +106,13 @@ mod tests {
     fn what_the_job_is_about_is_not_masked() {
         let masks = Masks::new(Vec::new(), now());
         masks.learn(&json!({"order": "0b9c1a52-7c1e-4f0a-9d55-3a6f2f1c8e47", "due": "2030-02-01"}).into());
-        for body in
-            ["refund 0b9c1a52-7c1e-4f0a-9d55-3a6f2f1c8e47", "due 2030-02-01", "sales on 2029-06-01", "order 1234"]
-        {
+        for body in [
+            "refund 0b9c1a52-7c1e-4f0a-9d55-3a6f2f1c8e47",
+            "due 2030-02-01",
+            "sales on 2029-06-01",
+            "order 1234",
+            "on Monday",
+        ] {
             assert_eq!(masks.apply(body, now()), None, "{body}");
         }
     }
