@@ -59,6 +59,8 @@ fn every_route_lets_in_those_that_its_table_names_and_nobody_else() {
             // How each of these is refused, or 0 where it is let in.
             let callers = ["wrong", "desk", "shop", "daemon", "boss"];
             let expected = match (row[1].trim(), route) {
+                // No token makes up for a wrong seal.
+                ("Anyone", "/v1/streams/{id}/{seal}") => [404; 5],
                 ("Anyone", _) => [0; 5],
                 ("Key", "/gateway/{*path}") => [401, 0, 403, 0, 403],
                 ("Key", _) => [401; 5],
@@ -117,7 +119,7 @@ fn a_clients_keys_threads_lists_and_events_are_its_own() {
 
 #[test]
 fn another_clients_file_in_an_input_reaches_no_model() {
-    let model = Mock::new(Reply::chat);
+    let model = Mock::new(|_| Reply::says("read"));
     let rig = Rig::serving(&config(&model, "", "").replace("history = 5", "attach = '{{ input.notes }}'"));
     let file = call(&rig, "shop", "POST /v1/files?name=notes.txt", json!("the recipe")).1;
     for (token, fate) in [("shop", "done"), ("desk", "dead invalid")] {
