@@ -1,0 +1,138 @@
+//! New jobs, and what the store answers to them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+use crate::client;
+use crate::fault::Reason;
+use crate::id::JobId;
+use crate::money::Money;
+use crate::summary::{Queue, Summary};
+use crate::time::Timestamp;
+
+/// A definition as JSON, under the hash by which jobs share it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frozen {
+    pub hash: String,
+    pub body: String,
+}
+
+pub struct Submission {
+    pub client: Option<String>,
+    /// For its batch, or for the earlier one that it joins.
+    pub max_cost: Option<Money>,
+    pub task: String,
+    pub definition: Frozen,
+    pub priority: i32,
+    pub queue: Queue,
+    pub wake_at: Option<Timestamp>,
+    /// If there is one, it takes the place of `queue` and `wake_at`.
+    pub delay: Option<Delay>,
+    pub at: Timestamp,
+    pub batch: Option<NewBatch>,
+    /// Read once, as they are stored, so that a large batch is never in memory.
+    pub jobs: Box<dyn Iterator<Item = Result<NewJob>> + Send>,
+}
+
+impl Submission {
+    /// Of each of its jobs.
+    pub fn summary(&self) -> Summary {
+        match self.delay {
+            None => Summary { queue: Some(self.queue.clone()), wake_at: self.wake_at, ..Summary::default() },
+            Some(delay) => Summary { reason: Some(Reason::Sleep), wake_at: Some(delay.until()), ..Summary::default() },
+        }
+    }
+
+    pub fn run_at(&self) -> Option<Timestamp> {
+        if let Some(Delay::Apart(until)) = self.delay { Some(until) } else { None }
+    }
+}
+
+/// Until when a new job sleeps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delay {
+    /// It joins its thread only then.
+    Apart(Timestamp),
+    /// It has its place in its thread meanwhile.
+    InLine(Timestamp),
+}
+
+impl Delay {
+    pub fn until(self) -> Timestamp {
+        let (Self::Apart(until) | Self::InLine(until)) = self;
+        until
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewJob {
+    pub id: JobId,
+    pub key: Option<Keyed>,
+    pub thread: Option<String>,
+    pub input: String,
+}
+
+impl NewJob {
+    /// With the key and the thread as they are stored for this client.
+    pub fn of(mut self, client: Option<&str>) -> Self {
+        let names = self.key.iter_mut().map(|keyed| &mut keyed.key).chain(&mut self.thread);
+        names.filter(|_| client.is_some()).for_each(|name| *name = client::scoped(client, name));
+        self
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Keyed {
+    pub key: String,
+    /// The key may come again only with the same digest, or with an empty one, which is not compared.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewBatch {
+    pub name: String,
+    /// Of the task and the rows.
+    pub digest: String,
+    /// Other digests under which the same rows may have been stored.
+    pub aliases: Vec<String>,
+    pub attach: Attach,
+}
+
+impl NewBatch {
+    pub fn digests(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.digest).chain(&self.aliases)
+    }
+}
+
+/// Which earlier batch with the same digest a submission joins, in place of making jobs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attach {
+    /// The one of the same name.
+    ByName,
+    /// One that has unfinished jobs.
+    WhileUnfinished,
+    /// One that has not been closed.
+    UntilClosed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accepted {
+    /// For a batch, its name; else the jobs, new or found by their keys.
+    pub batch: Option<String>,
+    pub jobs: Vec<JobId>,
+    pub created: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Clash {
+    #[error("the key `{0}` was already used with another input; choose a new key for new work")]
+    Key(String),
+    #[error("the batch `{0}` exists with another task, model or thread, or other rows; choose a new name for new work")]
+    Batch(String),
+}
+
+impl Clash {
+    pub fn in_plain_words(self) -> Self {
+        if let Self::Key(key) = &self { Self::Key(client::plain(key).to_owned()) } else { self }
+    }
+}
