@@ -98,8 +98,8 @@ impl Queue {
         if equals > 1 { Self(format!("{} ={equals}", Self::of(lanes).0)) } else { Self::of(lanes) }
     }
 
-    pub fn for_money(wishes: &str) -> Self {
-        Self(format!("{}{wishes}", Self::MONEY))
+    pub fn for_money(expenses: &str) -> Self {
+        Self(format!("{}{expenses}", Self::MONEY))
     }
 
     pub fn money(&self) -> Option<&str> {

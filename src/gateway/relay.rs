@@ -112,8 +112,8 @@ impl Relay<'_> {
             Unpaid::UsedUp { why, until, .. } => {
                 Refusal::for_budget(why, until.map(|it| between(self.engine.now(), it)))
             }
-            Unpaid::Crowded(wish) => {
-                let why = format!("requests in flight held what is left of {} for all of `max_wait`", wish.account);
+            Unpaid::Crowded(expense) => {
+                let why = format!("requests in flight held what is left of {} for all of `max_wait`", expense.account);
                 Refusal::for_budget(why, None)
             }
         })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::context::Context;
-use crate::budget::{Account, Limit, Outlook, Payer, Unpaid, Wish};
+use crate::budget::{Account, Expense, Funding, Limit, Payer, Unpaid};
 use crate::extent::Extent;
 use crate::format::Feature;
 use crate::lane::LaneId;
@@ -63,26 +63,26 @@ impl Quote {
         let (settings, now, need) = (context.settings(), context.now(), self.worst);
         let keys = self.limits.iter().map(|limit| limit.account.key(&settings.zone, now)).collect();
         let balances = self.limits.iter().zip(context.store.balances(keys, now).await?);
-        let outlooks = balances.map(|(limit, balance)| (limit, balance, limit.outlook(need, balance)));
-        let short = outlooks.filter(|(.., outlook)| !matches!(outlook, Outlook::Fits(_)));
+        let outlooks = balances.map(|(limit, balance)| (limit, balance, limit.funding(need, balance)));
+        let short = outlooks.filter(|(.., funding)| !matches!(funding, Funding::Fits(_)));
         // Another provider is no way round any other budget.
-        let gravest = short.min_by_key(|(limit, _, outlook)| {
-            (matches!(limit.account, Account::Provider(..)), *outlook != Outlook::UsedUp, !limit.account.is_fatal())
+        let gravest = short.min_by_key(|(limit, _, funding)| {
+            (matches!(limit.account, Account::Provider(..)), *funding != Funding::UsedUp, !limit.account.is_fatal())
         });
-        Ok(gravest.map(|(limit, balance, outlook)| {
+        Ok(gravest.map(|(limit, balance, funding)| {
             let (account, taken) =
-                (&limit.account, if outlook == Outlook::UsedUp { balance.spent() } else { balance.used });
-            let wish = Wish::new(account.clone(), need, limit.most - taken);
+                (&limit.account, if funding == Funding::UsedUp { balance.spent() } else { balance.used });
+            let expense = Expense::new(account.clone(), need, limit.most - taken);
             let why = format!("{}, and the next request may cost {need}", limit.explain(balance));
-            match outlook {
-                Outlook::UsedUp if account.is_fatal() => {
+            match funding {
+                Funding::UsedUp if account.is_fatal() => {
                     Unpaid::Never(format!("{why}. To allow more, {}", account.remedy()))
                 }
-                Outlook::UsedUp => {
-                    context.treasury.note_refusal(wish.clone());
-                    Unpaid::UsedUp { wish, why, until: account.renews_at(&settings.zone, now) }
+                Funding::UsedUp => {
+                    context.treasury.note_refusal(expense.clone());
+                    Unpaid::UsedUp { expense, why, until: account.renews_at(&settings.zone, now) }
                 }
-                _ => Unpaid::Crowded(wish),
+                _ => Unpaid::Crowded(expense),
             }
         }))
     }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::context::{Context, lock, persist};
 use crate::alert::{Alert, AlertKind};
-use crate::budget::{Account, Limit, Outlook, Wish};
+use crate::budget::{Account, Expense, Funding, Limit};
 use crate::job::Queue;
 use crate::lane::Gate;
 use crate::money::Money;
@@ -34,7 +34,7 @@ pub struct Treasury {
 struct Docket {
     /// Those with requests in flight.
     drawn_on: BTreeSet<Account>,
-    refused: BTreeSet<Wish>,
+    refused: BTreeSet<Expense>,
     queues: Vec<Queue>,
     /// Grows whenever a limit may have changed.
     edition: u64,
@@ -76,8 +76,8 @@ impl Treasury {
         }
     }
 
-    pub fn note_refusal(&self, wish: Wish) {
-        lock(&self.docket).refused.insert(wish);
+    pub fn note_refusal(&self, expense: Expense) {
+        lock(&self.docket).refused.insert(expense);
         self.nudge.notify_one();
     }
 
@@ -143,9 +143,9 @@ async fn review(context: &Context) -> Result<Review> {
         )
     };
     let (settings, now) = (context.settings(), context.now());
-    let wishes: Vec<_> = queues.iter().map(Wish::all_of).collect();
-    let wished = || wishes.iter().flatten().chain(&refused);
-    let accounts: BTreeSet<_> = wished().map(|wish| &wish.account).chain(&drawn_on).collect();
+    let expenses: Vec<_> = queues.iter().map(Expense::all_of).collect();
+    let asked = || expenses.iter().flatten().chain(&refused);
+    let accounts: BTreeSet<_> = asked().map(|expense| &expense.account).chain(&drawn_on).collect();
     let keys = accounts.iter().map(|account| account.key(&settings.zone, now)).collect();
     let balances = if accounts.is_empty() { Vec::new() } else { context.store.balances(keys, now).await? };
 
@@ -161,16 +161,16 @@ async fn review(context: &Context) -> Result<Review> {
         if balance.held > Money::ZERO {
             context.treasury.watch(std::slice::from_ref(&limit));
         }
-        let mut needs = wished().filter(|wish| wish.account == *account).map(|wish| wish.need.min(most));
-        let is_used_up = needs.any(|need| limit.outlook(need, balance) == Outlook::UsedUp);
+        let mut needs = asked().filter(|expense| expense.account == *account).map(|expense| expense.need.min(most));
+        let is_used_up = needs.any(|need| limit.funding(need, balance) == Funding::UsedUp);
         raise(context, &limit, balance, is_used_up).await?;
     }
-    let gate = |wish: &Wish| {
-        let (most, balance) = standing.get(&wish.account).copied().unwrap_or_default();
-        wish.gate(most, balance, &settings.zone, now)
+    let gate = |expense: &Expense| {
+        let (most, balance) = standing.get(&expense.account).copied().unwrap_or_default();
+        expense.gate(most, balance, &settings.zone, now)
     };
     // The jobs of a queue that cannot be read find out for themselves what they wait for.
-    let gates = wishes.iter().map(|any| any.iter().map(gate).max_by_key(|gate| gate.room).unwrap_or_default());
+    let gates = expenses.iter().map(|any| any.iter().map(gate).max_by_key(|gate| gate.room).unwrap_or_default());
     Ok(Review { gates: queues.iter().cloned().zip(gates).collect(), edition })
 }
 

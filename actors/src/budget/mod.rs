@@ -1,14 +1,14 @@
 //! Which budgets a request falls under, and what each of them has room for.
 
 mod account;
-mod wish;
+mod expense;
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
 pub use self::account::{Account, Line, Term};
-pub use self::wish::{Limit, Outlook, Unpaid, Wish};
+pub use self::expense::{Expense, Funding, Limit, Unpaid};
 use crate::fault::Fault;
 use crate::lane::LaneId;
 use crate::money::{Budget, Money};

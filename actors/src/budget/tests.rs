@@ -135,27 +135,27 @@ fn periods_end_at_the_zones_midnight_also_where_clocks_change() {
 
 #[test]
 fn a_queue_is_let_in_as_far_as_its_budget_has_room() {
-    let wish = Wish { account: Account::Task("t".into(), Term::Day), need: money(2.0), has_recourse: false };
-    let gate = |wish: &Wish, used, held| {
+    let expense = Expense { account: Account::Task("t".into(), Term::Day), need: money(2.0), has_recourse: false };
+    let gate = |expense: &Expense, used, held| {
         let balance = Balance { used: money(used), held: money(held), held_until: None };
-        let gate = wish.gate(Some(money(10.0)), balance, &TimeZone::UTC, at("2026-01-01T12:00:00Z"));
+        let gate = expense.gate(Some(money(10.0)), balance, &TimeZone::UTC, at("2026-01-01T12:00:00Z"));
         (gate.room, gate.stall.map(|stall| stall.hopeless_from.is_some()))
     };
     assert_eq!(
-        [gate(&wish, 3.0, 0.0), gate(&wish, 9.0, 1.0), gate(&wish, 9.0, 0.5)],
+        [gate(&expense, 3.0, 0.0), gate(&expense, 9.0, 1.0), gate(&expense, 9.0, 0.5)],
         [(3, None), (0, Some(false)), (0, Some(true))]
     );
-    let dying = Wish { has_recourse: true, ..wish };
+    let dying = Expense { has_recourse: true, ..expense };
     assert_eq!([gate(&dying, 9.0, 1.0), gate(&dying, 9.0, 0.5)], [(0, Some(false)), (usize::MAX, None)]);
 }
 
 proptest! {
     #[test]
-    fn a_wish_is_near_its_need_and_never_fits_the_room_that_refused_it(need in 1..1_000_000_000_000i64, short in 0.0..1f64) {
+    fn an_expense_is_near_its_need_and_never_fits_the_room_that_refused_it(need in 1..1_000_000_000_000i64, short in 0.0..1f64) {
         let room = Money::from_ticks(((need - 1) as f64 * (1.0 - short.powi(8))) as i64);
-        let queue = Wish::queue([Wish::new(Account::Task("a b/c".into(), Term::Day), Money::from_ticks(need), room)]);
-        let wished = Wish::all_of(&queue)[0].need;
-        prop_assert!(wished > room && (need - need / 8..=need).contains(&wished.ticks()) && queue.lanes().next().is_none());
+        let queue = Expense::queue([Expense::new(Account::Task("a b/c".into(), Term::Day), Money::from_ticks(need), room)]);
+        let asked = Expense::all_of(&queue)[0].need;
+        prop_assert!(asked > room && (need - need / 8..=need).contains(&asked.ticks()) && queue.lanes().next().is_none());
     }
 
     #[test]

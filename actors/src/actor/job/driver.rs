@@ -14,7 +14,7 @@ use crate::actor::aside::Unreadable;
 use crate::actor::context::{lock, persist};
 use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
-use crate::budget::Wish;
+use crate::budget::Expense;
 use crate::job::{Job, JobId, Need, Needs, Nudge, Place, Queue, StepId, WaitOn, history};
 use crate::lane::{LaneId, SHORT_WAIT};
 use crate::store::{Past, Stored};
@@ -54,7 +54,7 @@ pub struct Driver {
     /// Which of that queue's equal lanes it was started for.
     pub(super) seat: Option<LaneId>,
     /// The providers whose budgets a step has just found used up, while it tries its others.
-    pub(super) barred: Vec<(StepId, Wish)>,
+    pub(super) barred: Vec<(StepId, Expense)>,
     pub(super) activities: BTreeMap<StepId, Box<Activity>>,
     last_number: u64,
     pub(super) program: Option<Box<Running>>,

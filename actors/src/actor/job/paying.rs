@@ -4,7 +4,7 @@ use super::activity::Stage;
 use super::driver::{Driven, Driver, Flow};
 use crate::actor::context::persist;
 use crate::actor::quote::Quote;
-use crate::budget::{Account, Unpaid, Wish};
+use crate::budget::{Account, Expense, Unpaid};
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::job::{Action, Record, StepId, WaitOn, Work};
@@ -40,15 +40,15 @@ impl Driver {
     pub(super) async fn on_short(&mut self, step: &StepId, work: &Work, quote: &Quote) -> Driven<WaitOn> {
         self.reload().await?;
         let mut unpaid = persist(|| quote.lack(&self.env.context)).await.ok_or(Flow::Replan)?;
-        if let Unpaid::Crowded(wish) | Unpaid::UsedUp { wish, .. } = &mut unpaid
-            && let Account::Provider(provider, _) = &wish.account
+        if let Unpaid::Crowded(expense) | Unpaid::UsedUp { expense, .. } = &mut unpaid
+            && let Account::Provider(provider, _) = &expense.account
         {
-            wish.has_recourse =
+            expense.has_recourse =
                 work.lanes.iter().any(|lane| lane.provider() != provider && !self.is_barred(step, lane));
         }
         match unpaid {
-            Unpaid::UsedUp { wish, .. } if wish.has_recourse => {
-                self.barred.push((step.clone(), Wish { has_recourse: false, ..wish }));
+            Unpaid::UsedUp { expense, .. } if expense.has_recourse => {
+                self.barred.push((step.clone(), Expense { has_recourse: false, ..expense }));
                 Err(Flow::Replan)
             }
             unpaid => self.wait_or_die(step, unpaid).ok_or(Flow::Replan),
@@ -57,20 +57,20 @@ impl Driver {
 
     /// Whether the step has just found the budget of this lane's provider used up.
     pub(super) fn is_barred(&self, step: &StepId, lane: &LaneId) -> bool {
-        let bars = |wish: &Wish| matches!(&wish.account, Account::Provider(provider, _) if provider == lane.provider());
-        self.barred.iter().any(|(own, wish)| own == step && bars(wish))
+        let bars = |expense: &Expense| matches!(&expense.account, Account::Provider(provider, _) if provider == lane.provider());
+        self.barred.iter().any(|(own, expense)| own == step && bars(expense))
     }
 
     /// What the step waits for, unless it has been given up.
     fn wait_or_die(&mut self, step: &StepId, unpaid: Unpaid) -> Option<WaitOn> {
-        let others: Vec<_> = self.barred.extract_if(.., |(own, _)| own == step).map(|(_, wish)| wish).collect();
+        let others: Vec<_> = self.barred.extract_if(.., |(own, _)| own == step).map(|(_, expense)| expense).collect();
         match unpaid {
             Unpaid::Never(why) => {
                 self.job.record(Record::Unaffordable { step: step.clone(), why }, self.env.context.now());
                 None
             }
-            Unpaid::Crowded(wish) | Unpaid::UsedUp { wish, .. } => {
-                Some(WaitOn::Lane(Wish::queue(others.into_iter().chain([wish])), Some(Reason::Budget)))
+            Unpaid::Crowded(expense) | Unpaid::UsedUp { expense, .. } => {
+                Some(WaitOn::Lane(Expense::queue(others.into_iter().chain([expense])), Some(Reason::Budget)))
             }
         }
     }

@@ -19,7 +19,7 @@ pub struct Limit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outlook {
+pub enum Funding {
     /// So many times.
     Fits(usize),
     /// It would, if the requests in flight gave back all that they hold.
@@ -28,18 +28,18 @@ pub enum Outlook {
 }
 
 impl Limit {
-    pub fn outlook(&self, need: Money, balance: Balance) -> Outlook {
+    pub fn funding(&self, need: Money, balance: Balance) -> Funding {
         let free = self.most - balance.used;
         match () {
             () if need <= free => {
-                Outlook::Fits(free.ticks().checked_div(need.ticks()).map_or(usize::MAX, |it| it as usize))
+                Funding::Fits(free.ticks().checked_div(need.ticks()).map_or(usize::MAX, |it| it as usize))
             }
-            () if need <= self.most - balance.spent() => Outlook::Crowded,
-            () => Outlook::UsedUp,
+            () if need <= self.most - balance.spent() => Funding::Crowded,
+            () => Funding::UsedUp,
         }
     }
 
-    /// For a request that is [`UsedUp`](Outlook::UsedUp).
+    /// For a request that is [`UsedUp`](Funding::UsedUp).
     pub fn explain(&self, balance: Balance) -> String {
         let (Self { account, most }, spent) = (self, balance.spent());
         format!("{account} is used up: {spent} of {most} is spent")
@@ -48,14 +48,14 @@ impl Limit {
 
 /// What a parked job waits for. It is in the name of its queue, so this is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Wish {
+pub struct Expense {
     pub account: Account,
     pub need: Money,
     /// Once the budget is used up the job has something to do: to die, or to ask another provider.
     pub has_recourse: bool,
 }
 
-impl Wish {
+impl Expense {
     /// `need` did not fit `room`. It is rounded down as far as it still would not, by at most an eighth. So like requests
     /// share a queue, a large one holds up no small one, and none is kept from room that it would fit.
     pub fn new(account: Account, need: Money, room: Money) -> Self {
@@ -65,13 +65,13 @@ impl Wish {
     }
 
     /// Any one of them will do.
-    pub fn queue(wishes: impl IntoIterator<Item = Self>) -> Queue {
-        Queue::for_money(&json::encode(&Vec::from_iter(wishes)))
+    pub fn queue(expenses: impl IntoIterator<Item = Self>) -> Queue {
+        Queue::for_money(&json::encode(&Vec::from_iter(expenses)))
     }
 
     /// Empty for any other queue, and for one of a later release.
     pub fn all_of(queue: &Queue) -> Vec<Self> {
-        queue.money().and_then(|wishes| serde_json::from_str(wishes).ok()).unwrap_or_default()
+        queue.money().and_then(|expenses| serde_json::from_str(expenses).ok()).unwrap_or_default()
     }
 
     /// `most` is `None` if the budget has been taken out of the config.
@@ -79,15 +79,15 @@ impl Wish {
         let limit = Limit { account: self.account.clone(), most: most.unwrap_or(Money::MOST) };
         // A job that a lowered limit can never fit is let in at last, to die.
         let need = self.need.min(limit.most);
-        let (message, until, is_hopeless) = match limit.outlook(need, balance) {
-            Outlook::Fits(room) => return Gate { room, ..Gate::default() },
-            Outlook::UsedUp if self.has_recourse => return Gate { room: usize::MAX, ..Gate::default() },
-            Outlook::Crowded => (
+        let (message, until, is_hopeless) = match limit.funding(need, balance) {
+            Funding::Fits(room) => return Gate { room, ..Gate::default() },
+            Funding::UsedUp if self.has_recourse => return Gate { room: usize::MAX, ..Gate::default() },
+            Funding::Crowded => (
                 format!("what is left of {} is set aside for requests in flight", self.account),
                 balance.held_until,
                 false,
             ),
-            Outlook::UsedUp => {
+            Funding::UsedUp => {
                 let until = self.account.renews_at(zone, now);
                 let wait = until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
                 let (cause, remedy) = (limit.explain(balance), self.account.remedy());
@@ -113,9 +113,9 @@ pub enum Unpaid {
     /// No wait would help.
     Never(String),
     /// Requests in flight may yet give back enough.
-    Crowded(Wish),
+    Crowded(Expense),
     UsedUp {
-        wish: Wish,
+        expense: Expense,
         why: String,
         until: Option<Timestamp>,
     },
