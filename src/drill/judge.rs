@@ -25,6 +25,8 @@ pub fn verdict(
     let more_attempts = format!("raise `attempts` in [retry], or in the `retry` that overrides it for {target}");
     let deadline = definition.task.deadline().filter(|_| seen.summary.reason == Some(Reason::Budget));
 
+    let has_lost_hook = seen.has_lost_hook && !calm.has_lost_hook;
+
     if let Some(call) = seen.calls.values().find(|call| call.effects > 1) {
         harm(format!("{} acted twice. A step with an `undo` has an effect, so set its `effect` to \"once\"", call.tool))
     } else if trouble.is_permanent() && was_retried(seen) {
@@ -33,11 +35,19 @@ pub fn verdict(
         warn(format!("an undo failed: {}", seen.summary.detail.message.as_deref().unwrap_or_default()))
     } else if trouble.is_permanent() {
         (Grade::Pass, None)
+    } else if let Trouble::NoSignal { step } = trouble {
+        let why = seen.summary.detail.message.as_deref().unwrap_or_default();
+        match seen.summary.state {
+            State::Done => (Grade::Pass, None),
+            _ => {
+                warn(format!("at its `timeout` step {step} is null, and the job fails ({why}); a `when` can ask first"))
+            }
+        }
     } else if let Some(deadline) = deadline {
         warn(format!("the `deadline` of {deadline} ends the job first; raise it if a late answer is of any use"))
     } else if seen.summary.state != State::Done {
         harm(format!("a failure that passes cost the job; {more_attempts}"))
-    } else if doubt(seen).is_some() || skips(seen).any(|(_, in_doubt)| in_doubt) {
+    } else if doubt(seen).is_some() || has_lost_hook || skips(seen).any(|(_, in_doubt)| in_doubt) {
         warn(format!("only a person can say whether {target} ran; give it a `check` that can"))
     } else if skips(seen).count() > skips(calm).count() {
         warn(format!("a failure that passes cost an optional step; {more_attempts}"))
@@ -58,7 +68,7 @@ fn doubt(seen: &Seen) -> Option<&Hold> {
     })
 }
 
-/// Each optional step that was passed over, and whether it was in doubt.
+/// Each step that was passed over, and whether it was in doubt.
 fn skips(seen: &Seen) -> impl Iterator<Item = (&StepId, bool)> {
     seen.journal.iter().filter_map(|record| match record {
         Record::Skipped { step, in_doubt, .. } => Some((step, *in_doubt)),
@@ -76,7 +86,7 @@ pub fn describe(trouble: &Trouble, calm: &Seen, seen: &Seen) -> String {
         (state, None) => state.to_string(),
     };
     let struck = match trouble {
-        Trouble::Model { .. } => None,
+        Trouble::Model { .. } | Trouble::NoSignal { .. } => None,
         Trouble::Tool { call, .. } => seen.calls.get(call),
     };
     let failed = seen.journal.iter().filter(|record| matches!(record, Record::Failed { .. })).count();
@@ -88,10 +98,18 @@ pub fn describe(trouble: &Trouble, calm: &Seen, seen: &Seen) -> String {
         seen.journal.iter().filter(|record| !calm.journal.contains(record)).filter_map(|record| match record {
             Record::Resolved { by_check: true, .. } => Some("settled by its check".into()),
             Record::Skipped { step, .. } => Some(format!("skipped {step}")),
+            Record::Owed { .. } => Some("passed to a courier".into()),
             Record::Returned { step, .. } => step.strip_suffix(".undo").map(|step| format!("undid {step}")),
             _ => None,
         });
     let fallback = summary.detail.fallback_from.as_ref().and(summary.detail.model.as_ref());
     let fallback = fallback.map(|model| format!("fell back to {model}"));
-    [ending].into_iter().chain(tally).chain(fallback).chain(asides).collect::<Vec<_>>().join(", ")
+    [ending]
+        .into_iter()
+        .chain(tally)
+        .chain(fallback)
+        .chain(asides)
+        .chain(seen.has_lost_hook.then(|| "hook failed".into()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

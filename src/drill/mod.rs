@@ -1,7 +1,8 @@
 //! Rehearses a config against simulated failures.
 //!
 //! Each task runs once with nothing wrong, which shows the requests that it makes. It then runs once
-//! for each thing that can go wrong with each of them. The actors, the store's SQL, the wires and the
+//! for each thing that can go wrong with each of them, and likewise for each branch that it did not take.
+//! The actors, the store's SQL, the wires and the
 //! classifiers are the real ones. The clock, the providers and the tools are not.
 
 mod judge;
@@ -12,18 +13,19 @@ mod rehearsal;
 mod tests;
 mod tools;
 mod trouble;
+mod values;
 mod vendors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rienda_actors::definition::{Definition, Task};
-use rienda_actors::job::{Record, State};
+use rienda_actors::definition::{Definition, Step, Task};
+use rienda_actors::job::{Record, State, StepId};
 use rienda_actors::time::{DAY, MINUTE};
 use serde::Serialize;
 use serde_json::Value;
 use strum::VariantArray;
 
-use self::made_up::MadeUp;
+use self::made_up::{CHILD, MadeUp};
 use self::rehearsal::{Rehearsal, Seen};
 use self::trouble::{ModelTrouble, ToolTrouble, Trouble};
 use crate::config::{Config, Disabled};
@@ -92,8 +94,9 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
         if let Some(Err(why)) = input.map(|input| definition.input_check().check(&input.clone().into())) {
             return Err(Error::Usage(format!("{why}, and `{name}` needs it")));
         }
-        let made_up = MadeUp::new(definition, &settings, input);
-        drill(&Rehearsal::new(config, &settings, name, made_up), definition, &mut report)?;
+        let rehearsal =
+            |favoured: Option<&Step>| Rehearsal::new(config, name, MadeUp::new(definition, &settings, input, favoured));
+        drill(rehearsal, definition, &mut report)?;
     }
     if config.file.alerts.is_none() {
         report.warnings.push("nobody would be told of a dead job, a held one or a halt; add [alerts]".into());
@@ -101,7 +104,12 @@ pub fn run(config: &Config, task: Option<&str>, input: Option<&Value>) -> Result
     Ok(report)
 }
 
-fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Findings) -> anyhow::Result<()> {
+fn drill<'a>(
+    rehearse: impl Fn(Option<&Step>) -> Rehearsal<'a>,
+    definition: &Definition,
+    report: &mut Findings,
+) -> anyhow::Result<()> {
+    let rehearsal = rehearse(None);
     let (task, calm) = (rehearsal.task, rehearsal.run(None, DAY)?);
     if calm.summary.state != State::Done {
         let why = calm.summary.detail.message.unwrap_or_else(|| format!("it stays {}", calm.summary.state));
@@ -109,24 +117,54 @@ fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Findings) 
         report.skipped.insert(task.to_owned(), format!("it does not finish even with no failure ({why}). {hint}"));
         return Ok(());
     }
+    let mut tried = BTreeSet::new();
+    strike(&rehearsal, definition, &calm, &mut tried, report)?;
+    let mut warned = BTreeSet::new();
     for record in &calm.journal {
-        if let Record::Rejected { step, why } | Record::Skipped { step, why, .. } = record {
+        let (Record::Rejected { step, why } | Record::Skipped { step, why, .. } | Record::Undelivered { step, why }) =
+            record
+        else {
+            continue;
+        };
+        let branch = definition.task.steps().iter().find(|it| it.when.is_some() && step.is_run_of(&it.name));
+        if let Some(branch) = branch {
+            let rehearsal = rehearse(Some(branch));
+            let calm = rehearsal.run(None, DAY)?;
+            if calm.summary.state == State::Done && !calm.journal.contains(record) {
+                strike(&rehearsal, definition, &calm, &mut tried, report)?;
+                continue;
+            }
+        }
+        if !tried.contains(&place_of(step)) && warned.insert(place_of(step)) {
             report.warnings.push(format!("step {step} of `{task}` was not drilled: {why}"));
         }
     }
-    for Spot { step, target, troubles } in spots(&calm) {
+    Ok(())
+}
+
+/// Runs the trials of each spot that is not among those `tried`.
+fn strike(
+    rehearsal: &Rehearsal,
+    definition: &Definition,
+    calm: &Seen,
+    tried: &mut BTreeSet<String>,
+    report: &mut Findings,
+) -> anyhow::Result<()> {
+    // Of a step's items and rounds the last stands for all, since it has most before it to undo.
+    let spots: Vec<_> = spots(calm).into_iter().rev().filter(|spot| tried.insert(place_of(&spot.step))).collect();
+    for Spot { step, target, troubles } in spots.into_iter().rev() {
         for trouble in troubles {
             // A later step may wait behind the halt for ever, which is as it should be.
-            let patience = calm.took + if trouble.is_permanent() { MINUTE * 5 } else { DAY };
+            let patience = calm.took.min(DAY) + if trouble.is_permanent() { MINUTE * 5 } else { DAY };
             let seen = rehearsal.run(Some(&trouble), patience)?;
-            let (verdict, advice) = judge::verdict(&trouble, &target, definition, &calm, &seen);
+            let (verdict, advice) = judge::verdict(&trouble, &target, definition, calm, &seen);
             report.trials.push(Trial {
-                task: task.to_owned(),
-                step: step.clone(),
+                task: rehearsal.task.to_owned(),
+                step: step.to_string(),
                 target: target.clone(),
                 failure: trouble.name(),
                 expected: trouble.expected(),
-                observed: judge::describe(&trouble, &calm, &seen),
+                observed: judge::describe(&trouble, calm, &seen),
                 verdict,
                 advice,
             });
@@ -135,36 +173,41 @@ fn drill(rehearsal: &Rehearsal, definition: &Definition, report: &mut Findings) 
     Ok(())
 }
 
-/// A request that a task makes, and what can go wrong with it.
+/// Its id without items and rounds.
+fn place_of(step: &StepId) -> String {
+    let is_kept = |(at, part): &(usize, &str)| *at == 0 || !(part.starts_with("item-") || part.starts_with("round-"));
+    step.split('.').enumerate().filter(is_kept).map(|(_, part)| part).collect::<Vec<_>>().join(".")
+}
+
+/// A request or a wait of a task, and what can go wrong with it.
 struct Spot {
-    step: String,
+    step: StepId,
     target: String,
     troubles: Vec<Trouble>,
 }
 
-/// Every tool call, and each agent's last request, since by then it has effects that could repeat.
+/// Every tool call and wait for a signal, and each agent's last request, since by then it has effects that could repeat.
 fn spots(calm: &Seen) -> Vec<Spot> {
     let (mut spots, mut requests) = (Vec::new(), 0);
     for record in &calm.journal {
-        match record {
-            Record::Answered { step, model, answer, .. } => {
-                requests += 1;
-                if answer.calls.is_empty() {
-                    let troubles =
-                        ModelTrouble::VARIANTS.iter().map(|&kind| Trouble::Model { request: requests, kind });
-                    spots.push(Spot {
-                        step: step.to_string(),
-                        target: model.to_string(),
-                        troubles: troubles.collect(),
-                    });
-                }
+        requests += usize::from(matches!(record, Record::Answered { .. }));
+        let (step, target, troubles) = match record {
+            Record::Answered { step, model, answer, .. } if answer.calls.is_empty() => {
+                let troubles = ModelTrouble::VARIANTS.iter().map(|&kind| Trouble::Model { request: requests, kind });
+                (step, model.to_string(), troubles.collect())
             }
-            Record::Planned { step, tool, call_id, .. } if calm.calls.contains_key(call_id) => {
-                let troubles = ToolTrouble::VARIANTS.iter().map(|&kind| Trouble::Tool { call: call_id.clone(), kind });
-                spots.push(Spot { step: step.to_string(), target: tool.clone(), troubles: troubles.collect() });
+            Record::Planned { step, tool, call_id, .. } if let Some(account) = calm.calls.get(call_id) => {
+                // A child can die, or be at work in a crash, and nothing else.
+                let of_child = [ToolTrouble::Refusal, ToolTrouble::CrashAfterActing];
+                let kinds = if account.tool == CHILD { &of_child } else { ToolTrouble::VARIANTS };
+                (step, tool.clone(), kinds.iter().map(|&kind| Trouble::Tool { call: call_id.clone(), kind }).collect())
             }
-            _ => {}
-        }
+            Record::Awaited { step, signal: Some(name), .. } => {
+                (step, format!("signal {name}"), vec![Trouble::NoSignal { step: step.clone() }])
+            }
+            _ => continue,
+        };
+        spots.push(Spot { step: step.clone(), target, troubles });
     }
     spots
 }

@@ -154,7 +154,8 @@ fn a_sound_workflow_passes_and_only_calls_with_no_check_warn() {
         "#,
     );
     assert_eq!(with(&report, Grade::Harm), [""; 0]);
-    assert_eq!(with(&report, Grade::Warn), ["notify: acts, times out", "notify: acts, then crash"]);
+    // As the hook, and as the last step.
+    assert_eq!(with(&report, Grade::Warn), ["notify: acts, times out", "notify: acts, then crash"].repeat(2));
     assert_eq!(observed(&report, "charge", "refusal"), "dead (tool), 1 send, 0 effects, undid reserve");
     assert!(observed(&report, "charge", "acts, then crash").ends_with("1 send, 1 effect, settled by its check"));
     assert!(observed(&report, "reserve", "acts, times out").ends_with("2 sends, 1 effect"));
@@ -185,4 +186,146 @@ fn a_task_that_no_made_up_input_suits_is_skipped_until_one_is_given() {
     assert!(run(&config, None, None).unwrap().skipped["a"].contains("rienda drill a --input"));
     let input = json!({"a": [0, 0, 0, {"b": {"c": 1}}]});
     assert_eq!(run(&config, Some("a"), Some(&input)).unwrap().count(Grade::Pass), 13);
+}
+
+const TOOLS: &str = r#"
+[tools]
+read = { command = ["false"], effect = "none" }
+book = { command = ["false"], effect = "idempotent" }
+unbook = { command = ["false"], effect = "idempotent" }
+pay = { command = ["false"], effect = "idempotent" }
+mail = { command = ["false"] }
+"#;
+
+/// Those that have trials, in order.
+fn steps(report: &Findings, task: &str) -> Vec<String> {
+    let mut steps: Vec<_> = report.trials.iter().filter(|it| it.task == task).map(|it| it.step.clone()).collect();
+    steps.dedup();
+    steps
+}
+
+#[test]
+fn lists_rounds_and_waits_get_values_that_suit_them() {
+    let report = drilled(&format!(
+        r#"{TOOLS}{}"#,
+        r#"
+        [agents.reader]
+        model = "openai/m"
+        prompt = "{{ input.page.url }}"
+        [workflows.trip]
+        output = "{% for it in steps.rooms %}{{ it.code }}{% endfor %}"
+        [[workflows.trip.steps]]
+        name = "found"
+        tool = "read"
+        repeat = { until = "{{ result.state == 'ready' and result.count > 4 }}", max = 3, every = "1h" }
+        [[workflows.trip.steps]]
+        name = "rooms"
+        each = "{{ steps.found.rooms }}"
+        when = "{{ item.is_free }}"
+        tool = "book"
+        args = { cents = "{{ item.price * 100 }}" }
+        undo = { tool = "unbook", args = { code = "{{ result.code }}", room = "{{ item.name }}" } }
+        [[workflows.trip.steps]]
+        name = "pages"
+        each = "{{ input.pages }}"
+        concurrency = 1
+        agent = "reader"
+        [[workflows.trip.steps]]
+        name = "rest"
+        sleep = "{{ input.days }}d"
+        [[workflows.trip.steps]]
+        name = "month"
+        sleep = "30d"
+        [[workflows.trip.steps]]
+        name = "due"
+        until = "{{ input.due }}"
+        [[workflows.trip.steps]]
+        name = "pay"
+        tool = "pay"
+        "#
+    ));
+    assert_eq!(report.count(Grade::Pass), report.trials.len(), "{report:#?}");
+    assert_eq!(steps(&report, "trip"), ["found.round-1", "rooms.item-2", "pages.item-2.turn-1", "pay"]);
+    assert_eq!(observed(&report, "book", "refusal"), "dead (tool), 1 send, 0 effects, undid rooms.item-1");
+    assert!(observed(&report, "pay", "refusal").ends_with("undid rooms.item-2, undid rooms.item-1"));
+}
+
+#[test]
+fn branches_that_exclude_each_other_are_all_drilled() {
+    let report = drilled(&format!(
+        r#"{TOOLS}{}"#,
+        r#"
+        [agents.sort]
+        model = "openai/m"
+        [workflows.w]
+        steps = [
+            { name = "kind", agent = "sort" },
+            { name = "refund", when = "{{ steps.kind == 'refund' }}", tool = "pay" },
+            { name = "order", when = "{{ steps.kind == 'order' and input.cents >= 500 }}", tool = "book" },
+            { name = "signed", wait_for = "signed:{{ input.id }}", timeout = "3d" },
+            { name = "thank", when = "{{ steps.signed is not none }}", tool = "read", args.to = "{{ steps.signed.by }}" },
+            { name = "remind", when = "{{ steps.signed is none }}", tool = "unbook" },
+        ]
+        "#
+    ));
+    assert_eq!(report.count(Grade::Pass), report.trials.len(), "{report:#?}");
+    assert_eq!(steps(&report, "w"), ["kind.turn-1", "refund", "signed", "thank", "order", "remind"]);
+    assert_eq!(observed(&report, "signal signed:input.id", "no signal"), "done 72h late, skipped thank");
+}
+
+#[test]
+fn a_step_that_counts_on_a_signal_warns_and_so_does_one_that_cannot_be_reached() {
+    let source = r#"
+        [workflows.w]
+        steps = [
+            { name = "signed", wait_for = "signed", timeout = "1h" },
+            { name = "pay", tool = "pay", args.to = "{{ steps.signed.by }}" },
+            { name = "never", when = "{{ input.n != input.n }}", tool = "book" },
+        ]"#;
+    let config = Config::parse(Path::new("config.toml"), format!("{PROVIDERS}{TOOLS}{source}")).unwrap();
+    let report = run(&config, None, None).unwrap();
+    assert_eq!(with(&report, Grade::Warn), ["signal signed: no signal"]);
+    assert_eq!(report.warnings, ["step never of `w` was not drilled: its `when` is false"]);
+}
+
+#[test]
+fn a_child_may_die_or_be_at_work_in_a_crash() {
+    let report = drilled(&format!(
+        r#"{TOOLS}{}"#,
+        r#"
+        hire = { task = "part", description = "Does a part." }
+        start = { task = "part", detach = true }
+        [workflows.part]
+        steps = [{ name = "look", tool = "read", args.at = "{{ input.at }}" }]
+        [workflows.whole]
+        steps = [
+            { name = "room", tool = "book", undo.tool = "unbook" },
+            { name = "part", tool = "hire", args.at = 1 },
+            { name = "later", tool = "start", args.at = "{{ steps.part.total.cents }}" },
+        ]
+        "#
+    ));
+    assert_eq!(report.count(Grade::Pass), report.trials.len(), "{report:#?}");
+    assert_eq!(steps(&report, "whole"), ["room", "part", "later"]);
+    assert_eq!(observed(&report, "hire", "refusal"), "dead (tool), 1 send, 0 effects, undid room");
+    assert_eq!(observed(&report, "hire", "acts, then crash"), "done 2s late, 2 sends, 1 effect");
+    assert_eq!(observed(&report, "start", "refusal"), "done, 1 send, 0 effects");
+}
+
+#[test]
+fn an_on_done_hook_outlasts_its_attempts_and_warns_if_it_can_stay_in_doubt() {
+    let report = drilled(&format!(
+        r#"{TOOLS}{}"#,
+        r#"
+        [retry]
+        attempts = 1
+        [workflows.w]
+        steps = [{ name = "rest", sleep = "1s" }]
+        on_done = [{ tool = "mail", args.text = "{{ job.output }}" }, { tool = "pay" }]
+        "#
+    ));
+    assert_eq!(with(&report, Grade::Harm), [""; 0]);
+    assert_eq!(with(&report, Grade::Warn), ["mail: acts, times out", "mail: acts, then crash"]);
+    assert!(observed(&report, "mail", "no connection").contains("2 sends, 1 effect, passed to a courier"));
+    assert_eq!(observed(&report, "mail", "refusal"), "done, 1 send, 0 effects, hook failed");
 }

@@ -5,21 +5,26 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::settings::{Effect, Settings};
+use rienda_actors::job::{JobId, Record, StepId};
+use rienda_actors::settings::Effect;
+use rienda_actors::store::Store;
 use rienda_actors::world::{Outcome, ToolCall, Tools};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
 use super::made_up::MadeUp;
+use super::rehearsal::journal;
 use super::trouble::ToolTrouble;
 
 pub struct Ledger {
-    pub settings: Arc<Settings>,
+    pub store: Arc<dyn Store>,
+    /// The job that is drilled.
+    pub job: JobId,
     pub made_up: Arc<MadeUp>,
     /// With the id of the call that it befalls.
     pub trouble: Option<(String, ToolTrouble)>,
     pub crash: Arc<Notify>,
-    /// By call id. Checks and listings are left out.
+    /// By call id, which for a child is that of the call that made it. Checks and listings are left out.
     pub calls: Mutex<BTreeMap<String, Account>>,
 }
 
@@ -44,31 +49,47 @@ impl Ledger {
         self.calls.lock().await.get(call)?.result.clone()
     }
 
+    /// The step and the id of the drilled job's own call behind this one, which may be a child's or a courier's.
+    async fn origin(&self, call: &ToolCall) -> Option<(StepId, String)> {
+        let journal = journal(&self.store.load(&self.job).await.ok()??).ok()?;
+        let spawning = journal.iter().find_map(|record| match record {
+            Record::Spawned { step, child, .. } if *child == call.job.id => Some(step),
+            _ => None,
+        });
+        journal.iter().find_map(|record| match record {
+            Record::Planned { step, call_id, .. } if *call_id == call.id || Some(step) == spawning => {
+                Some((step.clone(), call_id.clone()))
+            }
+            _ => None,
+        })
+    }
+
     /// Takes the config's word for what a tool does, unless the config itself belies it.
-    fn effect(&self, call: &ToolCall) -> Effect {
-        let policy = self.settings.tool(&call.tool);
+    fn effect(&self, tool: &str, step: &StepId) -> Effect {
+        let policy = self.made_up.settings.tool(tool);
         match policy.and_then(|policy| policy.effect).unwrap_or_default() {
-            Effect::None if self.made_up.step_of(call).is_some_and(|step| step.undo.is_some()) => Effect::Once,
+            Effect::None if self.made_up.step_of(step).is_some_and(|step| step.undo.is_some()) => Effect::Once,
             effect => effect,
         }
     }
 
     /// Returns what goes wrong with the call, and else its result.
     async fn receive(&self, call: &ToolCall) -> Result<Value, ToolTrouble> {
+        let (step, id) = self.origin(call).await.unwrap_or_else(|| (StepId::default(), call.id.clone()));
         let mut calls = self.calls.lock().await;
-        let account = calls.entry(call.id.clone()).or_default();
+        let account = calls.entry(id.clone()).or_default();
         (account.tool, account.sends) = (call.tool.clone(), account.sends + 1);
-        let trouble = self.trouble.as_ref().filter(|(id, _)| *id == call.id).map(|(_, trouble)| *trouble);
+        let trouble = self.trouble.as_ref().filter(|(struck, _)| *struck == id).map(|(_, trouble)| *trouble);
         let trouble = trouble.filter(|trouble| account.sends == 1 || *trouble == ToolTrouble::Refusal);
         if let Some(trouble @ (ToolTrouble::Refusal | ToolTrouble::Unreachable)) = trouble {
             return Err(trouble);
         }
-        account.effects = match self.effect(call) {
+        account.effects = match self.effect(&call.tool, &step) {
             Effect::None => 0,
             Effect::Idempotent => 1,
             Effect::Once => account.effects + 1,
         };
-        let result = account.result.insert(self.made_up.result(call)).clone();
+        let result = account.result.insert(self.made_up.result(&step)).clone();
         trouble.map_or(Ok(result), Err)
     }
 }
@@ -77,7 +98,7 @@ impl Ledger {
 impl Tools for Ledger {
     async fn call(&self, call: ToolCall) -> Outcome {
         if let Some(server) = call.tool.strip_suffix(".*") {
-            return Outcome::Done(self.made_up.listing(server, &self.settings).into());
+            return Outcome::Done(self.made_up.listing(server).into());
         }
         if let Some(finding) = self.finding(&call).await {
             return Outcome::Done(finding.into());
@@ -87,7 +108,7 @@ impl Tools for Ledger {
             Err(ToolTrouble::Refusal) => Outcome::Refused(Fault::new(Class::Invalid, "the tool said no")),
             Err(ToolTrouble::Unreachable) => Outcome::NotRun(Fault::new(Class::Network, "connection refused")),
             Err(ToolTrouble::TimeoutAfterActing) => {
-                let timeout = self.settings.tool(&call.tool).map(|policy| policy.timeout).unwrap_or_default();
+                let timeout = self.made_up.settings.tool(&call.tool).map(|policy| policy.timeout).unwrap_or_default();
                 tokio::time::sleep(timeout).await;
                 Outcome::Unknown(crate::http::timed_out(timeout))
             }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rienda_actors::job::StepId;
 use strum::{IntoStaticStr, VariantArray};
 
 #[derive(Clone, Debug)]
@@ -10,6 +11,8 @@ pub enum Trouble {
     Model { request: usize, kind: ModelTrouble },
     /// It befalls the call with this id.
     Tool { call: String, kind: ToolTrouble },
+    /// The wait at this step gets no signal.
+    NoSignal { step: StepId },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, IntoStaticStr, VariantArray)]
@@ -77,6 +80,7 @@ impl Trouble {
         match self {
             Self::Model { kind, .. } => kind.into(),
             Self::Tool { kind, .. } => kind.into(),
+            Self::NoSignal { .. } => "no signal",
         }
     }
 
@@ -84,13 +88,14 @@ impl Trouble {
         match self {
             Self::Model { kind, .. } => kind.lasts() == Duration::MAX,
             Self::Tool { kind, .. } => *kind == ToolTrouble::Refusal,
+            Self::NoSignal { .. } => false,
         }
     }
 
     pub fn expected(&self) -> &'static str {
         match self {
             _ if self.is_permanent() => "no retry",
-            Self::Model { .. } => "job survives",
+            Self::Model { .. } | Self::NoSignal { .. } => "job survives",
             Self::Tool { kind: ToolTrouble::Unreachable, .. } => "job survives",
             Self::Tool { .. } => "no repeat",
         }
