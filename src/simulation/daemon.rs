@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rienda_actors::Engine;
+use rienda_actors::clock::JUMP;
 use rienda_actors::fleet::{ALONE, Membership};
 use rienda_actors::job::State;
 use rienda_actors::store::{Filter, Store};
@@ -81,7 +82,8 @@ impl Daemon {
         let outside = &self.store.port.outside;
         loop {
             drop(self.engine.sweep(outside.workload.keep).await);
-            if outside.state().trouble > 0.0 { outside.pause_up_to(8000).await } else { sleep(MINUTE).await }
+            let rest = (outside.began.elapsed() / 10).clamp(MINUTE, JUMP / 2);
+            if outside.state().trouble > 0.0 { outside.pause_up_to(8000).await } else { sleep(rest).await }
         }
     }
 

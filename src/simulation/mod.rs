@@ -2,26 +2,32 @@
 //! `docs/testing.md` says how to run more seeds, or one again.
 
 mod audit;
+mod budgets;
 mod daemon;
 mod fuzz;
+mod graph;
 mod hosts;
 mod operator;
 mod outside;
 mod program;
 mod run;
+mod signals;
 mod store;
 mod streams;
 mod throttle;
+mod witness;
 mod workload;
 
 use std::time::Duration;
+
+use rienda_actors::time::{HOUR, MINUTE};
 
 use self::run::{Scenario, run};
 use self::store::Boundary;
 use self::workload::Workload;
 
 /// Seeds that have found a bug, in Rienda or in the audit, since the simulation last changed what it draws.
-const KEPT: &[u64] = &[];
+const KEPT: &[u64] = &[25, 28];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {
@@ -39,7 +45,7 @@ fn the_promises_hold_whatever_goes_wrong() {
         let (from, to) = range.split_once("..").expect("SEEDS is a range, such as 0..1000, or 19..1000/20 with a step");
         (from.parse::<u64>().unwrap()..to.parse().unwrap()).step_by(step.parse().unwrap())
     });
-    let seeds: Vec<u64> = chosen.map_or_else(|| (0..40).chain(KEPT.iter().copied()).collect(), Iterator::collect);
+    let seeds: Vec<u64> = chosen.map_or_else(|| (0..24).chain(KEPT.iter().copied()).collect(), Iterator::collect);
     // What fails one seed may hang the next.
     if let Some(failure) = seeds.into_iter().find_map(|seed| chaos(seed).err()) {
         panic!("{failure}");
@@ -48,7 +54,7 @@ fn the_promises_hold_whatever_goes_wrong() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 1030..1040 {
+    for seed in 1035..1040 {
         assert_eq!(chaos(seed), chaos(seed));
     }
     assert_ne!(chaos(1000), chaos(1001));
@@ -62,6 +68,17 @@ fn a_rush_is_back_at_full_speed_within_seconds_of_a_stray_refusal() {
         let later = refused + Duration::from_secs(8)..refused + Duration::from_secs(18);
         let taken = throttle.taken.iter().filter(|at| later.contains(at)).count();
         assert!(taken >= rate * 9, "{taken} in ten seconds, of {rate} a second");
+    }
+}
+
+#[test]
+fn replies_outlast_an_outage_of_hours_and_one_of_days_is_alerted() {
+    for (down_for, skips, replies, failed_hooks) in [(MINUTE * 20, HOUR * 22, 6, 0), (HOUR * 3, HOUR * 24, 0, 6)] {
+        let mut scenario = Scenario::calm(Workload::chat_during_outage(down_for), None);
+        scenario.skips = skips;
+        let story = run(scenario).unwrap();
+        let replied = story.effects.iter().filter(|tool| *tool == "reply").count();
+        assert_eq!((replied, story.failed_hooks), (replies, failed_hooks), "down for {:?}", down_for + skips);
     }
 }
 

@@ -8,12 +8,14 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rienda_actors::Engine;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Command, Entry, JobId, OpenHold, Record, State, open_holds};
-use rienda_actors::store::{Store, Stored};
-use serde_json::json;
+use rienda_actors::job::{Command, Entry, JobId, OpenHold, Record, State, is_courier, open_holds};
+use rienda_actors::store::{Delay, Filter, Store, Stored};
+use rienda_actors::time::{HOUR, MINUTE};
 use tokio::time::sleep;
 
-use super::outside::{Outside, Seen};
+use super::graph::COLLECTOR;
+use super::outside::{Outside, Seen, receipt};
+use super::signals;
 use crate::intake::{Order, new_job};
 use crate::store::Sqlite;
 
@@ -32,14 +34,18 @@ pub fn journal(job: &Stored) -> Vec<Entry> {
 impl Operator {
     /// Returns once every job has been accepted, the faults have stopped, and all are finished.
     pub async fn work(&self, engine: &Engine) {
-        tokio::join!(self.submit_all(engine), self.meddle(engine));
+        let jobs = &self.outside.workload.jobs;
+        let ordinary = jobs.iter().take_while(|job| job.task != COLLECTOR).count();
+        tokio::join!(self.submit_up_to(engine, ordinary), self.meddle(engine), self.signal(engine));
         self.tidy_up(engine).await;
+        self.submit_up_to(engine, jobs.len()).await;
+        self.see_through(engine).await;
     }
 
-    async fn submit_all(&self, engine: &Engine) {
+    async fn submit_up_to(&self, engine: &Engine, jobs: usize) {
         loop {
             let number = self.accepted.lock().unwrap().len();
-            if number == self.outside.workload.jobs.len() {
+            if number >= jobs {
                 return;
             }
             if let longest @ 1.. = self.outside.workload.arrival_ms {
@@ -55,17 +61,31 @@ impl Operator {
         let new =
             new_job(engine.new_id(), &job.input(number).into(), Some(format!("key-{number}")), job.thread.clone())
                 .unwrap();
-        let order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
+        let mut order = Order::unchecked(&engine.settings(), job.task, job.priority).unwrap();
+        order.terms.delay = job.delay.map(|delay| Delay::Apart(self.outside.plausible_time() + delay));
         order.submit(engine, vec![new]).await.ok()?.0.pop()
+    }
+
+    /// Children too, each with its number.
+    fn known_jobs(&self) -> Vec<(usize, JobId)> {
+        let (accepted, state) = (self.accepted.lock().unwrap(), self.outside.state());
+        accepted.iter().cloned().enumerate().chain((state.submitted..).zip(state.children.iter().cloned())).collect()
+    }
+
+    async fn signal(&self, engine: &Engine) {
+        while self.outside.state().trouble > 0.0 && !self.outside.workload.graphs.is_empty() {
+            self.outside.pause_up_to(10_000).await;
+            signals::send(&self.outside, engine).await;
+        }
     }
 
     async fn meddle(&self, engine: &Engine) {
         while self.outside.state().trouble > 0.0 {
             self.outside.pause_up_to(1500).await;
-            let accepted: Vec<_> = self.accepted.lock().unwrap().iter().cloned().enumerate().collect();
+            let known = self.known_jobs();
             let (whim, chosen) = {
                 let mut state = self.outside.state();
-                (state.rng.random_range(0..100), accepted.choose(&mut state.rng).cloned())
+                (state.rng.random_range(0..100), known.choose(&mut state.rng).cloned())
             };
             let Some((job, id)) = chosen else { continue };
             let command = match whim {
@@ -88,11 +108,12 @@ impl Operator {
                     continue;
                 }
                 36..50 => {
-                    self.outside.config.send_modify(|it| *it = it.edited(&mut self.outside.state().rng));
+                    let Outside { config, workload, .. } = &*self.outside;
+                    config.send_modify(|it| *it = it.edited(workload, &mut self.outside.state().rng));
                     continue;
                 }
                 // As a webhook that is delivered again.
-                50..56 => {
+                50..56 if job < self.outside.workload.jobs.len() => {
                     self.submit(engine, job).await;
                     continue;
                 }
@@ -136,13 +157,14 @@ impl Operator {
         let journal = journal(&job);
         let mut commands = Vec::new();
         for (index, entry) in journal.iter().enumerate() {
-            let Record::Planned { step, call_id, .. } = &entry.record else { continue };
+            let Record::Planned { step, call_id, args, .. } = &entry.record else { continue };
             let last = journal[index..].iter().rev().find(|later| {
                 matches!(&later.record, Record::Sent { step: it, .. } | Record::Returned { step: it, .. } | Record::Resolved { step: it, .. } if it == step)
             });
             let is_told = journal[index..].iter().any(|later| match &later.record {
                 Record::Held(hold) => hold.step == *step,
-                Record::Skipped { step: it, .. } => it == step,
+                Record::Skipped { step: it, .. } | Record::Undelivered { step: it, .. } => it == step,
+                Record::Finished { state: State::Dead, .. } => is_courier(&job.row.task),
                 _ => false,
             });
             let mut state = self.outside.state();
@@ -152,15 +174,19 @@ impl Operator {
             {
                 let call = Some(call_id.clone());
                 commands.push(match state.has_had_effect(call_id) {
-                    true => Command::Ran { call, result: Some(json!({"receipt": call_id}).into()) },
+                    true => Command::Ran { call, result: Some(receipt(call_id, args).into()) },
                     false if state.happens(0.3) => Command::Fail { call },
                     false => Command::NotRun { call },
                 });
             }
         }
-        // Only what is held stays as it was seen until the verdict arrives.
-        if self.store.load(id).await.unwrap().is_some_and(|job| job.row.summary.state == State::Held) {
+        // Only what is held or finished stays as it was seen until the verdict arrives.
+        let is_at_rest = |state: State| state == State::Held || state.is_finished();
+        if self.store.load(id).await.unwrap().is_some_and(|job| is_at_rest(job.row.summary.state)) {
             for OpenHold { reason, call } in open_holds(journal.iter().map(|entry| &entry.record)) {
+                if call.as_ref().is_some_and(|call| call.tool == "grant") && self.lets_approvals_run_out(&job) {
+                    continue;
+                }
                 let call = call.map(|call| call.id);
                 commands.push(if reason == Reason::Diverged {
                     Command::Release { call }
@@ -174,9 +200,15 @@ impl Operator {
         }
     }
 
+    /// Once the faults have stopped, unless a clock that was far ahead has set the time.
+    fn lets_approvals_run_out(&self, job: &Stored) -> bool {
+        let soon = self.outside.plausible_time() + HOUR;
+        self.outside.state().trouble == 0.0 && journal(job).iter().all(|entry| entry.at < soon)
+    }
+
     async fn tidy_up(&self, engine: &Engine) {
         self.misdate(engine, 0).await;
-        self.outside.config.send_modify(|edition| edition.missing_tool = None);
+        self.outside.config.send_modify(|edition| (edition.missing_tool, edition.are_budgets_raised) = (None, true));
         // Only a pause needs lifting: halts and breakers must end by their own probes.
         let is_paused =
             async || self.store.note("provider/p").await.unwrap().is_some_and(|it| it.contains(r#""paused":true"#));
@@ -190,16 +222,20 @@ impl Operator {
                 engine.set_paused(provider, false).await;
             }
         }
-        let accepted = self.accepted.lock().unwrap().clone();
+        self.see_through(engine).await;
+    }
+
+    async fn see_through(&self, engine: &Engine) {
         for round in 1.. {
             let counts = self.store.counts(None).await.unwrap();
             if counts.iter().all(|(state, jobs)| state.is_finished() || *jobs == 0) {
                 return;
             }
-            for id in accepted.iter().filter(|_| counts[&State::Held] > 0) {
-                self.settle_hold(engine, id).await;
+            let held = Filter { state: Some(State::Held), ..Filter::default() };
+            for job in self.store.list(&held, 0, usize::MAX).await.unwrap() {
+                self.settle_hold(engine, &job.row.id).await;
             }
-            sleep(Duration::from_secs(round).min(Duration::from_secs(120))).await;
+            sleep(Duration::from_secs(round).min(MINUTE * 10)).await;
         }
     }
 }

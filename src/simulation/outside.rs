@@ -1,5 +1,6 @@
 //! The models, the tools and the clock: what goes wrong in them, and a record of all that they saw.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
@@ -7,23 +8,28 @@ use async_trait::async_trait;
 use jiff::SignedDuration;
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rienda_actors::conversation::{Conversation, Message};
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rienda_actors::conversation::{Conversation, Message, Usage};
 use rienda_actors::fault::{Class, Fault};
-use rienda_actors::job::JobId;
+use rienda_actors::job::{Entry, JobId};
+use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 use rienda_actors::live::Draft;
 use rienda_actors::store::Stored;
-use rienda_actors::time::Timestamp;
+use rienda_actors::time::{DAY, Timestamp};
 use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::budgets;
 use super::hosts::{LEASE, Leases, Machine};
+use super::signals::Signal;
 use super::store::Boundary;
 use super::throttle::Throttle;
-use super::workload::{Edition, IDEMPOTENT, TOOL_TIMEOUT_MS, Workload};
+use super::workload::{Edition, TOOL_TIMEOUT_MS, Workload};
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// In the order in which it happened.
 #[derive(Clone, Debug)]
@@ -38,6 +44,14 @@ pub enum Seen {
         rpm: u32,
         concurrency: u32,
     },
+    /// In millionths. `is_raised` if any host had read the higher budgets.
+    Billed {
+        job: usize,
+        provider: String,
+        cost: u64,
+        day: i64,
+        is_raised: bool,
+    },
     Called {
         job: usize,
         tool: String,
@@ -50,10 +64,16 @@ pub enum Seen {
     },
     /// A lane lost its memory, or its sense of time.
     Upset,
-    /// A person's verdict that this step has failed was committed.
-    GivenUp {
+    /// It was committed to the job's journal.
+    Wrote {
         job: usize,
-        step: String,
+        entry: Arc<Entry>,
+    },
+    /// Its sender was told that it is stored.
+    Signalled {
+        number: usize,
+        name: &'static str,
+        at: Timestamp,
     },
     Finished {
         job: usize,
@@ -76,6 +96,13 @@ pub struct State {
     /// Scales the chance of every fault. Zero once the faults have stopped.
     pub trouble: f64,
     pub seen: Vec<Seen>,
+    /// How many jobs are to be submitted, and those that other jobs have made.
+    pub submitted: usize,
+    pub children: Vec<JobId>,
+    /// The job that last planned each call id.
+    pub planners: BTreeMap<String, usize>,
+    pub signals: Vec<Signal>,
+    idempotent_tools: Vec<&'static str>,
     /// Calls that were sent, and whose effects are still on their way.
     landing: Vec<ToolCall>,
     /// The ids of calls that a frozen machine will send when it wakes.
@@ -114,6 +141,23 @@ impl State {
         self.in_force.iter().chain(recent).map(limit).max().unwrap()
     }
 
+    /// Bills a request unless it is refused. Returns how it is to fail, and what it uses.
+    fn serve(&mut self, job: usize, provider: &str, day: i64) -> (Option<Fault>, Usage) {
+        use Class::*;
+        let refusals = [(RateLimit, 429), (RateLimit, 429), (Overloaded, 529), (DailyQuota, 429), (Quota, 402)];
+        let refusals = refusals.into_iter().chain([(Auth, 401), (Invalid, 400)]).map(|(it, status)| (it, Some(status)));
+        let losses = [(Server, Some(500)), (Server, Some(500)), (Timeout, None), (Network, None)];
+        let failure = refusals.chain(losses).choose(&mut self.rng).filter(|_| self.happens(0.25));
+        let usage = budgets::draw_usage(&mut self.rng);
+        if failure.is_none_or(|failure| losses.contains(&failure)) {
+            let is_raised = self.in_force.iter().any(|edition| edition.are_budgets_raised);
+            let (cost, provider) = (budgets::cost(provider, usage), provider.to_owned());
+            self.seen.push(Seen::Billed { job, provider, cost, day, is_raised });
+        }
+        let wait_s = *[None, None, Some(1.0), Some(45.0), Some(90_000.0)].choose(&mut self.rng).unwrap();
+        (failure.map(|(class, status)| Fault { wait_s, status, ..Fault::new(class, "planted") }), usage)
+    }
+
     pub fn has_had_effect(&self, call: &str) -> bool {
         self.seen.iter().any(|seen| matches!(seen, Seen::Effect { call_id, .. } if call_id == call))
     }
@@ -126,9 +170,9 @@ impl State {
     /// Gives the chosen calls that are on their way their effects.
     pub fn land(&mut self, chosen: impl Fn(&ToolCall) -> bool) {
         for call in self.landing.extract_if(.., |call| chosen(call)).collect::<Vec<_>>() {
-            if !(IDEMPOTENT.contains(&&*call.tool) && self.has_had_effect(&call.id)) {
+            if !(self.idempotent_tools.contains(&&*call.tool) && self.has_had_effect(&call.id)) {
                 self.seen.push(Seen::Effect {
-                    job: number(&call.job.input.to_value()),
+                    job: self.caller(&call),
                     tool: call.tool,
                     call_id: call.id,
                     args: Arc::new(call.args.to_value()),
@@ -138,8 +182,9 @@ impl State {
     }
 }
 
-pub fn number(input: &Value) -> usize {
-    input["n"].as_u64().unwrap() as usize
+/// What a call returns.
+pub fn receipt(call_id: &str, args: &Json) -> Value {
+    json!({"receipt": call_id, "round": args.get("round")})
 }
 
 /// Without the panic hook, which would print each one.
@@ -153,6 +198,11 @@ impl Outside {
             rng,
             trouble,
             seen: Vec::new(),
+            submitted: workload.jobs.len(),
+            children: Vec::new(),
+            planners: BTreeMap::new(),
+            signals: Vec::new(),
+            idempotent_tools: workload.idempotent_tools(),
             landing: Vec::new(),
             frozen_calls: Vec::new(),
             machines: (0..workload.hosts).map(|_| Machine::new(0)).collect(),
@@ -173,6 +223,11 @@ impl Outside {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+
+    /// With no gross error.
+    pub fn plausible_time(&self) -> Timestamp {
+        START + self.began.elapsed() + self.state().clock_error
     }
 
     pub async fn pause_up_to(&self, millis: u64) {
@@ -244,10 +299,7 @@ impl Clock for Port {
             drop(state);
             panic_quietly();
         }
-        Timestamp::constant(1_800_000_000, 0)
-            + self.outside.began.elapsed()
-            + state.clock_error
-            + state.gross_clock_error
+        START + self.outside.began.elapsed() + state.clock_error + state.gross_clock_error
     }
 }
 
@@ -260,7 +312,9 @@ impl Models for Port {
             .iter()
             .rev()
             .find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
-        let (job, outside) = (prompt.unwrap().parse::<usize>().unwrap(), &*self.outside);
+        // The job's number, or a child's id.
+        let (prompt, outside) = (prompt.unwrap(), &*self.outside);
+        let job = outside.state().number_of_child(prompt).unwrap_or_else(|| prompt.parse().unwrap());
         let counted = {
             let (mut state, is_limited) = (outside.state(), model.provider() == "p");
             let counted = is_limited.then(|| state.machines[self.machine].in_flight.clone());
@@ -269,26 +323,25 @@ impl Models for Port {
             let (rpm, concurrency) = (state.highest(|it| it.rpm), state.highest(|it| it.concurrency));
             state.seen.push(Seen::Asked { job, provider, at, in_flight, rpm, concurrency });
             if is_limited && state.throttle.as_mut().is_some_and(|throttle| !throttle.admits(at)) {
-                return Err(Fault { wait_s: Some(1.0), ..Fault::new(Class::RateLimit, "slow down") }).into();
+                return Err(Fault {
+                    wait_s: Some(1.0),
+                    status: Some(429),
+                    ..Fault::new(Class::RateLimit, "slow down")
+                })
+                .into();
             }
             counted
         };
-        let reply = self.stream(model, conversation, draft).await;
+        let day = outside.plausible_time().as_second() / DAY.as_secs() as i64;
+        let (fault, usage) = outside.state().serve(job, model.provider(), day);
+        let reply = self.stream(model, conversation, usage, draft).await;
         // The provider is done with it, even if the host is frozen and has yet to read the answer.
         drop(counted);
         self.when_awake().await;
-        if outside.workload.jobs[job].is_poison || outside.state().happens(0.02) {
+        if outside.workload.jobs.get(job).is_some_and(|job| job.is_poison) || outside.state().happens(0.02) {
             panic_quietly();
         }
-        let mut state = outside.state();
-        if state.happens(0.25) {
-            use Class::*;
-            let classes =
-                [RateLimit, RateLimit, Overloaded, Server, Server, Timeout, Network, DailyQuota, Quota, Auth, Invalid];
-            let wait_s = *[None, None, Some(1.0), Some(45.0), Some(90_000.0)].choose(&mut state.rng).unwrap();
-            return Err(Fault { wait_s, ..Fault::new(*classes.choose(&mut state.rng).unwrap(), "planted") }).into();
-        }
-        reply
+        fault.map_or(reply, |fault| Err(fault).into())
     }
 }
 
@@ -300,7 +353,7 @@ impl Tools for Port {
             return super::program::run(self, job).await;
         }
         let (outside, job, fault) =
-            (self.outside.clone(), number(&call.job.input.to_value()), |class| Fault::new(class, "planted"));
+            (self.outside.clone(), self.outside.state().caller(&call), |class| Fault::new(class, "planted"));
         outside.state().seen.push(Seen::Called { job, tool: call.tool.clone() });
         let frozen = Arc::<str>::from(&*call.id);
         outside.state().frozen_calls.push(Arc::downgrade(&frozen));
@@ -312,6 +365,9 @@ impl Tools for Port {
                 () if call.tool == "charge" && outside.workload.jobs[job].is_declined => {
                     Some(Outcome::Refused(fault(Class::Invalid)))
                 }
+                () if call.tool == "reply" && outside.workload.outage.contains(&outside.began.elapsed()) => {
+                    Some(Outcome::NotRun(fault(Class::Network)))
+                }
                 () if state.happens(0.04) => Some(Outcome::Refused(fault(Class::Invalid))),
                 () if state.happens(0.08) => {
                     Some(Outcome::NotRun(fault(*[Class::Network, Class::RateLimit].choose(&mut state.rng).unwrap())))
@@ -320,9 +376,8 @@ impl Tools for Port {
                 () if call.tool == "find" => {
                     let asked = call.args.get("call_id").unwrap();
                     let asked = &*asked.text();
-                    Some(Outcome::Done(
-                        json!({"ran": state.has_had_effect(asked), "result": {"receipt": asked}}).into(),
-                    ))
+                    let result = receipt(asked, &call.args.get("args").unwrap());
+                    Some(Outcome::Done(json!({"ran": state.has_had_effect(asked), "result": result}).into()))
                 }
                 () => None,
             }
@@ -333,7 +388,7 @@ impl Tools for Port {
         }
 
         // The effect lands whether or not anyone still waits for it.
-        let (id, receipt) = (call.id.clone(), json!({"receipt": call.id}));
+        let (id, receipt) = (call.id.clone(), receipt(&call.id, &call.args));
         outside.state().landing.push(call);
         let landing = tokio::spawn(async move {
             outside.pause_up_to(TOOL_TIMEOUT_MS).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rand::RngExt;
 use rienda_actors::alert::Alert;
-use rienda_actors::job::{Entry, JobId, Record, Verdict};
+use rienda_actors::job::{Entry, JobId, Record};
 use rienda_actors::money::Money;
 use rienda_actors::store::{
     Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
@@ -16,7 +16,7 @@ use rienda_actors::store::{
 use rienda_actors::time::Timestamp;
 use tokio::time::Instant;
 
-use super::outside::{Port, Seen, number};
+use super::outside::{Port, Seen};
 use crate::store::Sqlite;
 
 /// One side of the job write with this number.
@@ -73,19 +73,9 @@ impl Flaky {
         let commit = self.port.outside.state().commits;
         self.crash_if(Boundary::Before(commit)).await;
         let Some(was) = self.store.load(&write.job).await? else { return self.store.write(write).await };
-        let is = write.summary.state;
         let written = self.store.write(write.clone()).await?;
         if written == Written::Committed {
-            let (job, mut state) = (number_of(&was), self.port.outside.state());
-            state.commits += 1;
-            for Entry { record, .. } in write.entries.iter().map(|entry| serde_json::from_str(entry).unwrap()) {
-                if let Record::Resolved { step, verdict: Verdict::Fail, .. } = record {
-                    state.seen.push(Seen::GivenUp { job, step: step.to_string() });
-                }
-            }
-            if is.is_finished() && !was.row.summary.state.is_finished() {
-                state.seen.push(Seen::Finished { job });
-            }
+            self.port.outside.state().witness(&was, &write);
         }
         self.crash_if(Boundary::After(commit)).await;
         Ok(written)
@@ -109,10 +99,6 @@ pub async fn all_jobs(store: &Sqlite) -> Vec<Stored> {
     jobs
 }
 
-pub fn number_of(job: &Stored) -> usize {
-    number(&serde_json::from_str(&job.input).unwrap())
-}
-
 fn intends_to_book(write: &Write) -> bool {
     let mut entries = write.entries.iter().map(|entry| serde_json::from_str::<Entry>(entry).unwrap());
     entries.any(|entry| matches!(entry.record, Record::Sent { step, .. } if &*step == "book"))
@@ -126,8 +112,9 @@ impl Store for Flaky {
 
     async fn write(&self, write: Write) -> Result<Written> {
         if !self.port.outside.state().in_force[self.port.machine].has_key && intends_to_book(&write) {
-            let job = self.store.load(&write.job).await?.map(|job| number_of(&job));
-            self.port.outside.state().seen.extend(job.map(|job| Seen::Unkeyed { job }));
+            let (stored, mut state) = (self.store.load(&write.job).await?, self.port.outside.state());
+            let job = stored.map(|job| state.number_of_stored(&job));
+            state.seen.extend(job.map(|job| Seen::Unkeyed { job }));
         }
         self.pass(self.commit(write)).await
     }

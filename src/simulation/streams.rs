@@ -21,22 +21,27 @@ use crate::models::{Api, Arriving, Providers, Said, StandIn, events_of};
 /// Among the arguments of a stream that is going to break, so that a call from one is known.
 pub const VOID: &str = "void";
 
+struct Answering {
+    port: Port,
+    usage: Usage,
+}
+
 impl Port {
-    pub async fn stream(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply {
+    pub async fn stream(&self, model: &LaneId, conversation: Conversation, usage: Usage, draft: Draft) -> Reply {
         let mut config: file::Provider = serde_json::from_value(json!({"api": "openai", "silence": "3s"})).unwrap();
         config.api = Api::real().choose(&mut self.outside.state().rng).unwrap();
-        let stand_in: Arc<dyn StandIn> = Arc::new(self.clone());
+        let stand_in: Arc<dyn StandIn> = Arc::new(Answering { port: self.clone(), usage });
         let providers = Providers::standing_in(&[(model.provider().to_owned(), config)].into(), &stand_in);
         providers.ask(model, conversation, draft).await
     }
 }
 
 #[async_trait]
-impl StandIn for Port {
+impl StandIn for Answering {
     async fn answer(&self, api: Api, _: &LaneId, conversation: &Conversation, _: &Value) -> Result<Arriving, Fault> {
-        let mut state = self.outside.state();
+        let mut state = self.port.outside.state();
         let breaks = state.happens(0.1);
-        let events = events_of(api, &api.wire().imitate(&said(conversation, breaks)), 16);
+        let events = events_of(api, &api.wire().imitate(&said(conversation, self.usage, breaks)), 16);
         let (mut bytes, mut ending) = (events.concat().into_bytes(), stream::empty().boxed());
         if breaks {
             let reasons = [r#"reason":""#, r#"Reason":""#, "response.completed"];
@@ -53,7 +58,7 @@ impl StandIn for Port {
             };
         }
         let rest = bytes.split_off(state.rng.random_range(0..=bytes.len()));
-        let (port, kills, pause) = (self.clone(), state.happens(0.01), state.rng.random_range(0..=1500));
+        let (port, kills, pause) = (self.port.clone(), state.happens(0.01), state.rng.random_range(0..=1500));
         let rest = stream::once(async move {
             if kills && port.is_alive() {
                 port.crash();
@@ -66,10 +71,17 @@ impl StandIn for Port {
     }
 }
 
-fn said(conversation: &Conversation, is_void: bool) -> Said {
+fn said(conversation: &Conversation, usage: Usage, is_void: bool) -> Said {
     let turn = conversation.messages.iter().filter(|message| matches!(message, Message::Turn(_))).count();
-    let tools = [&["mail", "upsert"][..], &["mail"]].get(turn).copied().filter(|_| !conversation.tools.is_empty());
-    let args = if is_void { json!({"turn": turn, VOID: true}) } else { json!({"turn": turn}) };
-    let calls = tools.unwrap_or_default().iter().map(|name| ((*name).to_owned(), args.clone())).collect();
-    Said { text: Some(if is_void { VOID } else { "said" }.into()), calls, usage: Usage::default() }
+    let turns = [&["mail", "upsert", "await_leaf", "share"][..], &["mail", "detach_leaf"]];
+    let is_offered = |name: &&&str| conversation.tools.iter().any(|(offered, _)| offered == **name);
+    let call = |name: &&str| {
+        let mut args = if ["mail", "upsert"].contains(name) { json!({"turn": turn}) } else { json!({"seat": turn}) };
+        if is_void {
+            args[VOID] = true.into();
+        }
+        ((*name).to_owned(), args)
+    };
+    let calls = turns.get(turn).copied().unwrap_or_default().iter().filter(is_offered).map(call).collect();
+    Said { text: Some(if is_void { VOID } else { "said" }.into()), calls, usage }
 }
