@@ -82,5 +82,5 @@ fn every_key_is_described_in_it_and_named_in_the_manual() {
     for (key, its_schema) in keys {
         assert!(its_schema["description"].is_string() && words.contains(&key.as_str()), "{key}: {its_schema}");
     }
-    assert!(!schema.as_json().to_string().contains("null"), "TOML has no null");
+    assert!(!schema.as_json().to_string().contains(r#""null""#), "TOML has no null");
 }

@@ -98,8 +98,7 @@ fn a_job_that_is_set_aside_is_released_once_mended_or_else_discarded() {
 fn words_of_a_later_release_fail_no_listing_count_or_alert() {
     for scene in Scene::on_each_store() {
         let failure = r#"{"at": "2027-01-01T00:00:00Z", "step": "s", "attempt": 1, "target": "t", "class": "new", "message": ""}"#;
-        let held =
-            format!(r#"state = 'held', queue = NULL, reason = 'new', detail = '{{"failures": [{failure}]}}'"#);
+        let held = format!(r#"state = 'held', queue = NULL, reason = 'new', detail = '{{"failures": [{failure}]}}'"#);
         let (rig, id) = (&scene.rig, scene.damaged("b", &format!("UPDATE jobs SET {held} WHERE n = JOB")));
         rig.write("rows.jsonl", "1\n");
         let row = rig.ask(&["submit", "b", "--file", "rows.jsonl", "--batch", "rows"]).remove(0);

@@ -139,8 +139,8 @@ pub struct Unsent {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sweep {
-    /// Jobs that were done or cancelled before this go, unless a call of theirs is unsettled. So do posts that
-    /// no wait has, and alerts that were sent.
+    /// Jobs that were done or cancelled before this go, unless a call of theirs is unsettled or their parent can
+    /// still go on. So do posts that no wait has, and alerts that were sent.
     pub jobs_before: Timestamp,
     /// The keys of jobs that finished before this go too.
     pub keys_before: Timestamp,

@@ -214,6 +214,58 @@ BEGIN
 END $$;
 
 -- What `sweep` leaves, a portion at a time. Returns whether more is left.
+-- A child stays while its parent can go on: a dead one that is retried asks for it again. An id has 20 characters.
+CREATE OR REPLACE FUNCTION sweep(jobs_before bigint, keys_before bigint, tallies_before bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    portion CONSTANT integer := 500;
+    gone bigint[];
+    states text[];
+    most bigint;
+    removed bigint;
+BEGIN
+    IF NOT pg_try_advisory_xact_lock('journal'::regclass::oid::bigint) THEN
+        RETURN false; -- Another host is at it.
+    END IF;
+    SELECT array_agg(n), array_agg(state) INTO gone, states FROM (
+        SELECT n, state FROM jobs j WHERE state IN ('done', 'cancelled') AND NOT unsettled AND finished_at < jobs_before
+            AND (ancestors IS NULL OR NOT EXISTS (
+                SELECT FROM jobs p WHERE p.id = right(j.ancestors, 20) AND p.state NOT IN ('done', 'cancelled')))
+        ORDER BY finished_at LIMIT portion FOR UPDATE SKIP LOCKED) AS expired;
+    UPDATE job_keys k SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
+    FROM jobs j WHERE j.n = ANY (gone) AND k.task = j.task AND k.key = j.key;
+    UPDATE effect_keys k SET finished_at = (SELECT finished_at FROM jobs WHERE n = k.job) WHERE job = ANY (gone);
+    DELETE FROM journal WHERE job = ANY (gone);
+    DELETE FROM inputs WHERE job = ANY (gone);
+    DELETE FROM jobs WHERE n = ANY (gone);
+    PERFORM recount(states, '{}');
+    IF cardinality(gone) = portion THEN
+        RETURN true;
+    END IF;
+
+    DELETE FROM tallies WHERE period < tallies_before;
+    DELETE FROM hosts WHERE lease_until < now() - interval '10 minutes';
+    WITH old AS (
+        DELETE FROM counts WHERE (backend, state) IN (
+            SELECT backend, state FROM counts WHERE backend <> pg_backend_pid() FOR UPDATE SKIP LOCKED)
+        RETURNING state, jobs)
+    INSERT INTO counts SELECT pg_backend_pid(), state, sum(jobs) FROM old GROUP BY state
+    ON CONFLICT (backend, state) DO UPDATE SET jobs = counts.jobs + excluded.jobs;
+
+    DELETE FROM job_keys WHERE (task, key) IN (
+        SELECT task, key FROM job_keys WHERE finished_at < keys_before LIMIT portion FOR UPDATE SKIP LOCKED);
+    GET DIAGNOSTICS most = ROW_COUNT;
+    DELETE FROM effect_keys WHERE (tool, key) IN (
+        SELECT tool, key FROM effect_keys WHERE finished_at < keys_before LIMIT portion FOR UPDATE SKIP LOCKED);
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    gone := ARRAY(
+        SELECT n FROM batches b WHERE created_at < jobs_before
+            AND NOT EXISTS (SELECT FROM batch_rows r JOIN jobs j ON j.n = r.job WHERE r.batch = b.n)
+        LIMIT portion);
+    DELETE FROM batch_rows WHERE batch = ANY (gone);
+    DELETE FROM batches WHERE n = ANY (gone);
+    RETURN greatest(most, removed, cardinality(gone)) = portion;
+END $$;
+
 CREATE FUNCTION sweep_links(before bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     portion CONSTANT integer := 500;
