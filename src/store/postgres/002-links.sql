@@ -213,7 +213,6 @@ BEGIN
     PERFORM release_threads(threads);
 END $$;
 
--- What `sweep` leaves, a portion at a time. Returns whether more is left.
 -- A child stays while its parent can go on: a dead one that is retried asks for it again. An id has 20 characters.
 CREATE OR REPLACE FUNCTION sweep(jobs_before bigint, keys_before bigint, tallies_before bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -266,6 +265,7 @@ BEGIN
     RETURN greatest(most, removed, cardinality(gone)) = portion;
 END $$;
 
+-- What `sweep` leaves, a portion at a time. Returns whether more is left.
 CREATE FUNCTION sweep_links(before bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     portion CONSTANT integer := 500;
