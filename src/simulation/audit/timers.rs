@@ -7,15 +7,17 @@ use rienda_actors::job::{Entry, Hold, Record, Role};
 use super::{Breach, Evidence, require};
 
 pub fn audit(evidence: &Evidence) -> Result<(), Breach> {
-    let (mut ends, mut unapproved, mut begun) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut ends, mut unapproved, mut due) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for (job, Entry { at, record }) in evidence.entries() {
+        // Its time has then come for good, even if the clock is later set back.
+        if evidence.jobs[job].row.run_at.is_some_and(|it| it <= *at) {
+            due.insert(job);
+        }
         if let Record::Planned { step, .. } | Record::Asked { step, .. } = record
             && step.role() == Role::Work
-            && begun.insert(job)
         {
-            let run_at = evidence.jobs[job].row.run_at;
             let is_delayed = evidence.workload.jobs.get(job).is_some_and(|job| job.delay.is_some());
-            require(!is_delayed || run_at.is_some_and(|it| it <= *at), job, || "it began before its time".into())?;
+            require(!is_delayed || due.contains(&job), job, || "it began before its time".into())?;
         }
         let is_up = |step| ends.get(&(job, step)).map(|end| end <= at);
         match record {
