@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rienda_actors::alert::AlertKind;
 use rienda_actors::definition::Occasion;
-use rienda_actors::job::{Record, Role, State, StepId};
+use rienda_actors::job::{Entry, Record, Role, State, StepId};
 
 use super::{Breach, Evidence, require};
 use crate::simulation::outside::Seen;
@@ -30,7 +30,11 @@ pub fn audit(evidence: &Evidence) -> Result<(), Breach> {
         let at = *deliveries.first().ok_or((*job, format!("{step} was not delivered, and nobody was told")))?;
         let row = &evidence.jobs[*job].row;
         if let Some((before, earlier)) = latest.insert(row.thread.as_deref().unwrap_or(row.id.as_str()), (at, hook)) {
-            require(before < at, *job, || format!("{step} overtook {} of job {}", earlier.step, earlier.job))?;
+            // A retry plans a job's next hooks at once, and then waits for its turn in the thread.
+            let was_retried =
+                |(of, entry): (usize, &Entry)| of == earlier.job && matches!(entry.record, Record::Retried { .. });
+            let is_in_order = before < at || (earlier.job != *job && evidence.entries().any(was_retried));
+            require(is_in_order, *job, || format!("{step} overtook {} of job {}", earlier.step, earlier.job))?;
         }
     }
     Ok(())

@@ -181,11 +181,14 @@ fn threads(workload: &Workload, seen: &[Seen]) -> Result<(), Breach> {
 /// Every request had an intent, and no step spent more attempts than it has before a person stepped in.
 fn attempts(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), Breach> {
     for (number, job) in jobs.iter().enumerate() {
-        let (mut intents, mut spent, mut lane) = (0, BTreeMap::<_, u32>::new(), None);
+        let (mut intents, mut spent, mut lanes) = (0, BTreeMap::<_, u32>::new(), BTreeMap::new());
         for entry in journal(job) {
             match entry.record {
-                Record::Asked { model, .. } => (intents, lane) = (intents + 1, Some(model)),
-                Record::Sent { .. } => (intents, lane) = (intents + 1, None),
+                Record::Asked { step, model, .. } => {
+                    intents += 1;
+                    lanes.insert(step, model);
+                }
+                Record::Sent { .. } => intents += 1,
                 // After a rewind the steps run anew, and so may their undos.
                 Record::Retried { .. }
                 | Record::Rewound { .. }
@@ -193,7 +196,8 @@ fn attempts(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), B
                 | Record::Resolved { by_check: false, .. } => spent.clear(),
                 // A courier has a day, and not a number of attempts.
                 Record::Failed { step, free: false, .. } if !is_courier(&job.row.task) => {
-                    let spent = spent.entry((step.clone(), lane.clone())).and_modify(|spent| *spent += 1).or_insert(1);
+                    let lane = lanes.get(&step).cloned();
+                    let spent = spent.entry((step.clone(), lane)).and_modify(|spent| *spent += 1).or_insert(1);
                     require(*spent <= workload.attempts, number, || format!("{step} spent {spent} attempts"))?;
                 }
                 _ => {}
