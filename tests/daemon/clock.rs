@@ -74,6 +74,21 @@ fn a_state_from_before_the_timeline_is_believed_as_far_as_its_last_job() {
 }
 
 #[test]
+fn a_store_whose_first_reading_was_lost_is_believed_as_far_as_its_first_job() {
+    let mut rig = Rig::serving(&config(&Mock::new(Reply::chat), &Mock::tool()));
+    rig.outcome("a", json!("x"));
+    until_true("the clock to be read", || !clock_note(&rig).is_empty());
+    rig.stop(Signal::SIGTERM);
+    database(&rig).execute("DELETE FROM notes WHERE name = 'clock'", []).unwrap();
+    let age = "UPDATE jobs SET created_at = created_at - ?1, finished_at = finished_at - ?1";
+    database(&rig).execute(age, [YEAR * 3_600_000_000]).unwrap();
+
+    rig.serve();
+    until_true("the gap to be noted", || clock_note(&rig).contains("from"));
+    assert_eq!(rig.ask(&["jobs", "--state", "done"]).len(), 1);
+}
+
+#[test]
 fn a_shorter_keep_acts_at_the_reload() {
     let rig = Rig::serving(&format!("daemon.keep = '30d'\n{}", config(&Mock::new(Reply::chat), &Mock::tool())));
     rig.outcome("a", json!("x"));

@@ -28,9 +28,15 @@ pub async fn sweep(store: &dyn Store, keep: Duration, now: Timestamp) -> Result<
 pub async fn read_clock(context: &Context) -> Result<(Timestamp, Movement)> {
     loop {
         let (was, now) = (context.store.note(CLOCK).await?, context.now());
-        // A store that has none is empty. One that cannot be read vouches for no time at all.
-        let read = |note| serde_json::from_str(note).unwrap_or(Timeline::new(Timestamp::UNIX_EPOCH));
-        let mut timeline = was.as_deref().map_or(Timeline::new(now), read);
+        let mut timeline = match &was {
+            // One that cannot be read vouches for no time at all.
+            Some(note) => serde_json::from_str(note).unwrap_or(Timeline::new(Timestamp::UNIX_EPOCH)),
+            // Jobs may have been accepted while the first reading could not be stored.
+            None => {
+                let first = context.store.list(&Filter::default(), 0, 1).await?;
+                Timeline::new(first.first().map_or(now, |job| job.row.created_at))
+            }
+        };
         let movement = timeline.observe(now);
         if let Movement::Back { .. } = movement {
             bring_sleepers_back(context, now).await?;

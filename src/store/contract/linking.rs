@@ -126,6 +126,12 @@ pub async fn a_child_is_made_only_with_its_parents_write_and_is_waited_for(store
 
     store.commit(Write::of_summary(&store.get("leaf").await.row, finished(State::Done, 2))).await;
     assert_eq!((store.take().await, store.letters("child").await.len()), (vec!["child".to_owned()], 1));
+
+    for (parent, is_kept) in [(State::Dead, true), (State::Cancelled, false)] {
+        store.commit(Write::of_summary(&store.get("child").await.row, finished(parent, 3))).await;
+        store.sweep(super::keeping::before(10, 0)).await.unwrap();
+        assert_eq!(store.load(&id("leaf")).await.unwrap().is_some(), is_kept, "under a parent that is {parent}");
+    }
 }
 
 pub async fn a_delayed_job_joins_its_thread_when_its_time_comes(store: Subject) {
