@@ -213,7 +213,7 @@ BEGIN
     PERFORM release_threads(threads);
 END $$;
 
--- A child stays while its parent can go on: a dead one that is retried asks for it again. An id has 20 characters.
+-- A child stays while its parent can go on: a dead one that is retried asks for it again.
 CREATE OR REPLACE FUNCTION sweep(jobs_before bigint, keys_before bigint, tallies_before bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     portion CONSTANT integer := 500;
@@ -228,7 +228,7 @@ BEGIN
     SELECT array_agg(n), array_agg(state) INTO gone, states FROM (
         SELECT n, state FROM jobs j WHERE state IN ('done', 'cancelled') AND NOT unsettled AND finished_at < jobs_before
             AND (ancestors IS NULL OR NOT EXISTS (
-                SELECT FROM jobs p WHERE p.id = right(j.ancestors, 20) AND p.state NOT IN ('done', 'cancelled')))
+                SELECT FROM jobs p WHERE p.id = substring(j.ancestors FROM '[^ ]*$') AND p.state NOT IN ('done', 'cancelled')))
         ORDER BY finished_at LIMIT portion FOR UPDATE SKIP LOCKED) AS expired;
     UPDATE job_keys k SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
     FROM jobs j WHERE j.n = ANY (gone) AND k.task = j.task AND k.key = j.key;

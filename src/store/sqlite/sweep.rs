@@ -9,12 +9,13 @@ const PORTION: usize = 500;
 
 pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
     let (jobs_before, keys_before) = (sweep.jobs_before.as_microsecond(), sweep.keys_before.as_microsecond());
-    // A dead parent that is retried asks for its child again. An id has 20 characters.
+    // A dead parent that is retried asks for its child again. The `rtrim` leaves all but the last ancestor.
     let expired = db.all(
         "SELECT n FROM jobs INDEXED BY jobs_expiring
          WHERE state IN ('done', 'cancelled') AND unsettled = 0 AND finished_at < ?
              AND (ancestors IS NULL OR NOT EXISTS (
-                 SELECT 1 FROM jobs p WHERE p.id = substr(jobs.ancestors, -20) AND p.state NOT IN ('done', 'cancelled')))
+                 SELECT 1 FROM jobs p WHERE p.state NOT IN ('done', 'cancelled')
+                     AND p.id = substr(jobs.ancestors, length(rtrim(jobs.ancestors, replace(jobs.ancestors, ' ', ''))) + 1)))
          LIMIT ?",
         params![jobs_before, PORTION as i64],
         |row| row.get::<_, i64>(0),
