@@ -18,6 +18,7 @@ export function watchDaemon(signal, onSignedOut) {
     } catch (error) {
       if (statusOf(error) === 401) onSignedOut();
       else daemon.isLost = true;
+      throw error;
     }
   });
 }

@@ -42,7 +42,9 @@ const COMMAND = /\brienda (approve|cancel|dead|drain|jobs|provider|release|reloa
 export function withoutCommands(message) {
   const before = message.slice(0, Math.max(0, message.search(COMMAND)));
   const end = Math.max(before.lastIndexOf(". "), before.lastIndexOf("; "));
-  return capital(end > 0 ? `${before.slice(0, end)}.` : message);
+  const words = (end > 0 ? `${before.slice(0, end)}.` : message).replace(/`([^`\n]{1,80})`/g, "“$1”");
+  // It may begin with a name, whose case matters.
+  return /^(an?|its?|job|no|nothing|step|that|the|there|this) /.test(words) ? capital(words) : words;
 }
 
 /** @param {Job} job */

@@ -24,13 +24,20 @@ export const bubble = (side, label, ...content) =>
 /** @param {string | undefined} written */
 export const draft = (written = "") => h("div.text.draft", h("p", { dir: "auto" }, written.slice(-LONGEST_DRAFT)));
 
+/** A large result is not searched anew for each word of a stream. @type {WeakMap<object, StoredFile[]>} */
+const enclosed = new WeakMap();
+
 /** @param {Json} json */
-export const files = (json) => filesIn(json).slice(0, MOST_FILES).map(file);
+export function files(json) {
+  if (!json || typeof json !== "object") return undefined;
+  if (!enclosed.has(json)) enclosed.set(json, filesIn(json).slice(0, MOST_FILES));
+  return enclosed.get(json)?.map(file);
+}
 
 /** @param {Job} job @param {Step[]} steps @param {Map<string, string>} drafts */
 export function conversation(job, steps, drafts) {
   const said = steps.findLast(({ kind, state }) => kind === "model" && state === "done")?.result;
-  const isRepeat = said !== undefined && stringify(structured(said)) === stringify(job.output);
+  const isRepeat = () => said !== undefined && stringify(structured(said)) === stringify(job.output);
   const told = steps.filter(
     (step) => step.kind !== "model" || step.result || step.state !== "done" || step.notes.length,
   );
@@ -41,7 +48,7 @@ export function conversation(job, steps, drafts) {
       first: 20,
       last: 20,
     }),
-    job.state === "done" && !isRepeat && h("div.card.result", h("p.note", "Result"), value(job.output)),
+    job.state === "done" && !isRepeat() && h("div.card.result", h("p.note", "Result"), value(job.output)),
   );
 }
 
@@ -97,7 +104,7 @@ function call(step) {
   const summary = [
     icon(kind === "wait" ? "idle" : "tool"),
     h("strong", name),
-    h("span.gist", place(id) !== `${name} · ` && place(id), gist(args)),
+    h("span.gist", kind === "wait" ? id : [id !== name && place(id), gist(args)]),
     state === "done" && end ? h("small", duration(end - spans[0].from)) : badge(TONES[state], capital(state)),
   ];
   const detail = () =>

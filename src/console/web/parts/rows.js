@@ -17,7 +17,7 @@ export function jobRow(job, { href = toJob(job.id), name = job.task } = {}) {
     stateBadge(job.state),
     h("strong", name),
     h("span.said", h("span", { dir: "auto" }, gist(job.input)), h("small", { dir: "auto" }, outcome(job))),
-    h("span.cost", job.cost ? money(job.cost) : ""),
+    h("span.cost", job.cost ? `cost ${money(job.cost)}` : ""),
     when(job.created_at),
   );
 }

@@ -41,7 +41,13 @@ export function timeline(job, steps) {
     h(
       "div.span",
       { key },
-      h("span.gist", { title: id }, name, attempts > 1 && h("strong", ` ×${attempts}`), h("small", ` ${id}`)),
+      h(
+        "span.gist",
+        { title: id },
+        name,
+        attempts > 1 && h("strong", ` ×${attempts}`),
+        id !== name && h("small", ` ${id}`),
+      ),
       h("small", duration((spans.at(-1)?.to ?? end) - spans[0].from)),
       h("div.track", spans.slice(-50).map(bar)),
     );

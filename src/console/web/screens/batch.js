@@ -82,5 +82,5 @@ function offer({ name, task, rows, forecast }) {
     seconds !== null && `The rest should take about ${duration(seconds * 1000)}${limit ? `, paced by ${limit}` : ""}. `,
     forecast ? "Read the results below before you go on." : "Its cost and time are estimated once it has finished.",
   ];
-  return notice("idle", `This is a sample${rows === null ? "" : ` of ${count(rows, "row")}`}`, expected, button);
+  return notice("idle", `This is a sample${rows === null ? "" : `, from ${count(rows, "row")}`}`, expected, button);
 }

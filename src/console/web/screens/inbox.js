@@ -32,6 +32,9 @@ export function inbox({ before }, signal) {
     return found;
   });
 
+  const tidy = () => cards.forEach(({ isOpen }, key) => isOpen || cards.delete(key));
+  document.addEventListener("visibilitychange", tidy, { signal });
+
   /** @param {Card} card */
   const view = (card) =>
     questionCard(card.job, card.question, {

@@ -35,7 +35,7 @@ export function overview(query, signal) {
         ranges(),
         loaded(traffic, (data) => charts(data, range)),
       ),
-      section("Lanes", null, lanes(status)),
+      lanes(status),
       h(
         "div.pair",
         status.budgets.length > 0 && section("Budgets", null, h("div.card.items", status.budgets.map(budget))),
