@@ -2,6 +2,7 @@
 
 mod cli;
 mod config;
+mod console;
 mod daemon;
 mod desk;
 mod drill;

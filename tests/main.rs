@@ -24,6 +24,7 @@ mod mcp;
 mod money;
 mod numbers;
 mod observe;
+mod people;
 mod programs;
 mod released;
 mod schema;

@@ -21,7 +21,7 @@ use crate::definition::Definition;
 use crate::event::Event;
 use crate::fleet::HostStatus;
 use crate::format::{Feature, Format};
-use crate::job::{Command, JobId, Queue};
+use crate::job::{Command, JobId, Queue, Sender};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::live::Watcher;
 use crate::money::Money;
@@ -187,10 +187,10 @@ impl Engine {
         self.store().uninvited(guest, limit).await
     }
 
-    pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
-        let (id, command) = (id.clone(), command.clone());
+    pub async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> Result<(), CommandError> {
+        let (id, command, by) = (id.clone(), command.clone(), by.clone());
         self.to_the_end(|engine| async move {
-            let outcome = commands::write(&engine.context, &engine.lanes, &id, &command).await;
+            let outcome = commands::write(&engine.context, &engine.lanes, &id, &command, Some(&by)).await;
             engine.context.changed(&id);
             outcome?;
             Ok(engine.invite(&Group::Job(id)).await?)

@@ -62,12 +62,24 @@ pub struct Settings {
     pub budgets: Budgets,
     /// Of the times that name none, and where a budget's day begins.
     pub zone: TimeZone,
+    /// With no slash at its end. Without one, no decision has a link.
+    pub public_url: Option<String>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let (providers, tools, programs, tasks, budgets) = Default::default();
-        Self { max_running: 0, max_running_bytes: 0, providers, tools, programs, tasks, budgets, zone: TimeZone::UTC }
+        Self {
+            max_running: 0,
+            max_running_bytes: 0,
+            providers,
+            tools,
+            programs,
+            tasks,
+            budgets,
+            zone: TimeZone::UTC,
+            public_url: None,
+        }
     }
 }
 

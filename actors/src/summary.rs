@@ -185,6 +185,9 @@ pub struct Detail {
     pub is_set_aside: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<OpenHook>,
+    /// It has a question, whatever its state. Stores keep a copy of this where an index can have it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_person: bool,
 }
 
 /// A hook that its own job did not deliver.

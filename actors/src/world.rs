@@ -116,6 +116,8 @@ pub struct ToolCall {
     pub job: JobFacts,
     /// For the call that starts a program.
     pub link: Option<crate::program::Link>,
+    /// The [links](crate::job::DecisionLink) in its arguments are to get their seals.
+    pub needs_seal: bool,
 }
 
 /// What templates know as `job`. It is stored in the input of a courier.

@@ -1,7 +1,7 @@
 //! Reaches the desk: the daemon's through its socket, or with no daemon one of the command's own.
 
 use reqwest::Method;
-use rienda_actors::job::{Command, JobId};
+use rienda_actors::job::{Command, JobId, Sender};
 use rienda_actors::store::{Counts, Filter};
 use rienda_actors::time::Period;
 use tokio::sync::OnceCell;
@@ -70,11 +70,15 @@ impl<'a> DeskClient<'a> {
 
     pub async fn command(&self, id: &JobId, command: &Command) -> Result<Job> {
         let remote = async |client: &Client| client.post(&["jobs", id.as_str(), "commands"], command).await;
-        self.ask(remote, async |it| it.command(id, command).await).await
+        self.ask(remote, async |it| it.command(id, command, &Sender::CLI).await).await
     }
 
     pub async fn command_many(&self, request: &ForMany) -> Result<Changed> {
-        self.ask(async |it| it.post(&["commands"], request).await, async |it| it.command_many(request).await).await
+        self.ask(
+            async |it| it.post(&["commands"], request).await,
+            async |it| it.command_many(request, &Sender::CLI).await,
+        )
+        .await
     }
 
     pub async fn signal(&self, signal: &Signal) -> Result<Signalled> {

@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod console;
 mod desk;
 mod drift;
 mod drill;
@@ -101,6 +102,7 @@ async fn perform(context: &Context, command: Command) -> Result {
                 .at_desk(Read, async |desk| inspect::jobs(context, desk, Filter { state, ..among.into() }).await)
                 .await
         }
+        Command::Console => console::link(context).await,
         Command::Top(args) => top::run(context, args).await,
         Command::Report(args) => context.at_desk(Read, async |desk| report::run(context, desk, args).await).await,
         Command::Drill(args) => drill::run(context, args).await,

@@ -45,6 +45,7 @@ pub fn settings(config: &Config, disabled: &Disabled) -> Settings {
         tasks: tasks(file),
         budgets: file.budgets(),
         zone,
+        public_url: file.daemon.public_url.as_ref().map(|url| url.0.as_str().trim_end_matches('/').to_owned()),
     }
 }
 

@@ -56,6 +56,7 @@ impl Daemon {
         folder.remove_partial_backups();
         let (database, setup) = (loaded.database.open(&folder).await?, loaded.setup.clone());
         loaded.files.open(database.files(), loaded.config.state_dir());
+        loaded.seals.open(database.store());
         let observatory = Arc::new(Observatory::new(&loaded.config, database.store()));
         let socket = folder.bind(loaded.config.file.daemon.socket_group.as_deref())?;
         let loaded = watch::Sender::new(Arc::new(loaded));
@@ -74,9 +75,10 @@ impl Daemon {
 
         let (mut background, mut servers) = (JoinSet::new(), JoinSet::new());
         servers.spawn(server::serve_socket(socket, host.clone()));
-        if let Some(port) = port {
-            servers.spawn(server::serve_port(port, host.clone()));
-        }
+        match port {
+            Some(port) => servers.spawn(server::serve_port(port, host.clone())),
+            None => servers.spawn(server::serve_spare_port(host.clone())),
+        };
         servers.spawn(program_port::serve(host.clone()));
         let shared = host.clone();
         background.spawn(async move {

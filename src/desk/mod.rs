@@ -1,5 +1,6 @@
 //! Reading and settling jobs. Each operation is written once, for the routes and for commands with no daemon.
 
+mod browse;
 mod read;
 mod settle;
 mod signals;
@@ -9,7 +10,7 @@ pub mod view;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rienda_actors::job::{Command, JobId};
+use rienda_actors::job::{Command, JobId, Sender};
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Filter, Post, Posted, Store, StoreError};
 use rienda_actors::time::Timestamp;
@@ -18,6 +19,7 @@ use rienda_actors::{Clerk, CommandError, Engine, Gates, client};
 pub use self::read::LARGEST_PAGE;
 pub use self::standalone::{Outlook, Purpose, Standalone};
 use crate::observe::Observatory;
+use crate::state::Database;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeskError {
@@ -44,11 +46,12 @@ pub type Result<T> = std::result::Result<T, DeskError>;
 pub struct Desk {
     keeper: Arc<dyn Keeper>,
     observatory: Arc<Observatory>,
+    database: Database,
 }
 
 impl Desk {
-    pub fn new(keeper: Arc<dyn Keeper>, observatory: Arc<Observatory>) -> Self {
-        Self { keeper, observatory }
+    pub fn new(keeper: Arc<dyn Keeper>, observatory: Arc<Observatory>, database: Database) -> Self {
+        Self { keeper, observatory, database }
     }
 }
 
@@ -65,7 +68,7 @@ pub trait Keeper: Send + Sync {
     fn now(&self) -> Timestamp;
     fn settings(&self) -> Arc<Settings>;
     async fn gates(&self) -> Gates;
-    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError>;
+    async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> std::result::Result<(), CommandError>;
     async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError>;
 }
 
@@ -87,8 +90,8 @@ impl Keeper for Engine {
         self.gates().await.unwrap_or_default()
     }
 
-    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
-        self.command(id, command).await
+    async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> std::result::Result<(), CommandError> {
+        self.command(id, command, by).await
     }
 
     async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError> {
@@ -114,8 +117,8 @@ impl Keeper for Clerk {
         self.gates()
     }
 
-    async fn command(&self, id: &JobId, command: &Command) -> std::result::Result<(), CommandError> {
-        self.command(id, command).await
+    async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> std::result::Result<(), CommandError> {
+        self.command(id, command, by).await
     }
 
     async fn post(&self, post: Post) -> std::result::Result<Posted, StoreError> {

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use rienda_actors::CommandError;
-use rienda_actors::job::JobId;
-use rienda_actors::store::{Counts, Filter};
+use rienda_actors::definition::{Definition, Task};
+use rienda_actors::fault::Reason;
+use rienda_actors::job::{self, JobId, Record};
+use rienda_actors::store::{Counts, Filter, Listed, Stored};
+use rienda_actors::world::JobFacts;
+use rienda_actors::{CommandError, frozen, json};
 
 use super::view::{Job, Page, Viewer};
 use super::{Desk, Result, stored};
@@ -12,6 +15,8 @@ use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
 
 pub const LARGEST_PAGE: u32 = 1000;
+/// In characters. The rest is in the input.
+const LONGEST_PROMPT: usize = 20_000;
 
 impl Desk {
     pub async fn viewer(&self) -> Viewer {
@@ -19,9 +24,12 @@ impl Desk {
     }
 
     pub async fn job(&self, id: &JobId) -> Result<Job> {
-        let found = self.keeper.store().list(&Filter { id: Some(id.clone()), ..Filter::default() }, 0, 1).await?.pop();
-        let found = found.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
+        let found = self.find(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
         Ok(self.viewer().await.job(found.row, &found.input))
+    }
+
+    pub(super) async fn find(&self, id: &JobId) -> Result<Option<Listed>> {
+        Ok(self.keeper.store().list(&Filter { id: Some(id.clone()), ..Filter::default() }, 0, 1).await?.pop())
     }
 
     /// To a client, another's job does not exist.
@@ -32,13 +40,26 @@ impl Desk {
     }
 
     pub async fn job_with_journal(&self, id: &JobId) -> Result<Job> {
-        let stored = self.keeper.store().load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
-        // A damaged journal is when a person most needs to see the rest.
-        let entries = stored.journal.iter().map(|entry| serde_json::from_str(entry));
-        let readable = entries.filter_map(|entry| {
-            entry.inspect_err(|error| tracing::error!(job = %id, %error, "a record cannot be read")).ok()
-        });
-        Ok(Job { journal: Some(readable.collect()), ..self.viewer().await.job(stored.row, &stored.input) })
+        Ok(self.viewer().await.job_with_journal(self.load(id).await?))
+    }
+
+    /// The same, with what only its definition can tell: its `questions` and its `prompt`.
+    pub async fn job_explained(&self, id: &JobId) -> Result<Job> {
+        let stored = self.load(id).await?;
+        let definition = self.keeper.store().definition(&stored.row.definition).await?;
+        let definition = definition.and_then(|body| frozen::thaw(&body).ok());
+        let job = self.viewer().await.job_with_journal(stored);
+        // An older hold of a job that is set aside would offer wrong answers.
+        let journal = job.journal.as_deref().filter(|_| job.reason != Some(Reason::Unreadable));
+        Ok(Job {
+            questions: job::questions(journal.unwrap_or_default(), definition.as_ref()),
+            prompt: definition.and_then(|definition| prompt(&job, &definition)),
+            ..job
+        })
+    }
+
+    async fn load(&self, id: &JobId) -> Result<Stored> {
+        Ok(self.keeper.store().load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?)
     }
 
     /// The filter's `reason` also finds jobs by the stall of the lane that they wait for.
@@ -71,4 +92,28 @@ impl Desk {
     pub async fn report(&self, last: Duration) -> Result<TrafficReport> {
         Ok(self.observatory.report(last, self.keeper.now()).await?)
     }
+}
+
+/// A journal has an agent's first message only in a thread.
+fn prompt(job: &Job, definition: &Definition) -> Option<String> {
+    let Task::Agent(agent) = &definition.task else { return None };
+    let recalled = job.journal.iter().flatten().find_map(|entry| match &entry.record {
+        Record::Recalled { prompt, .. } => Some(prompt.clone()),
+        _ => None,
+    });
+    let rendered = || {
+        let Some(template) = &agent.prompt else { return Some(job.input.text().into_owned()) };
+        let facts = JobFacts {
+            id: job.id.clone(),
+            task: job.task.clone(),
+            key: job.key.clone(),
+            thread: job.thread.clone(),
+            input: job.input.clone(),
+            earlier_inputs: Vec::new(),
+            client: None,
+            format: Default::default(),
+        };
+        template.text(&facts.scope().with("input", &job.input)).ok()
+    };
+    recalled.or_else(rendered).map(|prompt| json::clip(&prompt, LONGEST_PROMPT))
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use rienda_actors::CommandError;
 use rienda_actors::clock::is_ahead;
-use rienda_actors::job::{Command, JobId, State};
+use rienda_actors::job::{Command, JobId, Sender, State};
 use rienda_actors::store::Filter;
 
 use super::view::{Changed, ForMany, Job};
@@ -14,13 +14,13 @@ use crate::intake::check_provider;
 const PAGE: usize = 256;
 
 impl Desk {
-    pub async fn command(&self, id: &JobId, command: &Command) -> Result<Job> {
+    pub async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> Result<Job> {
         self.check(command)?;
-        self.keeper.command(id, command).await?;
+        self.keeper.command(id, command, by).await?;
         self.job(id).await
     }
 
-    pub async fn command_many(&self, ForMany { filter, command }: &ForMany) -> Result<Changed> {
+    pub async fn command_many(&self, ForMany { filter, command }: &ForMany, by: &Sender) -> Result<Changed> {
         self.check(command)?;
         let keeper = &self.keeper;
         if let Some(batch) = &filter.batch
@@ -39,7 +39,7 @@ impl Desk {
             let meanwhile = |at| at > began && !is_ahead(at, keeper.now());
             let earlier = page.into_iter().filter(|job| !job.row.summary.finished_at.is_some_and(meanwhile));
             let ids: Vec<_> = earlier.map(|job| job.row.id).collect();
-            let outcomes = join_all(ids.iter().map(|id| keeper.command(id, command))).await;
+            let outcomes = join_all(ids.iter().map(|id| keeper.command(id, command, by))).await;
             for (outcome, id) in outcomes.into_iter().zip(ids) {
                 match outcome {
                     Ok(()) => jobs.push(id),

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use rienda_actors::Clerk;
 use rienda_actors::fleet::Membership;
 use rienda_actors::job::State;
-use rienda_actors::store::{RESTORED, Store, StoreError};
+use rienda_actors::store::{RESTORED, StoreError};
 use rienda_actors::world::World;
 
 use super::{Desk, Result};
 use crate::config::{Config, Disabled};
 use crate::observe::Observatory;
 use crate::state::{Database, Folder, Location, SystemClock};
-use crate::store::Sqlite;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -59,10 +58,8 @@ impl Standalone {
             Purpose::Read => location.visit().await?,
             Purpose::Settle => location.open_existing(folder.as_ref()).await?,
         };
-        let store: Arc<dyn Store> = match &database {
-            Some(database) => database.store(),
-            None => Arc::new(Sqlite::in_memory()?),
-        };
+        let in_use = database.clone().map_or_else(Database::empty, Ok)?;
+        let store = in_use.store();
         let predecessor = folder.as_ref().map(Folder::last_host).transpose()?.flatten();
         let membership = database.as_ref().and_then(Database::fleet).map(|it| Membership::visitor(it, predecessor));
         let observatory = Arc::new(Observatory::new(config, store.clone()));
@@ -71,7 +68,7 @@ impl Standalone {
         // This shell may lack secrets that the daemon has, so none is looked up and nothing is disabled.
         let settings = config.settings(&Disabled { providers: BTreeMap::new(), tools: BTreeMap::new() });
         let clerk = Arc::new(Clerk::open(world, Arc::new(settings), rand::make_rng()).await?);
-        let (desk, has_alerts) = (Desk::new(clerk.clone(), observatory), config.file.alerts.is_some());
+        let (desk, has_alerts) = (Desk::new(clerk.clone(), observatory, in_use), config.file.alerts.is_some());
         let opened = Self { desk, clerk, database, has_alerts, _folder: folder };
         if purpose == Purpose::Settle {
             opened.attend(async |_| Ok(opened.clerk.recover().await?)).await?;

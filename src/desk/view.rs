@@ -4,12 +4,12 @@ use rienda_actors::Gates;
 use rienda_actors::client;
 use rienda_actors::conversation::{Exchange, Usage};
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{self, Command, Entry, JobId, OpenHook, State};
+use rienda_actors::job::{self, Command, Entry, JobId, OpenHook, Question, State};
 use rienda_actors::json::Json;
 use rienda_actors::lane::LaneId;
 use rienda_actors::money::Money;
 use rienda_actors::settings::Settings;
-use rienda_actors::store::{Filter, Row};
+use rienda_actors::store::{Filter, Row, Stored};
 use rienda_actors::time::{self, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
@@ -79,6 +79,13 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     pub journal: Option<Vec<Entry>>,
+    /// What it asks of a person. This and the next are only for an operator's token and the console.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub questions: Vec<Question>,
+    /// An agent's first message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
 }
 
 impl Job {
@@ -184,7 +191,18 @@ impl Viewer {
             hooks: detail.hooks,
             stream_url: None,
             journal: None,
+            questions: Vec::new(),
+            prompt: None,
         }
+    }
+
+    pub fn job_with_journal(&self, Stored { row, input, journal }: Stored) -> Job {
+        // A damaged journal is when a person most needs to see the rest.
+        let readable = journal.iter().filter_map(|entry| {
+            let unreadable = |error: &_| tracing::error!(job = %row.id, %error, "a record cannot be read");
+            serde_json::from_str(entry).inspect_err(unreadable).ok()
+        });
+        Job { journal: Some(readable.collect()), ..self.job(row, &input) }
     }
 }
 
@@ -193,6 +211,24 @@ pub struct Page {
     pub jobs: Vec<Job>,
     /// Pass it as `after` for the next page. It is null only on an empty page, which is the last.
     pub next: Option<i64>,
+}
+
+/// Newest first.
+#[derive(Debug, Serialize)]
+pub struct Findings {
+    pub jobs: Vec<Job>,
+    /// Pass it as `before` to go on, also after an empty page. It is null at the end.
+    pub next: Option<i64>,
+}
+
+/// The dead jobs of one task and reason.
+#[derive(Debug, Serialize)]
+pub struct Cause {
+    pub task: String,
+    pub reason: Option<Reason>,
+    pub jobs: u64,
+    /// The latest.
+    pub example: Job,
 }
 
 /// A command for every job that fits: held ones for a release, and otherwise dead ones.

@@ -145,7 +145,13 @@ async fn attend(
             return Ok(Seen { summary, journal, calls, has_lost_hook, took });
         }
         if summary.state == State::Held {
-            engine.command(id, &settle(&journal, ledger).await.context("it is held for no call")?).await?;
+            engine
+                .command(
+                    id,
+                    &settle(&journal, ledger).await.context("it is held for no call")?,
+                    &rienda_actors::job::Sender::CLI,
+                )
+                .await?;
         }
         let mut is_idle = summary.state == State::Queued && summary.queue.is_none() && unfinished == 1;
         for signal in journal.iter().filter_map(|record| signal_for(record, ledger, trouble, now)) {

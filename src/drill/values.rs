@@ -133,7 +133,7 @@ impl Values {
             (names["result"], names["previous"]) = (self.result(step), self.result(step));
         }
         names["job"] = json!({"input": self.input(), "inputs": [self.input()]});
-        for field in ["id", "task", "key", "thread", "reason", "message", "output"] {
+        for field in ["id", "task", "key", "thread", "reason", "message", "output", "link"] {
             names["job"][field] = "drill".into();
         }
         Scope::new(&names)

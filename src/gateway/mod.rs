@@ -50,6 +50,7 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
             }
             Some(_) => return Err(Refusal::new(StatusCode::FORBIDDEN, "this is not among the client's `providers`")),
             None => {
+                host.brake.note_wrong().await;
                 let message = "the API key must be the `token` under [daemon] in Rienda's config, or a client's";
                 return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
             }

@@ -11,7 +11,7 @@ use rienda_actors::time::{MINUTE, between};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::Host;
+use super::{Host, links};
 use crate::config::file;
 use crate::config::secret::Secrets;
 use crate::http::{self, Broken};
@@ -41,10 +41,15 @@ impl Sink {
         })
     }
 
-    async fn send(&self, alert: &Alert, count: u64) -> Result<(), String> {
+    async fn send(&self, alert: &Alert, count: u64, link: Option<String>) -> Result<(), String> {
         let mut body = json!(alert);
         let more = if count > 1 { format!(" (and {} more like it)", count - 1) } else { String::new() };
-        let text = crate::text::printable(&format!("{}{more}", alert.text));
+        let mut text = crate::text::printable(&format!("{}{more}", alert.text));
+        if let Some(link) = link {
+            // A chat shows only the text.
+            text += &format!(". Or decide here: {link}");
+            body["link"] = Value::String(link);
+        }
         body["count"] = json!(count);
         match self {
             Self::Url(url, headers) => {
@@ -110,7 +115,7 @@ pub async fn flush(host: &Host) {
 pub async fn send_now(host: &Host, alert: Alert) -> bool {
     let loaded = host.loaded();
     let Some(Ok(sink)) = &loaded.alerts else { return false };
-    let sent = sink.send(&alert, 1).await;
+    let sent = sink.send(&alert, 1, None).await;
     sent.inspect_err(|why| tracing::warn!(why, "cannot deliver an alert; it will be sent again")).is_ok()
 }
 
@@ -133,7 +138,8 @@ async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, Stri
             continue;
         }
         if let Some(sink) = sink
-            && let Err(why) = sink.send(&unsent.alert, unsent.count).await
+            && let link = links::for_alert(host, &unsent.alert).await.map_err(|error| error.to_string())?
+            && let Err(why) = sink.send(&unsent.alert, unsent.count, link).await
         {
             // One that the other end refuses must not hold up the rest.
             failure = Some(why);

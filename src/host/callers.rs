@@ -12,7 +12,7 @@ use crate::config::secret::Secrets;
 
 #[derive(Clone)]
 pub enum Caller {
-    /// Whoever can open the control socket.
+    /// Whoever can open the control socket, or a browser that they have signed in.
     Socket,
     /// The holder of `[daemon] token`.
     Daemon,
@@ -90,6 +90,11 @@ impl Callers {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Each with the hash of its token.
+    pub fn operators(&self) -> impl Iterator<Item = (&str, &Caller)> {
+        self.0.iter().filter(|(_, caller)| caller.is_operator()).map(|(hash, caller)| (&**hash, caller))
     }
 
     pub fn by_token(&self, token: &str) -> Option<&Caller> {

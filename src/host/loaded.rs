@@ -9,6 +9,8 @@ use rienda_actors::world::Setup;
 
 use super::alerts::Sink;
 use super::callers::Callers;
+use super::links::Sealing;
+use super::seals::Seals;
 use crate::config::file::File;
 use crate::config::{Config, ConfigError, Disabled};
 use crate::files::Files;
@@ -25,6 +27,7 @@ pub struct Loaded {
     pub providers: Arc<Providers>,
     pub sessions: Arc<Sessions>,
     pub files: Files,
+    pub seals: Seals,
     pub callers: Callers,
     pub database: Location,
     /// `None` for one that is disabled.
@@ -44,15 +47,15 @@ impl AsRef<Config> for Loaded {
 
 impl Loaded {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Self::new(Config::load(path)?, Arc::default(), Files::default())
+        Self::new(Config::load(path)?, Arc::default(), Files::default(), Seals::default())
     }
 
     /// Programs that are running keep their keys.
     pub fn read_again(&self) -> Result<Self, ConfigError> {
-        Self::new(Config::load(&self.config.path)?, self.sessions.clone(), self.files.clone())
+        Self::new(Config::load(&self.config.path)?, self.sessions.clone(), self.files.clone(), self.seals.clone())
     }
 
-    fn new(config: Config, sessions: Arc<Sessions>, files: Files) -> Result<Self, ConfigError> {
+    fn new(config: Config, sessions: Arc<Sessions>, files: Files, seals: Seals) -> Result<Self, ConfigError> {
         let (file, mut disabled) = (&config.file, Vec::new());
         let mut note = |what: &str, why: &String| disabled.push(format!("{what} is disabled: {why}"));
 
@@ -65,7 +68,7 @@ impl Loaded {
         lanes.tools.iter().for_each(|(name, why)| note(&format!("the tool `{name}`"), why));
         let Fit { jobs, shortfall } = demand(file).fit();
         let settings = Arc::new(Settings { max_running: jobs, ..config.settings(&lanes) });
-        let setup = Setup { settings, models: providers.clone(), tools: Arc::new(tools) };
+        let setup = Setup { settings, models: providers.clone(), tools: Arc::new(Sealing(tools, seals.clone())) };
 
         let callers = Callers::new(file, &mut note)?;
         let database = Location::of(&config);
@@ -81,7 +84,20 @@ impl Loaded {
         if let Some(Err(why)) = file.traces.as_ref().map(crate::config::file::Traces::collector) {
             note("[traces]", &why);
         }
-        Ok(Self { config, setup, providers, sessions, files, callers, database, hooks, alerts, disabled, shortfall })
+        Ok(Self {
+            config,
+            setup,
+            providers,
+            sessions,
+            files,
+            seals,
+            callers,
+            database,
+            hooks,
+            alerts,
+            disabled,
+            shortfall,
+        })
     }
 }
 

@@ -1,22 +1,30 @@
 //! What a running daemon's routes and background work share.
 
 pub mod alerts;
+mod brake;
 mod callers;
+mod links;
 mod loaded;
+pub mod passes;
+mod seals;
+mod spare_port;
+mod tasks;
 pub mod vitals;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use hmac::{Hmac, KeyInit, Mac};
 use rienda_actors::Engine;
 use rienda_actors::store::StoreError;
 use rienda_actors::time::Timestamp;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
+use self::brake::Brake;
 pub use self::callers::Caller;
 pub use self::loaded::Loaded;
+use self::spare_port::SparePort;
+pub use self::tasks::Offer;
 use crate::config::ConfigError;
 use crate::desk::Desk;
 use crate::observe::Observatory;
@@ -27,11 +35,10 @@ pub struct Host {
     pub desk: Desk,
     pub observatory: Arc<Observatory>,
     database: Database,
-    /// Why the store takes no writes just now.
     trouble: watch::Sender<Option<StoreError>>,
     loaded: watch::Sender<Arc<Loaded>>,
-    /// For links that need no token.
-    link_key: OnceCell<String>,
+    pub brake: Brake,
+    pub spare_port: SparePort,
     pub started_at: Timestamp,
     pub listen: Option<SocketAddr>,
 }
@@ -44,7 +51,8 @@ impl Host {
         loaded: watch::Sender<Arc<Loaded>>,
         listen: Option<SocketAddr>,
     ) -> Self {
-        let (desk, started_at) = (Desk::new(Arc::new(engine.clone()), observatory.clone()), engine.now());
+        let (desk, started_at) =
+            (Desk::new(Arc::new(engine.clone()), observatory.clone(), database.clone()), engine.now());
         Self {
             engine,
             desk,
@@ -52,7 +60,8 @@ impl Host {
             database,
             trouble: watch::Sender::default(),
             loaded,
-            link_key: OnceCell::new(),
+            brake: Brake::default(),
+            spare_port: SparePort::default(),
             started_at,
             listen,
         }
@@ -66,11 +75,9 @@ impl Host {
         self.loaded.subscribe()
     }
 
-    /// What shows that a link to `subject` was made by a host of this store.
-    pub async fn seal(&self, subject: &str) -> Result<String, StoreError> {
-        let key = self.link_key.get_or_try_init(|| crate::store::shared_key(self.engine.store(), "link_key")).await?;
-        let mac = Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
-        Ok(hex::encode(&mac.chain_update(subject).finalize().into_bytes()[..16]))
+    /// Why the store takes no writes just now.
+    pub fn trouble(&self) -> Option<StoreError> {
+        self.trouble.borrow().clone()
     }
 
     /// A copy of the database, in a file that is gone once it is closed.

@@ -17,8 +17,7 @@ const BALLAST: usize = 10_000;
 
 /// Writes something, at most once a second, since a commit that changes nothing succeeds on a full disk.
 pub async fn check(host: &Host) -> store::Result<()> {
-    let trouble = host.trouble.borrow().clone();
-    match trouble {
+    match host.trouble() {
         Some(error) => Err(error),
         None => write(&host.engine, format!("{:.0}", host.engine.now())).await,
     }

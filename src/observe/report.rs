@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rienda_actors::money::Money;
 use rienda_actors::store::Tally;
 use rienda_actors::time::{Timestamp, between};
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,14 @@ pub struct Bar {
     pub at: Timestamp,
     pub requests: u64,
     pub failed: u64,
+    /// Jobs.
+    #[serde(default)]
+    pub done: u64,
+    #[serde(default)]
+    pub dead: u64,
+    /// Of the requests whose price is known.
+    #[serde(default)]
+    pub cost: Money,
 }
 
 impl TrafficReport {
@@ -151,6 +160,9 @@ impl Sums {
             Series::Dead(task, reason) => at(&mut at(tasks, Some(task)).dead, reason),
             Series::ChartSent => &mut at(bars, period).requests,
             Series::ChartFailed => &mut at(bars, period).failed,
+            Series::ChartDone => &mut at(bars, period).done,
+            Series::ChartDead => &mut at(bars, period).dead,
+            Series::ChartCost => return at(bars, period).cost += Money::from_ticks(amount),
         } += amount;
     }
 }
@@ -207,7 +219,16 @@ impl Chart {
         let starts = std::iter::successors(first.map(|first| floor(first, step)), |start| Some(*start + step));
         let bar = |at: Timestamp| {
             let within = || periods.range(at..at + step).map(|(_, bar)| bar);
-            Bar { at, requests: within().map(|it| it.requests).sum(), failed: within().map(|it| it.failed).sum() }
+            let sum = |of: fn(&Bar) -> u64| within().map(of).sum();
+            let (requests, failed) = (sum(|it| it.requests), sum(|it| it.failed));
+            Bar {
+                at,
+                requests,
+                failed,
+                done: sum(|it| it.done),
+                dead: sum(|it| it.dead),
+                cost: within().map(|it| it.cost).sum(),
+            }
         };
         Self { period_s: step.as_secs(), bars: starts.take_while(|start| *start <= until).map(bar).collect() }
     }

@@ -16,7 +16,7 @@ use super::labels::{FailureKind, Labelled, Lane, Name};
 use super::{GATHERING, lock};
 
 pub const PERIOD: Duration = HOUR;
-/// The chart has only two series, so it can afford more rows of each.
+/// The chart has only a few series, so it can afford more rows of each.
 pub const CHART_PERIOD: Duration = Duration::from_secs(300);
 /// Later attempts are counted with this one.
 pub const LAST_ATTEMPT: u32 = 10;
@@ -45,6 +45,23 @@ pub enum Series {
     Dead(Name, Name),
     ChartSent,
     ChartFailed,
+    /// Jobs.
+    ChartDone,
+    ChartDead,
+    /// In ticks of money.
+    ChartCost,
+}
+
+impl Series {
+    fn period(&self) -> Duration {
+        use Series::*;
+        if matches!(self, ChartSent | ChartFailed | ChartDone | ChartDead | ChartCost) { CHART_PERIOD } else { PERIOD }
+    }
+
+    /// Of one amount. An absurd count of tokens from a provider must not overflow the store's sums.
+    fn most(&self) -> u64 {
+        if *self == Self::ChartCost { 1 << 44 } else { u32::MAX.into() }
+    }
 }
 
 #[derive(Default)]
@@ -66,6 +83,7 @@ impl Ledger {
             (Series::InputTokens(task.clone()), usage.input_tokens),
             (Series::OutputTokens(task.clone()), usage.output_tokens),
             (Series::ChartSent, 1),
+            (Series::ChartCost, usage.cost.map_or(0, |cost| cost.ticks().unsigned_abs())),
         ];
         match failure {
             None => amounts.extend([
@@ -91,7 +109,10 @@ impl Ledger {
             State::Dead => Series::Dead(task, job.summary.reason.map_or("unknown", <&str>::from).into()),
             _ => Series::Cancelled(task),
         };
-        self.add(job.summary.finished_at.unwrap_or(job.created_at), [(series, 1)]);
+        let if_it_is = |state| u64::from(job.summary.state == state);
+        let amounts =
+            [(series, 1), (Series::ChartDone, if_it_is(State::Done)), (Series::ChartDead, if_it_is(State::Dead))];
+        self.add(job.summary.finished_at.unwrap_or(job.created_at), amounts);
     }
 
     fn add(&self, at: Timestamp, amounts: impl IntoIterator<Item = (Series, u64)>) {
@@ -100,10 +121,8 @@ impl Ledger {
             self.changed.notify_one();
         }
         for (series, amount) in amounts.into_iter().filter(|(_, amount)| *amount > 0) {
-            let period = if matches!(series, Series::ChartSent | Series::ChartFailed) { CHART_PERIOD } else { PERIOD };
-            let sum = unsaved.entry((floor(at, period), series)).or_default();
-            // An absurd count of tokens from a provider must not overflow the store's sums.
-            *sum += amount.min(u32::MAX.into());
+            let amount = amount.min(series.most());
+            *unsaved.entry((floor(at, series.period()), series)).or_default() += amount;
         }
     }
 

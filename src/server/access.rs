@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use axum::RequestPartsExt;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use rienda_actors::job::JobId;
+use rienda_actors::job::{JobId, Sender, Via};
 use rienda_actors::lane::LaneId;
 
-use super::ApiError;
 use super::extract::Path;
+use super::{ApiError, browser};
 use crate::host::{Caller, Host};
 use crate::intake::Order;
 
@@ -29,13 +30,54 @@ pub enum Access {
     Anyone,
     /// It asks for a program's key, or for an API key, in its own way.
     Key,
-    /// Any token. The route finds the [`Caller`] among the request's extensions, and keeps a client to its own.
+    /// Any token. The route finds the [`Caller`] and the [`Sender`] among the request's extensions, and keeps a client to its own.
     Client,
     /// The same, if the caller may see the job that the path names.
     Owner,
     /// It tells of every client's work.
     Overseer,
     Operator,
+    /// It gives away the socket's own rights.
+    Socket,
+}
+
+/// What a request shows to be let in.
+#[derive(Clone)]
+pub enum Credential {
+    Socket,
+    Token(String),
+    /// The secret in the console's cookie.
+    Session(String),
+    None,
+}
+
+impl Credential {
+    async fn of(host: &Host, entrance: Entrance, head: &Parts) -> Result<Self, ApiError> {
+        Ok(match (entrance, bearer(&head.headers)) {
+            (Entrance::Socket, _) => Self::Socket,
+            (_, Some(token)) => Self::Token(token.to_owned()),
+            (_, None) => browser::session(host, head).await?.map_or(Self::None, Self::Session),
+        })
+    }
+
+    /// Whose it is just now.
+    pub async fn caller(&self, host: &Host) -> Result<Option<Caller>, ApiError> {
+        Ok(match self {
+            Self::Socket => Some(Caller::Socket),
+            Self::Token(token) => host.loaded().callers.by_token(token).cloned(),
+            Self::Session(secret) => host.session(secret).await?,
+            Self::None => None,
+        })
+    }
+
+    fn sender(&self, caller: &Caller) -> Sender {
+        let via = match self {
+            Self::Socket => Via::Cli,
+            Self::Session(_) => Via::Console,
+            Self::Token(_) | Self::None => Via::Api,
+        };
+        Sender { via, client: caller.client().map(str::to_owned), hold: None }
+    }
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -48,27 +90,35 @@ pub async fn admit(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let ((mut head, body), loaded) = (request.into_parts(), host.loaded());
-    let caller = match entrance {
-        Entrance::Socket => Some(Caller::Socket),
-        _ => bearer(&head.headers).and_then(|token| loaded.callers.by_token(token)).cloned(),
-    };
+    let (mut head, body) = request.into_parts();
+    let credential = Credential::of(&host, entrance, &head).await?;
+    let caller = credential.caller(&host).await?;
+    match (&credential, &caller) {
+        (Credential::Token(_), None) => host.brake.note_wrong().await,
+        (Credential::Session(_), None) => return Err(ApiError::unauthorized("the session has ended; sign in again")),
+        _ => {}
+    }
+    if access == Access::Socket && entrance != Entrance::Socket {
+        return Err(ApiError::not_found("this route is only on the control socket"));
+    }
     if access == Access::Operator && !caller.as_ref().is_some_and(Caller::is_operator) {
         return Err(ApiError::not_found(
             "this route is only on the control socket, or for a client with `operator = true`",
         ));
     }
-    let why = match loaded.callers.is_empty() {
-        true => "this route is closed until `token` is set under [daemon]",
-        false => "send the daemon's token, or a client's, as `Authorization: Bearer TOKEN`",
-    };
-    let caller = caller.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why))?;
+    let caller = caller.ok_or_else(|| {
+        ApiError::unauthorized(match host.loaded().callers.is_empty() {
+            true => "this route is closed until `token` is set under [daemon]",
+            false => "send the daemon's token, or a client's, as `Authorization: Bearer TOKEN`",
+        })
+    })?;
     match (access, caller.confined_to()) {
         (Access::Overseer, Some(_)) => return Err(ApiError::forbidden("this route tells of every client's work")),
         (Access::Owner, Some(client)) => host.desk.check_owner(&head.extract::<Path<JobId>>().await?.0, client).await?,
         _ => {}
     }
-    drop(loaded);
+    head.extensions.insert(credential.sender(&caller));
+    head.extensions.insert(credential);
     head.extensions.insert(caller);
     Ok(next.run(Request::from_parts(head, body)).await)
 }

@@ -22,6 +22,10 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
     }
 
+    pub fn unauthorized(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
     pub fn forbidden(message: impl ToString) -> Self {
         Self::new(StatusCode::FORBIDDEN, "forbidden", message)
     }

@@ -1,25 +1,32 @@
 //! What happens to jobs, as server-sent events.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::http::HeaderMap;
 use axum::response::sse::{self, KeepAlive, Sse};
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt, stream};
 use rienda_actors::event::Event;
 use rienda_actors::job::Record;
 use rienda_actors::json::encode;
 use serde::Deserialize;
 use serde_json::json;
 use strum::VariantNames;
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::time::Instant;
 use utoipa::IntoParams;
 
+use super::access::Credential;
 use super::extract::Query;
 use super::view::ErrorBody;
-use super::{ApiError, Shared, bearer};
-use crate::host::Caller;
+use super::{ApiError, Shared};
+use crate::host::{Caller, Host};
+
+/// The time between two, since each asks the store.
+const SESSION_CHECKS: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -52,7 +59,7 @@ impl Interest {
 ))]
 pub async fn stream(
     State(host): Shared,
-    headers: HeaderMap,
+    Extension(credential): Extension<Credential>,
     Extension(caller): Extension<Caller>,
     Query(interest): Query<Interest>,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, ApiError> {
@@ -62,25 +69,44 @@ pub async fn stream(
         let hint = crate::text::did_you_mean(kind, Record::VARIANTS.iter().copied());
         return Err(ApiError::bad_request(format!("there is no such kind of event; {hint}")));
     }
-    let (events, token) = (host.engine.all_events(), bearer(&headers).map(str::to_owned));
-    // The stream has no end of its own, so it must not outlast its token.
-    let present_caller = move || match caller {
-        Caller::Socket => Some(Caller::Socket),
-        _ => host.loaded().callers.by_token(token.as_ref()?).cloned(),
-    };
-    let events = futures_util::stream::unfold((events, interest, present_caller), async |mut state| {
-        let (events, interest, present_caller) = &mut state;
-        let data = loop {
-            match events.recv().await {
-                Ok(event) if interest.covers(&event) && present_caller()?.sees(event.client.as_deref()) => {
-                    break encode(&event);
+    let listener =
+        Listener { events: host.engine.all_events(), host, interest, credential, caller, checked_at: Instant::now() };
+    let events = stream::unfold(listener, async |mut listener| {
+        Some((sse::Event::default().data(listener.next().await?), listener))
+    });
+    // Behind some proxies, a stream is not open until its first bytes.
+    let opening = stream::iter([sse::Event::default().comment("")]);
+    Ok(Sse::new(opening.chain(events).map(Ok)).keep_alive(KeepAlive::default()))
+}
+
+struct Listener {
+    host: Arc<Host>,
+    events: Receiver<Arc<Event>>,
+    interest: Interest,
+    credential: Credential,
+    caller: Caller,
+    checked_at: Instant,
+}
+
+impl Listener {
+    /// The stream has no end of its own, so it must not outlast its token or its session.
+    async fn next(&mut self) -> Option<String> {
+        loop {
+            match self.events.recv().await {
+                Ok(event) if self.interest.covers(&event) => {
+                    if !matches!(self.credential, Credential::Session(_)) || self.checked_at.elapsed() > SESSION_CHECKS
+                    {
+                        (self.caller, self.checked_at) =
+                            (self.credential.caller(&self.host).await.ok()??, Instant::now());
+                    }
+                    if self.caller.sees(event.client.as_deref()) {
+                        return Some(encode(&event));
+                    }
                 }
                 Ok(_) => {}
-                Err(RecvError::Lagged(missed)) => break json!({"kind": "missed", "events": missed}).to_string(),
+                Err(RecvError::Lagged(missed)) => return Some(json!({"kind": "missed", "events": missed}).to_string()),
                 Err(RecvError::Closed) => return None,
             }
-        };
-        Some((Ok(sse::Event::default().data(data)), state))
-    });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+        }
+    }
 }

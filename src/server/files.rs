@@ -5,7 +5,9 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::TryStreamExt;
@@ -90,6 +92,7 @@ pub async fn download(
         (CONTENT_LENGTH, file.size.to_string()),
         (CONTENT_DISPOSITION, disposition),
         (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".into()),
     ];
     Ok((headers, Body::from_stream(files.read(&file))).into_response())
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{self, Command, JobId};
+use rienda_actors::job::{self, Command, JobId, Sender, Via};
 use rienda_actors::store::Filter;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -20,7 +20,7 @@ use crate::desk::view::{Job, Page, one_of};
 use crate::host::Caller;
 use crate::intake::new_job;
 
-fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
+pub fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
     let outside = || ApiError::bad_request(format!("`{name}` must be from {} to {}", range.start(), range.end()));
     range.contains(&value).then_some(value).ok_or_else(outside)
 }
@@ -109,8 +109,15 @@ pub async fn list(
     (status = 200, description = "The job.", body = Job),
     (status = "default", description = "The request was refused.", body = ErrorBody),
 ))]
-pub async fn read(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
-    Ok(Json(host.desk.job_with_journal(&id).await?))
+pub async fn read(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Extension(sender): Extension<Sender>,
+    Path(id): Path<JobId>,
+) -> Result<Json<Job>, ApiError> {
+    // A prompt is the config's, and not a client's to read. The command line makes do with the journal.
+    let is_explained = caller.is_operator() && sender.via != Via::Cli;
+    Ok(Json(if is_explained { host.desk.job_explained(&id).await? } else { host.desk.job_with_journal(&id).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -153,6 +160,10 @@ pub async fn wait(
     (status = 409, description = "It is already done or dead.", body = ErrorBody),
     (status = "default", description = "The request was refused.", body = ErrorBody),
 ))]
-pub async fn cancel(State(host): Shared, Path(id): Path<JobId>) -> Result<Json<Job>, ApiError> {
-    Ok(Json(host.desk.command(&id, &Command::Cancel).await?))
+pub async fn cancel(
+    State(host): Shared,
+    Extension(by): Extension<Sender>,
+    Path(id): Path<JobId>,
+) -> Result<Json<Job>, ApiError> {
+    Ok(Json(host.desk.command(&id, &Command::Cancel, &by).await?))
 }

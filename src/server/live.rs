@@ -62,7 +62,7 @@ pub async fn link(host: &Host, id: &JobId, headers: &HeaderMap) -> Result<String
 }
 
 async fn seal_of(host: &Host, id: &JobId) -> Result<String, ApiError> {
-    Ok(host.seal(&format!("stream {id}")).await?)
+    Ok(host.loaded().seals.of(&format!("stream {id}")).await?)
 }
 
 async fn open(

@@ -2,6 +2,10 @@
 
 mod access;
 mod batches;
+mod browse;
+mod browser;
+mod console;
+mod decide;
 mod error;
 mod events;
 mod extract;
@@ -15,6 +19,7 @@ mod observe;
 mod operate;
 mod programs;
 mod routes;
+mod session;
 mod signals;
 pub mod view;
 
@@ -48,6 +53,16 @@ pub async fn serve_socket(socket: UnixListener, host: Arc<Host>) {
 
 pub async fn serve_port(port: TcpListener, host: Arc<Host>) {
     listen::serve(without_delay(port), router(host, Entrance::Port), Some(UNREAD_TIME)).await;
+}
+
+/// For a daemon with no `listen`. Never returns.
+pub async fn serve_spare_port(host: Arc<Host>) {
+    loop {
+        match host.spare_port.once_open().await {
+            Ok(port) => return serve_port(port, host).await,
+            Err(error) => tracing::error!(%error, "cannot serve the console; run `rienda console` again"),
+        }
+    }
 }
 
 pub async fn serve_programs(port: TcpListener, host: Arc<Host>) {

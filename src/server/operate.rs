@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
-use rienda_actors::job::{Command, JobId};
+use axum::{Extension, Json};
+use rienda_actors::job::{Command, JobId, Sender};
 use rienda_actors::lane::{LaneStatus, TOOLS};
 use serde::Deserialize;
 
@@ -32,6 +32,9 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         hosts: host.engine.hosts(),
         budgets: costs::budgets(&host.engine).await?,
         withheld: host.engine.format().withheld(),
+        inbox: host.desk.inbox_size().await?,
+        disabled: host.loaded().disabled.clone(),
+        trouble: host.trouble().map(|error| error.0),
         schedules: schedule::statuses(&host.engine, &host.loaded().config).await?,
     }))
 }
@@ -87,12 +90,17 @@ pub async fn provider(
 
 pub async fn command(
     State(host): Shared,
+    Extension(by): Extension<Sender>,
     Path(id): Path<JobId>,
     Body(command): Body<Command>,
 ) -> Result<Json<Job>, ApiError> {
-    Ok(Json(host.desk.command(&id, &command).await?))
+    Ok(Json(host.desk.command(&id, &command, &by).await?))
 }
 
-pub async fn commands(State(host): Shared, Body(request): Body<ForMany>) -> Result<Json<Changed>, ApiError> {
-    Ok(Json(host.desk.command_many(&request).await?))
+pub async fn commands(
+    State(host): Shared,
+    Extension(by): Extension<Sender>,
+    Body(request): Body<ForMany>,
+) -> Result<Json<Changed>, ApiError> {
+    Ok(Json(host.desk.command_many(&request, &by).await?))
 }

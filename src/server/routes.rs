@@ -11,7 +11,10 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::access::{Access, Entrance, admit};
-use super::{batches, events, files, follow, hooks, jobs, live, observe, operate, programs, signals};
+use super::{
+    batches, browse, console, decide, events, files, follow, hooks, jobs, live, observe, operate, programs, session,
+    signals,
+};
 use crate::host::Host;
 
 fn table() -> Table {
@@ -20,6 +23,11 @@ fn table() -> Table {
         .plain(Anyone, "/healthz", get(operate::health))
         .plain(Anyone, "/hooks/{name}", post(hooks::receive).get(hooks::handshake))
         .plain(Anyone, "/v1/streams/{id}/{seal}", get(live::watch_by_link))
+        .plain(Anyone, "/decide/{link}", get(decide::show).post(decide::decide))
+        .plain(Anyone, "/console", get(console::redirect))
+        .plain(Anyone, "/console/", get(console::file))
+        .plain(Anyone, "/console/{*file}", get(console::file))
+        .plain(Anyone, "/v1/session", get(session::read).post(session::sign_in).delete(session::sign_out))
         .plain(Key, "/gateway/{*path}", any(crate::gateway::handle))
         .plain(Key, "/v1/call", post(programs::call))
         .plain(Key, "/v1/once", post(programs::once))
@@ -37,10 +45,15 @@ fn table() -> Table {
         .documented(Client, routes!(signals::thread))
         .documented(Client, routes!(signals::reset))
         .document(Client, "/openapi.json")
+        .plain(Client, "/v1/tasks", get(browse::tasks))
         .plain(Overseer, "/metrics", get(observe::metrics))
         .plain(Operator, "/v1/status", get(operate::status))
         .plain(Operator, "/v1/report", get(observe::report))
         .plain(Operator, "/v1/costs", get(observe::costs))
+        .plain(Operator, "/v1/search", get(browse::search))
+        .plain(Operator, "/v1/threads", get(browse::threads))
+        .plain(Operator, "/v1/inbox", get(browse::inbox))
+        .plain(Operator, "/v1/dead", get(browse::dead))
         .plain(Operator, "/v1/reload", post(operate::reload))
         .plain(Operator, "/v1/providers/{name}/{action}", post(operate::provider))
         .plain(Operator, "/v1/jobs/{id}/commands", post(operate::command))
@@ -51,6 +64,7 @@ fn table() -> Table {
         .plain(Operator, "/v1/batches/close", post(batches::close))
         .plain(Operator, "/v1/definitions", post(batches::definitions))
         .plain(Operator, "/v1/follow", post(follow::stream))
+        .plain(Socket, "/v1/console", post(session::link))
 }
 
 pub fn router(host: &Arc<Host>, entrance: Entrance) -> Router<Arc<Host>> {

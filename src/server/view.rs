@@ -181,6 +181,24 @@ pub struct Status {
     /// Those of a day or a month.
     #[serde(default)]
     pub budgets: Vec<BudgetStatus>,
+    /// How many jobs have a question for a person.
+    #[serde(default)]
+    pub inbox: u64,
+    /// Each entry of the config that lacks a secret, and which.
+    #[serde(default)]
+    pub disabled: Vec<String>,
+    /// Why the store takes no writes.
+    #[serde(default)]
+    pub trouble: Option<String>,
+}
+
+/// It signs one browser in.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConsoleLink {
+    pub url: String,
+    /// The same, past any proxy.
+    pub local_url: String,
+    pub until: Timestamp,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

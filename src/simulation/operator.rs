@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rienda_actors::Engine;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{Command, Entry, JobId, OpenHold, Record, State, is_courier, open_holds};
+use rienda_actors::job::{Command, Entry, JobId, OpenHold, Record, Sender, State, is_courier, open_holds};
 use rienda_actors::store::{Delay, Filter, Store, Stored};
 use rienda_actors::time::{HOUR, MINUTE};
 use tokio::time::sleep;
@@ -122,7 +122,7 @@ impl Operator {
                     continue;
                 }
             };
-            if engine.command(&id, &command).await.is_ok() && matches!(command, Command::Cancel) {
+            if engine.command(&id, &command, &Sender::CLI).await.is_ok() && matches!(command, Command::Cancel) {
                 self.outside.state().seen.push(Seen::Cancelled { job });
             }
         }
@@ -195,7 +195,7 @@ impl Operator {
                 });
             }
             for command in commands {
-                drop(engine.command(id, &command).await);
+                drop(engine.command(id, &command, &Sender::CLI).await);
             }
         }
     }

@@ -14,6 +14,7 @@ use super::folder::{Folder, database_path, host_path};
 use crate::config::Config;
 use crate::config::secret::Secrets;
 use crate::store::files::FileStore;
+use crate::store::select::Select;
 use crate::store::transfer::{self, Moved};
 use crate::store::{Postgres, Sqlite};
 
@@ -117,6 +118,11 @@ pub enum Database {
 }
 
 impl Database {
+    /// It stands in for one that no daemon has made yet.
+    pub fn empty() -> anyhow::Result<Self> {
+        Ok(Self::File(Arc::new(Sqlite::in_memory()?), PathBuf::new()))
+    }
+
     pub fn store(&self) -> Arc<dyn Store> {
         match self {
             Self::File(store, _) => store.clone(),
@@ -125,6 +131,13 @@ impl Database {
     }
 
     pub fn files(&self) -> Arc<dyn FileStore> {
+        match self {
+            Self::File(store, _) => store.clone(),
+            Self::Shared(store) => store.clone(),
+        }
+    }
+
+    pub fn select(&self) -> Arc<dyn Select> {
         match self {
             Self::File(store, _) => store.clone(),
             Self::Shared(store) => store.clone(),

@@ -6,6 +6,8 @@ mod decode;
 pub mod files;
 mod postgres;
 mod query;
+pub mod search;
+pub mod select;
 mod sqlite;
 pub mod transfer;
 

@@ -60,7 +60,7 @@ impl Unreadable {
     pub fn discard(&self, row: &Row, now: Timestamp) -> (Write, Entry) {
         let message = Some(format!("discarded, with nothing undone: {self}"));
         let summary = Summary { finished_at: Some(now), ..placed(row, State::Cancelled, message.clone()) };
-        let entry = Entry { at: now, record: Record::Finished { state: State::Cancelled, reason: None, message } };
+        let entry = Entry::new(now, Record::Finished { state: State::Cancelled, reason: None, message });
         (Write { entries: vec![crate::json::encode(&entry)], ..Write::of_summary(row, summary) }, entry)
     }
 }

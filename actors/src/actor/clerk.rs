@@ -16,7 +16,7 @@ use super::peers::{Census, Notice, Peers};
 use super::{heartbeat, recovery};
 use crate::conversation::Conversation;
 use crate::fault::{Class, Fault};
-use crate::job::{Command, JobId};
+use crate::job::{Command, JobId, Sender};
 use crate::lane::LaneId;
 use crate::live::Draft;
 use crate::settings::Settings;
@@ -76,8 +76,8 @@ impl Clerk {
         self.take_census().await
     }
 
-    pub async fn command(&self, id: &JobId, command: &Command) -> Result<(), CommandError> {
-        let outcome = commands::write(&self.context, self, id, command).await;
+    pub async fn command(&self, id: &JobId, command: &Command, by: &Sender) -> Result<(), CommandError> {
+        let outcome = commands::write(&self.context, self, id, command, Some(by)).await;
         self.context.notify(Notice::Changed(id.clone()));
         self.tell_hosts().await;
         outcome

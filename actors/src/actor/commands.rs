@@ -9,7 +9,7 @@ use super::provider;
 use crate::clock::is_ahead;
 use crate::format::Format;
 use crate::frozen::Unthawed;
-use crate::job::{Command, Job, JobId, Place, Queue, State, WaitOn};
+use crate::job::{Command, Job, JobId, Place, Queue, Sender, State, WaitOn};
 use crate::lane::LaneId;
 use crate::store::{Filter, Note, RESTORED, Row, StoreError, Written};
 use crate::time::Timestamp;
@@ -39,10 +39,16 @@ impl Redrive for Lanes {
 }
 
 /// A cancel goes on down to the children at once, so that none begins an effect while its parent waits for an actor.
-pub async fn write(context: &Context, lanes: &impl Redrive, id: &JobId, command: &Command) -> Result<(), CommandError> {
-    let mut children = write_one(context, lanes, id, command).await?;
+pub async fn write(
+    context: &Context,
+    lanes: &impl Redrive,
+    id: &JobId,
+    command: &Command,
+    by: Option<&Sender>,
+) -> Result<(), CommandError> {
+    let mut children = write_one(context, lanes, id, command, by).await?;
     while let Some(child) = children.pop().filter(|_| matches!(command, Command::Cancel)) {
-        match write_one(context, lanes, &child, command).await {
+        match write_one(context, lanes, &child, command, by).await {
             Ok(more) => children.extend(more),
             // Its parent's actor tries again.
             Err(error) => tracing::debug!(job = %child, %error, "a child was not cancelled"),
@@ -58,6 +64,7 @@ async fn write_one(
     lanes: &impl Redrive,
     id: &JobId,
     command: &Command,
+    by: Option<&Sender>,
 ) -> Result<Vec<JobId>, CommandError> {
     loop {
         let stored = context.store.load(id).await?.ok_or_else(|| CommandError::NoSuchJob(id.clone()))?;
@@ -94,7 +101,11 @@ async fn write_one(
         {
             job.recover(|_| false, now);
         }
-        job.obey(command, &settings, now).map_err(CommandError::Refused)?;
+        let obeyed = match by {
+            Some(by) => job.obey_sender(command, by, &settings, now),
+            None => job.obey(command, &settings, now),
+        };
+        obeyed.map_err(CommandError::Refused)?;
         if job.unsaved().is_empty() {
             return Ok(job.working_children());
         }
@@ -152,7 +163,7 @@ pub async fn hold_restored(context: &Context, lanes: &impl Redrive) {
     let note = persist(|| context.store.note(RESTORED)).await;
     let Some(taken_at) = note.as_ref().and_then(|note| note.parse::<Timestamp>().ok()) else { return };
     tracing::warn!(%taken_at, "this database is a backup; its unfinished jobs are held until `rienda release`");
-    let hold = async |id: &JobId| match write(context, lanes, id, &Command::HoldAsRestored).await {
+    let hold = async |id: &JobId| match write(context, lanes, id, &Command::HoldAsRestored, None).await {
         Err(CommandError::Store(error)) => Err(error),
         Err(error) => {
             tracing::error!(job = %id, %error, "a restored job cannot be held");

@@ -35,7 +35,7 @@ pub async fn gather(context: &Context, task: &str, message: &NewJob, quiet: Dura
         let Some(row) = sleepers.into_iter().map(|job| job.row).rfind(is_gathering) else { break };
         let summary =
             Summary { wake_at: Some((now + quiet).min(row.created_at + quiet * LONGEST)), ..row.summary.clone() };
-        let entry = Entry { at: now, record: Record::Gathered { input: input.clone() } };
+        let entry = Entry::new(now, Record::Gathered { input: input.clone() });
         let mut write = Write { entries: vec![json::encode(&entry)], ..Write::of_summary(&row, summary) };
         write.links.job_keys.clone_from(&keys);
         if context.store.write(write).await? == Written::Committed {

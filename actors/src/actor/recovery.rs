@@ -142,7 +142,7 @@ fn put_back(context: &Context, row: &Row, loss: &Loss) -> (Write, Vec<Entry>) {
         _ => summary.queue = Some(if crashes.is_suspect() { Queue::suspects(1) } else { Queue::immediate() }),
     }
     let alerts = records.iter().filter_map(|record| alert(row, record)).collect();
-    let entries: Vec<_> = records.into_iter().map(|record| Entry { at: now, record }).collect();
+    let entries: Vec<_> = records.into_iter().map(|record| Entry::new(now, record)).collect();
     (
         Write { entries: entries.iter().map(crate::json::encode).collect(), alerts, ..Write::of_summary(row, summary) },
         entries,

@@ -3,6 +3,7 @@
 //! Providers sign earlier turns together with the prompts and tools before them, so none of this
 //! may change under a running job. Everything that may is in [`crate::settings`].
 
+mod fields;
 mod hooks;
 mod workflow;
 
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub use self::fields::{Field, FieldKind};
 pub use self::hooks::Hooks;
 pub use self::workflow::{Graph, Repeat, Step, Workflow};
 use crate::choice::Choice;
@@ -30,6 +32,9 @@ use crate::time::Period;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// What it does, for the console and for assistants that choose among tasks.
+    #[serde(default, skip_serializing)]
+    pub description: Option<String>,
     /// `PROVIDER/MODEL`. The model's name may hold slashes. Of a list, a new job takes the one with most room.
     pub model: Choice,
     /// Other models, in order, for when that one is stalled or keeps failing.

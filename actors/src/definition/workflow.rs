@@ -17,6 +17,9 @@ use crate::time::Period;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
+    /// What it does, for the console and for assistants that choose among tasks.
+    #[serde(default, skip_serializing)]
+    pub description: Option<String>,
     /// Each follows the one above it, unless it has `after`.
     pub steps: Vec<Step>,
     /// The most that it may spend. Like a limit, it is always taken from the present config.

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::Job;
 use super::courier::is_courier;
-use super::facts::{Call, Phase};
+use super::facts::Call;
 use super::record::{Record, Verdict};
+use super::sender::Sender;
 use crate::definition::Definition;
 use crate::fault::Reason;
 use crate::id::JobId;
@@ -55,6 +56,27 @@ pub enum Command {
 json::tagged::tagged!(Command, "do");
 
 impl Job {
+    /// [`obey`](Self::obey), with the sender's name on what is recorded.
+    pub fn obey_sender(
+        &mut self,
+        command: &Command,
+        by: &Sender,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Result<(), String> {
+        let decided = || format!("someone else has just decided that call of job {}", self.row.id);
+        if by.hold.is_some_and(|number| self.facts.holds.iter().all(|(open, _)| *open != number)) {
+            return Err(decided());
+        }
+        if by.is_a_tap() && matches!(command, Command::Approve { call } if self.is_approved(call)) {
+            return Err(decided());
+        }
+        let before = self.unsaved.len();
+        self.obey(command, settings, now)?;
+        self.unsaved.iter_mut().skip(before).take(1).for_each(|entry| entry.by = Some(Box::new(by.clone())));
+        Ok(())
+    }
+
     /// Records the command, or says why not. One that has already taken effect records nothing.
     pub fn obey(&mut self, command: &Command, settings: &Settings, now: Timestamp) -> Result<(), String> {
         let (id, state) = (self.row.id.clone(), self.row.summary.state);
@@ -174,14 +196,7 @@ impl Job {
         if held.peek().is_some() {
             return self.the_one(held, call, "is in doubt");
         }
-        let hooks = self.facts.hooks.open.iter().filter(|hook| hook.courier.is_none());
-        let hooks = hooks.filter_map(|hook| Some((&hook.step, self.facts.calls.get(&hook.step)?)));
-        let doubts = self
-            .facts
-            .calls
-            .open()
-            .filter(|(step, it)| it.phase == Phase::InDoubt && self.facts.hooks.left_open(step).is_none());
-        self.the_one(doubts.chain(hooks), call, "is in doubt")
+        self.the_one(self.facts.loose_ends(), call, "is in doubt")
     }
 
     fn the_one<'a>(

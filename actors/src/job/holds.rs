@@ -13,7 +13,7 @@ pub struct OpenHold {
     pub call: Option<HeldCall>,
 }
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct HeldCall {
     pub id: String,
     pub tool: String,

@@ -8,12 +8,15 @@ mod courier;
 mod facts;
 pub mod history;
 mod holds;
+mod link;
 mod mail;
 mod need;
 mod plan;
+mod questions;
 mod record;
 mod replay;
 mod save;
+mod sender;
 mod settle;
 mod spending;
 #[cfg(test)]
@@ -27,12 +30,15 @@ pub use self::courier::is_courier;
 use self::facts::Facts;
 use self::history::Histories;
 pub use self::holds::{HeldCall, OpenHold, open_holds};
+pub use self::link::{BLANK_SEAL, DecisionLink};
 pub(crate) use self::need::{Action, Awaiting, Need, Needs, Nudge, Spawn, Work};
 pub use self::plan::MOST_DEPTH;
 use self::plan::{Decision, Memo, Planner};
+pub use self::questions::{Question, questions};
 pub use self::record::{Abort, Entry, Hold, Kinship, Record, Then, Verdict};
 use self::replay::Replay;
 pub(crate) use self::save::{Place, WaitOn, alert};
+pub use self::sender::{Sender, Via};
 pub(crate) use self::settle::Attempt;
 pub(crate) use self::spending::overrun;
 use crate::client;
@@ -123,7 +129,7 @@ impl Job {
         if let Record::Owed { step, courier } = &record {
             self.unborn.extend(self.courier(step, courier, at));
         }
-        self.unsaved.push(Entry { at, record });
+        self.unsaved.push(Entry::new(at, record));
     }
 
     /// Closes the intents whose outcome nobody is waiting to hear, as after a crash.
@@ -239,7 +245,7 @@ impl Job {
 fn fold<'a>(journal: impl IntoIterator<Item = &'a String>) -> serde_json::Result<Facts> {
     let mut facts = Facts::default();
     for entry in journal {
-        let Entry { at, record } = serde_json::from_str(entry)?;
+        let Entry { at, record, .. } = serde_json::from_str(entry)?;
         facts.apply(&record, at);
     }
     facts.calls.saved();

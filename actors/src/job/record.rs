@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::history::Earlier;
+use super::sender::Sender;
 use crate::conversation::{Answer, Exchange, Usage};
 use crate::cut::Cut;
 use crate::fault::{Fault, Reason};
@@ -27,6 +28,15 @@ pub struct Entry {
     pub at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
+    /// Whose command made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Box<Sender>>,
+}
+
+impl Entry {
+    pub fn new(at: Timestamp, record: Record) -> Self {
+        Self { at, record, by: None }
+    }
 }
 
 /// Not through `flatten`, which would round long numbers.
@@ -35,8 +45,9 @@ impl<'de> Deserialize<'de> for Entry {
         #[derive(Deserialize)]
         struct Head {
             at: Timestamp,
+            by: Option<Box<Sender>>,
         }
-        json::tagged::read_twice(deserializer).map(|(Head { at }, record)| Self { at, record })
+        json::tagged::read_twice(deserializer).map(|(Head { at, by }, record)| Self { at, record, by })
     }
 }
 

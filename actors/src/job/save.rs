@@ -132,6 +132,7 @@ impl Job {
                 failures: facts.failures.clone(),
                 crashes: facts.crashes,
                 hooks: facts.hooks.open.clone(),
+                needs_person: facts.needs_person() && self.row.format.allows(Feature::Chats),
                 ..Detail::default()
             },
             ..Summary::default()

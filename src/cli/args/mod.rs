@@ -84,6 +84,8 @@ pub enum Command {
     Status,
     /// Watch lanes and jobs live, and act on them
     Top(super::top::Args),
+    /// Print a link that signs one browser in to the console
+    Console,
     /// Sum up past requests and failures
     Report(super::report::Args),
     /// Try the config against simulated failures

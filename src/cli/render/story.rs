@@ -99,6 +99,11 @@ fn cut(step: &StepId, left_out: &Cut, limit: u64) -> String {
 
 /// A record's step, and what happened there.
 fn tell(entry: &Entry) -> (&str, String) {
+    let (step, what) = tell_record(entry);
+    (step, entry.by.iter().fold(what, |what, sender| format!("{what} ({sender})")))
+}
+
+fn tell_record(entry: &Entry) -> (&str, String) {
     match &entry.record {
         Record::Recalled { step, history, earlier, .. } => {
             let exchanges = earlier.as_ref().map_or(history.len(), |earlier| earlier.exchanges);

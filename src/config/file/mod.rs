@@ -65,6 +65,12 @@ impl File {
         self.agents.keys().chain(self.workflows.keys()).chain(self.programs.keys())
     }
 
+    pub fn description_of(&self, task: &str) -> Option<&String> {
+        let agent = self.agents.get(task).map(|it| &it.description);
+        let workflow = self.workflows.get(task).map(|it| &it.description);
+        agent.or(workflow).or(self.programs.get(task).map(|it| &it.description))?.as_ref()
+    }
+
     /// Each with its table and its name there.
     pub fn each_budget(&self) -> impl Iterator<Item = (&'static str, &String, Budget)> {
         let providers = self.providers.iter().map(|(name, it)| ("providers", name, it.budget.map(Budget::from)));

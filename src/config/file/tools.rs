@@ -200,6 +200,8 @@ pub struct McpTool {
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Program {
+    /// What it does, for the console and for assistants that choose among tasks.
+    pub description: Option<String>,
     /// The program and its arguments. It gets the job's input on stdin, and its stdout is the output.
     pub command: Vec<String>,
     /// Added to its environment.

@@ -8,7 +8,7 @@ use super::{Breach, Evidence, require};
 
 pub fn audit(evidence: &Evidence) -> Result<(), Breach> {
     let (mut ends, mut unapproved, mut due) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-    for (job, Entry { at, record }) in evidence.entries() {
+    for (job, Entry { at, record, .. }) in evidence.entries() {
         // Its time has then come for good, even if the clock is later set back.
         if evidence.jobs[job].row.run_at.is_some_and(|it| it <= *at) {
             due.insert(job);

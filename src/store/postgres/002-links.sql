@@ -1,7 +1,7 @@
 -- While `wake_at` is the same as this, the job is blocked, and is not yet in its thread's line.
 ALTER TABLE jobs ADD COLUMN run_at bigint;
 -- For a child, ids with spaces between them. Its parent comes last.
-ALTER TABLE jobs ADD COLUMN ancestors text;
+ALTER TABLE jobs ADD COLUMN ancestors text COLLATE "C";
 
 CREATE INDEX jobs_recalled_others ON jobs (thread, finished_at) WHERE thread IS NOT NULL AND state IN ('dead', 'cancelled');
 

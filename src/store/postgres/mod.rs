@@ -10,6 +10,7 @@ mod links;
 mod pooler;
 mod read;
 mod schema;
+mod select;
 mod submit;
 #[cfg(test)]
 pub mod tests;

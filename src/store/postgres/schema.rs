@@ -13,7 +13,8 @@ const MIGRATIONS: &[&str] = &[
         include_str!("002.sql"),
         include_str!("002-files.sql"),
         include_str!("002-links.sql"),
-        include_str!("002-money.sql")
+        include_str!("002-money.sql"),
+        include_str!("002-people.sql")
     ),
 ];
 

@@ -126,6 +126,7 @@ fn as_json(write: &Write) -> Value {
         "unsettled": summary.unsettled,
         "finished_at": summary.finished_at.map(Timestamp::as_microsecond),
         "detail": encode(&summary.detail),
+        "needs_person": summary.detail.needs_person,
         "definition": write.definition.as_ref().map(|it| [&it.hash, &it.body]),
         "keys": write.keys.iter().map(key).collect::<Value>(),
         "behind": write.behind.as_ref().map(|it| [&it.tool, &it.key]),

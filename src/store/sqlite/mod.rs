@@ -9,6 +9,7 @@ mod read;
 mod readers;
 mod rows;
 mod schema;
+mod select;
 mod submit;
 mod sweep;
 #[cfg(test)]

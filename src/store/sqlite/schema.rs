@@ -16,7 +16,8 @@ const MIGRATIONS: &[&str] = &[
         include_str!("003.sql"),
         include_str!("003-files.sql"),
         include_str!("003-links.sql"),
-        include_str!("003-money.sql")
+        include_str!("003-money.sql"),
+        include_str!("003-people.sql")
     ),
 ];
 

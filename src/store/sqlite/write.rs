@@ -51,8 +51,10 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
         // Most writes are of this kind, and it touches no index.
         let sql = "UPDATE jobs SET version = version + 1, detail = ? WHERE n = ?";
         db.run(sql, params![detail, n])?;
-        let sql = "UPDATE jobs SET unsettled = ?1, progress = ?2 WHERE n = ?3 AND (unsettled, progress) <> (?1, ?2)";
-        db.run(sql, params![write.summary.unsettled, write.summary.progress, n])?;
+        let sql = "UPDATE jobs SET unsettled = ?1, progress = ?2, needs_person = ?3
+                   WHERE n = ?4 AND (unsettled, progress, needs_person) <> (?1, ?2, ?3)";
+        let summary = &write.summary;
+        db.run(sql, params![summary.unsettled, summary.progress, summary.detail.needs_person, n])?;
     } else {
         move_job(db, n, write, detail)?;
     }
@@ -67,7 +69,7 @@ fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usiz
     let summary = &write.summary;
     db.run(
         "UPDATE jobs SET version = version + 1, state = ?, reason = ?, queue = ?, wake_at = ?, progress = ?,
-             unsettled = ?, finished_at = ?, detail = ?,
+             unsettled = ?, finished_at = ?, detail = ?, needs_person = ?,
              behind = (SELECT job FROM effect_keys WHERE tool = ? AND key = ? AND result IS NULL)
          WHERE n = ?",
         params![
@@ -79,6 +81,7 @@ fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usiz
             summary.unsettled,
             summary.finished_at.map(Timestamp::as_microsecond),
             detail,
+            summary.detail.needs_person,
             write.behind.as_ref().map(|key| &key.tool),
             write.behind.as_ref().map(|key| &key.key),
             n,

@@ -63,7 +63,7 @@ impl Driver {
     }
 
     async fn command(&self, child: &JobId, command: &Command) {
-        let attempt = async || match commands::write(&self.env.context, &self.env.lanes, child, command).await {
+        let attempt = async || match commands::write(&self.env.context, &self.env.lanes, child, command, None).await {
             Err(CommandError::Store(error)) => Err(error),
             // It has ended or gone on meanwhile, or a person must see to it. Its end is posted either way.
             outcome => {

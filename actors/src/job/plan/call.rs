@@ -137,11 +137,15 @@ impl Planner<'_> {
             return self.settle_doubt(used, call, policy);
         }
         let (id, tool, args) = (call.id.clone(), call.tool.clone(), call.args.clone());
+        let needs_seal = self.job.needs_seal(used.step);
         let work = Work {
             lanes: vec![LaneId::of_tool(&call.tool)],
             retry: used.retry.over(policy.retry),
             ready_since: self.job.ready_since(),
-            action: Action::Call { call: ToolCall { id, tool, args, job: self.job.about(), link: None }, effect },
+            action: Action::Call {
+                call: ToolCall { id, tool, args, job: self.job.about(), link: None, needs_seal },
+                effect,
+            },
         };
         wait(used.step, Need::Send(Box::new(work)))
     }

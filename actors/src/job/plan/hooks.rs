@@ -34,7 +34,7 @@ impl Planner<'_> {
             let known = facts.holds.iter().find(|(_, open)| (&open.step, open.reason) == (&hold.step, hold.reason));
             let Some((number, _)) = known else { return stop(Stop::Record(Record::Held(hold.clone()))) };
             // Whoever asked for a restored job may long have had their answer.
-            if facts.restored { Ok(()) } else { self.owe(Occasion::Held, *number, || self.about_hold(hold)) }
+            if facts.restored { Ok(()) } else { self.owe(Occasion::Held, *number, || self.about_hold(*number, hold)) }
         };
         let mut holds =
             needs.iter().filter_map(|(_, need)| if let Need::Person(hold) = need { Some(hold) } else { None });
@@ -48,9 +48,14 @@ impl Planner<'_> {
         }
     }
 
-    fn about_hold(&self, hold: &Hold) -> Vec<(&'static str, Json)> {
+    fn about_hold(&self, number: u32, hold: &Hold) -> Vec<(&'static str, Json)> {
         let call = self.job.facts.held_call(hold).map(|call| Json::of(&call)).unwrap_or_default();
-        vec![("reason", Json::of(&hold.reason)), ("message", Json::of(&hold.message)), ("call", call)]
+        let mut fields = vec![("reason", Json::of(&hold.reason)), ("message", Json::of(&hold.message)), ("call", call)];
+        // A hook that passes on all of `job` would show a link that opens nothing.
+        if self.job.definition.task.hooks_on(Occasion::Held).iter().any(ToolUse::reads_link) {
+            fields.push(("link", Json::of(&self.job.unsealed_link(number, hold, self.settings))));
+        }
+        fields
     }
 
     /// Plans the hooks of an occasion. `fields` are what their templates find in `job` beside the usual.
