@@ -30,6 +30,7 @@ interface Job {
   created_at: string;
   run_at: string | null;
   finished_at: string | null;
+  hooks?: { error: string | null }[];
   prompt?: string;
   questions?: Question[];
   journal?: Entry[];
@@ -50,7 +51,7 @@ interface Question {
 type Fault = { class: string; status: number | null; message: string };
 type Decider = { via: string; client?: string };
 
-type Entry = { at: string; step?: string } & (
+type Entry = { at: string; step?: string; by?: Decider } & (
   | { kind: "recalled"; prompt: string }
   | { kind: "cut"; limit: number }
   | { kind: "batched"; batch: string | null }
@@ -64,9 +65,9 @@ type Entry = { at: string; step?: string } & (
   | { kind: "gathered"; input: Json }
   | { kind: "failed"; fault: Fault; then: { retry_at: string } | "refused" | "gave_up" | "in_doubt" }
   | { kind: "held"; reason: string }
-  | { kind: "approved"; by?: Decider }
-  | { kind: "rejected" | "unaffordable" | "undelivered" | "skipped"; why: string; by?: Decider }
-  | { kind: "resolved"; verdict: { ran: Json } | "not_run" | "fail"; by_check: boolean; by?: Decider }
+  | { kind: "approved" }
+  | { kind: "rejected" | "unaffordable" | "undelivered" | "skipped"; why: string }
+  | { kind: "resolved"; verdict: { ran: Json } | "not_run" | "fail"; by_check: boolean }
   | { kind: "relayed"; model: string | null; recording: { body: string }; usage: Usage }
   | { kind: "relay_failed"; model: string; fault: Fault }
   | { kind: "printed"; stderr: string }

@@ -17,6 +17,9 @@ export const count = (figure, noun) => `${number(figure)} ${noun}${figure === 1 
 /** It has no sign, since the currency is whatever the prices are in. @param {number} amount */
 export const money = (amount) => (amount > 0 && amount < 0.1 ? SMALL : CENTS).format(amount);
 
+/** @param {Usage} usage */
+export const tokens = (usage) => `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
+
 /** @param {number} size */
 export function bytes(size) {
   if (size < 1000) return `${size} B`;

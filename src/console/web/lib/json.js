@@ -4,17 +4,19 @@
 const MARK = `#${crypto.getRandomValues(new Uint32Array(3)).join("-")}#`;
 const MARKED = new RegExp(`"${MARK}([^"]+)"`, "g");
 const MAY_ROUND = /[\d.]{16}|\de[+-]?\d{3}/i;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?/gi;
+/** A pattern for a whole string would overflow the stack on a long one. */
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?/gi;
 
 /** @param {string} text @returns {any} */
 export function parse(text) {
-  return JSON.parse(MAY_ROUND.test(text) ? text.replace(STRING_OR_NUMBER, protect) : text);
-}
-
-/** @param {string} token */
-function protect(token) {
-  const rounds = token[0] !== '"' && MAY_ROUND.test(token) && String(Number(token)) !== token;
-  return rounds ? `"${MARK}${token}"` : token;
+  let isInString = false;
+  /** @param {string} token */
+  const protect = (token) => {
+    if (token === '"') isInString = !isInString;
+    const rounds = !isInString && MAY_ROUND.test(token) && String(Number(token)) !== token;
+    return rounds ? `"${MARK}${token}"` : token;
+  };
+  return JSON.parse(MAY_ROUND.test(text) ? text.replace(ESCAPE_QUOTE_OR_NUMBER, protect) : text);
 }
 
 /** @param {string} text @returns {Json | undefined} */

@@ -23,7 +23,7 @@ import { named, toolName } from "./words.js";
 
 /** @type {Record<string, string>} */
 const EVENTS = {
-  cancel_asked: "Someone asked to cancel it",
+  cancel_asked: "Asked to cancel",
   retried: "Retried",
   restored: "Put back from a backup",
   released: "Released",
@@ -38,12 +38,14 @@ export function stepsOf(journal) {
   const steps = [];
   /** The latest step at each place. @type {Map<string, Step>} */
   const places = new Map();
-  for (const entry of journal) {
+  for (const [index, entry] of journal.entries()) {
     const id = entry.step ?? "";
     const begun = begin(entry, places.get(id));
     if (begun) {
       /** @type {Step} */
       const step = { id, state: "waiting", spans: [], notes: [], attempts: 0, ...begun };
+      // A turn has no record until its lane lets it go, and has waited at least since the record before.
+      if (entry.kind === "asked" && index > 0) turn(step, journal[index - 1], {}, "wait");
       steps.push(step);
       if (!begun.state) places.set(id, step);
     }
@@ -88,7 +90,7 @@ function begin(entry, last) {
     case "relayed":
       return note(`${entry.model ?? "A provider"} answered the program`, "done", entry.recording.body);
     case "relay_failed":
-      return note(`${entry.model} failed. ${describe(entry.fault)}`, "failed");
+      return note(describe(entry.fault, `${entry.model} failed`), "failed");
     case "printed":
       return note("The program wrote to stderr", "done", entry.stderr);
     case "crashed":
@@ -96,7 +98,7 @@ function begin(entry, last) {
     case "diverged":
       return note("The program left its recorded path", "failed");
     default:
-      return entry.kind in EVENTS ? note(EVENTS[entry.kind], "done") : undefined;
+      return entry.kind in EVENTS ? note(EVENTS[entry.kind] + who(entry.by), "done") : undefined;
   }
 }
 
@@ -111,6 +113,8 @@ function advance(step, entry) {
     case "batched":
       if (entry.batch) remark("Joined a batch at the vendor");
       return turn(step, entry, { state: "waiting" }, "wait");
+    case "planned":
+      return turn(step, entry, {}, "wait");
     case "sent":
       return turn(step, entry, { state: "running", attempts: step.attempts + 1 }, "work");
     case "spawned":
@@ -137,7 +141,11 @@ function advance(step, entry) {
       return turn(step, entry, { state: "skipped", child: entry.courier });
     case "failed": {
       const retry = typeof entry.then === "object" && Date.parse(entry.then.retry_at) - Date.parse(entry.at);
-      remark(describe(entry.fault) + (retry ? ` (next try after ${duration(retry)})` : ""), true);
+      remark(
+        describe(entry.fault, step.kind === "model" ? named(entry.fault.class) : "Failed") +
+          (retry ? ` (next try after ${duration(retry)})` : ""),
+        true,
+      );
       spoil(step);
       return retry === false ? turn(step, entry, { state: "failed" }) : turn(step, entry, { state: "waiting" }, "wait");
     }
@@ -187,8 +195,8 @@ function abandon(step, entry) {
 /** @param {Step} step */
 const isOver = ({ state }) => state === "done" || state === "failed" || state === "skipped";
 
-/** @param {Fault} fault */
-const describe = (fault) => `${named(fault.class)}${fault.status ? ` (${fault.status})` : ""}: ${fault.message}`;
+/** @param {Fault} fault @param {string} what */
+const describe = ({ status, message }, what) => `${what}${status ? ` (${status})` : ""}: ${message}`;
 
 /** @param {Decider} [by] */
 const who = (by) => (by ? `${by.client ? ` by ${by.client}` : ""} ${WAYS[by.via] ?? by.via}` : "");

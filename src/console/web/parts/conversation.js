@@ -1,7 +1,7 @@
 // A job as a conversation: what it was asked, what its models said, and what their calls returned.
 
 import { h } from "../lib/dom.js";
-import { capital, count, duration, gist, number } from "../lib/format.js";
+import { capital, count, duration, gist, tokens } from "../lib/format.js";
 import { filesIn, isText, stringify, tryParse } from "../lib/json.js";
 import { toJob } from "../lib/route.js";
 import { icon } from "./icons.js";
@@ -77,17 +77,16 @@ function turn(step, drafts) {
     const remark = h("span.remark", { "data-tone": TONES[state] }, name);
     return result === undefined ? remark : foldable("div.fold", remark, () => value(structured(result)));
   }
-  const tokens = usage && ` · ${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
-  const label = [icon("model"), h("span", place(id), name, tokens)];
+  const label = [icon("model"), h("span", dotted(place(id), name, usage && tokens(usage)))];
   if (state === "running") return [notes(step), bubble("model", label, draft(drafts.get(id)))];
   return [notes(step), result && bubble("model", label, value(structured(result)))];
 }
 
 /** The workflow's step that a turn or a call belongs to. @param {string} id */
-function place(id) {
-  const within = id.replace(/(^|\.)(turn|call)-.*/, "");
-  return within && `${within} · `;
-}
+const place = (id) => id.replace(/(^|\.)(turn|call)-.*/, "");
+
+/** @param {(string | false | undefined)[]} parts */
+const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 /** @param {Step} step */
 const notes = (step) =>
@@ -100,11 +99,11 @@ const notes = (step) =>
 /** @param {Step} step */
 function call(step) {
   const { id, kind, name, state, args = null, result, spans, attempts, child, callId } = step;
-  const end = spans.at(-1)?.to;
+  const [end, returned] = [spans.at(-1)?.to, gist(result ?? null)];
   const summary = [
     icon(kind === "wait" ? "idle" : "tool"),
     h("strong", name),
-    h("span.gist", kind === "wait" ? id : [id !== name && place(id), gist(args)]),
+    h("span.gist", kind === "wait" ? id : dotted(id !== name && place(id), gist(args))),
     state === "done" && end ? h("small", duration(end - spans[0].from)) : badge(TONES[state], capital(state)),
   ];
   const detail = () =>
@@ -121,7 +120,7 @@ function call(step) {
     h(
       "div.brief",
       notes(step),
-      result !== undefined && result !== null && h("div.returned", files(result), h("p.gist", `→ ${gist(result)}`)),
+      returned && h("div.returned", files(result ?? null), h("p.gist", `→ ${returned}`)),
       child && h("a", { href: toJob(child) }, "Open its job"),
     ),
   );

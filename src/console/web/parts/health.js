@@ -11,10 +11,10 @@ import { foldable, notice, when } from "./layout.js";
 
 /** @type {Record<string, [Tone, string]>} */
 const STALLS = {
-  limited: ["warn", "is rate limited"],
-  open: ["bad", "keeps failing"],
-  half_open: ["bad", "keeps failing"],
-  sleeping: ["warn", "is out of quota for the day"],
+  limited: ["warn", "has to wait"],
+  open: ["bad", "is down"],
+  half_open: ["bad", "is down"],
+  sleeping: ["warn", "has to wait"],
   halted: ["bad", "is halted"],
 };
 
@@ -25,8 +25,8 @@ const HALTS = {
   invalid: "Mend the config and reload it.",
 };
 
-/** @param {Status} status */
-export function health(status) {
+/** @param {Status} status @param {Job | undefined} unpaid A job that waits for a budget. */
+export function health(status, unpaid) {
   const { trouble, draining, inbox, jobs, budgets, hosts, disabled } = status;
   const all = [...status.lanes, ...status.tools];
   const paused = new Set(all.filter(({ state }) => state === "paused").map(({ provider }) => provider));
@@ -45,6 +45,13 @@ export function health(status) {
       ),
     ),
     ...budgets.filter(({ spent, limit }) => spent >= limit * 0.8).map(lowBudget),
+    unpaid &&
+      notice(
+        "warn",
+        "Jobs wait for a budget",
+        withoutCommands(unpaid.message ?? ""),
+        h("a.button", { href: to("jobs", { state: "queued", reason: "budget" }) }, "List them"),
+      ),
     ...hosts
       .filter(({ state }) => state === "silent")
       .map(({ name }) => notice("warn", `The host ${name} is silent`, "The other hosts take over its jobs.")),
@@ -58,7 +65,7 @@ export function health(status) {
     "div.card.health",
     problems.length ? problems : calm,
     disabled.length > 0 &&
-      foldable("div.fold", `Switched off for want of a secret: ${disabled.length}`, () =>
+      foldable("div.fold", `Entries of the config that lack a secret (${disabled.length})`, () =>
         disabled.map((why) => h("p.note", capital(why))),
       ),
   );

@@ -80,10 +80,10 @@ function figures(lane) {
     [
       h("span", number(rpm), most && h("span.note", ` of ${number(most)}`)),
       most && meter(most, ["busy", rpm]),
-      ramp !== null && h("small", `The ramp allows ${number(ramp)}`),
+      ramp !== null && state === "ready" && h("small", `Ramp at ${number(ramp)}`),
     ],
     limits.length ? limits.map(limit) : h("span.note", "None known"),
-    [number(lane.in_flight), lane.waiting > 0 && h("small", `${count(lane.waiting, "request")} waiting`)],
+    [number(lane.in_flight), lane.waiting > 0 && h("small", `${number(lane.waiting)} waiting`)],
   ];
 }
 

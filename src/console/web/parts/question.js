@@ -24,6 +24,26 @@ const ANSWERS = {
   discard: ["Discard the job", "Nothing is undone, and it cannot be retried.", "Discarded"],
 };
 
+/** A program is started, where a call is sent. @type {Partial<typeof ANSWERS>} */
+const PROGRAM_ANSWERS = {
+  ran: ["Take it as done", "The job ends as done, and the program is not started.", "Taken as done"],
+  not_run: [
+    "Start it again",
+    "Its recorded answers and calls are replayed. Effects of its own happen again.",
+    "Started again",
+  ],
+  fail: ["Leave it dead", "The job dies, and can be retried later.", "Left dead"],
+};
+
+/** @param {Question} question */
+const isProgram = ({ call }) => Boolean(call?.tool.startsWith("program:"));
+
+/** @param {Question} question */
+const isHook = ({ reason, step }) => reason === "in_doubt" && /^on_(done:|dead-|held-)\d/.test(step);
+
+/** @param {Question} question @param {Answer} answer */
+const wordsFor = (question, answer) => (isProgram(question) && PROGRAM_ANSWERS[answer]) || ANSWERS[answer];
+
 /** @param {Job} job @returns {Question[]} */
 export function questionsOf({ state, reason, message, questions = [] }) {
   if (state !== "held" || reason !== "unreadable") return questions;
@@ -39,24 +59,28 @@ export const identity = (job, { reason, step, call, since }) => [job.id, reason,
  * @param {{ showsJob?: boolean, outcome?: string, onDecided?: (outcome: string) => void }} [options]
  */
 export function questionCard(job, question, { showsJob, outcome, onDecided } = {}) {
-  const { reason, call, since, until, answers } = question;
+  const { reason, since, until, answers } = question;
+  const call = !isProgram(question) && question.call;
   const [title, explanation] = wording(job, question);
   /** @param {Answer} answer @param {number} place */
-  const button = (answer, place) =>
-    action(
-      ANSWERS[answer][0],
-      async () => {
-        if (!(await decide(job, question, answer))) return undefined;
-        onDecided?.(ANSWERS[answer][2]);
-        return ANSWERS[answer][2];
-      },
-      // A doubt has no answer that is the usual one.
-      { look: place === 0 && reason !== "in_doubt" ? "primary" : undefined },
-    );
+  const button = (answer, place) => {
+    const [verb, , said] = wordsFor(question, answer);
+    const work = async () => {
+      if (!(await decide(job, question, answer))) return undefined;
+      onDecided?.(said);
+      return said;
+    };
+    // A doubt has no answer that is the usual one.
+    return action(verb, work, { look: place === 0 && reason !== "in_doubt" ? "primary" : undefined });
+  };
   return h(
     "article.card.question",
     { key: identity(job, question), tabindex: -1, "data-settled": Boolean(outcome) },
-    h("header", badge(outcome ? "idle" : "warn", named(reason)), since && h("span", "Asked ", when(since))),
+    h(
+      "header",
+      badge(outcome ? "idle" : "warn", isHook(question) ? "Hook failed" : named(reason)),
+      since && h("span", "Asked ", when(since)),
+    ),
     h("h2", title),
     explanation && h("p.lead", explanation),
     call && h("div.well", value(call.args)),
@@ -81,20 +105,23 @@ const origin = (job) =>
   );
 
 /** @param {Job} job @param {Question} question @returns {[string, string | null]} */
-function wording(job, { reason, step, call, description, message }) {
+function wording(job, question) {
+  const { reason, call, description, message } = question;
   const tool = call ? toolName(call.tool) : job.task;
   if (reason === "approval") return [`Run ${tool}?`, description];
   if (reason === "diverged") return [`Let the program call ${tool}?`, withoutCommands(message)];
   if (reason !== "in_doubt") return [`Let this ${job.task} job go on?`, withoutCommands(message)];
-  if (/^on_(done|dead|held)[-:]/.test(step)) return [`Was ${tool} delivered?`, withoutCommands(message)];
+  if (isProgram(question)) return [`Start ${tool} again?`, withoutCommands(message)];
+  if (isHook(question)) return [`Send ${tool} again?`, withoutCommands(message)];
   const cause = /may or may not have run \((.*)\)\. Look for/s.exec(message)?.[1];
   const advice = `It was sent, and no clear answer came (${cause}). Look for its call id at the other end.`;
   return [`Did ${tool} run?`, cause ? advice : withoutCommands(message)];
 }
 
 /** @param {Job} job @param {Question} question @param {Answer} answer */
-async function decide(job, { call, needs_result: isRequired }, answer) {
-  const [verb, text] = ANSWERS[answer];
+async function decide(job, question, answer) {
+  const { call, needs_result: isRequired } = question;
+  const [verb, text] = wordsFor(question, answer);
   /** @type {Partial<Record<Answer, import("./dialog.js").Asking["field"]>>} */
   const fields = {
     reject: { label: "Why, for the model (optional)" },

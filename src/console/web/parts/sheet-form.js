@@ -16,7 +16,7 @@ const KINDS = ".csv,.tsv,.xlsx,.xls,.ods,.json,.jsonl,.ndjson";
 /** The daemon stores only a sample's rows, so the rest takes the file again. @type {Map<string, () => Promise<void>>} */
 export const restOf = new Map();
 
-/** @param {Task} task @param {string | undefined} batch A sample that the file continues. */
+/** @param {Task} task @param {string | undefined} batch One that the file goes on with. */
 export const sheetForm = (task, batch) =>
   stateful("div.sheet", /** @type {Draft} */ ({ isBusy: false, isOver: false }), (draft) => form(task, batch, draft));
 
@@ -44,6 +44,7 @@ function form(task, batch, draft) {
     h("p.note", "Each row becomes a job.", columns.length > 0 && ` It needs these columns: ${columns.join(", ")}.`),
     h(
       "details",
+      { open: Boolean(batch) },
       h("summary", icon("next"), "Options"),
       h(
         "div.options",

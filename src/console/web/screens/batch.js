@@ -1,10 +1,11 @@
-import { get, path, url } from "../lib/api.js";
+import { command, get, path, statusOf, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, duration, moment, money, number } from "../lib/format.js";
 import { to } from "../lib/route.js";
 import { OFTEN, watch } from "../lib/watch.js";
-import { STATES } from "../lib/words.js";
+import { STATES, named, withoutCommands } from "../lib/words.js";
 import { action } from "../parts/action.js";
+import { ask } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { badge, facts, heading, loaded, notice, section } from "../parts/layout.js";
 import { progress, tally } from "../parts/progress.js";
@@ -13,13 +14,19 @@ import { restOf } from "../parts/sheet-form.js";
 
 const FORMATS = { xlsx: "Excel", csv: "CSV", jsonl: "JSON lines" };
 const PREVIEW = 10;
+const CANCELLED_AT_ONCE = 100;
 
 /** @type {import("../lib/route.js").Screen} */
 export function batch({ name = "" }, signal) {
-  /** @type {import("../lib/watch.js").Watched<[Batch, Page]>} */
+  /** @type {import("../lib/watch.js").Watched<[Batch, Page, Page]>} */
   const state = watch(
     signal,
-    () => Promise.all([get(path`batches/${name}`), get("jobs", { batch: name, limit: PREVIEW })]),
+    () =>
+      Promise.all([
+        get(path`batches/${name}`),
+        get("jobs", { batch: name, limit: PREVIEW }),
+        get("search", { batch: name, state: "queued", limit: 1 }),
+      ]),
     ([{ jobs }]) => (tally(jobs).ended < tally(jobs).all ? OFTEN : 4 * OFTEN),
   );
   const downloads = () =>
@@ -32,8 +39,9 @@ export function batch({ name = "" }, signal) {
       beside: state.data?.[0].is_sample && badge("busy", "Sample"),
       actions: state.data && downloads(),
     }),
-    loaded(state, ([found, { jobs }]) => [
+    loaded(state, ([found, { jobs }, queued]) => [
       standing(found),
+      queued.jobs.map((job) => holdUp(found, job)),
       found.is_sample && offer(found),
       facts({
         Task: found.task,
@@ -63,11 +71,44 @@ function standing({ name, jobs }) {
     h(
       "header",
       h("h2", `${number(ended)} of ${count(all, "row")} finished`),
-      jobs.dead ? retryAll({ batch: name }, jobs.dead) : null,
+      h(
+        "div.buttons",
+        jobs.dead ? retryAll({ batch: name }, jobs.dead) : null,
+        ended < all && action("Stop", () => stop(name)),
+      ),
     ),
     progress(jobs),
     h("p.legend", /** @type {State[]} */ (Object.keys(STATES)).map(link)),
   );
+}
+
+/** Why rows wait, if it is more than their turn. @param {Batch} found @param {Job} queued */
+function holdUp({ name, task, max_cost: limit }, { reason, message }) {
+  const raise = h("a.button", { href: to("run", { from: "sheet", task, batch: name }) }, "Spend more");
+  return (
+    reason &&
+    notice("warn", named(reason), message && withoutCommands(message), reason === "budget" && limit !== null && raise)
+  );
+}
+
+/** @param {string} name */
+async function stop(name) {
+  const text = "Rows that have not finished are cancelled. Keep this page open until they are.";
+  if (!(await ask({ title: "Stop this batch?", text, verb: "Stop" }))) return;
+  // A row that starts meanwhile is found among the running.
+  for (const state of ["queued", "running", "held"]) {
+    /** @type {Page} */
+    let page = { jobs: [], next: 0 };
+    while (page.next !== null) {
+      page = await get("jobs", { batch: name, state, after: page.next, limit: CANCELLED_AT_ONCE });
+      await Promise.all(page.jobs.map(({ id }) => command(id, { do: "cancel" }).catch(unlessFinished)));
+    }
+  }
+}
+
+/** @param {unknown} error */
+function unlessFinished(error) {
+  if (statusOf(error) !== 409) throw error;
 }
 
 /** What a sample says of the whole file, and the button that runs it. @param {Batch} found */

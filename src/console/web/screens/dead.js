@@ -37,11 +37,7 @@ function cause({ task, reason, jobs, example }) {
   return h(
     "article.card.question",
     { key: `${task} ${reason}` },
-    h(
-      "header",
-      badge("bad", count(jobs, "job")),
-      example.finished_at && h("span", "One died ", when(example.finished_at)),
-    ),
+    h("header", badge("bad", count(jobs, "job")), example.finished_at && when(example.finished_at)),
     h("h2", `${task}: ${named(reason ?? "unknown")}`),
     h("p.lead", remedy(reason)),
     h("div.well", text(withoutCommands(example.message ?? ""), 400)),

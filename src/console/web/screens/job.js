@@ -1,7 +1,7 @@
 import { command, get, path, post, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Drafts } from "../lib/drafts.js";
-import { duration, money, moment, number } from "../lib/format.js";
+import { duration, money, moment, number, tokens } from "../lib/format.js";
 import { parse } from "../lib/json.js";
 import { to, toJob, toThread } from "../lib/route.js";
 import { isTroubled, stepsOf } from "../lib/steps.js";
@@ -10,6 +10,7 @@ import { isActive, named, remedy, withoutCommands } from "../lib/words.js";
 import { action } from "../parts/action.js";
 import { conversation } from "../parts/conversation.js";
 import { ask } from "../parts/dialog.js";
+import { erase } from "../parts/erase.js";
 import { icon } from "../parts/icons.js";
 import { facts, heading, loaded, notice, section, some, stateBadge } from "../parts/layout.js";
 import { questionCard, questionsOf } from "../parts/question.js";
@@ -37,7 +38,7 @@ export function job({ id = "" }, signal) {
       drafts.follow(found);
       return { found, steps, troubled: steps.filter(isTroubled), children };
     },
-    ({ found }) => (["done", "cancelled"].includes(found.state) && !found.questions ? SELDOM : OFTEN),
+    ({ found }) => (["done", "cancelled"].includes(found.state) && !found.questions ? 3 * SELDOM : OFTEN),
   );
 
   /** @param {number} troubles */
@@ -94,7 +95,7 @@ function controls(found) {
       icon("download"),
       "JSON",
     ),
-    (isActive(found) || state === "held") && action("Cancel", cancel),
+    isActive(found) || state === "held" ? action("Cancel", cancel) : erase("this job", { jobs: [id] }, to("jobs")),
   ];
 }
 
@@ -139,7 +140,7 @@ function details(found) {
     "Delayed until": due && moment(due),
     [end ? "Took" : "So far"]: duration((end ? Date.parse(end) : Date.now()) - Date.parse(start)),
     Model: found.model,
-    Tokens: hasTokens && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`,
+    Tokens: hasTokens && tokens(usage),
     Cost: cost === null ? "No price is set" : (cost > 0 || hasTokens) && money(cost),
     Thread: thread && h("a", { href: toThread(found) }, thread),
     Batch: batch && h("a", { href: to("batch", { name: batch }) }, batch),

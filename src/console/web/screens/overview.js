@@ -20,6 +20,12 @@ export function overview(query, signal) {
     () => get("report", { since: range.since }),
     () => SELDOM / 4,
   );
+  // A budget stops a request whose worst case it cannot pay, which may be long before it is spent.
+  const unpaid = watch(
+    signal,
+    () => get("search", { state: "queued", reason: "budget", limit: 1 }),
+    () => SELDOM / 4,
+  );
   const ranges = () =>
     segments(
       "Period",
@@ -28,7 +34,7 @@ export function overview(query, signal) {
   return () => [
     heading("Overview", { actions: [reloadConfig(), !daemon.status?.draining && drain()] }),
     loaded({ data: daemon.status }, (status) => [
-      health(status),
+      health(status, unpaid.data?.jobs[0]),
       counts(status.jobs),
       section(
         "Activity",

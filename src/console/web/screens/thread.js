@@ -7,6 +7,7 @@ import { named, toolName, withoutCommands } from "../lib/words.js";
 import { action } from "../parts/action.js";
 import { bubble, draft, files } from "../parts/conversation.js";
 import { ask } from "../parts/dialog.js";
+import { erase } from "../parts/erase.js";
 import { icon } from "../parts/icons.js";
 import { badge, empty, heading, loaded, stateBadge, when } from "../parts/layout.js";
 import { questionCard, questionsOf } from "../parts/question.js";
@@ -26,7 +27,9 @@ export function thread({ name = "", client, before }, signal) {
     const page = await get("search", { thread: name, client, before, limit: MESSAGES, whole: true });
     // Only a job by itself comes with its prompt and its questions.
     const oldestFirst = page.jobs.toReversed();
-    const jobs = await Promise.all(oldestFirst.map((job) => (isAtWork(job) ? get(`jobs/${job.id}`) : job)));
+    const jobs = await Promise.all(
+      oldestFirst.map((job) => (isAtWork(job) || job.hooks ? get(`jobs/${job.id}`) : job)),
+    );
     // The history is read from every journal, so it is asked for again only when a job has ended.
     const ended = jobs.map((job) => job.finished_at).join();
     const history =
@@ -48,7 +51,10 @@ export function thread({ name = "", client, before }, signal) {
       "div.narrow",
       heading(name, {
         above: [h("a", { href: to("threads") }, "Threads"), client && [icon("next"), client]],
-        actions: Boolean(chat.data?.jobs.length) && action("Start anew", reset),
+        actions: Boolean(chat.data?.jobs.length) && [
+          action("Start anew", reset),
+          erase("this thread", { thread: name, client }, to("threads")),
+        ],
       }),
       loaded(chat, ({ jobs, next, history }) => [
         pager(before, next),
