@@ -19,6 +19,8 @@ export function inbox({ before }, signal) {
    */
   const cards = new Map();
   const page = watch(signal, async () => {
+    // One that was decided before this look, and is in it, is being asked anew.
+    const decided = new Set([...cards.keys()].filter((key) => cards.get(key)?.outcome));
     const found = await findJobs("inbox", { before });
     const oldest = found.next === null ? "" : (found.jobs.at(-1)?.created_at ?? "");
     // One that newer jobs have pushed off this page may still be open.
@@ -26,7 +28,9 @@ export function inbox({ before }, signal) {
     for (const job of found.jobs) {
       for (const question of questionsOf(job)) {
         const key = identity(job, question);
-        cards.set(key, { ...cards.get(key), job, question, isOpen: true });
+        const card = cards.get(key) ?? { job, question, isOpen: true };
+        if (decided.has(key)) card.outcome = undefined;
+        cards.set(key, Object.assign(card, { job, isOpen: true }));
       }
     }
     return found;
