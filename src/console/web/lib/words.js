@@ -36,7 +36,8 @@ export const remedy = (reason) => REASONS[reason ?? ""]?.[1];
 /** @param {string} tool */
 export const toolName = (tool) => tool.replace(/^(program)?:/, "");
 
-const COMMAND = /\brienda (approve|cancel|dead|drain|jobs|provider|release|reload|resolve|show|status)\b/;
+const COMMAND =
+  /\brienda (approve|batches|cancel|dead|drain|jobs|provider|release|reload|resolve|show|status)\b|the same command/;
 
 /** A message of the daemon's without the commands that end it, since buttons stand in for those. @param {string} message */
 export function withoutCommands(message) {

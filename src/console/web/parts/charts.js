@@ -64,7 +64,11 @@ function plot(periods, series, show, { format }) {
       series.map(([tone, , of]) => of(period) > 0 && h("span", { "data-tone": tone, "--share": of(period) / most })),
     );
   const label = most ? `The peak is ${words(periods[heights.indexOf(most)])}` : "None in this period";
-  return h("div.plot", { role: "img", "aria-label": label, "data-most": most ? show(most) : "" }, periods.map(bar));
+  return h(
+    "div.plot",
+    { role: "img", "aria-label": label, "data-most": most ? show(most) : "" },
+    most ? periods.map(bar) : label,
+  );
 }
 
 /** The whole range, also where the report has no bars. @param {Traffic} traffic @param {Range} range */

@@ -6,6 +6,7 @@ import { tryParse } from "../lib/json.js";
 /**
  * @typedef {object} Asking
  * @property {string} title
+ * @property {string} [subject] What it is about, since the dialog may cover that.
  * @property {string} text
  * @property {string} verb The words of the button that goes ahead.
  * @property {{ label: string, isRequired?: boolean, isJson?: boolean }} [field]
@@ -35,7 +36,7 @@ export function checkJson({ target }) {
 
 export function dialog() {
   if (!open) return undefined;
-  const { title, text, verb, field, answer } = open;
+  const { title, subject, text, verb, field, answer } = open;
   /** @param {{ target: HTMLDialogElement }} event */
   const onclose = ({ target }) => {
     open = undefined;
@@ -48,6 +49,7 @@ export function dialog() {
       "form",
       { method: "dialog" },
       h("h2", { id: "asked" }, title),
+      subject && h("p.well.gist", subject),
       h("p.lead", text),
       field &&
         h("label", field.label, h("textarea", { required: field.isRequired, oninput: field.isJson && checkJson })),

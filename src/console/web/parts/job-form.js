@@ -55,7 +55,7 @@ function form({ name: task, fields }, draft) {
     h(
       "label",
       h("span", "Thread", optional()),
-      h("input", { name: "thread", placeholder: "Jobs of one thread run in order, and share a history" }),
+      h("input", { name: "thread", placeholder: "Its jobs share a history" }),
     ),
     h(
       "div.buttons",

@@ -127,7 +127,8 @@ async function decide(job, question, answer) {
     reject: { label: "Why, for the model (optional)" },
     ran: { label: `What it returned, as JSON${isRequired ? "" : " (optional)"}`, isRequired, isJson: true },
   };
-  const reply = text ? await ask({ title: `${verb}?`, text, verb, field: fields[answer] }) : { typed: "" };
+  const subject = call ? `${toolName(call.tool)} ${gist(call.args)}` : job.task;
+  const reply = text ? await ask({ title: `${verb}?`, subject, text, verb, field: fields[answer] }) : { typed: "" };
   if (!reply) return false;
   await command(job.id, {
     do: answer,

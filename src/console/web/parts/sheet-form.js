@@ -13,6 +13,15 @@ import { icon } from "./icons.js";
 const SAMPLE = 10;
 const KINDS = ".csv,.tsv,.xlsx,.xls,.ods,.json,.jsonl,.ndjson";
 
+/** Each is a field of the request, and with dashes a flag of the command line. */
+const OPTIONS = {
+  max_cost: "Spend at most",
+  sheet: "Sheet of the workbook",
+  encoding: "Encoding",
+  key_field: "Column of keys",
+  every_row: "Run every row, even totals",
+};
+
 /** The daemon stores only a sample's rows, so the rest takes the file again. @type {Map<string, () => Promise<void>>} */
 export const restOf = new Map();
 
@@ -30,7 +39,8 @@ function form(task, batch, draft) {
     return attempt(draft, async () => {
       if (!file) throw new Error("Choose a file first.");
       const query = { ...options, task: task.name, file_name: file.name, batch };
-      const { batch: name } = await upload("batches", { ...query, sample }, file);
+      const { batch: name, rows } = await upload("batches", { ...query, sample }, file).catch(reword);
+      if (!rows) throw new Error(`${file.name} has no rows.`);
       if (sample) restOf.set(name, () => upload("batches", { ...query, batch: name }, file));
       location.assign(to("batch", { name }));
     });
@@ -48,19 +58,11 @@ function form(task, batch, draft) {
       h("summary", icon("next"), "Options"),
       h(
         "div.options",
-        h(
-          "label",
-          "Spend at most",
-          h("input", { name: "max_cost", type: "number", min: 0, step: "any", placeholder: "No limit" }),
-        ),
-        h("label", "Sheet of the workbook", h("input", { name: "sheet", placeholder: "The only one" })),
-        h("label", "Encoding", h("input", { name: "encoding", placeholder: "UTF-8" })),
-        h("label", "Column that is each row's key", h("input", { name: "key_field", placeholder: "None" })),
-        h(
-          "label.check",
-          h("input", { name: "every_row", type: "checkbox", value: "true" }),
-          "Run even rows that look like totals",
-        ),
+        option("max_cost", { type: "number", min: 0, step: "any", placeholder: "No limit" }),
+        option("sheet", { placeholder: "The only one" }),
+        option("encoding", { placeholder: "UTF-8" }),
+        option("key_field", { placeholder: "None" }),
+        h("label.check", h("input", { name: "every_row", type: "checkbox", value: "true" }), OPTIONS.every_row),
       ),
     ),
     h(
@@ -70,6 +72,18 @@ function form(task, batch, draft) {
       draft.isBusy && h("span.note", "Sending and checking the file…"),
     ),
   );
+}
+
+/** @param {keyof typeof OPTIONS} name @param {import("../lib/dom.js").Props} props */
+const option = (name, props) => h("label", OPTIONS[name], h("input", { name, ...props }));
+
+/** A refusal names flags, which here are options. @param {Error} error @returns {never} */
+function reword(error) {
+  const labels = new Map(Object.entries(OPTIONS).map(([name, label]) => [name.replace("_", "-"), label]));
+  error.message = error.message.replace(/--([a-z-]+)(?: NAME| ([a-z]+-\d+))?/g, (flag, name, example) =>
+    labels.has(name) ? `the option “${labels.get(name)}${example ? `: ${example}` : ""}”` : flag,
+  );
+  throw error;
 }
 
 /** @param {Draft} draft @param {string} invitation */

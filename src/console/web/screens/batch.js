@@ -120,7 +120,8 @@ function offer({ name, task, rows, forecast }) {
   const { cost = null, seconds = null, limit = null } = forecast ?? {};
   const expected = [
     cost !== null && `All rows should cost about ${money(cost)}. `,
-    seconds !== null && `The rest should take about ${duration(seconds * 1000)}${limit ? `, paced by ${limit}` : ""}. `,
+    seconds !== null &&
+      `The rest should take about ${duration(seconds * 1000)}${limit ? `, paced by ${limit.replaceAll("`", "")}` : ""}. `,
     forecast ? "Read the results below before you go on." : "Its cost and time are estimated once it has finished.",
   ];
   return notice("idle", `This is a sample${rows === null ? "" : `, from ${count(rows, "row")}`}`, expected, button);

@@ -95,7 +95,9 @@ function controls(found) {
       icon("download"),
       "JSON",
     ),
-    isActive(found) || state === "held" ? action("Cancel", cancel) : erase("this job", { jobs: [id] }, to("jobs")),
+    isActive(found) || state === "held"
+      ? action("Cancel", cancel)
+      : !found.parent && erase("this job", { jobs: [id] }, to("jobs")),
   ];
 }
 
