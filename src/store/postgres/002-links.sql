@@ -33,7 +33,8 @@ CREATE INDEX waits_post ON waits (post) WHERE post IS NOT NULL;
 CREATE OR REPLACE FUNCTION pass_thread_on(of_thread text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE jobs SET blocked = false WHERE blocked AND n =
-        (SELECT n FROM jobs WHERE thread = of_thread AND finished_at IS NULL AND NOT coalesce(wake_at = run_at, false)
+        (SELECT n FROM jobs WHERE thread = of_thread AND finished_at IS NULL
+             AND NOT (blocked AND coalesce(wake_at = run_at, false))
          ORDER BY blocked, n LIMIT 1);
 END $$;
 

@@ -94,11 +94,13 @@ pub fn thread_is_busy(db: &Connection, thread: &str) -> Result<bool> {
     Ok(db.one(sql, [thread], |_| Ok(()))?.is_some())
 }
 
-/// Unblocks the thread's oldest unfinished job that is not delayed, unless one already has the thread.
+/// Unblocks the thread's oldest unfinished job that is not delayed, unless one already has the thread. That one
+/// may sleep until its `run_at` again, if the clock was set back.
 pub fn pass_thread_on(db: &Connection, thread: &str) -> Result<usize> {
     db.run(
         "UPDATE jobs SET blocked = 0 WHERE blocked AND n =
-             (SELECT n FROM jobs WHERE thread = ? AND finished_at IS NULL AND NOT coalesce(wake_at = run_at, false)
+             (SELECT n FROM jobs WHERE thread = ? AND finished_at IS NULL
+                  AND NOT (blocked AND coalesce(wake_at = run_at, false))
               ORDER BY blocked, n LIMIT 1)",
         [thread],
     )
