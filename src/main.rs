@@ -16,6 +16,7 @@ mod observe;
 mod programs;
 mod resources;
 mod server;
+mod sheet;
 #[cfg(test)]
 mod simulation;
 mod state;

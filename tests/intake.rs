@@ -8,6 +8,7 @@ mod inputs;
 mod interrupted;
 mod order;
 mod schedules;
+mod sheets;
 mod tables;
 mod webhooks;
 mod workbooks;

@@ -32,3 +32,4 @@ mod streams;
 mod support;
 mod teams;
 mod top;
+mod vendors;

@@ -21,7 +21,7 @@ use crate::definition::Definition;
 use crate::event::Event;
 use crate::fleet::HostStatus;
 use crate::format::{Feature, Format};
-use crate::job::{Command, JobId, Queue, Sender};
+use crate::job::{Command, JobId, Sender};
 use crate::lane::{Denial, LaneId, LaneStatus, Request};
 use crate::live::Watcher;
 use crate::money::Money;
@@ -30,6 +30,7 @@ use crate::store::{
     self, Accepted, Clash, Delay, Frozen, Group, NewBatch, NewJob, Note, Post, Posted, Store, Submission,
 };
 use crate::time::Timestamp;
+use crate::vendor::{self, Shipment};
 use crate::world::{Observed, Setup, World};
 
 /// What a submitter chooses for all of a submission's jobs.
@@ -116,7 +117,7 @@ impl Engine {
 
     /// Whether one of the [`duties`](crate::fleet::Membership::duties) falls to this host just now.
     pub fn leads(&self, duty: &str) -> bool {
-        self.context.peers.as_ref().is_none_or(|peers| peers.leads(duty))
+        self.context.leads(duty)
     }
 
     /// Changes whenever an alert may have been stored.
@@ -139,11 +140,11 @@ impl Engine {
         jobs: impl Iterator<Item = store::Result<NewJob>> + Send + 'static,
     ) -> store::Result<Result<Accepted, Clash>> {
         let at = self.now();
-        let mut queue = Queue::among(&definition.first_lanes(), definition.first_equals());
+        let mut queue = definition.first_queue();
         if self.format().allows(Feature::Clients) {
             queue = queue.within(client.as_deref(), batch.as_ref().map(|batch| batch.name.as_str()));
         }
-        let owner = client.clone();
+        let (owner, is_batch) = (client.clone(), batch.is_some());
         let jobs = jobs.map(move |job| job.map(|job| job.of(owner.as_deref())));
         let submission = Submission {
             client,
@@ -160,7 +161,9 @@ impl Engine {
         };
         self.to_the_end(|engine| async move {
             let outcome = engine.store().submit(submission).await?.map_err(Clash::in_plain_words);
-            max_cost.into_iter().for_each(|_| engine.reconsider());
+            if is_batch {
+                engine.reconsider();
+            }
             if let Ok(Accepted { batch, jobs, .. }) = outcome.clone() {
                 for group in batch.map(Group::Batch).into_iter().chain(jobs.into_iter().map(Group::Job)) {
                     engine.invite(&group).await?;
@@ -240,6 +243,7 @@ impl Engine {
     }
 
     fn reconsider(&self) {
+        self.context.batches.clear();
         self.context.treasury.reconsider();
         tell(&self.supervisor, supervisor::Message::Reconsider);
     }
@@ -263,6 +267,15 @@ impl Engine {
         self.ask_providers(provider::Message::Status).await.into_iter().flatten().collect()
     }
 
+    /// The batches at every provider's vendor, and the requests that wait for one.
+    pub async fn shipments(&self) -> store::Result<Vec<Shipment>> {
+        let mut shipments = Vec::new();
+        for (name, _) in self.settings().providers.iter().filter(|(_, provider)| provider.poll.is_some()) {
+            shipments.extend(vendor::manifest(self.store(), name).await?.1);
+        }
+        Ok(shipments)
+    }
+
     /// `None` if the supervisor has ended.
     pub async fn gates(&self) -> Option<Gates> {
         self.ask(supervisor::Message::Gates).await
@@ -283,7 +296,8 @@ impl Engine {
 
     /// Stops dispatch, and returns once every effect in flight has settled and every job is parked.
     pub async fn wind_down(&self) {
-        self.ask(supervisor::Message::WindDown).await;
+        let shippers = async { *self.context.is_shipping.write().await = false };
+        tokio::join!(self.ask(supervisor::Message::WindDown), shippers);
         self.ask_providers(provider::Message::Flush).await;
     }
 

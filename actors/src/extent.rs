@@ -7,7 +7,7 @@ use crate::definition::Agent;
 use crate::json::encode;
 use crate::lane::LaneId;
 use crate::money::Money;
-use crate::price::{PriceList, Rates};
+use crate::price::{PriceList, Rates, Tier};
 
 /// The tokens that a vendor puts around any request.
 const HIDDEN: u64 = 100;
@@ -72,6 +72,7 @@ pub struct Extent {
     copies: u64,
     /// It may meet the rates of audio, or of a cache that lasts long.
     is_dear: bool,
+    tier: Tier,
 }
 
 impl Extent {
@@ -113,7 +114,12 @@ impl Extent {
             max_tokens: largest(&OUTPUT_CAPS).filter(|cap| *cap < u64::MAX),
             copies: copies.saturating_mul(prompts.max(1)),
             is_dear: is_opaque || has_key(body, &["ttl", "modalities", "responseModalities", "response_modalities"]),
+            tier: Tier::Standard,
         })
+    }
+
+    pub fn at(self, tier: Tier) -> Self {
+        Self { tier, ..self }
     }
 
     /// A request that no model answers in words, such as an embedding.
@@ -165,7 +171,7 @@ impl Extent {
                 "price = { input = 3.0, output = 15.0 }   # yours, for a million tokens",
             )
         };
-        let price = prices.get(model.model()).ok_or_else(unpriced)?;
+        let price = prices.at(model.model(), self.tier).ok_or_else(unpriced)?;
         let input = match self.is_opaque {
             true => price.max_input_tokens.ok_or_else(|| {
                 lacking(

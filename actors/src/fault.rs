@@ -159,6 +159,7 @@ pub enum Reason {
     Sleep,
     Signal,
     Child,
+    VendorBatch,
     /// One of a later release.
     #[serde(other)]
     Other,

@@ -35,6 +35,8 @@ pub enum Feature {
     Flows,
     #[strum(to_string = "hooks that are owed, `gather`, an alert for each decision, and approvals that run out")]
     Chats,
+    #[strum(to_string = "vendors' Batch APIs")]
+    VendorBatches,
 }
 
 impl Feature {
@@ -44,7 +46,7 @@ impl Feature {
             Self::ParallelCalls | Self::LateKeys | Self::Halving | Self::Unreadable => Format(2),
             Self::ReferredHistory | Self::Cuts => Format(2),
             Self::Flows | Self::Chats => Format(2),
-            Self::Budgets | Self::Clients => Format(2),
+            Self::Budgets | Self::Clients | Self::VendorBatches => Format(2),
         }
     }
 }

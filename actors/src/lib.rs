@@ -41,6 +41,7 @@ mod summary;
 pub mod template;
 pub mod time;
 mod usage;
+pub mod vendor;
 pub mod world;
 
 pub use actor::clerk::Clerk;

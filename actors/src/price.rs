@@ -1,10 +1,39 @@
 //! What a model's tokens cost, and which price is a model's.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::money::Money;
 use crate::usage::Usage;
+
+/// What OpenAI, Anthropic and Google charge.
+const BATCH_FACTOR: f64 = 0.5;
+
+/// The way in which a model is asked.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Tier {
+    /// Each request is answered at once.
+    #[default]
+    Standard,
+    /// Through the vendor's Batch API, which is cheaper and may take a day.
+    Batch,
+}
 
 /// Each is for a million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,6 +64,20 @@ impl Rates {
             audio_output: output,
         }
     }
+
+    fn times(self, factor: f64) -> Self {
+        let scaled = |rate: Money| Money::from_ticks((rate.ticks() as f64 * factor).round() as i64);
+        Self {
+            input: scaled(self.input),
+            cached_input: scaled(self.cached_input),
+            cache_write: scaled(self.cache_write),
+            long_cache_write: scaled(self.long_cache_write),
+            audio_input: scaled(self.audio_input),
+            output: scaled(self.output),
+            reasoning: scaled(self.reasoning),
+            audio_output: scaled(self.audio_output),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +86,8 @@ pub struct Price {
     /// Once the input has more tokens than this, the whole request takes these rates. Shortest first.
     pub long_context: Vec<(u64, Rates)>,
     pub per_request: Money,
+    /// The part of its rates that a request in a vendor's batch pays.
+    pub batch_factor: Option<f64>,
     /// Its name in a price file.
     pub entry: Option<String>,
     pub max_input_tokens: Option<u64>,
@@ -103,6 +148,8 @@ pub struct PriceList {
     pub prefixes: Vec<String>,
     /// Its cap on the output leaves reasoning out, so only a model's own limit bounds a request.
     pub reasons_past_cap: bool,
+    /// Cached input is no cheaper in a batch.
+    pub discounts_once: bool,
 }
 
 impl PriceList {
@@ -110,6 +157,20 @@ impl PriceList {
     pub fn get(&self, model: &str) -> Option<&Arc<Price>> {
         let listed = |prefix| self.book.get(&format!("{prefix}{model}").to_lowercase());
         self.own.get(model).or_else(|| self.prefixes.iter().find_map(listed))
+    }
+
+    pub fn at(&self, model: &str, tier: Tier) -> Option<Cow<'_, Price>> {
+        let mut price = Cow::Borrowed(&**self.get(model)?);
+        if tier == Tier::Batch {
+            let Price { rates, long_context, batch_factor, .. } = price.to_mut();
+            for rates in long_context.iter_mut().map(|(_, rates)| rates).chain([rates]) {
+                let lower = rates.times(batch_factor.unwrap_or(BATCH_FACTOR));
+                let cached_input =
+                    if self.discounts_once { rates.cached_input.min(lower.input) } else { lower.cached_input };
+                *rates = Rates { cached_input, ..lower };
+            }
+        }
+        Some(price)
     }
 }
 
@@ -144,6 +205,19 @@ mod tests {
     fn a_long_input_reprices_the_whole_request() {
         assert_eq!(price().cost(&Usage::new(200_000, 1000)), money(0.615));
         assert_eq!(price().cost(&Usage::new(200_001, 1000)), money(1.222506));
+    }
+
+    #[test]
+    fn a_batch_pays_half_unless_its_price_says_otherwise() {
+        let own = [("m", price()), ("dear", Price { batch_factor: Some(0.8), ..price() })];
+        let mut list = PriceList { own: own.map(|(name, it)| (name.into(), it.into())).into(), ..PriceList::default() };
+        let cost = |list: &PriceList, model, usage| list.at(model, Tier::Batch).unwrap().cost(&usage);
+        assert_eq!(cost(&list, "m", Usage::new(200_001, 1000)), money(0.611253));
+        assert_eq!(cost(&list, "dear", Usage::new(1000, 1000)), money(0.0144));
+        let cached = Usage::new(10_000, 0).with_cache(10_000, 0);
+        assert_eq!(cost(&list, "m", cached), money(0.0015));
+        list.discounts_once = true;
+        assert_eq!(cost(&list, "m", cached), money(0.003));
     }
 
     #[test]

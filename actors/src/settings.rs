@@ -45,6 +45,8 @@ pub struct ProviderPolicy {
     /// The shared lane of each model that is in a pool.
     pub pools: BTreeMap<String, String>,
     pub prices: PriceList,
+    /// Between two looks at its batches. `None` if its format has no Batch API.
+    pub poll: Option<Duration>,
     pub retry: Retry,
 }
 

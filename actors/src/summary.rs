@@ -63,6 +63,11 @@ impl Queue {
         Self(String::new())
     }
 
+    /// For jobs whose next request goes into a vendor's batch. They need no room on its lane.
+    pub fn for_vendor_batch() -> Self {
+        Self("vendor_batch".into())
+    }
+
     /// For jobs that were caught in several crashes of the daemon, and resume this many at a time.
     pub fn suspects(width: usize) -> Self {
         Self(if width == 1 { Self::SUSPECTS.into() } else { format!("{}-{width}", Self::SUSPECTS) })
@@ -98,6 +103,7 @@ impl Queue {
         if equals > 1 { Self(format!("{} ={equals}", Self::of(lanes).0)) } else { Self::of(lanes) }
     }
 
+    /// The treasury says when there is room in it.
     pub fn for_money(expenses: &str) -> Self {
         Self(format!("{}{expenses}", Self::MONEY))
     }
@@ -188,6 +194,9 @@ pub struct Detail {
     /// It has a question, whatever its state. Stores keep a copy of this where an index can have it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_person: bool,
+    /// The job whose output it took, in place of running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<JobId>,
 }
 
 /// A hook that its own job did not deliver.

@@ -16,6 +16,7 @@ use crate::settings::Settings;
 use crate::store::{Row, Store};
 use crate::template::Scope;
 use crate::time::Timestamp;
+use crate::vendor::BatchApi;
 
 #[derive(Clone)]
 pub struct World {
@@ -73,6 +74,11 @@ pub struct Observed<'a> {
 pub trait Models: Send + Sync {
     /// Sends exactly one request, and returns within the provider's timeout. Text goes into `draft` as it comes.
     async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply;
+
+    /// `None` if the provider is disabled, or its format has none.
+    fn batch_api(&self, _provider: &str) -> Option<Arc<dyn BatchApi>> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::report::Target::AtMost;
 use crate::report::{Row, median, milliseconds};
-use crate::requests::longest_wait;
+use crate::requests::waits;
 use crate::rig::{ROWS, Rig, SETTLE};
 use crate::world::World;
 
@@ -75,7 +75,7 @@ pub async fn sleepers(world: &World) -> Result<Vec<Row>> {
         ensure!(Timestamp::now() < wake_at + 3 * enough, "gave up waiting for the jobs that slept");
         Ok(daemon.jobs("done").await? == WARM_UP + JOBS)
     };
-    let longest = longest_wait(&daemon, are_done).await?;
+    let longest = waits(&daemon, are_done).await?.into_iter().fold(0.0, f64::max);
     Ok(vec![
         Row::new("Memory that 100,000 sleeping jobs add", added, "MB", AtMost(10.0)),
         Row::new("CPU time in 5 s while they sleep", cpu, "ms", AtMost(10.0)),

@@ -50,35 +50,31 @@ pub async fn webhook(world: &World) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// A batch is stored in one transaction, which every other write waits for.
 pub async fn behind_batch(world: &World) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    for (measure, size) in [
-        ("A webhook's longest wait while a file of 100,000 rows is stored", 100_000),
-        ("A webhook's longest wait while a file of 1,000,000 rows is stored", 1_000_000),
-    ] {
-        let rig = Rig::new(world, "")?;
-        let daemon = rig.serve().await?;
-        rig.write_rows(size)?;
-        rig.run(&["provider", "pause", "instant"]).await?;
-        let deliver = longest_wait(&daemon, async || Ok(daemon.jobs("queued").await? > size));
-        let ((), longest) = tokio::try_join!(rig.run(&["submit", "instant", "--file", ROWS, "--json"]), deliver)?;
-        rows.push(Row::stated(measure, longest, "ms"));
-    }
-    Ok(rows)
+    const SIZE: usize = 1_000_000;
+    let rig = Rig::new(world, "")?;
+    let daemon = rig.serve().await?;
+    rig.write_rows(SIZE)?;
+    rig.run(&["provider", "pause", "instant"]).await?;
+    let deliver = waits(&daemon, async || Ok(daemon.jobs("queued").await? > SIZE));
+    let ((), waits) = tokio::try_join!(rig.run(&["submit", "instant", "--file", ROWS, "--json"]), deliver)?;
+    let longest = waits.iter().copied().fold(0.0, f64::max);
+    Ok(vec![
+        Row::new("A webhook's answer while 1,000,000 rows come in, p99", percentile(waits, 99), "ms", AtMost(100.0)),
+        Row::stated("The slowest of those", longest, "ms"),
+    ])
 }
 
 /// Of webhooks that are delivered one after another, in milliseconds.
-pub async fn longest_wait(daemon: &Daemon, is_over: impl AsyncFn() -> Result<bool>) -> Result<f64> {
-    let (client, url, mut longest) = (client().build()?, daemon.url().await?, 0.0_f64);
-    for order in 0.. {
-        longest = longest.max(milliseconds(send(delivery(&client, &url, order))).await?);
+pub async fn waits(daemon: &Daemon, is_over: impl AsyncFn() -> Result<bool>) -> Result<Vec<f64>> {
+    let (client, url, mut waits) = (client().build()?, daemon.url().await?, Vec::new());
+    loop {
+        waits.push(milliseconds(send(delivery(&client, &url, waits.len()))).await?);
         if is_over().await? {
-            break;
+            return Ok(waits);
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    Ok(longest)
 }
 
 fn delivery(client: &Client, url: &str, order: usize) -> RequestBuilder {

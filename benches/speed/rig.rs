@@ -104,6 +104,18 @@ impl Rig {
         Ok(())
     }
 
+    /// As `run`, and returns the command's peak memory.
+    pub async fn peak_megabytes(&self, args: &[&str]) -> Result<f64> {
+        let (mut command, mut peak) = (self.spawn(args)?, 0.0);
+        // A process that has ended has no such line.
+        while let Ok(so_far) = proc_megabytes(&format!("/proc/{}/status", command.id().unwrap_or(0)), "VmHWM") {
+            peak = so_far;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        ensure!(command.wait().await?.success(), "`rienda {}` failed:\n{}", args.join(" "), self.last_words());
+        Ok(peak)
+    }
+
     /// Returns as soon as `status` answers.
     pub async fn serve(&self) -> Result<Daemon> {
         let socket = client().unix_socket(self.path("state/rienda.sock")).build()?;

@@ -78,3 +78,15 @@ pub async fn chat(world: &World) -> Result<Vec<Row>> {
     let measure = "Database after a chat of 300 exchanges with `history = 50`";
     Ok(vec![Row::new(measure, with, "kB", AtMost(1.5)).against("no history", without)])
 }
+
+pub async fn workbook(world: &World) -> Result<Vec<Row>> {
+    let (rig, mut book) = (Rig::new(world, "max_running = 256")?, rust_xlsxwriter::Workbook::new());
+    let sheet = book.add_worksheet().write_row(0, 0, ["order", "note", "a", "b", "c", "d", "e", "f"])?;
+    for row in 1..=100_000 {
+        let texts = [format!("A-{row}"), format!("{row} {}", "words ".repeat(30))];
+        sheet.write_row(row, 0, texts)?.write_row(row, 2, [row; 6])?;
+    }
+    book.save(rig.path("in.xlsx"))?;
+    let peak = rig.peak_megabytes(&["run", "instant", "--file", "in.xlsx", "--out", "out.xlsx"]).await?;
+    Ok(vec![Row::new("Peak memory of `run` from a workbook of 100,000 rows to another", peak, "MB", AtMost(200.0))])
+}

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use futures_util::{Stream, TryStreamExt};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -41,7 +42,7 @@ impl Client {
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
         let path: String = segments
             .iter()
-            .flat_map(|it| ["/".into(), form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>()])
+            .flat_map(|it| ["/".into(), utf8_percent_encode(it, NON_ALPHANUMERIC).to_string()])
             .collect();
         self.http.request(method, format!("{}/v1{path}", self.origin))
     }

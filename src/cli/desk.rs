@@ -10,6 +10,7 @@ use super::client::Client;
 use super::exit::{Exit, Result};
 use super::{Context, log};
 use crate::config::Config;
+use crate::desk::batches::{BatchPage, BatchStatus};
 use crate::desk::view::{Changed, ForMany, Job, Page, Remembered, Signal, Signalled, ThreadName};
 use crate::desk::{self, Desk, LARGEST_PAGE, Outlook, Purpose, Standalone};
 use crate::observe::costs::{By, Costs};
@@ -53,6 +54,15 @@ impl<'a> DeskClient<'a> {
 
     pub fn pages(&self, filter: Filter) -> Pages<'_> {
         Pages { desk: self, filter, after: 0 }
+    }
+
+    pub async fn batch(&self, name: &str) -> Result<BatchStatus> {
+        self.ask(async |it| it.get(&["batches", name], &()).await, async |it| it.batch(name).await).await
+    }
+
+    pub async fn batches(&self, before: Option<i64>) -> Result<BatchPage> {
+        let query = [("before", before), ("limit", Some(LARGEST_PAGE.into()))];
+        self.ask(async |it| it.get(&["batches"], &query).await, async |it| it.batches(before, LARGEST_PAGE).await).await
     }
 
     pub async fn counts(&self) -> Result<Counts> {

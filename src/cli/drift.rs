@@ -37,7 +37,7 @@ impl Drift {
             if !daemon.is_hosting() {
                 warnings.extend(unread_edits(context, &work.task, &config, &current));
             }
-            let wanted = work.model.iter().cloned().fold((*current).clone(), Definition::with_model);
+            let wanted = current.with_choices(work.model.as_ref(), work.tier);
             warnings.extend(survey.group.and_then(|group| stored_earlier(context, work, &group, &wanted, &stored)));
         }
         Ok(Self { warnings, stored })
@@ -130,7 +130,9 @@ fn stored_earlier(
 ) -> Option<String> {
     let (mut changed, mut jobs, mut unfinished) = (BTreeSet::new(), 0, 0);
     for used in stored {
-        let own = differences(&used.definition, wanted);
+        let mut own = differences(&used.definition, wanted);
+        // An answer is the same at either tier.
+        own.retain(|key| used.unfinished > 0 || !key.ends_with("tier`"));
         if !own.is_empty() {
             (jobs, unfinished) = (jobs + used.jobs, unfinished + used.unfinished);
             changed.extend(own);
@@ -138,8 +140,8 @@ fn stored_earlier(
     }
     let anew = match (&work.key, &work.key_field) {
         (Some(_), _) => "with a new --key",
-        (_, Some(_)) => "without --key-field and with a new --batch NAME",
-        _ => "with a new --batch NAME",
+        (_, Some(_)) => "with --redo all, or without --key-field and with a new --batch NAME",
+        _ => "with --redo all, or with a new --batch NAME",
     };
     let mut warning = format!(
         "{} stored before a change of {} will not use that change.\n  To run anew with it, repeat this command {anew}.",
@@ -147,6 +149,7 @@ fn stored_earlier(
         listed(&changed)
     );
     if unfinished > 0 {
+        warning += if work.file.is_some() { " --redo unfinished keeps the rows that have ended." } else { "" };
         warning += &format!("\n  To stop the {unfinished} unfinished: {}", context.how_to_cancel(group));
     }
     (jobs > 0).then_some(warning)

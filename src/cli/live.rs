@@ -30,7 +30,7 @@ pub async fn await_job(context: &Context, daemon: &mut HostingClient, id: JobId,
 /// Returns when the job has come to rest or is stuck, with the style in which its result is still to be printed.
 async fn show(context: &Context, daemon: &mut HostingClient, id: &JobId) -> Result<Style> {
     let mut screen = Screen { is_json: context.json, ..Screen::default() };
-    let follow = Follow { group: Group::Job(id.clone()), after: 0, max_wait: daemon.max_wait };
+    let follow = Follow { group: Group::Job(id.clone()), after: 0, max_wait: daemon.max_wait, with_spent: false };
     let watching = daemon.resuming(async |client| {
         tokio::select! {
             job = screen.watch(client, id) => job.map(Some),

@@ -1,6 +1,7 @@
 //! The command line. It is a client of the socket, and with no daemon reads and settles jobs in the store.
 
 mod args;
+mod batches;
 mod client;
 mod console;
 mod desk;
@@ -18,6 +19,7 @@ mod log;
 mod manuals;
 mod migrate;
 mod operate;
+mod out;
 mod render;
 mod report;
 mod results;
@@ -97,7 +99,12 @@ async fn perform(context: &Context, command: Command) -> Result {
         Command::Check { graph: None } => serve::check(context),
         Command::Check { graph: Some(task) } => serve::graph(context, task),
         Command::Status => inspect::status(context).await,
-        Command::Jobs { state, among } => {
+        Command::Jobs { state, among, out: Some(path) } => {
+            let filter = Filter { state, ..among.into() };
+            context.at_desk(Read, async |desk| batches::write(desk, filter, &path).await).await
+        }
+        Command::Batches => context.at_desk(Read, async |desk| batches::list(context, desk).await).await,
+        Command::Jobs { state, among, out: None } => {
             context
                 .at_desk(Read, async |desk| inspect::jobs(context, desk, Filter { state, ..among.into() }).await)
                 .await

@@ -1,7 +1,7 @@
 //! Waits for jobs, prints them in order, and says what became of them.
 
 use futures_util::{FutureExt, StreamExt};
-use indicatif::ProgressBar;
+use indicatif::{HumanDuration, ProgressBar};
 use reqwest::Method;
 use rienda_actors::job::State;
 use rienda_actors::money::Money;
@@ -10,6 +10,7 @@ use rienda_actors::store::{Counts, Group};
 use super::client::{self, Client};
 use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
+use super::out::Draft;
 use super::render::{Printer, Style, open_hook, tally};
 use super::{Context, log};
 use crate::desk::view::Job;
@@ -23,7 +24,12 @@ pub struct Results<'a> {
     context: &'a Context,
     printer: Printer,
     bar: Option<ProgressBar>,
+    /// For `--out`.
+    draft: Option<Draft>,
     counts: Counts,
+    reused: u64,
+    /// What the whole batch had cost at the last news.
+    spent: Option<Money>,
     /// `None` once a job had no price.
     cost: Option<Money>,
     /// Whether each printed job says why it failed.
@@ -46,7 +52,10 @@ impl<'a> Results<'a> {
             context,
             printer,
             bar,
+            draft: None,
             counts: Counts::new(),
+            reused: 0,
+            spent: None,
             cost: Some(Money::ZERO),
             rows_say_why,
             first_failed: None,
@@ -57,15 +66,19 @@ impl<'a> Results<'a> {
         }
     }
 
+    pub fn writing(self, draft: Option<Draft>) -> Self {
+        Self { draft, ..self }
+    }
+
     pub async fn follow(mut self, daemon: &mut HostingClient, groups: impl IntoIterator<Item = Group>) -> Result<Self> {
         for group in groups {
-            let mut follow = Follow { group, after: 0, max_wait: daemon.max_wait };
+            let mut follow = Follow { group, after: 0, max_wait: daemon.max_wait, with_spent: true };
             let outcome = daemon.resuming(async |client| self.read(client, &mut follow).await).await;
             self.printer.flush()?;
             outcome?;
         }
         (self.bar, self.was_hosting) = (None, daemon.is_hosting());
-        Ok(self)
+        self.draft.take().map_or(Ok(()), Draft::finish).map(|()| self)
     }
 
     async fn read(&mut self, client: &Client, follow: &mut Follow) -> Result {
@@ -82,6 +95,7 @@ impl<'a> Results<'a> {
                     self.take(job)?;
                 }
                 Frame::Progress(counts) => self.show_progress(&counts),
+                Frame::Spent(spent) => self.spent = Some(spent),
                 Frame::End { stuck } => {
                     self.stuck.extend(stuck);
                     return Ok(());
@@ -92,6 +106,8 @@ impl<'a> Results<'a> {
 
     fn take(&mut self, job: Box<Job>) -> Result {
         self.printer.print(&job)?;
+        self.draft.iter_mut().try_for_each(|draft| draft.push(&job))?;
+        self.reused += u64::from(job.reused_from.is_some());
         self.hooks.extend(job.hooks.iter().map(|hook| format!("Job {}: {}", job.id, open_hook(hook))));
         self.cost = self.cost.zip(job.cost).map(|(so_far, more)| so_far + more);
         *self.counts.entry(job.state).or_default() += 1;
@@ -106,8 +122,17 @@ impl<'a> Results<'a> {
 
     fn show_progress(&self, counts: &Counts) {
         if let Some(bar) = &self.bar {
-            bar.set_position(counts.iter().filter(|(state, _)| state.is_finished()).map(|(_, jobs)| jobs).sum());
-            bar.set_message(tally(counts));
+            let (is_first, finished) =
+                (bar.message().is_empty(), counts.iter().filter(|(state, _)| state.is_finished()));
+            bar.set_length(counts.values().sum());
+            bar.set_position(finished.map(|(_, jobs)| jobs).sum());
+            // The rows that an earlier run has finished say nothing of the pace.
+            if is_first {
+                bar.reset_eta();
+            }
+            let spent = self.spent.map(|spent| format!("; {spent} spent")).unwrap_or_default();
+            let left = (bar.per_sec() > 0.0).then(|| format!("; about {} left", HumanDuration(bar.eta())));
+            bar.set_message(format!("{}{spent}{}", tally(counts), left.unwrap_or_default()));
         }
     }
 
@@ -120,7 +145,9 @@ impl<'a> Results<'a> {
         let (jobs, rienda) = (self.counts.values().sum::<u64>(), self.context.command_prefix());
         if jobs > 1 {
             let cost = self.cost.filter(|cost| *cost > Money::ZERO).map(|cost| format!(" They cost {cost}."));
-            log::note(format!("{jobs} jobs: {}.{}", tally(&self.counts), cost.unwrap_or_default()));
+            let reused = (self.reused > 0).then(|| format!(" {} took an earlier result.", self.reused));
+            let remarks = String::from_iter(reused.into_iter().chain(cost));
+            log::note(format!("{jobs} jobs: {}.{remarks}", tally(&self.counts)));
         }
         if self.printer.cut_short > 0 {
             let rows = crate::text::count(self.printer.cut_short, "row");
@@ -154,7 +181,8 @@ impl<'a> Results<'a> {
         if !self.all_finished() {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
             self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
-            if self.was_hosting {
+            // These say for themselves how to go on.
+            if self.was_hosting && !self.stuck.iter().all(|why| why.contains("--max-dead")) {
                 let resumes = self.stuck.iter().any(|why| why.contains("provider resume"));
                 let too = if resumes { ", which `provider resume` needs too" } else { "" };
                 log::note(format!("They go on only under a daemon{too}: `{rienda} serve`."));

@@ -39,10 +39,18 @@ fn price(entry: &Entry) -> Option<Price> {
         rates: tiers.remove(0).1,
         long_context: tiers,
         per_request: entry.get("input_cost_per_request").map_or(Some(Money::ZERO), |fee| amount(fee, 1.0))?,
+        batch_factor: batch_factor(entry),
         entry: None,
         max_input_tokens: count("max_input_tokens"),
         max_output_tokens: count("max_output_tokens"),
     })
+}
+
+/// The larger, if input and output have different ones.
+fn batch_factor(entry: &Entry) -> Option<f64> {
+    let factor = |key: &str| Some(entry.get(&format!("{key}_batches"))?.as_f64()? / entry.get(key)?.as_f64()?);
+    let factors = ["input_cost_per_token", "output_cost_per_token"].into_iter().filter_map(factor);
+    factors.filter(|factor| factor.is_finite() && *factor > 0.0).reduce(f64::max)
 }
 
 fn by_range(tier: &Value) -> Option<(u64, Rates)> {

@@ -39,7 +39,8 @@ impl Prices {
 
     fn list(&mut self, name: &str, provider: &Provider, folder: &Path) -> Result<PriceList, Problem> {
         let place = Place::of("providers").at(name);
-        let mut list = PriceList { reasons_past_cap: provider.is_xai(), ..PriceList::default() };
+        let (reasons_past_cap, discounts_once) = (provider.is_xai(), provider.api == Api::Gemini);
+        let mut list = PriceList { reasons_past_cap, discounts_once, ..PriceList::default() };
         if let Some(path) = &provider.prices {
             list.book = self.book(folder.join(path)).map_err(|why| Problem::error(place.at("prices"), why))?;
             // A Gemini model's bare name is Vertex's entry.
@@ -80,7 +81,8 @@ fn own_price(list: &PriceList, name: &str, model: &Model) -> Result<Option<Price
         })?),
         None => list.get(name),
     };
-    let written = model.price.map(|price| Price { rates: price.into(), ..Price::default() });
+    let written =
+        model.price.map(|price| Price { rates: price.into(), batch_factor: price.batch_factor, ..Price::default() });
     let limit = |own: Option<NonZeroU64>, its: fn(&Price) -> Option<u64>| own.map(u64::from).or_else(|| its(listed?));
     Ok(written.or(listed.map(|it| Price::clone(it))).map(|price| Price {
         max_input_tokens: limit(model.max_input_tokens, |it| it.max_input_tokens),
@@ -90,7 +92,7 @@ fn own_price(list: &PriceList, name: &str, model: &Model) -> Result<Option<Price
 }
 
 impl From<ModelPrice> for Rates {
-    fn from(ModelPrice { input, output, cached_input, cache_write }: ModelPrice) -> Self {
+    fn from(ModelPrice { input, output, cached_input, cache_write, .. }: ModelPrice) -> Self {
         let (cached_input, cache_write) = (cached_input.unwrap_or(input), cache_write.unwrap_or(input));
         Self { cached_input, cache_write, long_cache_write: cache_write, ..Self::flat(input, output) }
     }

@@ -14,7 +14,7 @@ use rienda_actors::settings::{Effect, ProviderPolicy, Settings, ToolPolicy};
 use rienda_actors::program;
 
 use super::Config;
-use super::file::{File, Mcp, McpTool, Provider, Tool};
+use super::file::{Api, File, Mcp, McpTool, Provider, Tool};
 
 /// Why each provider, and each lane of a tool, cannot be used.
 pub struct Disabled {
@@ -66,6 +66,7 @@ fn provider(file: &File, provider: &Provider, disabled: Option<&String>) -> Prov
         lanes: models.chain(pools).collect(),
         pools: members.collect(),
         retry: provider.retry.over(file.retry),
+        poll: (provider.api != Api::Simulated).then_some(provider.poll.0),
         ..ProviderPolicy::default()
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rienda_actors::fleet::{About, Fleet, Membership};
 use rienda_actors::job::JobId;
 use rienda_actors::time::Timestamp;
+use rienda_actors::vendor;
 use tokio::sync::watch;
 
 use super::Role;
@@ -36,5 +37,7 @@ pub fn join(
 fn duties(loaded: &Loaded, role: Role) -> BTreeSet<String> {
     let schedules = loaded.config.file.schedules.keys().filter(|_| role == Role::Service);
     let alerts = matches!(loaded.alerts, Some(Ok(_))).then(|| alerts::DUTY.to_owned());
-    schedules.map(|name| schedule::note_name(name)).chain(alerts).collect()
+    let ships = |name: &&String| role == Role::Service && loaded.setup.models.batch_api(name).is_some();
+    let shipping = loaded.config.file.providers.keys().filter(ships).map(|name| vendor::manifest_name(name));
+    schedules.map(|name| schedule::note_name(name)).chain(alerts).chain(shipping).collect()
 }

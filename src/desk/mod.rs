@@ -1,6 +1,8 @@
 //! Reading and settling jobs. Each operation is written once, for the routes and for commands with no daemon.
 
+pub mod batches;
 mod browse;
+pub mod forecast;
 mod read;
 mod settle;
 mod signals;
@@ -26,7 +28,7 @@ pub enum DeskError {
     /// The caller must change something.
     #[error("{0}")]
     Invalid(String),
-    #[error("there is no batch `{0}`; `rienda jobs --json` shows each job's")]
+    #[error("there is no batch `{0}`; `rienda batches` lists them")]
     NoSuchBatch(String),
     #[error("there is no thread `{0}`; `rienda jobs --json` shows each job's")]
     NoSuchThread(String),

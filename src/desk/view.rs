@@ -67,6 +67,10 @@ pub struct Job {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub finished_at: Option<Timestamp>,
     pub failures: Vec<FailedRequest>,
+    /// The job whose output it took, in place of running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub reused_from: Option<JobId>,
     /// The hooks that it did not deliver itself. Each has `step` and `call_id`, and either `courier`, the job that
     /// goes on trying, or `error`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -188,6 +192,7 @@ impl Viewer {
             run_at,
             finished_at: summary.finished_at,
             failures: detail.failures.into_iter().map(FailedRequest::from).collect(),
+            reused_from: detail.reused_from,
             hooks: detail.hooks,
             stream_url: None,
             journal: None,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rienda_actors::definition::{Agent, Definition, Step, Task, ToolSpec};
 use rienda_actors::job::StepId;
 use rienda_actors::lane::{LanePolicy, TOOLS};
+use rienda_actors::price::Tier;
 use rienda_actors::schema::Schema;
 use rienda_actors::settings::{Effect, Settings, ToolPolicy};
 use serde_json::{Value, json};
@@ -34,7 +35,8 @@ impl MadeUp {
         if let Some(input) = input {
             values.set_input(input.clone());
         }
-        let (steps, mut definition) = (definition.task.steps(), definition.clone());
+        // What stands in for a provider has no Batch API.
+        let (steps, mut definition) = (definition.task.steps(), definition.clone().with_tier(Tier::Standard));
         for (name, tool) in &mut definition.tools {
             tool.parameters = loosened(arguments(name, &tool.parameters, settings));
         }

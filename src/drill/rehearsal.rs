@@ -111,7 +111,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     async fn submit(&self, engine: &Engine, id: JobId) -> anyhow::Result<()> {
-        let job = NewJob { id, key: None, thread: Some("drill".into()), input: self.made_up.input().to_string() };
+        let job = NewJob { thread: Some("drill".into()), ..NewJob::new(id, self.made_up.input().to_string()) };
         engine
             .submit(self.task, &self.made_up.definition, Default::default(), None, std::iter::once(Ok(job)))
             .await??;

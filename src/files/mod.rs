@@ -82,6 +82,11 @@ impl Files {
         self.opened.get().is_some()
     }
 
+    /// A file in the state folder, which is gone once it is closed.
+    pub fn scratch(&self) -> Result<std::fs::File, FileError> {
+        Ok(tempfile::tempfile_in(&self.opened()?.state_dir)?)
+    }
+
     fn opened(&self) -> Result<&Opened, StoreError> {
         self.opened.get().ok_or_else(|| StoreError("the database is not open".into()))
     }

@@ -9,13 +9,14 @@ pub mod webhook;
 use std::sync::Arc;
 
 use rienda_actors::client::CLIENTS;
-use rienda_actors::definition::Definition;
+use rienda_actors::definition::{Agent, Definition};
 use rienda_actors::extent;
 use rienda_actors::format::Feature;
 use rienda_actors::job::JobId;
 use rienda_actors::json::{self, Json};
 use rienda_actors::lane::{LaneId, TOOLS};
 use rienda_actors::money::Money;
+use rienda_actors::price::Tier;
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Clash, Delay, Keyed, NewJob, StoreError};
 use rienda_actors::{Engine, Terms, time};
@@ -72,6 +73,18 @@ impl Order {
             order.definition = Arc::new((*order.definition).clone().with_model(model));
         }
         settings.unusable(&order.definition).map_or(Ok(order), |why| Err(Refusal::Invalid(why)))
+    }
+
+    pub fn at_tier(mut self, settings: &Settings, tier: Option<Tier>) -> Result<Self, Refusal> {
+        if tier.is_some() && self.definition.all_agents().next().is_none() {
+            return Err(Refusal::Invalid(format!("`{}` runs no agent, so it takes no tier", self.task)));
+        }
+        self.definition = self.definition.with_choices(None, tier);
+        let agents = self.definition.all_agents().filter(|agent| agent.tier == Tier::Batch);
+        let lacks_api = |name: &&str| settings.providers.get(*name).is_some_and(|it| it.poll.is_none());
+        let lacking = agents.flat_map(Agent::models).map(LaneId::provider).find(lacks_api);
+        let refusal = lacking.map(|provider| Refusal::Invalid(format!("the provider `{provider}` has no Batch API")));
+        refusal.map_or(Ok(self), Err)
     }
 
     /// Gives a batch a budget, if that can be kept.
@@ -143,7 +156,7 @@ fn with_rounded_digest(job: &NewJob) -> Option<NewJob> {
     let Keyed { key, digest } = job.key.as_ref()?;
     let exact = Json::stored(&job.input).ok().filter(|input| input.rounded() != *input && input.digest() == *digest)?;
     let key = Some(Keyed { key: key.clone(), digest: exact.rounded().digest() });
-    Some(NewJob { id: job.id.clone(), key, thread: job.thread.clone(), input: job.input.clone() })
+    Some(NewJob { key, ..job.clone() })
 }
 
 fn field_names(input: &Json) -> Vec<String> {
@@ -185,5 +198,9 @@ pub fn new_job(id: JobId, input: &Json, key: Option<String>, thread: Option<Stri
     key.iter().try_for_each(|key| check_name("key", key))?;
     thread.iter().try_for_each(|thread| check_name("thread", thread))?;
     check_data("input", input)?;
-    Ok(NewJob { id, key: key.map(|key| Keyed { key, digest: input.digest() }), thread, input: input.to_string() })
+    Ok(NewJob {
+        key: key.map(|key| Keyed { key, digest: input.digest() }),
+        thread,
+        ..NewJob::new(id, input.to_string())
+    })
 }

@@ -1,17 +1,21 @@
 //! A job's request, from its conversation to its answer.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Url};
 use rienda_actors::conversation::{Answer, Conversation};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json;
 use rienda_actors::lane::LaneId;
 use rienda_actors::live::Draft;
+use rienda_actors::vendor::BatchApi;
 use rienda_actors::world::{Models, Reply};
 use serde_json::Value;
 
+use super::batches::Vendor;
 use super::extras::Extra;
 use super::sample::Question;
 use super::upstream::Arriving;
@@ -30,9 +34,7 @@ impl Models for Providers {
             // Its lane is disabled too, so only a reload between permit and send leads here.
             return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
         };
-        if self.get(&conversation.params_for).is_some_and(|first_choice| first_choice.api != provider.api) {
-            conversation.params.clear();
-        }
+        provider.drop_foreign_params(&mut conversation);
         let question = Question::new(&conversation);
         // What only one phase needs is boxed, or every request that waits would have room for all of it.
         let asking = async {
@@ -43,11 +45,22 @@ impl Models for Providers {
         };
         failure::redact(asking.await.unwrap_or_else(|fault: Fault| Err(fault).into()), &provider.secrets)
     }
+
+    fn batch_api(&self, provider: &str) -> Option<Arc<dyn BatchApi>> {
+        Some(Arc::new(Vendor::of(self.get(provider)?.clone())?))
+    }
 }
 
 impl Provider {
+    /// `params` were written for the agent's first model.
+    pub(super) fn drop_foreign_params(&self, conversation: &mut Conversation) {
+        if self.foreign.contains(&conversation.params_for) {
+            conversation.params.clear();
+        }
+    }
+
     /// Looks the conversation's files up, and refuses those that the API would.
-    async fn enclose(&self, conversation: &Conversation) -> Result<Enclosed, Fault> {
+    pub(super) async fn enclose(&self, conversation: &Conversation) -> Result<Enclosed, Fault> {
         // A drill has no files, and its inputs are made up.
         if !self.files.is_open() {
             return Ok(Enclosed::default());
@@ -58,6 +71,19 @@ impl Provider {
         self.api.check_files(conversation, &enclosed).map(|()| enclosed).map_err(refused)
     }
 
+    pub(super) fn compose(
+        &self,
+        model: &LaneId,
+        conversation: &Conversation,
+        files: &Enclosed,
+        streams: bool,
+    ) -> (Url, Value, Vec<Extra>) {
+        let request = Request { model, base_url: &self.base_url, options: &self.options, conversation, files };
+        let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
+        let extras = self.add_extras(&request, streams, &mut url, &mut body);
+        (url, request.with_params(body), extras)
+    }
+
     /// Neither the conversation nor its JSON is kept once the request has gone out.
     async fn pose<'a>(
         &'a self,
@@ -65,16 +91,7 @@ impl Provider {
         conversation: Box<Conversation>,
     ) -> Result<(Awaited<'a>, Vec<Extra>), Fault> {
         let enclosed = self.enclose(&conversation).await?;
-        let request = Request {
-            model,
-            base_url: &self.base_url,
-            options: &self.options,
-            conversation: &conversation,
-            files: &enclosed,
-        };
-        let (mut url, mut body) = (self.api.wire().url(&request), self.api.wire().body(&request));
-        let extras = self.add_extras(&request, &mut url, &mut body);
-        let body = request.with_params(body);
+        let (url, body, extras) = self.compose(model, &conversation, &enclosed, self.streams);
         if let Some(stand_in) = &self.stand_in {
             return Ok((Box::pin(async move { stand_in.answer(self.api, model, &conversation, &body).await }), extras));
         }
@@ -92,7 +109,7 @@ impl Provider {
         Ok((Box::pin(sending), extras))
     }
 
-    fn interpret(
+    pub(super) fn interpret(
         &self,
         model: &LaneId,
         incoming: &Incoming,

@@ -53,6 +53,21 @@ impl Extra {
         Some(Self::Schema { hash, with_tools: conversation.offers_tools() })
     }
 
+    /// A line of a batch carries these in its id, since nothing else is kept of how it was asked.
+    pub fn letter(&self) -> char {
+        match self {
+            Self::Stream => 'e',
+            Self::Schema { .. } => 's',
+            Self::CacheMarks => 'c',
+            Self::Room => 'r',
+        }
+    }
+
+    pub fn spelt(letters: &str, conversation: &Conversation) -> Vec<Self> {
+        let all = Self::schema_of(conversation).into_iter().chain([Self::CacheMarks, Self::Room]);
+        all.filter(|extra| letters.contains(extra.letter())).collect()
+    }
+
     fn is_refused(&self, incoming: &Incoming, fault: &Fault) -> bool {
         let (response, scanner) = (&incoming.head, incoming.scanner.as_ref());
         let in_stream = scanner.and_then(|it| it.error.as_ref());
@@ -76,11 +91,11 @@ impl Extra {
 
 impl Provider {
     /// Returns those that the request could do without.
-    pub(super) fn add_extras(&self, request: &Request, url: &mut Url, body: &mut Value) -> Vec<Extra> {
+    pub(super) fn add_extras(&self, request: &Request, streams: bool, url: &mut Url, body: &mut Value) -> Vec<Extra> {
         let (api, conversation) = (self.api, request.conversation);
         let is_taken = |extra: &Extra| !self.refusals.has(request.model, extra);
         let mut added = Vec::new();
-        if self.streams && conversation.params.get("stream") != Some(&Value::Bool(false)) && is_taken(&Extra::Stream) {
+        if streams && conversation.params.get("stream") != Some(&Value::Bool(false)) && is_taken(&Extra::Stream) {
             api.ask_for_stream(url, body);
             added.push(Extra::Stream);
         }

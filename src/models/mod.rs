@@ -2,6 +2,7 @@
 
 mod aloud;
 mod ask;
+mod batches;
 mod extras;
 pub mod failure;
 mod limits;

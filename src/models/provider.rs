@@ -37,7 +37,7 @@ pub trait StandIn: Send + Sync {
 }
 
 /// Every provider in the config, or why it cannot be used.
-pub struct Providers(BTreeMap<String, Result<Provider, String>>);
+pub struct Providers(BTreeMap<String, Result<Arc<Provider>, String>>);
 
 pub struct Provider {
     pub api: Api,
@@ -54,6 +54,8 @@ pub struct Provider {
     pub max_wait: Duration,
     pub secrets: Secrets,
     pub(super) files: Files,
+    /// The providers that speak another format.
+    pub(super) foreign: Vec<String>,
     pub(super) stand_in: Option<Arc<dyn StandIn>>,
     /// It has answered before, so its host exists whatever a resolver says now.
     pub(super) was_reached: AtomicBool,
@@ -61,25 +63,31 @@ pub struct Provider {
 
 impl Providers {
     pub fn new(config: &Named<file::Provider>, files: &Files) -> Self {
-        let provider = |config| Ok(Provider { files: files.clone(), ..Provider::new(config)? });
-        Self(config.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
+        Self::build(config, |config| Ok(Provider { files: files.clone(), ..Provider::new(config)? }))
     }
 
     /// Providers that read no secret and reach nothing but `stand_in`.
     pub fn standing_in(config: &Named<file::Provider>, stand_in: &Arc<dyn StandIn>) -> Self {
-        let provider = |config| Ok(Provider { stand_in: Some(stand_in.clone()), ..Provider::keyless(config)? });
-        Self(config.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
+        Self::build(config, |config| Ok(Provider { stand_in: Some(stand_in.clone()), ..Provider::keyless(config)? }))
+    }
+
+    fn build(all: &Named<file::Provider>, build: impl Fn(&file::Provider) -> Result<Provider, String>) -> Self {
+        let provider = |config: &file::Provider| {
+            let foreign = all.iter().filter(|(_, other)| other.api != config.api).map(|(name, _)| name.clone());
+            Ok(Arc::new(Provider { foreign: foreign.collect(), ..build(config)? }))
+        };
+        Self(all.iter().map(|(name, config)| (name.clone(), provider(config))).collect())
     }
 
     pub fn disabled(&self) -> BTreeMap<String, String> {
         self.0.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().err()?.clone()))).collect()
     }
 
-    pub fn find(&self, name: &str) -> Option<&Result<Provider, String>> {
+    pub fn find(&self, name: &str) -> Option<&Result<Arc<Provider>, String>> {
         self.0.get(name)
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Provider> {
+    pub(super) fn get(&self, name: &str) -> Option<&Arc<Provider>> {
         self.find(name)?.as_ref().ok()
     }
 }
@@ -99,6 +107,7 @@ impl Provider {
             max_wait: config.max_wait.0,
             secrets: Secrets::default(),
             files: Files::default(),
+            foreign: Vec::new(),
             stand_in: (config.api == Api::Simulated).then(simulated),
             was_reached: AtomicBool::new(false),
         })

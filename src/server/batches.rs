@@ -5,24 +5,35 @@ use std::io::Seek;
 
 use axum::body::Body as RequestBody;
 use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use futures_util::StreamExt;
-use rienda_actors::store::Attach;
+use rienda_actors::job::Sender;
+use rienda_actors::price::Tier;
+use rienda_actors::store::{Attach, Group};
 use rienda_actors::time;
+use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::ReaderStream;
 
-use super::extract::{Body, Query};
+use super::extract::{Body, Path, Query};
 use super::view::{self, BatchName, Definitions, InUse, SubmitBatch, Survey};
 use super::{ApiError, Shared, access};
+use crate::desk::LARGEST_PAGE;
+use crate::desk::batches::{BatchPage, BatchStatus};
+use crate::desk::view::Page;
 use crate::host::Caller;
-use crate::intake::batch::{Batch, LARGEST_FILE, scratch_failed};
+use crate::intake::batch::{Batch, Choices, LARGEST_FILE, Sight, Uses, output_columns, scratch_failed};
 use crate::intake::{rows, stored_definition};
+use crate::sheet::{self, Sheet};
 
 const PAGE: usize = 1000;
 
 pub async fn submit(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
+    Extension(sender): Extension<Sender>,
     Query(query): Query<SubmitBatch>,
     body: RequestBody,
 ) -> Result<Json<view::Batch>, ApiError> {
@@ -30,9 +41,20 @@ pub async fn submit(
     // Read first: a client that is refused while it still writes sees a broken pipe and no reason.
     let file = receive(body, &scratch).await?;
     let order = access::order(&host, &caller, &query.task, query.priority.unwrap_or(0), query.model)?;
-    let order = order.at(&host.engine, query.run_at.as_deref())?;
+    let order = order.at_tier(&host.engine.settings(), query.tier)?.at(&host.engine, query.run_at.as_deref())?;
     let begins = order.terms.delay.map(|delay| time::show(delay.until(), &host.engine.settings().zone));
-    let output_columns = view::output_columns(&order.definition);
+    let (definition, loaded) = (order.definition.clone(), host.loaded());
+    if query.reuse && query.thread.is_some() {
+        return Err(ApiError::bad_request("the jobs of a thread see its history, so none can reuse another's result"));
+    }
+    let choices = Choices {
+        reuse: query.reuse.then(|| Sight::of(&Uses::of(&definition).with_tools(&definition, &loaded.config.file))),
+        redo: query.redo.map(|redo| (redo, sender)),
+        sheet: query.sheet,
+        sample: query.sample,
+        max_dead: query.max_dead,
+        most_rows: query.most_rows,
+    };
     let encoding = query.encoding.as_deref().map(rows::encoding).transpose().map_err(ApiError::bad_request)?;
     let batch = Batch {
         order: order.capped(&host.engine, query.max_cost)?,
@@ -45,6 +67,7 @@ pub async fn submit(
         key_field: query.key_field,
         thread: query.thread,
         scratch,
+        choices,
     };
     let queued = batch.submit(&host.engine, file).await?;
     Ok(Json(view::Batch {
@@ -52,9 +75,66 @@ pub async fn submit(
         rows: queued.rows,
         created: queued.created,
         columns: queued.columns,
-        output_columns,
+        output_columns: output_columns(&definition),
         begins,
+        sampled: queued.sampled,
+        table: queued.table,
+        tier: definition.all_agents().map(|agent| agent.tier).find(|tier| *tier == Tier::Batch).unwrap_or_default(),
     }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    before: Option<i64>,
+    limit: Option<u32>,
+}
+
+pub async fn list(
+    State(host): Shared,
+    Query(Paging { before, limit }): Query<Paging>,
+) -> Result<Json<BatchPage>, ApiError> {
+    Ok(Json(host.desk.batches(before, limit.unwrap_or(20).clamp(1, LARGEST_PAGE)).await?))
+}
+
+pub async fn read(State(host): Shared, Path(name): Path<String>) -> Result<Json<BatchStatus>, ApiError> {
+    let batch = host.desk.batch(&name).await?;
+    let forecast = host.desk.forecast(&batch, &host.engine.lanes().await).await?;
+    Ok(Json(BatchStatus { forecast, ..batch }))
+}
+
+/// Its path is another route's too.
+pub async fn read_the_one_named_close(host: Shared) -> Result<Json<BatchStatus>, ApiError> {
+    read(host, Path("close".into())).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    format: sheet::Format,
+}
+
+pub async fn download(
+    State(host): Shared,
+    Path(name): Path<String>,
+    Query(Wanted { format }): Query<Wanted>,
+) -> Result<impl IntoResponse, ApiError> {
+    let unwritten = |error| ApiError::unavailable(format!("cannot write the results: {error}"));
+    let (scratch, filter) = (host.loaded().config.state_dir(), Group::Batch(name.clone()).filter());
+    let (mut sheet, mut after) =
+        (Sheet::new(format, host.desk.batch(&name).await?.about(), &scratch).map_err(unwritten)?, 0);
+    while let Page { jobs, next: Some(next) } = host.desk.page(&filter, after, LARGEST_PAGE).await? {
+        jobs.iter().try_for_each(|job| sheet.push(job)).map_err(unwritten)?;
+        after = next;
+    }
+    let write = move || {
+        let mut file = tempfile::tempfile_in(scratch)?;
+        sheet.finish(&file).and_then(|_| file.rewind()).map(|()| file)
+    };
+    let file = tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other).flatten().map_err(unwritten)?;
+    let disposition = format!("attachment; filename=\"results.{format}\"");
+    let body = RequestBody::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10));
+    Ok(([(CONTENT_TYPE, format.media_type().to_owned()), (CONTENT_DISPOSITION, disposition)], body))
 }
 
 pub async fn close(State(host): Shared, Body(name): Body<BatchName>) -> Result<Json<BatchName>, ApiError> {

@@ -8,7 +8,8 @@ use axum::extract::State;
 use rienda_actors::Engine;
 use rienda_actors::event::Event;
 use rienda_actors::fault::Reason;
-use rienda_actors::job::{self, JobId, Record};
+use rienda_actors::job::{self, Entry, JobId, Queue, Record};
+use rienda_actors::lane::LaneId;
 use rienda_actors::store::{Group, Listed};
 use rienda_actors::time::Period;
 use tokio::sync::broadcast::Receiver;
@@ -18,6 +19,7 @@ use super::extract::Body;
 use super::view::{Follow, Frame};
 use super::{ApiError, Shared};
 use crate::desk::Desk;
+use crate::desk::view::Job;
 
 /// Between counts of a batch, and between looks at a job that has gone quiet.
 const TICK: Duration = Duration::from_millis(250);
@@ -76,7 +78,7 @@ struct Follower {
 
 struct Stuck {
     reasons: Vec<String>,
-    /// One of them is a sleep, or a wait for a signal.
+    /// One of them is a sleep, or a wait for a signal or a vendor's batch.
     ends_by_itself: bool,
 }
 
@@ -114,7 +116,7 @@ impl Follower {
         }
     }
 
-    async fn look(&mut self) -> Result<Option<Frame>, ApiError> {
+    async fn look(&mut self) -> Result<Vec<Frame>, ApiError> {
         let began = Instant::now();
         let counts = match &self.follow.group {
             Group::Batch(name) => Some(self.engine.store().counts(Some(name)).await?),
@@ -130,13 +132,22 @@ impl Follower {
         }
         // Counting a large batch takes a while, and must stay a small part of the daemon's work.
         self.next_look = Instant::now() + TICK.max(began.elapsed() * 30);
-        Ok(counts.map(Frame::Progress))
+        let spent = match &self.follow.group {
+            Group::Batch(name) if self.follow.with_spent => self.desk.spent_on(name).await?,
+            _ => None,
+        };
+        Ok(spent.map(Frame::Spent).into_iter().chain(counts.map(Frame::Progress)).collect())
     }
 
     /// What the unfinished jobs wait for, if all of it needs a person or a long time.
     async fn why_stuck(&self) -> Result<Option<Stuck>, ApiError> {
         let waits = self.engine.store().waits(&self.follow.group).await?;
         let (viewer, now, mut reasons) = (self.desk.viewer().await, self.engine.now(), Vec::new());
+        let hopeless = |queue: &Queue| {
+            let stalls = viewer.gates.stalls(queue, &viewer.settings);
+            let is_hopeless = stalls.iter().all(|stall| stall.hopeless_from.is_some_and(|from| from <= now));
+            (is_hopeless && !stalls.is_empty()).then(|| stalls.into_iter().map(|stall| stall.message))
+        };
         let mut ends_by_itself = false;
         for wait in waits {
             let id = &wait.example;
@@ -145,12 +156,20 @@ impl Follower {
                     reasons.push(format!("job {id} waits for a key whose call is in doubt; see `rienda show {id}`"))
                 }
                 (job::State::Queued, Some(queue)) => {
-                    let stalls = viewer.gates.stalls(queue, &viewer.settings);
-                    if stalls.is_empty() || stalls.iter().any(|stall| stall.hopeless_from.is_none_or(|from| now < from))
-                    {
-                        return Ok(None);
+                    let Some(stalls) = hopeless(queue) else { return Ok(None) };
+                    reasons.extend(stalls);
+                }
+                (job::State::Queued, None) if wait.reason == Some(Reason::VendorBatch) => {
+                    let job = self.desk.job_with_journal(id).await?;
+                    match unshipped(&job).and_then(|model| hopeless(&Queue::only(model))) {
+                        Some(stalls) => reasons.extend(stalls),
+                        // It is what was asked for, so no default cuts it short.
+                        None if self.follow.max_wait.is_none() => return Ok(None),
+                        None => {
+                            ends_by_itself = true;
+                            reasons.push(format!("job {id}: {}. --max-wait is up", job.message.unwrap_or_default()));
+                        }
                     }
-                    reasons.extend(stalls.into_iter().map(|stall| stall.message));
                 }
                 // Its children are among the waits themselves.
                 (job::State::Queued, None) if wait.reason == Some(Reason::Child) => {}
@@ -171,5 +190,15 @@ impl Follower {
         }
         reasons.dedup();
         Ok((!reasons.is_empty()).then_some(Stuck { reasons, ends_by_itself }))
+    }
+}
+
+/// The model for whose next batch the job's latest request waits.
+fn unshipped(job: &Job) -> Option<&LaneId> {
+    match job.journal.as_deref()? {
+        [.., Entry { record: Record::Asked { model, .. }, .. }, Entry { record: Record::Batched { .. }, .. }] => {
+            Some(model)
+        }
+        _ => None,
     }
 }

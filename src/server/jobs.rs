@@ -49,7 +49,7 @@ pub async fn submit(
         return Err(ApiError::bad_request("`key` and `Idempotency-Key` differ; send one of them"));
     }
     let order = access::order(&host, &caller, &submit.task, submit.priority.unwrap_or(0), submit.model)?;
-    let order = order.at(engine, submit.run_at.as_deref())?;
+    let order = order.at_tier(&engine.settings(), submit.tier)?.at(engine, submit.run_at.as_deref())?;
     let job =
         new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
     let lacking = |why| ApiError::bad_request(order.unfit(why, &submit.input));

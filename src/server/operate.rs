@@ -31,6 +31,7 @@ pub async fn status(State(host): Shared) -> Result<Json<Status>, ApiError> {
         tools,
         hosts: host.engine.hosts(),
         budgets: costs::budgets(&host.engine).await?,
+        vendor_batches: host.engine.shipments().await?,
         withheld: host.engine.format().withheld(),
         inbox: host.desk.inbox_size().await?,
         disabled: host.loaded().disabled.clone(),

@@ -1,15 +1,20 @@
 //! The JSON that the daemon and its clients exchange. Fields may be added, and none changed.
 
-use rienda_actors::definition::{Definition, Task};
+use std::num::{NonZeroU32, NonZeroU64};
+
+use rienda_actors::definition::Definition;
 use rienda_actors::json::Json;
 use rienda_actors::lane::{LaneId, LaneStatus};
 use rienda_actors::money::Money;
-use rienda_actors::store::{Counts, Group};
+use rienda_actors::price::Tier;
+use rienda_actors::store::{Counts, Group, Redo};
 use rienda_actors::time::{Period, Timestamp};
+use rienda_actors::vendor::Shipment;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::desk::view::{Job, Remembered};
+use crate::intake::batch::Table;
 use crate::intake::schedule::ScheduleStatus;
 use crate::observe::costs::BudgetStatus;
 
@@ -42,6 +47,10 @@ pub struct Submit {
     /// `PROVIDER/MODEL`, in place of the agents' own.
     #[schema(value_type = Option<String>)]
     pub model: Option<LaneId>,
+    /// `batch` sends its model requests through the vendor's Batch API, and `standard` does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub tier: Option<Tier>,
     /// When it is to begin, such as `2030-01-31T09:00:00Z`. A time that names no zone is in the daemon's `timezone`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_at: Option<String>,
@@ -58,7 +67,7 @@ pub struct SubmitBatch {
     pub thread: Option<String>,
     pub priority: Option<i32>,
     pub model: Option<LaneId>,
-    /// This and the next are left out unless they are set, since an older daemon refuses them.
+    /// From here on all but `wait` are left out unless they are set, since an older daemon refuses them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -70,6 +79,21 @@ pub struct SubmitBatch {
     pub wait: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost: Option<Money>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_dead: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample: Option<NonZeroU64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reuse: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redo: Option<Redo>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<Tier>,
+    /// More rows are refused, since the caller's workbook could not hold their results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_rows: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,26 +107,15 @@ pub struct Batch {
     /// When its new jobs begin, with the zone, if they are delayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub begins: Option<String>,
-}
-
-pub fn output_columns(definition: &Definition) -> Vec<String> {
-    let last_agent = match &definition.task {
-        Task::Agent(agent) => Some(&**agent),
-        Task::Workflow(workflow) if workflow.output.is_some() => {
-            return serde_json::json!(workflow.output)
-                .as_object()
-                .into_iter()
-                .flat_map(|fields| fields.keys().cloned())
-                .collect();
-        }
-        task => task
-            .steps()
-            .last()
-            .filter(|step| step.each.is_none())
-            .and_then(|step| definition.agents.get(step.agent.as_ref()?)),
-    };
-    let properties = last_agent.and_then(|agent| agent.output_schema.as_ref()?.as_json()["properties"].as_object());
-    properties.into_iter().flat_map(|properties| properties.keys().cloned()).collect()
+    /// How many of the rows were chosen, for a sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<u64>,
+    /// The columns as they were written, if the file is a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<Table>,
+    /// `batch` if any of its agents uses a vendor's Batch API.
+    #[serde(default)]
+    pub tier: Tier,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -144,6 +157,9 @@ pub struct Follow {
     /// How long to sit through sleeps and waits for signals.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_wait: Option<Period>,
+    /// An older caller would not know those lines.
+    #[serde(default)]
+    pub with_spent: bool,
 }
 
 /// One line of the answer to a [`Follow`].
@@ -155,6 +171,8 @@ pub enum Frame {
         job: Box<Job>,
     },
     Progress(Counts),
+    /// What the batch has cost so far.
+    Spent(Money),
     /// The last line. Where jobs are unfinished, `stuck` says what they wait for.
     End {
         stuck: Vec<String>,
@@ -181,6 +199,8 @@ pub struct Status {
     /// Those of a day or a month.
     #[serde(default)]
     pub budgets: Vec<BudgetStatus>,
+    #[serde(default)]
+    pub vendor_batches: Vec<Shipment>,
     /// How many jobs have a question for a person.
     #[serde(default)]
     pub inbox: u64,

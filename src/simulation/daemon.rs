@@ -1,5 +1,6 @@
 //! A machine's daemon: it starts, reloads, sweeps, and crashes or is stopped, again and again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use rienda_actors::fleet::{ALONE, Membership};
 use rienda_actors::job::State;
 use rienda_actors::store::{Filter, Store};
 use rienda_actors::time::MINUTE;
+use rienda_actors::vendor::manifest_name;
 use rienda_actors::world::{Setup, World};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -122,6 +124,7 @@ fn membership(store: &Arc<Flaky>) -> Membership {
     let name = |run: usize| format!("{run:04}-{machine}");
     // A container that is replaced does not know what ran before it.
     let predecessor = run.checked_sub(1).filter(|_| outside.state().rng.random_bool(0.5)).map(name);
-    let (about, duties) = (Default::default(), Arc::new(Default::default));
+    let shipping = BTreeSet::from_iter(outside.workload.vendor.iter().flat_map(|_| ["p", "q"].map(manifest_name)));
+    let (about, duties) = (Default::default(), Arc::new(move || shipping.clone()));
     Membership { fleet: store.clone(), host: name(*run), predecessor, lease: LEASE, about, duties }
 }

@@ -15,6 +15,7 @@ mod signals;
 mod store;
 mod streams;
 mod throttle;
+mod vendor;
 mod witness;
 mod workload;
 
@@ -27,7 +28,7 @@ use self::store::Boundary;
 use self::workload::Workload;
 
 /// Seeds that have found a bug, in Rienda or in the audit, since the simulation last changed what it draws.
-const KEPT: &[u64] = &[25, 28, 212, 1003];
+const KEPT: &[u64] = &[25, 28, 212, 1003, 6182];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {
@@ -117,6 +118,18 @@ fn parallel_calls_and_a_programs_calls_that_crash_at_any_boundary_have_each_effe
                 effects.sort();
                 assert_eq!(effects, expected, "{task}, {boundary:?}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_vendors_batch_that_crashes_at_any_point_of_its_life_is_paid_for_once() {
+    let terms = vendor::Terms { most_lines: 100, most_queued: 100, keeps_labels: false };
+    let scenario = |crash| Scenario::calm(Workload::single("helper", false, true).twice().batched(terms), crash);
+    for commit in 0..run(scenario(None)).unwrap().commits {
+        for boundary in [Boundary::Before(commit), Boundary::After(commit)] {
+            let story = run(scenario(Some(boundary))).unwrap_or_else(|why| panic!("{boundary:?}: {why}"));
+            assert_eq!((story.crashes, story.batched, story.effects.len()), (1, 6, 6), "{boundary:?}");
         }
     }
 }

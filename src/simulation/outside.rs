@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use rienda_actors::conversation::{Conversation, Message, Usage};
+use rienda_actors::conversation::{Conversation, Usage};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::job::{Entry, JobId};
 use rienda_actors::json::Json;
@@ -17,6 +17,7 @@ use rienda_actors::lane::LaneId;
 use rienda_actors::live::Draft;
 use rienda_actors::store::Stored;
 use rienda_actors::time::{DAY, Timestamp};
+use rienda_actors::vendor::BatchApi;
 use rienda_actors::world::{Clock, Models, Outcome, Reply, ToolCall, Tools};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -27,6 +28,7 @@ use super::hosts::{LEASE, Leases, Machine};
 use super::signals::Signal;
 use super::store::Boundary;
 use super::throttle::Throttle;
+use super::vendor::{Batch, Vendor};
 use super::workload::{Edition, TOOL_TIMEOUT_MS, Workload};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -51,6 +53,12 @@ pub enum Seen {
         cost: u64,
         day: i64,
         is_raised: bool,
+    },
+    /// A vendor took it in a batch.
+    Batched {
+        job: usize,
+        line: String,
+        is_answered: bool,
     },
     Called {
         job: usize,
@@ -113,6 +121,7 @@ pub struct State {
     pub in_force: Vec<Edition>,
     pub replaced: Vec<(Instant, Edition)>,
     pub throttle: Option<Throttle>,
+    pub batches: Vec<Batch>,
     /// The jobs that a sweep has removed, as they last were.
     pub swept: Vec<Stored>,
     pub clock_error: SignedDuration,
@@ -150,12 +159,15 @@ impl State {
         let failure = refusals.chain(losses).choose(&mut self.rng).filter(|_| self.happens(0.25));
         let usage = budgets::draw_usage(&mut self.rng);
         if failure.is_none_or(|failure| losses.contains(&failure)) {
-            let is_raised = self.in_force.iter().any(|edition| edition.are_budgets_raised);
-            let (cost, provider) = (budgets::cost(provider, usage), provider.to_owned());
-            self.seen.push(Seen::Billed { job, provider, cost, day, is_raised });
+            self.bill(job, provider, budgets::cost(provider, usage), day);
         }
         let wait_s = *[None, None, Some(1.0), Some(45.0), Some(90_000.0)].choose(&mut self.rng).unwrap();
         (failure.map(|(class, status)| Fault { wait_s, status, ..Fault::new(class, "planted") }), usage)
+    }
+
+    pub fn bill(&mut self, job: usize, provider: &str, cost: u64, day: i64) {
+        let is_raised = self.in_force.iter().any(|edition| edition.are_budgets_raised);
+        self.seen.push(Seen::Billed { job, provider: provider.to_owned(), cost, day, is_raised });
     }
 
     pub fn has_had_effect(&self, call: &str) -> bool {
@@ -210,6 +222,7 @@ impl Outside {
             in_force: vec![workload.first_edition; workload.hosts],
             replaced: Vec::new(),
             throttle: workload.throttle.clone(),
+            batches: Vec::new(),
             swept: Vec::new(),
             clock_error: SignedDuration::ZERO,
             gross_clock_error: SignedDuration::ZERO,
@@ -228,6 +241,10 @@ impl Outside {
     /// With no gross error.
     pub fn plausible_time(&self) -> Timestamp {
         START + self.began.elapsed() + self.state().clock_error
+    }
+
+    pub fn day(&self) -> i64 {
+        self.plausible_time().as_second() / DAY.as_secs() as i64
     }
 
     pub async fn pause_up_to(&self, millis: u64) {
@@ -269,6 +286,23 @@ impl Port {
         state.seen.push(Seen::Upset);
     }
 
+    pub async fn crash_if(&self, boundary: Boundary) {
+        if self.outside.state().crash_at.take_if(|planned| *planned == boundary).is_some() {
+            self.crash();
+            self.when_awake().await;
+        }
+    }
+
+    /// Counts as a commit, so that a crash can be planned on either side of it.
+    pub async fn at_boundary<T>(&self, change: impl Future<Output = T>) -> T {
+        let commit = self.outside.state().commits;
+        self.crash_if(Boundary::Before(commit)).await;
+        let outcome = change.await;
+        self.outside.state().commits += 1;
+        self.crash_if(Boundary::After(commit)).await;
+        outcome
+    }
+
     /// By this chance, where there are other hosts to take over, and often for longer than the lease.
     pub fn maybe_freeze(&self, chance: f64) {
         let mut state = self.outside.state();
@@ -281,7 +315,7 @@ impl Port {
     }
 
     /// What a daemon does between its last look at its lease and the wire.
-    async fn set_out(&self) {
+    pub async fn set_out(&self) {
         if !self.is_alive() {
             std::future::pending().await
         }
@@ -307,14 +341,8 @@ impl Clock for Port {
 impl Models for Port {
     async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply {
         self.set_out().await;
-        let prompt = conversation
-            .messages
-            .iter()
-            .rev()
-            .find_map(|it| if let Message::User(text) = it { Some(text) } else { None });
-        // The job's number, or a child's id.
-        let (prompt, outside) = (prompt.unwrap(), &*self.outside);
-        let job = outside.state().number_of_child(prompt).unwrap_or_else(|| prompt.parse().unwrap());
+        let outside = &*self.outside;
+        let job = outside.state().asker(&conversation);
         let counted = {
             let (mut state, is_limited) = (outside.state(), model.provider() == "p");
             let counted = is_limited.then(|| state.machines[self.machine].in_flight.clone());
@@ -332,7 +360,7 @@ impl Models for Port {
             }
             counted
         };
-        let day = outside.plausible_time().as_second() / DAY.as_secs() as i64;
+        let day = outside.day();
         let (fault, usage) = outside.state().serve(job, model.provider(), day);
         let reply = self.stream(model, conversation, usage, draft).await;
         // The provider is done with it, even if the host is frozen and has yet to read the answer.
@@ -342,6 +370,10 @@ impl Models for Port {
             panic_quietly();
         }
         fault.map_or(reply, |fault| Err(fault).into())
+    }
+
+    fn batch_api(&self, _: &str) -> Option<Arc<dyn BatchApi>> {
+        Some(Arc::new(Vendor { port: self.clone(), terms: self.outside.workload.vendor? }))
     }
 }
 

@@ -18,6 +18,7 @@ use super::operator::Operator;
 use super::outside::{Outside, Seen};
 use super::store::{Boundary, all_jobs};
 use super::throttle::Throttle;
+use super::vendor::Terms;
 use super::workload::Workload;
 use crate::store::Sqlite;
 
@@ -29,6 +30,9 @@ const FLEET_EVERY: u64 = 20;
 
 /// One seed in this many has no graphs, and more jobs that contend for threads and keys.
 const PLAIN_EVERY: u64 = 3;
+
+/// One seed in this many sends its agents' requests in vendors' batches.
+const BATCHED_EVERY: u64 = 7;
 
 pub struct Scenario {
     workload: Workload,
@@ -48,6 +52,7 @@ impl Scenario {
         let draw = if seed.is_multiple_of(PLAIN_EVERY) { Workload::draw } else { Workload::draw_with_graphs };
         let workload = draw(hosts, &mut rng);
         let workload = if rng.random_bool(0.35) { workload.with_budgets(&mut rng) } else { workload };
+        let workload = if seed % BATCHED_EVERY == 3 { workload.batched(Terms::draw(&mut rng)) } else { workload };
         Self { workload, rng, trouble, trouble_lasts, crash_at: None, skips: Duration::ZERO }
     }
 
@@ -71,6 +76,8 @@ pub struct Story {
     /// The tools that had an effect, in order, without the hooks and the optional step: in doubt, those are passed over.
     pub effects: Vec<String>,
     pub failed_hooks: usize,
+    /// The requests that vendors took in batches.
+    pub batched: usize,
     pub commits: usize,
     pub crashes: usize,
     pub throttle: Option<Throttle>,
@@ -124,6 +131,7 @@ async fn play(Scenario { workload, rng, trouble, trouble_lasts, crash_at, skips 
         )),
         effects: effects.filter(|tool| tool != "page" && tool != "notify" && tool != "apologise").collect(),
         failed_hooks: alerts.iter().filter(|alert| alert.kind == AlertKind::HookFailed).count(),
+        batched: state.seen.iter().filter(|seen| matches!(seen, Seen::Batched { .. })).count(),
         commits: state.commits,
         crashes: state.machines.iter().map(|machine| machine.run).sum(),
         throttle: state.throttle.clone(),

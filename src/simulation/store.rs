@@ -7,19 +7,19 @@ use async_trait::async_trait;
 use rand::RngExt;
 use rienda_actors::alert::Alert;
 use rienda_actors::job::{Entry, JobId, Record};
-use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
-    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
-    Written,
+    Accepted, AccountKey, Audience, Balance, Batches, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed,
+    Letter, Listed, Note, Past, Post, Posted, Result, Statement, Store, StoreError, Stored, StoredBatch, Submission,
+    Sweep, Tally, Topic, Unsent, Wait, Waiter, Write, Written,
 };
 use rienda_actors::time::Timestamp;
+use rienda_actors::vendor::manifest_name;
 use tokio::time::Instant;
 
 use super::outside::{Port, Seen};
 use crate::store::Sqlite;
 
-/// One side of the job write with this number.
+/// One side of the commit with this number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Boundary {
     Before(usize),
@@ -62,22 +62,15 @@ impl Flaky {
         }
     }
 
-    async fn crash_if(&self, boundary: Boundary) {
-        if self.port.outside.state().crash_at.take_if(|planned| *planned == boundary).is_some() {
-            self.port.crash();
-            self.port.when_awake().await;
-        }
-    }
-
     async fn commit(&self, write: Write) -> Result<Written> {
         let commit = self.port.outside.state().commits;
-        self.crash_if(Boundary::Before(commit)).await;
+        self.port.crash_if(Boundary::Before(commit)).await;
         let Some(was) = self.store.load(&write.job).await? else { return self.store.write(write).await };
         let written = self.store.write(write.clone()).await?;
         if written == Written::Committed {
             self.port.outside.state().witness(&was, &write);
         }
-        self.crash_if(Boundary::After(commit)).await;
+        self.port.crash_if(Boundary::After(commit)).await;
         Ok(written)
     }
 
@@ -127,6 +120,14 @@ impl Store for Flaky {
         self.pass(self.store.mail(job)).await
     }
 
+    async fn audiences(&self, prefix: &str) -> Result<Vec<Audience>> {
+        self.pass(self.store.audiences(prefix)).await
+    }
+
+    async fn waiters(&self, topic: &Topic, guest: Option<&str>, after: i64, limit: usize) -> Result<Vec<Waiter>> {
+        self.pass(self.store.waiters(topic, guest, after, limit)).await
+    }
+
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         self.pass(self.store.claim(claim)).await
     }
@@ -171,6 +172,10 @@ impl Store for Flaky {
         self.pass(self.store.waits(group)).await
     }
 
+    async fn batches(&self, which: Batches) -> Result<Vec<StoredBatch>> {
+        self.pass(self.store.batches(which)).await
+    }
+
     async fn close_batch(&self, batch: &str) -> Result<()> {
         self.pass(self.store.close_batch(batch)).await
     }
@@ -184,6 +189,9 @@ impl Store for Flaky {
     }
 
     async fn swap_note(&self, note: Note) -> Result<bool> {
+        if note.name.starts_with(&manifest_name("")) {
+            return self.pass(self.port.at_boundary(self.store.swap_note(note))).await;
+        }
         self.pass(self.store.swap_note(note)).await
     }
 
@@ -205,10 +213,6 @@ impl Store for Flaky {
 
     async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
         self.pass(self.store.statements(prefix, since)).await
-    }
-
-    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
-        self.pass(self.store.max_cost(batch)).await
     }
 
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {

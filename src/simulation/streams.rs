@@ -11,6 +11,7 @@ use rienda_actors::conversation::{Conversation, Message, Usage};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::lane::LaneId;
 use rienda_actors::live::Draft;
+use rienda_actors::vendor::LineResponse;
 use rienda_actors::world::{Models, Reply};
 use serde_json::{Value, json};
 
@@ -28,11 +29,37 @@ struct Answering {
 
 impl Port {
     pub async fn stream(&self, model: &LaneId, conversation: Conversation, usage: Usage, draft: Draft) -> Reply {
-        let mut config: file::Provider = serde_json::from_value(json!({"api": "openai", "silence": "3s"})).unwrap();
-        config.api = Api::real().choose(&mut self.outside.state().rng).unwrap();
-        let stand_in: Arc<dyn StandIn> = Arc::new(Answering { port: self.clone(), usage });
-        let providers = Providers::standing_in(&[(model.provider().to_owned(), config)].into(), &stand_in);
-        providers.ask(model, conversation, draft).await
+        let api = Api::real().choose(&mut self.outside.state().rng).unwrap();
+        provider(model, api, Arc::new(Answering { port: self.clone(), usage })).ask(model, conversation, draft).await
+    }
+}
+
+fn provider(model: &LaneId, api: Api, stand_in: Arc<dyn StandIn>) -> Providers {
+    let mut config: file::Provider = serde_json::from_value(json!({"api": "openai", "silence": "3s"})).unwrap();
+    config.api = api;
+    Providers::standing_in(&[(model.provider().to_owned(), config)].into(), &stand_in)
+}
+
+/// The response that a line of a batch has.
+pub fn whole(status: u16, conversation: &Conversation, usage: Usage) -> LineResponse {
+    let wire = Api::Openai.wire();
+    let body = if status == 200 {
+        wire.imitate(&said(conversation, usage, false))
+    } else {
+        wire.error(status, None, "planted")
+    };
+    LineResponse { status, body: body.to_string() }
+}
+
+pub async fn read(model: &LaneId, conversation: Conversation, response: LineResponse) -> Reply {
+    provider(model, Api::Openai, Arc::new(response)).ask(model, conversation, Draft::default()).await
+}
+
+#[async_trait]
+impl StandIn for LineResponse {
+    async fn answer(&self, _: Api, _: &LaneId, _: &Conversation, _: &Value) -> Result<Arriving, Fault> {
+        let body = stream::iter([Ok(self.body.clone().into())]).boxed();
+        Ok(Arriving { status: self.status, headers: Default::default(), body })
     }
 }
 

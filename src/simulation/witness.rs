@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rienda_actors::conversation::{Conversation, Message};
 use rienda_actors::job::{Entry, JobId, Record};
 use rienda_actors::store::{Stored, Write};
 use rienda_actors::world::ToolCall;
@@ -21,6 +22,13 @@ impl State {
 
     pub fn number_of_stored(&self, job: &Stored) -> usize {
         self.number_of(&job.row.id, || serde_json::from_str(&job.input).unwrap())
+    }
+
+    /// The prompt is the job's number, or a child's id.
+    pub fn asker(&self, conversation: &Conversation) -> usize {
+        let mut latest_first = conversation.messages.iter().rev();
+        let prompt = latest_first.find_map(|it| if let Message::User(text) = it { Some(text) } else { None }).unwrap();
+        self.number_of_child(prompt).unwrap_or_else(|| prompt.parse().unwrap())
     }
 
     /// A courier's call speaks of the job that owes the hook, and so is known only by its id.

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::budgets::{Budgets, MAX_TOKENS};
 use super::graph::{self, COLLECTOR, GRAPHS, Graph};
 use super::throttle::Throttle;
+use super::vendor::{POLL, Terms};
 use crate::config::{Config, Disabled};
 
 /// The workflow's steps that have an undo, in order. Each is undone by the tool `un` + its name.
@@ -41,6 +42,8 @@ pub struct Workload {
     pub wrong_years: i64,
     /// That of the provider `p`.
     pub throttle: Option<Throttle>,
+    /// With these, `helper` is at the batch tier.
+    pub vendor: Option<Terms>,
     ramp: &'static str,
     max_running: u32,
     has_checks: bool,
@@ -125,6 +128,7 @@ impl Workload {
             keep: *[Duration::from_secs(1), LONG_KEEP].choose(rng).unwrap(),
             wrong_years: *[-1, 1, 1].choose(rng).unwrap(),
             throttle: rng.random_bool(0.3).then(|| Throttle::new(2, 100, None)),
+            vendor: None,
             ramp: "true",
             attempts: rng.random_range(1..=4),
             max_running: *[1, 3, 100].choose(rng).unwrap(),
@@ -198,6 +202,7 @@ impl Workload {
             keep: LONG_KEEP,
             wrong_years: 0,
             throttle: None,
+            vendor: None,
             ramp: "true",
             attempts: 4,
             max_running: 1,
@@ -211,6 +216,14 @@ impl Workload {
 
     pub fn in_parallel(self) -> Self {
         Self { is_parallel: true, ..self }
+    }
+
+    pub fn twice(self) -> Self {
+        Self { jobs: [&self.jobs[..], &self.jobs].concat(), ..self }
+    }
+
+    pub fn batched(self, terms: Terms) -> Self {
+        Self { vendor: Some(terms), ..self }
     }
 
     /// Half a minute of single requests at `rate` a second, all at once, with one stray refusal at full speed.
@@ -246,6 +259,10 @@ impl Workload {
     ) -> Arc<Settings> {
         let Self { ramp, attempts, max_running, needs_approval, .. } = self;
         let only_if = |holds: bool, line: &'static str| if holds { line } else { "" };
+        let api = match self.vendor {
+            Some(_) => format!("api = 'openai'\nbase_url = 'http://unused'\npoll = '{POLL}'"),
+            None => "api = 'simulated'".into(),
+        };
         let mut config = format!(
             r#"daemon.max_running = {max_running}
             retry.attempts = {attempts}
@@ -253,11 +270,11 @@ impl Workload {
             agents.chat = {{ model = "p/m", prompt = "{{{{ input.n }}}}", max_tokens = {MAX_TOKENS} }}
             programs.script = {{ command = ["unused"], effect = "idempotent", tools = ["mail", "upsert", "charge"] }}
             [providers.p]
-            api = "simulated"
+            {api}
             ramp = {ramp}
             limits = {{ rpm = {rpm}, concurrency = {concurrency} }}
             [providers.q]
-            api = "simulated"
+            {api}
             ramp = false
             [agents.helper]
             max_tokens = {MAX_TOKENS}
@@ -265,6 +282,7 @@ impl Workload {
             prompt = "{{{{ input.n | default(job.id) }}}}"
             tools = ["mail", "upsert"]
             history = 2
+            {}
             {}
             [workflows.order]
             on_dead.tool = "apologise"
@@ -279,6 +297,7 @@ impl Workload {
                 {{ name = "charge", tool = "charge" }},
             ]
             "#,
+            only_if(self.vendor.is_some(), r#"tier = "batch""#),
             only_if(self.has_fallback, r#"fallback = ["q/m"]"#),
             only_if(self.has_deadline, r#"deadline = "45s""#),
         );

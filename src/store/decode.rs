@@ -7,7 +7,7 @@ use rienda_actors::format::Format;
 use rienda_actors::job::{Queue, State, Summary};
 use rienda_actors::json::clip;
 use rienda_actors::money::Money;
-use rienda_actors::store::{Counts, Letter, Row, Statement, Unsent};
+use rienda_actors::store::{Counts, Letter, Row, Statement, StoredBatch, Unsent};
 use rienda_actors::time::Timestamp;
 use strum::VariantArray;
 
@@ -118,6 +118,16 @@ pub fn json(stored: Option<&[u8]>) -> String {
 
 pub fn time(micros: Option<i64>) -> Option<Timestamp> {
     Timestamp::from_microsecond(micros?).ok()
+}
+
+/// The columns of [`batches`](super::query::batches).
+type BatchColumns = (i64, String, String, i64, Option<String>, bool, Option<i64>, Option<i64>, bool);
+
+pub fn batch(columns: BatchColumns) -> StoredBatch {
+    let (cursor, name, digest, created_at, about, is_sample, max_cost, max_dead, has_reached_max_dead) = columns;
+    let (created_at, max_cost) = (time(Some(created_at)).unwrap_or_default(), max_cost.map(Money::from_ticks));
+    let max_dead = max_dead.and_then(|most| most.try_into().ok());
+    StoredBatch { cursor, name, digest, created_at, about, is_sample, max_cost, max_dead, has_reached_max_dead }
 }
 
 pub fn statement(name: String, period: i64, used: i64) -> Statement {

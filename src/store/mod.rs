@@ -1,5 +1,6 @@
 //! Implementations of [`rienda_actors::store::Store`].
 
+mod admission;
 #[cfg(test)]
 pub mod contract;
 mod decode;

@@ -1,6 +1,6 @@
 //! What the two stores ask in the same words.
 
-use rienda_actors::store::{Filter, Group, Wait};
+use rienda_actors::store::{Batches, Filter, Group, Wait};
 
 /// A job's summary, then its input and `n`.
 pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j.created_at, j.definition, j.version,
@@ -46,6 +46,53 @@ pub const PAST: &str = "WITH done AS (
 /// The letters of the job `$1`.
 pub const MAIL: &str = "SELECT w.name, p.data, p.at FROM jobs j CROSS JOIN waits w CROSS JOIN posts p
     WHERE j.id = $1 AND w.job = j.n AND p.n = w.post ORDER BY w.post";
+
+/// Whether the job of the wait `w` can go on. One that was ended without its journal has left its waits open.
+const IS_LIVE: &str = "w.post IS NULL AND j.n = w.job AND j.state IN ('queued', 'running')";
+
+/// Of the topics from `$1` up to `$2`.
+pub fn audiences() -> String {
+    format!(
+        "SELECT w.topic, count(*), max(w.n) FROM waits w CROSS JOIN jobs j
+         WHERE w.topic >= $1 AND w.topic < $2 AND {IS_LIVE} GROUP BY 1"
+    )
+}
+
+/// What follows every name that begins with this prefix.
+pub fn past_prefix(prefix: &str) -> String {
+    format!("{prefix}{}", char::MAX)
+}
+
+/// On the topic `$1` past `$2`, of the guest `$3` unless that is empty, and at most `$4`.
+pub fn waiters() -> String {
+    format!(
+        "SELECT w.n, j.id, w.name FROM waits w CROSS JOIN jobs j
+         WHERE w.topic = $1 AND w.n > $2 AND {IS_LIVE} AND $3 IN ('', j.guest) ORDER BY w.n LIMIT $4"
+    )
+}
+
+/// Returns the query of `table`, and the texts for its parameters.
+pub fn batches<'a>(which: &'a Batches, table: &str) -> (String, Vec<&'a String>) {
+    let (condition, limit, texts) = match which {
+        Batches::Named(name) => ("name = $1".into(), 1, vec![name]),
+        Batches::Like(digests) => {
+            let places: Vec<_> = (1..=digests.len()).map(|place| format!("${place}")).collect();
+            (format!("digest IN ({})", places.join(", ")), 1, digests.iter().collect())
+        }
+        Batches::Before { cursor, limit } => (format!("n < {cursor}"), *limit, Vec::new()),
+    };
+    let sql = format!(
+        "SELECT n, name, digest, created_at, about, is_sample, max_cost, max_dead,
+             CASE WHEN max_dead IS NULL THEN false
+                  ELSE max_dead <= (SELECT count(*) FROM jobs WHERE state = 'dead' AND batch = b.name) END
+         FROM {table} b WHERE {condition} ORDER BY n DESC LIMIT {limit}"
+    );
+    (sql, texts)
+}
+
+/// Stands for `batches` in the schema of the first release.
+pub const FIRST_BATCHES: &str = "(SELECT *, CAST(NULL AS text) AS about, false AS is_sample,
+    CAST(NULL AS bigint) AS max_cost, CAST(NULL AS bigint) AS max_dead FROM batches)";
 
 /// The table `chain`: each unfinished job of the group, those that it is behind, and the children that it awaits.
 /// Also its one parameter.

@@ -113,8 +113,9 @@ fn invoices_example() -> Rig {
 fn the_invoices_example_runs_with_no_key() {
     let rig = invoices_example();
     let read = ["run", "read", "--file", "inbox", "--batch", "spring"];
-    let table = rig.fails(0, &[&read[..], &["--csv"]].concat()).stdout;
-    assert_eq!(table.lines().next(), Some("file,path,supplier,number,date,total,state,error,job"));
+    rig.ask(&[&read[..], &["--out", "invoices.csv"]].concat());
+    let table = rig.read("invoices.csv");
+    assert_eq!(table.lines().next(), Some("\u{feff}file,path,supplier,number,date,total,state,error,model,cost"));
     assert_eq!(table.matches(",done,").count(), 3);
     let results = rig.fails(0, &[&["--json"], &read[..]].concat()).stdout;
     assert_mentions(&run_with_stdin(&rig, &["run", "sum_up", "--input", "-"], results).stdout, &["april/paper.pdf: {"]);

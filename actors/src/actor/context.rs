@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use ractor::ActorRef;
 use rand::rngs::StdRng;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{RwLock, broadcast, watch};
 
+use super::batches::BatchCache;
 use super::peers::{Notice, Peers};
 use super::treasury::Treasury;
 use super::windows::Windows;
@@ -19,11 +20,11 @@ use crate::fault::Fault;
 use crate::fleet::ALONE;
 use crate::format::Format;
 use crate::frozen::{Unthawed, thaw};
-use crate::job::{Entry, JobId, Record, State};
+use crate::job::{Entry, JobId, Record, State, history};
 use crate::lane::TOOLS;
 use crate::live::Drafts;
 use crate::settings::Settings;
-use crate::store::{self, Note, Post, Posted, Row, Store, StoreError};
+use crate::store::{self, Note, Past, Post, Posted, Row, Store, StoreError, StoredBatch};
 use crate::time::Timestamp;
 use crate::world::{Clock, Observed, Observer, Setup, World};
 
@@ -39,6 +40,11 @@ pub struct Context {
     rng: Mutex<StdRng>,
     pub windows: Mutex<Windows>,
     pub treasury: Treasury,
+    pub batches: BatchCache,
+    /// Ticks whenever a request may have begun to wait for a vendor's batch.
+    pub enlisted: watch::Sender<()>,
+    /// Whether shippers may work. Each reads it for as long as it does, so a stop waits for them.
+    pub is_shipping: RwLock<bool>,
     /// By hash. There is one for each version of a task that has jobs, so it stays small.
     definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
     pub drafts: Drafts,
@@ -68,6 +74,9 @@ impl Context {
             rng: Mutex::new(rng),
             windows: Mutex::default(),
             treasury: Treasury::default(),
+            batches: BatchCache::default(),
+            enlisted: watch::Sender::new(()),
+            is_shipping: RwLock::new(true),
             definitions: Mutex::default(),
             drafts: Drafts::default(),
             events: broadcast::Sender::new(1024),
@@ -87,6 +96,22 @@ impl Context {
 
     pub fn rng(&self) -> MutexGuard<'_, StdRng> {
         lock(&self.rng)
+    }
+
+    pub async fn batch(&self, name: &str) -> store::Result<Option<Arc<StoredBatch>>> {
+        self.batches.get(&*self.store, name).await
+    }
+
+    /// The journals of a thread's past, and that past as far as it has not been reset.
+    pub async fn recall(&self, past: Past) -> (Past, Vec<Vec<String>>) {
+        let past = Past { since: persist(|| history::beginning(&*self.store, &past.thread)).await, ..past };
+        let journals = persist(|| self.store.recall(&past)).await;
+        (past, journals)
+    }
+
+    /// Whether a duty that only one host may have falls to this one just now.
+    pub fn leads(&self, duty: &str) -> bool {
+        self.peers.as_ref().is_none_or(|peers| peers.leads(duty))
     }
 
     /// The inner error is one that only a person can mend.
@@ -207,6 +232,14 @@ impl Context {
                     refused_by.iter().for_each(|model| lock(&self.windows).learn(task, model, *limit, entry.at));
                 }
                 _ => {}
+            }
+            if matches!(entry.record, Record::Batched { batch: None, .. } | Record::Retried { .. }) {
+                self.enlisted.send_replace(());
+            }
+            if let (Record::Finished { reason: Some(_), .. } | Record::Retried { .. }, Some(batch)) =
+                (&entry.record, &row.batch)
+            {
+                self.batches.recount(batch);
             }
             if matches!(entry.record, Record::Finished { .. }) {
                 self.observer.finished(row);

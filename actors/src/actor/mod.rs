@@ -1,6 +1,7 @@
 //! The actor tree: a supervisor over one actor per provider and one per active job.
 
 mod aside;
+mod batches;
 pub mod clerk;
 pub mod commands;
 pub mod context;
@@ -17,6 +18,7 @@ mod quote;
 mod recovery;
 pub mod retention;
 mod shares;
+mod shipper;
 pub mod supervisor;
 mod suspects;
 pub mod tab;

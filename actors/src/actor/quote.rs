@@ -18,7 +18,7 @@ pub struct Quote {
 impl Context {
     pub async fn limits(&self, payer: &Payer, provider: &str) -> Result<Vec<Limit>> {
         let max_cost = match payer.batch() {
-            Some(batch) => self.treasury.max_cost(&*self.store, batch).await?,
+            Some(batch) => self.batch(batch).await?.and_then(|batch| batch.max_cost),
             None => None,
         };
         Ok(self.settings().budgets.over(payer, provider, max_cost))

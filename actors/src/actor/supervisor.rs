@@ -23,7 +23,7 @@ use super::peers::{Census, Notice};
 use super::provider::{self, Provider};
 use super::recovery::{self, Loss};
 use super::treasury::{self, Review};
-use super::{Alarm, Owned, answer, heartbeat, suspects, tell};
+use super::{Alarm, Owned, answer, heartbeat, shipper, suspects, tell};
 use crate::fleet::{HostId, HostReport};
 use crate::job::{JobId, Queue};
 use crate::lane::{Gate, LaneId};
@@ -110,6 +110,7 @@ pub struct State {
     lapsed: Vec<HostId>,
     _pulse: Option<Owned>,
     _treasury: Owned,
+    _shippers: Option<Owned>,
     has_new_work: bool,
     alarm: Alarm,
     winding_down: bool,
@@ -147,6 +148,7 @@ impl Actor for Supervisor {
             lapsed: Vec::new(),
             _pulse: heartbeat,
             _treasury,
+            _shippers: None,
             has_new_work: true,
             alarm: Alarm::default(),
             winding_down: false,
@@ -186,7 +188,12 @@ impl Actor for Supervisor {
             Message::Admitted(actor) => state.admit(actor),
             Message::Grew(actor, bytes) => state.grow(actor, bytes),
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
-            Message::Recovered => (state.claiming, state.has_new_work) = (None, true),
+            Message::Recovered => {
+                (state.claiming, state.has_new_work) = (None, true);
+                // Not sooner, or they would send the requests of a backup that was put back.
+                let ship = || Owned::spawn(shipper::keep(self.context.clone(), state.lanes.clone()));
+                state._shippers.get_or_insert_with(ship);
+            }
             Message::Requeued(actor) => state.remove(actor),
             Message::Alarm => {
                 state.alarm.rang();

@@ -7,27 +7,24 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::context::{Context, lock, persist};
 use crate::alert::{Alert, AlertKind};
-use crate::budget::{Account, Expense, Funding, Limit};
+use crate::budget::{Account, Expense, Funding, Limit, Toll};
 use crate::job::Queue;
 use crate::lane::Gate;
 use crate::money::Money;
-use crate::store::{Balance, Bookings, Note, Result, Store};
+use crate::store::{Balance, Bookings, Note, Result};
 use crate::time::{MINUTE, between};
 
 /// The least time between two looks while jobs wait, and while only alerts do.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(100));
-/// For how long another host may go by a batch's old `--max-cost`.
-const MAX_COST_LASTS: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Treasury {
     docket: Mutex<Docket>,
     nudge: Notify,
-    max_costs: Mutex<BTreeMap<String, (Instant, Option<Money>)>>,
 }
 
 #[derive(Default)]
@@ -54,19 +51,6 @@ enum Level {
 }
 
 impl Treasury {
-    pub async fn max_cost(&self, store: &dyn Store, batch: &str) -> Result<Option<Money>> {
-        if let Some((_, known)) = lock(&self.max_costs).get(batch).filter(|(at, _)| at.elapsed() < MAX_COST_LASTS) {
-            return Ok(*known);
-        }
-        let edition = lock(&self.docket).edition;
-        let (max_cost, mut known) = (store.max_cost(batch).await?, lock(&self.max_costs));
-        known.retain(|_, (at, _)| at.elapsed() < MAX_COST_LASTS);
-        if edition == lock(&self.docket).edition {
-            known.insert(batch.to_owned(), (Instant::now(), max_cost));
-        }
-        Ok(max_cost)
-    }
-
     pub fn watch(&self, limits: &[Limit]) {
         let mut docket = lock(&self.docket);
         for Limit { account, .. } in limits.iter().filter(|limit| !limit.account.is_fatal()) {
@@ -93,7 +77,6 @@ impl Treasury {
     /// A limit may have changed, so all that was found before is void.
     pub fn reconsider(&self) {
         lock(&self.docket).edition += 1;
-        lock(&self.max_costs).clear();
         self.nudge.notify_one();
     }
 
@@ -152,7 +135,7 @@ async fn review(context: &Context) -> Result<Review> {
     let mut standing = BTreeMap::new();
     for (account, balance) in accounts.into_iter().zip(balances) {
         let most = match account {
-            Account::Batch { name, .. } => context.treasury.max_cost(&*context.store, name).await?,
+            Account::Batch { name, .. } => context.batch(name).await?.and_then(|batch| batch.max_cost),
             _ => settings.budgets.most(account),
         };
         standing.insert(account, (most, balance));
@@ -171,7 +154,13 @@ async fn review(context: &Context) -> Result<Review> {
     };
     // The jobs of a queue that cannot be read find out for themselves what they wait for.
     let gates = expenses.iter().map(|any| any.iter().map(gate).max_by_key(|gate| gate.room).unwrap_or_default());
-    Ok(Review { gates: queues.iter().cloned().zip(gates).collect(), edition })
+    let mut gates: BTreeMap<_, _> = queues.iter().cloned().zip(gates).collect();
+    for (queue, gate) in &mut gates {
+        if let Some(Toll { batch }) = Toll::of(queue) {
+            *gate = Toll::gate(context.batch(&batch).await?.as_deref());
+        }
+    }
+    Ok(Review { gates, edition })
 }
 
 /// A note says what was last told, so that each level is told once for a period and a limit, by one host.

@@ -2,6 +2,7 @@
 
 mod account;
 mod expense;
+mod toll;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use jiff::tz::TimeZone;
 
 pub use self::account::{Account, Line, Term};
 pub use self::expense::{Expense, Funding, Limit, Unpaid};
+pub use self::toll::Toll;
 use crate::fault::Fault;
 use crate::lane::LaneId;
 use crate::money::{Budget, Money};

@@ -9,6 +9,7 @@ mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,11 +22,13 @@ use crate::choice::Choice;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::money::Budget;
+use crate::price::Tier;
 use crate::program;
 use crate::schema::Schema;
 use crate::spelling::did_you_mean;
 pub use crate::step::Occasion;
 use crate::step::StepId;
+use crate::summary::Queue;
 use crate::template::{JsonTemplate, Scope, Template};
 use crate::time::Period;
 
@@ -40,6 +43,9 @@ pub struct Agent {
     /// Other models, in order, for when that one is stalled or keeps failing.
     #[serde(default)]
     pub fallback: Vec<LaneId>,
+    /// `batch` sends its requests through the vendor's Batch API, which costs less and may take a day for each turn.
+    #[serde(default)]
+    pub tier: Tier,
     /// The system prompt, as a template over `input` and `job`.
     pub system: Option<Template>,
     /// A template over `input` and `job`. The default is the input itself.
@@ -229,14 +235,22 @@ pub struct Definition {
     pub unlisted: BTreeSet<String>,
     /// The model chosen at submission in place of the agents' own.
     pub chosen_model: Option<LaneId>,
+    /// The same for the tier.
+    pub chosen_tier: Option<Tier>,
 }
 
 impl Definition {
     pub fn new(task: Task, agents: &BTreeMap<String, Agent>, tools: &BTreeMap<String, ToolSpec>) -> Self {
         let named = task.steps().iter().filter_map(|step| agents.get_key_value(step.agent.as_ref()?));
         let agents = named.map(|(name, agent)| (name.clone(), agent.clone())).collect();
-        let mut definition =
-            Self { task, agents, tools: BTreeMap::new(), unlisted: BTreeSet::new(), chosen_model: None };
+        let mut definition = Self {
+            task,
+            agents,
+            tools: BTreeMap::new(),
+            unlisted: BTreeSet::new(),
+            chosen_model: None,
+            chosen_tier: None,
+        };
         for name in definition.tool_names() {
             if let Some((server, _)) = name.split_once('.') {
                 definition.unlisted.insert(server.to_owned());
@@ -248,15 +262,37 @@ impl Definition {
     }
 
     pub fn with_model(mut self, model: LaneId) -> Self {
-        let own = match &mut self.task {
-            Task::Agent(agent) => Some(&mut **agent),
-            _ => None,
-        };
-        for agent in own.into_iter().chain(self.agents.values_mut()) {
+        for agent in self.all_agents_mut() {
             agent.fallback.retain(|fallback| *fallback != model);
             agent.model = model.clone().into();
         }
         Self { chosen_model: Some(model), ..self }
+    }
+
+    pub fn with_tier(mut self, tier: Tier) -> Self {
+        self.all_agents_mut().for_each(|agent| agent.tier = tier);
+        Self { chosen_tier: Some(tier), ..self }
+    }
+
+    /// With what a submitter has chosen in place of the agents' own.
+    pub fn with_choices(self: &Arc<Self>, model: Option<&LaneId>, tier: Option<Tier>) -> Arc<Self> {
+        if model.is_none() && tier.is_none() {
+            return self.clone();
+        }
+        Arc::new(
+            tier.into_iter().fold(model.cloned().into_iter().fold((**self).clone(), Self::with_model), Self::with_tier),
+        )
+    }
+
+    /// Whether one input would be put to the same use. The tier makes no difference to that, and each job lists the
+    /// tools of MCP servers for itself.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let essence = |it: &Self| {
+            let Self { task, agents, mut tools, .. } = it.clone().with_tier(Tier::Standard);
+            tools.retain(|name, _| !name.contains('.'));
+            crate::json::encode(&(task, agents, tools))
+        };
+        essence(self) == essence(other)
     }
 
     /// Takes in the tools that an MCP server listed, under their full names. A server that lacks one
@@ -299,6 +335,11 @@ impl Definition {
         own.into_iter().chain(self.agents.values())
     }
 
+    fn all_agents_mut(&mut self) -> impl Iterator<Item = &mut Agent> {
+        let own = if let Task::Agent(agent) = &mut self.task { Some(&mut **agent) } else { None };
+        own.into_iter().chain(self.agents.values_mut())
+    }
+
     /// Every tool that it names. `server.*` stands for all of an MCP server's.
     pub fn tool_names(&self) -> BTreeSet<String> {
         let steps = self.task.steps().iter().filter_map(|step| step.tool.as_ref());
@@ -317,26 +358,20 @@ impl Definition {
         Some(first).filter(|_| is_certain && !rest.iter().any(is_root))
     }
 
-    /// The lanes that a new job needs first, any one of which will do.
-    pub fn first_lanes(&self) -> Vec<LaneId> {
+    /// Where a new job waits for what it needs first.
+    pub fn first_queue(&self) -> Queue {
         let first = self.first_step();
         let agent = match &self.task {
             Task::Agent(agent) => Some(&**agent),
-            Task::Program(program) => return vec![LaneId::of_tool(&program::tool_name(&program.name))],
-            Task::Courier(hook) => return vec![LaneId::of_tool(&hook.tool)],
+            Task::Program(program) => return Queue::only(&LaneId::of_tool(&program::tool_name(&program.name))),
+            Task::Courier(hook) => return Queue::only(&LaneId::of_tool(&hook.tool)),
             Task::Workflow(_) => first.and_then(|step| self.agents.get(step.agent.as_ref()?)),
         };
         match agent {
-            Some(agent) => agent.models().cloned().collect(),
-            None => first.and_then(|step| step.tool.as_deref()).map(LaneId::of_tool).into_iter().collect(),
+            Some(agent) if agent.tier == Tier::Batch => Queue::for_vendor_batch(),
+            Some(agent) => Queue::among(&Vec::from_iter(agent.models().cloned()), agent.model.all().len()),
+            None => Queue::of(first.and_then(|step| step.tool.as_deref()).map(LaneId::of_tool).as_slice()),
         }
-    }
-
-    /// How many of the [`first_lanes`](Self::first_lanes) are as good as the first.
-    pub fn first_equals(&self) -> usize {
-        let first_step = || self.agents.get(self.first_step()?.agent.as_ref()?);
-        let agent = if let Task::Agent(agent) = &self.task { Some(&**agent) } else { first_step() };
-        agent.map_or(1, |agent| agent.model.all().len())
     }
 
     /// The templates that need nothing but the input, and that a job cannot finish without.

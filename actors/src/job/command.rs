@@ -242,10 +242,7 @@ impl Job {
                 && self.definition.task.steps().iter().all(|step| kept(step) || !begun(&step.name))
         };
         let definition = settings.tasks.get(&self.row.task).filter(covers).unwrap_or(&self.definition);
-        match model.or(self.definition.chosen_model.as_ref()) {
-            Some(model) => Arc::new((**definition).clone().with_model(model.clone())),
-            None => definition.clone(),
-        }
+        definition.with_choices(model.or(self.definition.chosen_model.as_ref()), self.definition.chosen_tier)
     }
 }
 

@@ -12,7 +12,6 @@ use crate::id::JobId;
 use crate::json::{self, Json};
 use crate::step::StepId;
 use crate::store::{Child, Filter, Frozen, Row};
-use crate::summary::Queue;
 use crate::time::Timestamp;
 use crate::world::JobFacts;
 
@@ -65,6 +64,7 @@ impl Job {
             agents: Default::default(),
             unlisted: Default::default(),
             chosen_model: None,
+            chosen_tier: None,
         };
         let call_id = (!matches!(call.phase, Phase::Refused(_))).then(|| call.id.clone());
         Some(Child {
@@ -73,7 +73,7 @@ impl Job {
             definition: Frozen::new(&definition),
             thread: Some(thread_of_couriers(&self.row)),
             input: json::encode(&Errand { args: call.args.clone(), call_id, job: self.about() }),
-            queue: Queue::of(&definition.first_lanes()),
+            queue: definition.first_queue(),
             wake_at: None,
             at,
         })

@@ -5,9 +5,11 @@
 
 mod command;
 mod courier;
+mod ended;
 mod facts;
 pub mod history;
 mod holds;
+mod lines;
 mod link;
 mod mail;
 mod need;
@@ -134,7 +136,8 @@ impl Job {
 
     /// Closes the intents whose outcome nobody is waiting to hear, as after a crash.
     pub fn recover(&mut self, is_awaited: impl Fn(&StepId) -> bool, now: Timestamp) {
-        for step in self.facts.in_flight().filter(|step| !is_awaited(step)).cloned().collect::<Vec<_>>() {
+        let is_lost = |step: &&StepId| !is_awaited(step) && !self.facts.is_line(step);
+        for step in self.facts.in_flight().filter(is_lost).cloned().collect::<Vec<_>>() {
             self.record(Record::Interrupted { step }, now);
         }
     }
@@ -172,6 +175,10 @@ impl Job {
         settings.tool(tool).and_then(|policy| policy.effect).or(hint).unwrap_or_default()
     }
 
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
     pub fn records(&self) -> usize {
         self.saved + self.unsaved.len()
     }
@@ -193,6 +200,10 @@ impl Job {
         let asked = self.facts.ask(&attempt.step).and_then(|ask| ask.tries(&attempt.lane));
         let tries = asked.or(self.facts.calls.get(&attempt.step).map(|call| &call.tries));
         tries.map_or(0, |tries| tries.spent) + 1
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.facts.has_begun
     }
 
     pub fn progress(&self) -> u32 {

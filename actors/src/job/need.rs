@@ -10,6 +10,7 @@ use crate::id::JobId;
 use crate::json::Json;
 use crate::lane::LaneId;
 use crate::money::Money;
+use crate::price::Tier;
 use crate::program::{self, CallResult};
 use crate::retry::Retry;
 use crate::settings::Effect;
@@ -35,7 +36,7 @@ pub enum Need {
     },
     /// Its call is to make a job.
     Spawn(Box<Spawn>),
-    /// A signal, or the end of a child.
+    /// A signal, the end of a child, or an answer from a vendor's batch.
     Post(Box<Awaiting>),
     /// To know whether hooks of earlier jobs of the thread are still owed.
     Backlog,
@@ -85,6 +86,7 @@ pub enum Action {
         conversation: Arc<Conversation>,
         choice: Choice,
         equals: usize,
+        tier: Tier,
     },
     Call {
         call: ToolCall,
@@ -99,7 +101,15 @@ impl Work {
 
     /// Where its job waits for room.
     pub fn queue(&self) -> Queue {
-        Queue::among(&self.lanes, self.equals())
+        if self.is_batched() { Queue::for_vendor_batch() } else { Queue::among(&self.lanes, self.equals()) }
+    }
+
+    pub fn is_fallback(&self, lane: &LaneId) -> bool {
+        matches!(&self.action, Action::Ask { choice, .. } if choice.replaced_by(lane).is_some())
+    }
+
+    pub fn is_batched(&self) -> bool {
+        matches!(self.action, Action::Ask { tier: Tier::Batch, .. })
     }
 
     pub fn starts_program(&self) -> bool {

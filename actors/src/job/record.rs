@@ -87,6 +87,12 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reserved: Option<Money>,
     },
+    /// The request that was asked waits for a vendor's batch, or has joined the one with this mark. It outlasts
+    /// its actor.
+    Batched {
+        step: StepId,
+        batch: Option<String>,
+    },
     /// A model request, or a program, is given up for a budget.
     Unaffordable {
         step: StepId,
@@ -166,7 +172,7 @@ pub enum Record {
         step: StepId,
         why: String,
     },
-    /// Another call with the same key had the effect.
+    /// Another call with the same key had the effect. With no step, another job had the whole result.
     Borrowed {
         step: StepId,
         from: String,
@@ -186,7 +192,7 @@ pub enum Record {
     Interrupted {
         step: StepId,
     },
-    /// The intent was recorded, too late for its permit, and nothing was sent.
+    /// The intent was recorded, and nothing was sent: it was too late for its permit, or its batch was not made.
     Withdrawn {
         step: StepId,
     },

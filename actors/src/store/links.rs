@@ -98,6 +98,23 @@ pub enum WaitState {
     Closed,
 }
 
+/// Those who wait on one topic.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audience {
+    pub topic: Topic,
+    pub waits: u64,
+    /// The cursor of the latest. No cursor is used twice.
+    pub newest: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiter {
+    pub cursor: i64,
+    pub job: JobId,
+    /// The wait's.
+    pub name: String,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Post {
     pub topic: Topic,

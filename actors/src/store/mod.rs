@@ -4,6 +4,7 @@
 //! keyed, and safe to repeat. Repeating another may count an alert or a tally twice.
 
 mod accounts;
+mod batches;
 mod claim;
 mod links;
 mod rows;
@@ -13,14 +14,14 @@ mod write;
 use async_trait::async_trait;
 
 pub use self::accounts::{AccountKey, Balance, Bookings, Draw, Settlement, Statement};
+pub use self::batches::{Attach, Batches, NewBatch, Redo, StoredBatch};
 pub use self::claim::{Claim, Claimed, Want};
-pub use self::links::{Child, Ending, Letter, Links, Post, Posted, Topic, WaitChange, WaitState};
+pub use self::links::{Audience, Child, Ending, Letter, Links, Post, Posted, Topic, WaitChange, WaitState, Waiter};
 pub use self::rows::{Counts, Filter, Group, Listed, Past, Row, Sponsor, Stored, Wait};
-pub use self::submission::{Accepted, Attach, Clash, Delay, Frozen, Keyed, NewBatch, NewJob, Submission};
+pub use self::submission::{Accepted, Clash, Delay, Ended, Frozen, Keyed, NewJob, Submission};
 pub use self::write::{EffectKey, KeyChange, KeyOwner, KeyState, Write, Written};
 use crate::alert::Alert;
 use crate::id::JobId;
-use crate::money::Money;
 use crate::time::Timestamp;
 
 /// The note in which a backup carries the time that it was taken.
@@ -49,6 +50,12 @@ pub trait Store: Send + Sync {
 
     /// The posts that the job's waits are paired with.
     async fn mail(&self, job: &JobId) -> Result<Vec<Letter>>;
+
+    /// The topics that begin so, and on which queued or running jobs wait.
+    async fn audiences(&self, prefix: &str) -> Result<Vec<Audience>>;
+
+    /// Up to `limit` such waits on a topic past the cursor `after`, oldest first. A guest sees only its own jobs'.
+    async fn waiters(&self, topic: &Topic, guest: Option<&str>, after: i64, limit: usize) -> Result<Vec<Waiter>>;
 
     /// Wakes some of the jobs that are due, and marks the best of each wanted queue as running.
     async fn claim(&self, claim: Claim) -> Result<Claimed>;
@@ -83,6 +90,8 @@ pub trait Store: Send + Sync {
     /// for what that one does.
     async fn waits(&self, group: &Group) -> Result<Vec<Wait>>;
 
+    async fn batches(&self, which: Batches) -> Result<Vec<StoredBatch>>;
+
     /// Notes that a batch's results reached their reader, so that the same rows now make new jobs.
     async fn close_batch(&self, batch: &str) -> Result<()>;
 
@@ -105,8 +114,6 @@ pub trait Store: Send + Sync {
 
     /// The accounts whose names begin so, of the periods that begin at or after `since`.
     async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>>;
-
-    async fn max_cost(&self, batch: &str) -> Result<Option<Money>>;
 
     /// Adds to counters that outlive the jobs they count.
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()>;

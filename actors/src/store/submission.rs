@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Result;
+use super::{NewBatch, Result};
 use crate::client;
 use crate::fault::Reason;
 use crate::id::JobId;
 use crate::money::Money;
-use crate::summary::{Queue, Summary};
+use crate::summary::{Queue, State, Summary};
 use crate::time::Timestamp;
 
 /// A definition as JSON, under the hash by which jobs share it.
@@ -70,9 +70,29 @@ pub struct NewJob {
     pub key: Option<Keyed>,
     pub thread: Option<String>,
     pub input: String,
+    /// Its row in its batch, from 1, if that is not its place in the submission.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Box<Ended>>,
+}
+
+/// The whole story of a job that never runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ended {
+    pub state: State,
+    pub reason: Option<Reason>,
+    #[serde(with = "jiff::fmt::serde::timestamp::microsecond::required")]
+    pub at: Timestamp,
+    pub detail: String,
+    pub journal: Vec<String>,
 }
 
 impl NewJob {
+    pub fn new(id: JobId, input: String) -> Self {
+        Self { id, key: None, thread: None, input, position: None, ended: None }
+    }
+
     /// With the key and the thread as they are stored for this client.
     pub fn of(mut self, client: Option<&str>) -> Self {
         let names = self.key.iter_mut().map(|keyed| &mut keyed.key).chain(&mut self.thread);
@@ -88,34 +108,7 @@ pub struct Keyed {
     pub digest: String,
 }
 
-#[derive(Clone, Debug)]
-pub struct NewBatch {
-    pub name: String,
-    /// Of the task and the rows.
-    pub digest: String,
-    /// Other digests under which the same rows may have been stored.
-    pub aliases: Vec<String>,
-    pub attach: Attach,
-}
-
-impl NewBatch {
-    pub fn digests(&self) -> impl Iterator<Item = &String> {
-        std::iter::once(&self.digest).chain(&self.aliases)
-    }
-}
-
-/// Which earlier batch with the same digest a submission joins, in place of making jobs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Attach {
-    /// The one of the same name.
-    ByName,
-    /// One that has unfinished jobs.
-    WhileUnfinished,
-    /// One that has not been closed.
-    UntilClosed,
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Accepted {
     /// For a batch, its name; else the jobs, new or found by their keys.
     pub batch: Option<String>,

@@ -93,11 +93,16 @@ pub enum Command {
     /// List jobs, oldest first
     Jobs {
         /// Only jobs in this state
-        #[arg(long, value_parser = PossibleValuesParser::new(State::VARIANTS).try_map(|word| word.parse::<State>()))]
+        #[arg(long, value_parser = word::<State>())]
         state: Option<State>,
         #[command(flatten)]
         among: Among,
+        /// Write the rows of the batch with their results to an .xlsx, .csv or .jsonl file
+        #[arg(long, value_name = "FILE", requires = "batch")]
+        out: Option<PathBuf>,
     },
+    /// List batches, newest first
+    Batches,
     /// Tell one job's story
     Show {
         #[arg(help = ID)]
@@ -241,7 +246,7 @@ pub enum Command {
 #[derive(Args, Default)]
 pub struct Among {
     /// Only jobs that wait, are held or died for this reason
-    #[arg(long, value_parser = reason())]
+    #[arg(long, value_parser = word::<Reason>())]
     pub reason: Option<Reason>,
     /// Only jobs of this task
     #[arg(long)]
@@ -362,8 +367,11 @@ pub fn json(text: &str) -> Result<Json, String> {
         .map_err(|error| format!(r#"not JSON ({error}); write an object as '{{"a": 1}}' and text as '"hello"'"#))
 }
 
-fn reason() -> impl TypedValueParser<Value = Reason> {
-    PossibleValuesParser::new(Reason::VARIANTS).try_map(|word| word.parse::<Reason>())
+fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse::<T>())
 }
 
 #[cfg(test)]

@@ -1,13 +1,16 @@
 //! The flags of `run` and `submit`.
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use rienda_actors::lane::LaneId;
 use rienda_actors::money::Money;
+use rienda_actors::price::Tier;
+use rienda_actors::store::Redo;
 use rienda_actors::time::{Period, Timestamp};
 
-use super::json;
+use super::{json, word};
 use crate::cli::work::Input;
 
 #[derive(Args, Clone)]
@@ -45,6 +48,24 @@ pub struct Work {
     /// The most that the batch may spend; the same command with a higher amount goes on
     #[arg(long, value_name = "AMOUNT", conflicts_with = "input", allow_negative_numbers = true)]
     pub max_cost: Option<Money>,
+    /// Start no more rows once this many have died
+    #[arg(long, value_name = "N", conflicts_with = "input")]
+    pub max_dead: Option<NonZeroU32>,
+    /// Run only this many rows, from across the file, and say what all will cost
+    #[arg(long, value_name = "N", conflicts_with = "input")]
+    pub sample: Option<NonZeroU64>,
+    /// Give a row the result of an earlier job that was asked the same, if one is kept
+    #[arg(long, conflicts_with_all = ["input", "thread"])]
+    pub reuse: bool,
+    /// Run these rows of the file's last batch anew, with the present config
+    #[arg(long, value_name = "ROWS", conflicts_with = "input", ignore_case = true, value_parser = word::<Redo>())]
+    pub redo: Option<Redo>,
+    /// `batch` uses the vendor's Batch API, which costs less and may take a day for each turn
+    #[arg(long, ignore_case = true, value_parser = word::<Tier>())]
+    pub tier: Option<Tier>,
+    /// Write the rows with their results to an .xlsx, .csv or .jsonl file
+    #[arg(long, value_name = "FILE", conflicts_with = "input")]
+    pub out: Option<PathBuf>,
     /// Jobs of one thread run one at a time, in order
     #[arg(long, value_name = "NAME")]
     pub thread: Option<String>,
@@ -63,7 +84,7 @@ pub struct Work {
     /// Begin after this long, such as 10m
     #[arg(long = "in", value_name = "DURATION", conflicts_with = "at")]
     pub delay: Option<Period>,
-    /// How long to sit through a sleep or a wait for a signal [default: 10m]
+    /// How long to sit through a sleep or a wait for a signal [default: 10m], or a vendor's batch [default: no limit]
     #[arg(long, value_name = "DURATION")]
     pub max_wait: Option<Period>,
     /// Print one job's text as it comes

@@ -84,8 +84,9 @@ impl Printer {
 
 /// What tells a row from the others: its key, or else its first values. Field names are the same in all.
 fn label(job: &Job) -> String {
-    let values =
-        || job.input.fields().iter().take(LABEL).map(|(_, it)| clip(&super::shown(it), LABEL)).collect::<Vec<_>>();
+    let values = || {
+        job.input.fields().iter().take(LABEL).map(|(_, it)| clip(&crate::sheet::shown(it), LABEL)).collect::<Vec<_>>()
+    };
     let label = job.key.clone().or_else(|| values().into_iter().reduce(|all, next| format!("{all}, {next}")));
     clip(&label.map_or_else(|| job.input.text(), Into::into), LABEL)
 }

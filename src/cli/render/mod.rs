@@ -1,5 +1,6 @@
 //! What people read. Users' and models' text passes through [`crate::text`] on its way to a terminal.
 
+mod batches;
 mod family;
 mod graph;
 mod jobs;
@@ -9,6 +10,7 @@ mod table;
 
 use rienda_actors::store::Counts;
 
+pub use self::batches::{batches, forecast, shipments};
 pub use self::family::{Descendant, MOST_DESCENDANTS, open_hook, remembered};
 pub use self::graph::graph;
 pub use self::jobs::{Printer, Style};
@@ -33,9 +35,4 @@ pub fn tally(counts: &Counts) -> String {
         .map(|(state, jobs)| format!("{jobs} {state}"))
         .collect::<Vec<_>>()
         .join(", ")
-}
-
-/// A value as people read it in a cell. A file shows as its name.
-fn shown(value: &rienda_actors::json::Json) -> String {
-    value.get("$file").and(value.get("name")).as_ref().unwrap_or(value).text().into_owned()
 }

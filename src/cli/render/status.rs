@@ -19,6 +19,7 @@ pub fn status(status: &Status) -> String {
     // A tool that has nothing to report would only bury those that have.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
+    parts.push(super::shipments(&status.vendor_batches));
     parts.extend([budgets(&status.budgets), schedules(&status.schedules), hosts(&status.hosts), withheld(status)]);
     parts.push(hints(&status.jobs));
     paragraphs(parts)

@@ -115,6 +115,8 @@ fn tell_record(entry: &Entry) -> (&str, String) {
             let reserved = reserved.map(|worst| format!(", with {worst} reserved")).unwrap_or_default();
             (step, format!("asked {model}{instead}{reserved}"))
         }
+        Record::Batched { step, batch: None } => (step, "waits for the vendor's next batch".into()),
+        Record::Batched { step, batch: Some(mark) } => (step, format!("joined the batch {mark}")),
         Record::Answered { step, answer, .. } => {
             let said =
                 Some(&answer.text).filter(|text| !text.is_empty()).map(|text| format!("said: {}", clip(text, GLIMPSE)));
@@ -150,6 +152,9 @@ fn tell_record(entry: &Entry) -> (&str, String) {
         Record::Gathered { input } => ("", format!("a further message joined: {}", glimpse(input))),
         Record::Owed { step, courier } => (step, format!("still owed; job {courier} goes on trying")),
         Record::Undelivered { step, why } => (step, format!("not delivered: {}", clip(why, GLIMPSE))),
+        Record::Borrowed { step, from, .. } if step.is_empty() => {
+            (step, format!("not run, as job {from} had the result"))
+        }
         Record::Borrowed { step, from, result } => {
             (step, format!("not sent, as call {from} had the same key and returned {}", glimpse(result)))
         }
@@ -169,7 +174,7 @@ fn tell_record(entry: &Entry) -> (&str, String) {
         Record::ChildCost { child, cost: None } => ("", format!("job {child} has used a model with no price")),
         Record::Unaffordable { step, why } => (step, format!("not sent: {why}")),
         Record::Interrupted { step } => (step, "cut off before its answer came".into()),
-        Record::Withdrawn { step } => (step, "not sent after all, because the store was slow".into()),
+        Record::Withdrawn { step } => (step, "not sent after all, so it goes again".into()),
         Record::Approved { step } => (step, "approved".into()),
         Record::Rejected { step, why } => (step, format!("not sent: {why}")),
         Record::Resolved { step, verdict, by_check } => {

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use rienda_actors::json::Json;
 
 use crate::desk::view::Job;
+use crate::intake::batch::output_columns;
 use crate::intake::rows::plain;
-use crate::server::view::{Batch, InUse, output_columns};
+use crate::server::view::{Batch, InUse};
+use crate::sheet::shown;
 use crate::text::printable;
 
 /// The input's, then the output's, then how it ended.
@@ -59,8 +61,7 @@ impl Columns {
         let outputs = self.outputs.iter().map(|name| named(&made, name));
         let whole = self.has_whole.then(|| Some(output.clone()).filter(|_| !self.fits(output)));
         let values = inputs.chain(self.inputs.is_empty().then(|| Some(input.clone()))).chain(outputs).chain(whole);
-        let cells =
-            values.map(|value| value.filter(|it| !it.is_null()).map(|it| super::shown(&it)).unwrap_or_default());
+        let cells = values.map(|value| value.filter(|it| !it.is_null()).map(|it| shown(&it)).unwrap_or_default());
         csv_row(cells.chain([job.state.to_string(), why.to_owned(), job.id.to_string()]))
     }
 

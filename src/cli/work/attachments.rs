@@ -74,7 +74,11 @@ impl Attachments {
             return Ok(row);
         }
         let changed = || "it changed while it was being read; try again".to_owned();
-        replace_paths(&row, &self.columns, &mut |path| Ok(self.files.get(path).ok_or_else(changed)?.value.clone()))
+        replace_paths(&row, &self.columns, &mut |path| {
+            // A file's name is the one that its bytes first came with, which `--out` could not put back in the cell.
+            let file = self.files.get(path).ok_or_else(changed)?.value.fields();
+            Ok(Json::object(file.into_iter().chain([("written".into(), Json::of(path))])))
+        })
     }
 }
 

@@ -83,7 +83,8 @@ impl Preparation {
 
     fn read(&self, sink: Sink) -> Result<Option<Header>, String> {
         let Self { source, needed, encoding, every_row, .. } = self;
-        let selection = Selection { sheet: self.sheet.as_deref(), reads_whole_rows: self.reads_whole_rows };
+        let (sheet, reads_whole_rows) = (self.sheet.as_deref(), self.reads_whole_rows);
+        let selection = Selection { sheet, reads_whole_rows, largest: workbook::LARGEST_UNPACKED };
         let reading = Reading { format: Format::of(&source.name), encoding: *encoding, needed, every_row: *every_row };
         let mut rows = 0;
         source.read(selection, reading, &mut |row| {

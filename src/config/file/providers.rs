@@ -54,6 +54,9 @@ pub struct Provider {
     /// How long a call through the gateway may wait for its lane and its retries.
     #[serde(default = "seconds::<120>")]
     pub max_wait: Period,
+    /// How often its batches are asked after, for agents with `tier = "batch"`.
+    #[serde(default = "seconds::<30>")]
+    pub poll: Period,
     /// For `openai`: the name under which `max_tokens` is sent. The default depends on the host.
     pub max_tokens_field: Option<String>,
     /// For each model. They are also learnt from response headers and 429s.
@@ -132,6 +135,8 @@ pub struct ModelPrice {
     pub cached_input: Option<Money>,
     /// For input that is written there. The default is `input`.
     pub cache_write: Option<Money>,
+    /// The part of these that a request in a vendor's batch pays. The default is 0.5.
+    pub batch_factor: Option<f64>,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

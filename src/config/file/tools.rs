@@ -91,6 +91,19 @@ impl Tool {
     pub fn usual_timeout() -> Period {
         Period::secs(30)
     }
+
+    /// All that can read `job`, by their keys.
+    pub fn templates(&self) -> [(&'static str, Vec<Template>); 6] {
+        let leaves = |json: &Option<JsonTemplate>| json.as_ref().map(JsonTemplate::leaves).unwrap_or_default();
+        [
+            ("url", self.url.iter().flat_map(|url| url.templates()).cloned().collect()),
+            ("headers", self.headers.values().flat_map(|value| value.templates()).cloned().collect()),
+            ("body", leaves(&self.body)),
+            ("input", leaves(&self.input)),
+            ("command", self.command.clone().unwrap_or_default()),
+            ("key", Vec::from_iter(self.key.clone())),
+        ]
+    }
 }
 
 /// Answers that are moved from their usual outcome.

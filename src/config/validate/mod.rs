@@ -132,6 +132,10 @@ impl Check<'_> {
         self.require(name != TOOLS, place.clone(), "the name `tools` is taken by the lanes of tools; choose another");
         self.lane(place, provider.timeout(), provider.ramp, provider.breaker);
         provider.silence.iter().for_each(|silence| self.positive(place.at("silence"), *silence));
+        self.positive(place.at("poll"), provider.poll);
+        for (name, factor) in provider.models.iter().filter_map(|(name, it)| Some((name, it.price?.batch_factor?))) {
+            self.share(place.at("models").at(name).at("price").at("batch_factor"), factor, 0.0);
+        }
         self.url(place.at("base_url"), provider.base_url.as_ref());
         self.header_names(place, &provider.headers);
         let is_simulated = provider.api == Api::Simulated;

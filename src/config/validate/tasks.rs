@@ -2,6 +2,7 @@
 
 use rienda_actors::definition::{Agent, Hooks, Step, ToolUse};
 use rienda_actors::lane::LaneId;
+use rienda_actors::price::Tier;
 use rienda_actors::settings::Effect;
 use rienda_actors::template::{JsonTemplate, Template};
 
@@ -34,6 +35,10 @@ impl Check<'_> {
         let places = equals.chain((0..).map(|index| place.at("fallback").at(index)));
         for (index, (model, place)) in agent.models().zip(places).enumerate() {
             self.model(place.clone(), model);
+            let is_simulated = self.file.providers.get(model.provider()).is_some_and(|it| it.api == Api::Simulated);
+            let why =
+                format!("the provider `{}` has no Batch API; remove `tier`, or name a real one", model.provider());
+            self.require(agent.tier != Tier::Batch || !is_simulated, place.clone(), why);
             let is_new = agent.models().take(index).all(|earlier| earlier != model);
             self.require(is_new, place, format!("`{model}` is already tried before this"));
         }

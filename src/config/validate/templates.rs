@@ -36,13 +36,9 @@ pub fn problems(file: &File) -> Vec<Problem> {
         survey.hooks(&Place::of("programs").at(name), [&program.on_done, &program.on_dead, &program.on_held], &[]);
     }
     for (name, tool) in &file.tools {
-        let place = Place::of("tools").at(name);
-        survey.calls(place.at("url"), tool.url.iter().flat_map(|url| url.templates()));
-        survey.calls(place.at("headers"), tool.headers.values().flat_map(|value| value.templates()));
-        survey.calls(place.at("body"), &tool.body.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
-        survey.calls(place.at("input"), &tool.input.as_ref().map(JsonTemplate::leaves).unwrap_or_default());
-        survey.calls(place.at("command"), tool.command.iter().flatten());
-        survey.calls(place.at("key"), &tool.key);
+        for (key, templates) in tool.templates() {
+            survey.calls(Place::of("tools").at(name).at(key), &templates);
+        }
     }
     for (name, server) in &file.mcp {
         for (tool, it) in &server.tools {

@@ -6,6 +6,8 @@ use rienda_actors::definition::{Agent, Definition, Task};
 use rienda_actors::json::Json;
 use rienda_actors::template::{JsonTemplate, Scope, Template};
 
+use crate::config::file::File;
+
 pub struct Uses {
     /// Every template whose `input` is the row.
     templates: Vec<Template>,
@@ -44,10 +46,27 @@ impl Uses {
         Self { computing: computing(&templates), templates, passed_on, attached, is_handed_over }
     }
 
+    /// With what its tools read of the job for themselves.
+    pub fn with_tools(mut self, definition: &Definition, config: &File) -> Self {
+        for name in definition.tool_names() {
+            let own = config.tools.get(&name).into_iter().flat_map(|tool| tool.templates()).flat_map(|(_, it)| it);
+            let server = name.split_once('.').and_then(|(server, _)| config.mcp.get(server));
+            self.templates.extend(
+                own.chain(server.into_iter().flat_map(|it| it.tools.values().flat_map(|tool| tool.key.clone()))),
+            );
+        }
+        self
+    }
+
     /// Whether it may read more than its `fields`.
     pub fn reads_whole_rows(&self) -> bool {
-        let mut reads = self.templates.iter().flat_map(Template::reads);
-        self.is_handed_over || reads.any(|name| matches!(&*name, "input" | "job" | "job.input"))
+        let is_whole = |name: &str| matches!(name, "input" | "job" | "job.input") || name.starts_with("job.inputs");
+        self.is_handed_over || self.templates.iter().flat_map(Template::reads).any(|name| is_whole(&name))
+    }
+
+    pub fn reads_key(&self) -> bool {
+        self.is_handed_over
+            || self.templates.iter().flat_map(Template::reads).any(|name| matches!(&*name, "job" | "job.key"))
     }
 
     /// The fields that it reads by name.

@@ -1,30 +1,42 @@
 //! A file becomes a batch: checked whole, then stored whole, and never all in memory.
 
+mod about;
 mod cells;
 mod keys;
+mod redo;
+mod reuse;
+mod sample;
 mod spellings;
 mod spool;
 
 use std::collections::BTreeSet;
-use std::io::Read;
+use std::io::{BufReader, Read, Seek};
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 use rienda_actors::Engine;
+use rienda_actors::format::Feature;
+use rienda_actors::job::{Sender, State};
 use rienda_actors::json::{self, Json};
-use rienda_actors::store::{Attach, Clash, NewBatch, StoreError};
+use rienda_actors::store::{Accepted, Attach, Batches, Clash, NewBatch, Redo, StoreError, StoredBatch};
 use sha2::{Digest, Sha256};
 
+pub use self::about::{About, Table, output_columns};
 pub use self::cells::Uses;
+pub use self::reuse::Sight;
 use self::spellings::{Needs, Spelling};
 use self::spool::{Spool, Spooled};
-use super::rows::{self, Format, Reading, Row, plain};
+use super::rows::workbook::{self, Selection};
+use super::rows::{self, Format, Header, Reading, Row, Sink, plain};
 use super::{Order, Refusal, check_name, field_names, new_job};
 use crate::text::did_you_mean;
 
 pub const LARGEST_FILE: u64 = 1 << 30;
 const MOST_ROWS: u64 = 2_000_000;
 const MOST_COLUMNS: usize = 1000;
+/// Unpacked. A daemon risks less memory on one than a command does.
+const LARGEST_WORKBOOK: u64 = 128 << 20;
 
 pub struct Batch {
     pub order: Order,
@@ -38,15 +50,33 @@ pub struct Batch {
     pub thread: Option<String>,
     /// Where the checked rows wait. Not the temporary folder, which may be in memory.
     pub scratch: PathBuf,
+    pub choices: Choices,
+}
+
+/// What a person can ask for, and a schedule does not.
+#[derive(Default)]
+pub struct Choices {
+    pub sheet: Option<String>,
+    pub sample: Option<NonZeroU64>,
+    /// With what must be equal for it.
+    pub reuse: Option<Sight>,
+    /// With who asks for it.
+    pub redo: Option<(Redo, Sender)>,
+    pub max_dead: Option<NonZeroU32>,
+    /// What the sheet for its results can hold.
+    pub most_rows: Option<u64>,
 }
 
 pub struct Queued {
     pub name: String,
     pub rows: u64,
-    /// Fewer than the rows where a batch was attached to, or keys were known.
+    /// How many of them were chosen, if not all.
+    pub sampled: Option<u64>,
+    /// Fewer than those where a batch was attached to, or keys were known.
     pub created: u64,
     /// The fields of the inputs, in the order of their first appearance.
     pub columns: Vec<String>,
+    pub table: Option<Table>,
 }
 
 struct Checked {
@@ -56,11 +86,16 @@ struct Checked {
     spellings: Vec<Spelling>,
     rows: u64,
     columns: Vec<String>,
+    table: Option<Table>,
 }
 
 impl Batch {
-    pub async fn submit(self, engine: &Engine, file: impl Read + Send + 'static) -> Result<Queued, Refusal> {
+    pub async fn submit(self, engine: &Engine, file: impl Read + Seek + Send + 'static) -> Result<Queued, Refusal> {
         self.name.iter().try_for_each(|name| check_name("batch name", name)).map_err(Refusal::Invalid)?;
+        if self.choices.max_dead.is_some() && !engine.format().allows(Feature::Budgets) {
+            let why = "--max-dead waits until every host is upgraded; `rienda status` names the others";
+            return Err(Refusal::Invalid(why.into()));
+        }
         let is_json = Format::of(&self.file_name) == Format::Json;
         let needs = if is_json { BTreeSet::new() } else { spellings::earlier_needs(&self, engine).await? };
         let ids = engine.clone();
@@ -71,30 +106,80 @@ impl Batch {
     }
 
     async fn store(&self, engine: &Engine, checked: Checked) -> Result<Queued, Refusal> {
-        let Checked { mut spool, mut digests, spellings, rows, columns } = checked;
-        let name = self.name.clone().unwrap_or_else(|| engine.new_id().to_string());
-        if rows == 0 {
-            return Ok(Queued { name, rows, created: 0, columns });
+        let Checked { mut spool, digests, spellings, rows, columns, table } = checked;
+        let (Order { task, definition, terms }, choices) = (&self.order, &self.choices);
+        let sample = choices.sample.filter(|size| size.get() < rows).map(|size| sample::positions(rows, size.get()));
+        let (name, sampled) = (
+            self.name.clone().unwrap_or_else(|| engine.new_id().to_string()),
+            sample.as_ref().map(|it| it.len() as u64),
+        );
+        if let Some(most) = choices.most_rows.filter(|most| sampled.unwrap_or(rows) > *most) {
+            let why = format!("it has {rows} rows, and a workbook holds {most}; write the results as .csv");
+            return Err(Refusal::Invalid(self.refused(why)));
         }
-        let attach = if self.name.is_some() { Attach::ByName } else { self.attach };
-        let new = NewBatch { name: name.clone(), digest: digests.remove(0), aliases: digests, attach };
-        let Order { task, definition, terms } = &self.order;
+        if rows == 0 {
+            return Ok(Queued { name, rows, sampled, created: 0, columns, table });
+        }
+        let (file_name, outputs) = (Some(json::clip(&self.file_name, 500)), output_columns(definition));
+        let about = About { task: Some(task.clone()), file_name, rows: Some(rows), table: table.clone(), outputs };
+        let new = self.new_batch(&name, digests, &about, sample.is_some());
+        self.make_way(engine, &new).await?;
+        if let Some(sight) = &choices.reuse {
+            spool = reuse::fill(self, engine, &mut spool, sight).await?;
+        }
+
         let offer = |rows| engine.submit(task, definition, terms.clone(), Some(new.clone()), rows);
-        let mut outcome = offer(spool.jobs()?).await?;
+        let mut outcome = offer(spool.jobs(sample.clone())?).await?;
         if let Err(Clash::Key(_)) = outcome {
             spool = keys::reconcile(self, engine, &mut spool, &spellings).await?;
-            outcome = offer(spool.jobs()?).await?;
+            outcome = offer(spool.jobs(sample)?).await?;
         }
         match outcome {
-            Ok(accepted) => {
-                Ok(Queued { name: accepted.batch.unwrap_or(name), rows, created: accepted.created, columns })
+            Ok(Accepted { batch, created, .. }) => {
+                Ok(Queued { name: batch.unwrap_or(name), rows, sampled, created, columns, table })
             }
             Err(Clash::Key(key)) => Err(keys::clash_within(self, &mut spool, key).await?),
             Err(clash) => Err(clash.into()),
         }
     }
 
-    fn check(&self, engine: &Engine, file: impl Read, earlier: &Needs) -> Result<Checked, Refusal> {
+    fn new_batch(&self, name: &str, mut digests: Vec<String>, about: &About, is_sample: bool) -> NewBatch {
+        let (redo, max_dead) =
+            (self.choices.redo.as_ref().map(|(redo, _)| *redo), self.choices.max_dead.map(NonZeroU32::get));
+        let attach = match () {
+            () if self.name.is_some() => Attach::ByName,
+            // A new trial of a file that has been run is a new batch.
+            () if is_sample => Attach::WhileUnfinished,
+            () if redo.is_some() => Attach::Always,
+            () => self.attach,
+        };
+        let (digest, about) = (digests.remove(0), Some(json::encode(about)));
+        NewBatch { name: name.to_owned(), digest, aliases: digests, attach, about, is_sample, max_dead, redo }
+    }
+
+    /// Does to the batch that these rows have already what must come before a sample or a redo.
+    async fn make_way(&self, engine: &Engine, new: &NewBatch) -> Result<(), Refusal> {
+        if !new.is_sample && new.redo.is_none() {
+            return Ok(());
+        }
+        let which = self.name.clone().map_or_else(|| Batches::Like(new.digests().cloned().collect()), Batches::Named);
+        let earlier =
+            engine.store().batches(which).await?.pop().filter(|it| new.digests().any(|own| *own == it.digest));
+        let Some(StoredBatch { name, is_sample, .. }) = earlier else { return Ok(()) };
+        if new.is_sample && !is_sample {
+            let is_open = |(state, jobs): (&State, &u64)| !state.is_finished() && *jobs > 0;
+            let attaches = self.name.is_some() || engine.store().counts(Some(&name)).await?.iter().any(is_open);
+            let why =
+                format!("all its rows are in the batch {name} already; leave out --sample, or name a new --batch");
+            return if attaches { Err(Refusal::Invalid(self.refused(why))) } else { Ok(()) };
+        }
+        match &self.choices.redo {
+            Some(redo) => Ok(redo::end_jobs(engine, &name, redo).await?),
+            None => Ok(()),
+        }
+    }
+
+    fn check(&self, engine: &Engine, file: impl Read + Seek, earlier: &Needs) -> Result<Checked, Refusal> {
         let Order { task, definition, .. } = &self.order;
         let (check, uses) = (definition.input_check(), Uses::of(definition));
         let needed = &with_columns(uses.fields(), &self.key_field);
@@ -105,7 +190,7 @@ impl Batch {
         let (mut spool, mut spellings) = (Spool::new(&self.scratch)?, Vec::new());
         let (mut rows, mut columns, mut spool_error) = (0, Vec::new(), None);
 
-        let read = rows::read(file, reading, &mut |Row { place, value: input, header }| {
+        let read = self.read(file, reading, &uses, &mut |Row { place, value: input, header }| {
             rows += 1;
             check_count(rows)?;
             if rows == 1 {
@@ -131,11 +216,34 @@ impl Batch {
         });
         spool_error.map_or(Ok(()), Err)?;
         let header = read.map_err(|why| Refusal::Invalid(self.refused(why)))?;
-        if let Some(header) = header.filter(|_| rows == 0) {
+        if let Some(header) = header.as_ref().filter(|_| rows == 0) {
             columns.extend(header.names().take(MOST_COLUMNS).cloned());
         }
+        let table = header.map(|header| {
+            let used = header.columns().filter(|(written, field)| !written.is_empty() || columns.contains(field));
+            Table {
+                columns: used.map(|(written, field)| (written.clone(), field)).collect(),
+                separator: header.separator,
+            }
+        });
         let digests = digests.into_iter().map(|digest| hex::encode(digest.finalize())).collect();
-        Ok(Checked { spool, digests, spellings, rows, columns })
+        Ok(Checked { spool, digests, spellings, rows, columns, table })
+    }
+
+    fn read(
+        &self,
+        mut file: impl Read + Seek,
+        reading: Reading,
+        uses: &Uses,
+        sink: Sink,
+    ) -> Result<Option<Header>, String> {
+        let (mut head, sheet) = (Vec::new(), self.choices.sheet.as_deref());
+        file.by_ref().take(8).read_to_end(&mut head).and_then(|_| file.rewind()).map_err(|error| error.to_string())?;
+        if !workbook::is_workbook(&head) {
+            return rows::read(file, reading, sink);
+        }
+        let selection = Selection { sheet, reads_whole_rows: uses.reads_whole_rows(), largest: LARGEST_WORKBOOK };
+        workbook::read(BufReader::new(file), selection, reading, sink)
     }
 
     fn refused(&self, why: String) -> String {

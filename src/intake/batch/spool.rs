@@ -1,5 +1,6 @@
 //! Where checked rows wait to be stored.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
@@ -29,8 +30,10 @@ impl Spool {
         writeln!(self.0, "{}", json::encode(row)).map_err(scratch_failed)
     }
 
-    pub fn jobs(&mut self) -> Result<impl Iterator<Item = Result<NewJob>> + use<>> {
-        Ok(self.read()?.map(|row| Ok(row?.job)))
+    /// All, or those at the positions of a sample.
+    pub fn jobs(&mut self, sample: Option<BTreeSet<u64>>) -> Result<impl Iterator<Item = Result<NewJob>> + use<>> {
+        let rows = (1..).zip(self.read()?).filter(move |(at, _)| sample.as_ref().is_none_or(|it| it.contains(at)));
+        Ok(rows.map(|(position, row)| Ok(NewJob { position: position.try_into().ok(), ..row?.job })))
     }
 
     /// From the first row. Readings share one position, so each must end before the next begins.

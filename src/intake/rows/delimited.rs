@@ -65,6 +65,8 @@ impl Layout {
         let is_title = |row: &ByteRecord| filled(row) == 1 && usual_width > 1 && !row[0].is_empty();
         let mut heading = Heading::find(&rows, needed, |index| is_title(&rows[index]))?;
         let (above, row) = (&rows[..heading.index], &rows[heading.index]);
+        // One column has no separator to be found.
+        heading.separator = Some(if row.len() > 1 { separator.into() } else { ',' });
         if needed.is_empty() {
             heading.doubt = doubt(above, row, format).or(heading.doubt);
         }

@@ -10,6 +10,8 @@ pub struct Header {
     written: Vec<String>,
     /// As the rows have them. Empty for a column with no name.
     names: Vec<String>,
+    /// `None` in a workbook.
+    pub separator: Option<char>,
 }
 
 impl Header {
@@ -31,11 +33,19 @@ impl Header {
                 names.push(format!("{name}_{number}"));
             }
         }
-        Ok(Self { written, names })
+        Ok(Self { written, names, separator: None })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.names.iter().filter(|name| !name.is_empty())
+    }
+
+    /// Each column as it was written, and the name that its cells have in a row.
+    pub fn columns(&self) -> impl Iterator<Item = (&String, String)> {
+        (0..).zip(&self.written).map(|(column, written)| match self.name(column) {
+            "" => (written, unnamed(column)),
+            name => (written, name.to_owned()),
+        })
     }
 
     pub(super) fn written(&self) -> &[String] {
@@ -60,10 +70,14 @@ impl Header {
             let Some(cell) = cells.next().or_else(|| (column < self.names.len()).then(|| "".into())) else { break };
             match self.name(column) {
                 "" if cell.as_str().is_some_and(|text| text.trim().is_empty()) => None,
-                "" => row.insert(format!("column_{}", column + 1), cell),
+                "" => row.insert(unnamed(column), cell),
                 name => row.insert(name.to_owned(), cell),
             };
         }
         row.into()
     }
+}
+
+fn unnamed(column: usize) -> String {
+    format!("column_{}", column + 1)
 }

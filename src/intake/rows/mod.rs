@@ -97,12 +97,6 @@ pub fn read(file: impl Read, reading: Reading, sink: Sink) -> Result<Option<Head
     if let Some(rest) = head.strip_prefix(prepared::MARK) {
         return prepared::read(rest.chain(text), reading.needed, sink);
     }
-    if workbook::is_workbook(&head) {
-        return Err(at(
-            1,
-            "this is not a text file, and only `run` and `submit` read a workbook; save it as CSV UTF-8",
-        ));
-    }
     if head.contains(&0) {
         return Err(at(
             1,

@@ -1,6 +1,6 @@
 //! Rows that the command line has read already, on their way to the daemon.
 //!
-//! The daemon opens no user's path, and a workbook takes memory that it should not risk. So the command line reads
+//! The daemon opens no user's path, and a large workbook takes memory that it should not risk. So the command line reads
 //! those, and sends a mark and then one entry a line.
 
 use std::collections::BTreeSet;
@@ -20,7 +20,7 @@ const LONGEST_ENTRY: u64 = 2 * LARGEST_INPUT as u64;
 #[derive(Serialize, Deserialize)]
 enum Entry {
     /// A table's names as they were written, ahead of its rows.
-    Header(Vec<String>),
+    Header(Vec<String>, Option<char>),
     Row(Place, Json),
 }
 
@@ -50,7 +50,7 @@ impl<W: Write> Writer<W> {
     fn begin(&mut self, header: Option<&Header>) -> io::Result<()> {
         match header {
             Some(header) if !std::mem::replace(&mut self.has_header, true) => {
-                self.write(&Entry::Header(header.written().to_vec()))
+                self.write(&Entry::Header(header.written().to_vec(), header.separator))
             }
             _ => Ok(()),
         }
@@ -71,7 +71,9 @@ pub(super) fn read(entries: impl Read, needed: &BTreeSet<String>, sink: Sink) ->
             break;
         }
         match serde_json::from_slice(&line).map_err(|error| at(number, error))? {
-            Entry::Header(written) => header = Some(Header::new(written, needed).map_err(|why| at(number, why))?),
+            Entry::Header(written, separator) => {
+                header.insert(Header::new(written, needed).map_err(|why| at(number, why))?).separator = separator
+            }
             Entry::Row(place, value) => {
                 sink(Row { place: place.clone(), value, header: header.as_ref() }).map_err(|why| place.says(why))?
             }

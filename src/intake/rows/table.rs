@@ -37,6 +37,7 @@ pub struct Heading {
     pub named: usize,
     /// Why this may not be the header. A wrong guess would drop rows, or run the header as one.
     pub doubt: Option<&'static str>,
+    pub separator: Option<char>,
 }
 
 impl Heading {
@@ -53,7 +54,7 @@ impl Heading {
         let doubt = (needed.is_empty() && columns.any(|(name, value)| is_blank(name) && !is_blank(value))).then_some(
             "this is either a title or a header that leaves a column unnamed; remove it, or name every column",
         );
-        Some(Self { index, named: names_in(row), doubt })
+        Some(Self { index, named: names_in(row), doubt, separator: None })
     }
 }
 
@@ -77,7 +78,9 @@ pub fn read<R: Record>(
     }
     records.by_ref().take(heading.index).try_for_each(|title| title.map(drop))?;
     let Some(names) = records.next().transpose()? else { return Ok(None) };
-    let header = names.names().and_then(|names| Header::new(names, needed)).map_err(|why| names.place().says(why))?;
+    let mut header =
+        names.names().and_then(|names| Header::new(names, needed)).map_err(|why| names.place().says(why))?;
+    header.separator = heading.separator;
     // Or a file of one row and no header would pass for an empty one.
     if let Some(field) = needed.first().filter(|_| records.peek().is_none() && heading.named == 0) {
         return Err(names.place().says(format!("this is the only row, and it is not a header that names `{field}`")));

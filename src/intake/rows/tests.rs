@@ -102,7 +102,6 @@ fn a_broken_row_names_the_line_that_it_begins_on() {
     assert_refused("a.csv", "a,b\r\n\"x\r\ny\",1\r\n\r\n\"p\r\nq\",bad", "line 5: refused");
     assert_refused("a.csv", "a,b\n1,2\n3,4,5\n", "line 3: it has 3 cells and the header has 2");
     assert_refused("a.csv", b"a,b\ncaf\xe9,1\n", "line 2: it is not UTF-8");
-    assert_refused("a.csv", b"PK\x03\x04", "line 1: this is not a text file");
     assert_refused("a.jsonl", "{}\n\n{\"a\": \n\n", "line 3: not valid JSON: the row is cut off");
     assert_refused("a.jsonl", "{}\n{\"a\": 1\n{}\n", "line 2: not valid JSON");
     assert_refused("a.jsonl", "1\n2\n{\"a\": \"bad\"}\n", "line 3: refused");

@@ -184,7 +184,7 @@ impl Keeper<'_> {
     /// Returns the name of the run's batch.
     async fn start(&self, history: &History, due: Timestamp) -> Result<String, Refusal> {
         let schedule = self.timetable.schedule;
-        let (file_name, rows): (String, Box<dyn Read + Send>) = match &schedule.file {
+        let (file_name, rows): (String, Box<dyn Rows>) = match &schedule.file {
             Some(path) => {
                 let unreadable = |why: String| Refusal::Invalid(format!("cannot read {}: {why}", path.display()));
                 let file = std::fs::File::open(self.config.folder().join(path))
@@ -211,6 +211,7 @@ impl Keeper<'_> {
             key_field: schedule.key_field.clone(),
             thread: None,
             scratch: self.config.state_dir(),
+            choices: Default::default(),
         };
         let queued = batch.submit(self.engine, rows).await?;
         tracing::info!(
@@ -255,3 +256,8 @@ impl History {
         self.skips.drain(..self.skips.len().saturating_sub(REMEMBERED_SKIPS));
     }
 }
+
+/// A schedule's file, or its one input.
+trait Rows: Read + std::io::Seek + Send {}
+
+impl<T: Read + std::io::Seek + Send> Rows for T {}

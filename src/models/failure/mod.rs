@@ -80,12 +80,13 @@ pub fn identify(fault: Fault, response: &Response, body: &Value) -> Fault {
     Fault { status: Some(response.status), request_id: id.map(|id| clip(id, 200)), ..fault }
 }
 
-/// Makes its failure fit to be written down.
-pub fn redact<T>(mut reply: Reply<T>, secrets: &Secrets) -> Reply<T> {
-    if let Err(fault) = &mut reply.answer {
-        fault.message = clip(&secrets.redact(&fault.message), LONGEST_MESSAGE);
-    }
-    reply
+/// Makes it fit to be written down.
+pub fn redacted(fault: Fault, secrets: &Secrets) -> Fault {
+    Fault { message: clip(&secrets.redact(&fault.message), LONGEST_MESSAGE), ..fault }
+}
+
+pub fn redact<T>(reply: Reply<T>, secrets: &Secrets) -> Reply<T> {
+    Reply { answer: reply.answer.map_err(|fault| redacted(fault, secrets)), ..reply }
 }
 
 /// Whether the resolver answered that there is no such name, as against not answering.

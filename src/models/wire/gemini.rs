@@ -13,7 +13,7 @@ use super::{Milestone, Options, Purpose, Request, Said, Vendor, Wire, asked_call
 
 const API: &str = "gemini";
 /// `v1` lacks the aliases, such as `gemini-flash-latest`.
-const VERSION: &str = "v1beta";
+pub const VERSION: &str = "v1beta";
 const KEY_HEADER: &str = "x-goog-api-key";
 /// What Google takes in place of a signature, on a call that another model made.
 pub const UNSIGNED: &str = "skip_thought_signature_validator";

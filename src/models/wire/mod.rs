@@ -28,6 +28,7 @@ use strum::VariantArray;
 pub use self::ending::{bad_sample, broken_off, no_answer};
 #[cfg(test)]
 pub use self::events::imitation::events_of;
+pub use self::gemini::VERSION as GEMINI_VERSION;
 pub use self::parameters::Aliases;
 use super::{Api, sloppy};
 
@@ -149,18 +150,12 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Each segment is escaped, so none can reach above the base.
     fn url(&self, segments: &[&str]) -> Url {
-        let mut url = self.base_url.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(segments);
-        }
-        url
+        url_below(self.base_url, None, segments)
     }
 
-    /// The same below a version, unless the base already ends in one.
     fn versioned_url(&self, version: &str, segments: &[&str]) -> Url {
-        if ends_in_version(self.base_url) { self.url(segments) } else { self.url(&[&[version], segments].concat()) }
+        url_below(self.base_url, Some(version), segments)
     }
 
     /// Whether the host is this domain, or is within it.
@@ -190,6 +185,15 @@ impl Request<'_> {
         self.conversation.params.iter().for_each(|(key, value)| merge(&mut body[key], value));
         body
     }
+}
+
+/// Below `version` too, unless the base already ends in one. Each segment is escaped, so none can reach above the base.
+pub fn url_below(base: &Url, version: Option<&str>, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(version.filter(|_| !ends_in_version(base))).extend(segments);
+    }
+    url
 }
 
 fn ends_in_version(url: &Url) -> bool {

@@ -1,5 +1,6 @@
 //! The promises, checked against what the outside saw.
 
+mod batches;
 mod children;
 mod hooks;
 mod orders;
@@ -73,6 +74,7 @@ pub fn audit(evidence: &Evidence, accepted: &[JobId], has_recovered: bool) -> Re
         .and_then(|()| signals::audit(evidence))
         .and_then(|()| timers::audit(evidence))
         .and_then(|()| hooks::audit(evidence))
+        .and_then(|()| batches::audit(evidence))
         .and_then(|()| spending::audit(evidence))
         .and_then(|()| limits(workload, seen))
         .and_then(|()| threads(workload, seen))
@@ -205,7 +207,7 @@ fn attempts(workload: &Workload, seen: &[Seen], jobs: &[Stored]) -> Result<(), B
         }
         let sent = seen
             .iter()
-            .filter(|it| matches!(it, Seen::Asked { job, .. } | Seen::Called { job, .. } if *job == number))
+            .filter(|it| matches!(it, Seen::Asked { job, .. } | Seen::Called { job, .. } | Seen::Batched { job, .. } if *job == number))
             .count();
         require(sent <= intents, number, || format!("it sent {sent} requests on {intents} intents"))?;
     }

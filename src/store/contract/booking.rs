@@ -109,7 +109,7 @@ pub async fn a_batch_keeps_its_latest_max_cost(store: Subject) {
             .offer(Submission { max_cost, ..batch(name, "rows", Attach::WhileUnfinished, [job(name)]) })
             .await
             .unwrap();
-        assert_eq!(store.max_cost("b").await.unwrap(), Some(Money::from_ticks(kept)));
+        assert_eq!(store.batch("b").await.unwrap().max_cost, Some(Money::from_ticks(kept)));
     }
-    assert_eq!(store.max_cost("again").await.unwrap(), None);
+    assert_eq!(store.batch("again").await, None);
 }

@@ -166,3 +166,37 @@ pub async fn a_further_key_names_the_same_job(store: Subject) {
     store.link("a", queued(LANE), Links { job_keys: vec!["second".into()], ..Links::default() }).await;
     assert_eq!(store.add([keyed("b", "second", "")]).await.jobs, [id("a")]);
 }
+
+pub async fn a_job_that_has_its_thread_keeps_it_when_its_time_is_ahead_again(store: Subject) {
+    store
+        .offer(Submission { delay: Some(Delay::Apart(at(10))), ..submission([threaded("delayed", "chat")]) })
+        .await
+        .unwrap();
+    assert_eq!(store.take_at(10).await, ["delayed"]);
+    store.add([threaded("next", "chat"), threaded("dropped", "chat")]).await;
+    store.set("delayed", Summary { wake_at: Some(at(10)), ..Summary::default() }).await;
+    store.set("dropped", finished(State::Cancelled, 0)).await;
+    assert_eq!(store.take_at(0).await, NONE);
+}
+
+pub async fn waits_are_listed_by_topic(store: Subject) {
+    let waiting = [("a", "line p/m"), ("b", "line p/m x"), ("c", "line p/m"), ("held", "line p/m"), ("e", "line q/m")];
+    for (name, topic) in waiting {
+        store.add([job(name)]).await;
+        let waits = vec![WaitChange { name: "turn".into(), to: WaitState::Open(Topic(topic.into())) }];
+        let summary = if name == "held" { state(State::Held) } else { Summary::default() };
+        store.commit(Write { links: Links { waits, ..Links::default() }, ..store.draft(name, summary).await }).await;
+    }
+    store.invite("guest", &Group::Job(id("c"))).await.unwrap();
+    let (topic, audiences) = (Topic("line p/m".into()), store.audiences("line p/").await.unwrap());
+    assert_eq!(
+        Vec::from_iter(audiences.iter().map(|it| (&*it.topic.0, it.waits))),
+        [("line p/m", 2), ("line p/m x", 1)]
+    );
+
+    let first = store.waiters(&topic, None, 0, 1).await.unwrap();
+    let rest = store.waiters(&topic, None, first[0].cursor, ALL).await.unwrap();
+    assert_eq!((first.len(), &first[0].job, &*first[0].name), (1, &id("a"), "turn"));
+    assert_eq!(Vec::from_iter(rest.iter().map(|it| (it.job.as_str(), it.cursor))), [("c", audiences[0].newest)]);
+    assert_eq!(store.waiters(&topic, Some("guest"), 0, ALL).await.unwrap(), rest);
+}

@@ -2,6 +2,7 @@
 //!
 //! A store runs all of it with one call of [`suite!`]. Each rule starts with an empty store.
 
+pub mod batching;
 pub mod booking;
 pub mod claiming;
 pub mod keeping;
@@ -17,8 +18,8 @@ use rienda_actors::alert::{Alert, AlertKind};
 use rienda_actors::format::Format;
 use rienda_actors::job::{JobId, Queue, State, Summary};
 use rienda_actors::store::{
-    Accepted, Attach, Claim, Claimed, Clash, EffectKey, Filter, Frozen, Group, KeyChange, KeyState, Keyed, NewBatch,
-    NewJob, Past, Store, Stored, Submission, Want, Write, Written,
+    Accepted, Attach, Batches, Claim, Claimed, Clash, EffectKey, Filter, Frozen, Group, KeyChange, KeyState, Keyed,
+    NewBatch, NewJob, Past, Store, Stored, StoredBatch, Submission, Want, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 
@@ -41,6 +42,14 @@ macro_rules! suite {
                     a_run_attaches_until_the_batch_is_finished_and_closed
                     a_batch_attaches_under_any_of_its_digests
                     a_row_with_a_known_key_stands_for_the_earlier_job
+                }
+                batching {
+                    a_sample_stays_open_until_its_file_adds_the_other_rows
+                    a_redo_replaces_the_rows_that_ended_so
+                    a_redone_row_takes_its_key_along
+                    a_job_can_be_stored_with_its_end
+                    a_batch_knows_when_its_max_dead_is_reached
+                    a_large_batch_is_stored_whole_or_not_at_all
                 }
                 writing {
                     a_write_appends_to_the_journal_and_replaces_the_summary
@@ -85,6 +94,8 @@ macro_rules! suite {
                     a_delayed_job_joins_its_thread_when_its_time_comes
                     a_held_job_wakes_at_its_time
                     a_further_key_names_the_same_job
+                    a_job_that_has_its_thread_keeps_it_when_its_time_is_ahead_again
+                    waits_are_listed_by_topic
                 }
                 booking {
                     a_draw_commits_with_its_write_or_refuses_it_whole
@@ -159,6 +170,10 @@ impl Subject {
         self.load(&id(name)).await.unwrap().unwrap()
     }
 
+    pub async fn batch(&self, name: &str) -> Option<StoredBatch> {
+        self.batches(Batches::Named(name.into())).await.unwrap().pop()
+    }
+
     pub async fn ids(&self, filter: Filter) -> Vec<String> {
         self.list(&filter, 0, ALL).await.unwrap().iter().map(|job| job.row.id.to_string()).collect()
     }
@@ -210,7 +225,7 @@ pub fn id(name: &str) -> JobId {
 }
 
 pub fn job(name: &str) -> NewJob {
-    NewJob { id: id(name), key: None, thread: None, input: format!("\"input of {name}\"") }
+    NewJob::new(id(name), format!("\"input of {name}\""))
 }
 
 pub fn jobs<const N: usize>(names: [&str; N]) -> [NewJob; N] {
@@ -243,7 +258,7 @@ pub fn submission(jobs: impl IntoIterator<Item = NewJob>) -> Submission {
 
 pub fn batch(name: &str, digest: &str, attach: Attach, jobs: impl IntoIterator<Item = NewJob>) -> Submission {
     Submission {
-        batch: Some(NewBatch { name: name.into(), digest: digest.into(), aliases: Vec::new(), attach }),
+        batch: Some(NewBatch { name: name.into(), digest: digest.into(), attach, ..NewBatch::default() }),
         ..submission(jobs)
     }
 }

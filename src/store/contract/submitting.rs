@@ -129,7 +129,13 @@ pub async fn a_row_with_a_known_key_stands_for_the_earlier_job(store: Subject) {
 pub async fn a_batch_attaches_under_any_of_its_digests(store: Subject) {
     store.offer(batch("b", "old", Attach::ByName, [keyed("a", "k", "d")])).await.unwrap();
     for (name, attach) in [("b", Attach::ByName), ("other", Attach::UntilClosed)] {
-        let batch = Some(NewBatch { name: name.into(), digest: "new".into(), aliases: vec!["old".into()], attach });
+        let batch = Some(NewBatch {
+            name: name.into(),
+            digest: "new".into(),
+            aliases: vec!["old".into()],
+            attach,
+            ..NewBatch::default()
+        });
         let accepted = store.offer(Submission { batch, ..submission([job("x")]) }).await;
         assert_eq!(accepted, Ok(Accepted { batch: Some("b".into()), jobs: vec![], created: 0 }));
     }

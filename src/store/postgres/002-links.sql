@@ -38,7 +38,7 @@ BEGIN
          ORDER BY blocked, n LIMIT 1);
 END $$;
 
--- As before, with the columns of delayed jobs and of children. The release before leaves those out of `common`.
+-- As before, with delayed jobs, children, and rows for an earlier batch. The release before leaves those out.
 CREATE OR REPLACE FUNCTION add_jobs(common jsonb, new_jobs jsonb, of_batch bigint, rows_before bigint, is_repeat boolean,
                                     OUT ids text[], OUT created bigint) LANGUAGE plpgsql AS $$
 DECLARE
@@ -47,13 +47,27 @@ DECLARE
     known job_keys;
     job bigint;
     entered text[];
+    place bigint := rows_before;
 BEGIN
     SELECT * INTO s FROM jsonb_to_record(common)
         AS (task text, definition text, batch text, priority integer, reason text, queue text, wake_at bigint,
-            run_at bigint, at bigint, guest text, format integer, ancestors text, client text, sponsors text);
+            run_at bigint, at bigint, guest text, format integer, ancestors text, client text, sponsors text,
+            joins boolean, redo text, redo_through bigint);
     ids := '{}';
     created := 0;
-    FOR new IN SELECT * FROM jsonb_to_recordset(new_jobs) AS (id text, key text, digest text, thread text, input text) LOOP
+    FOR new IN SELECT * FROM jsonb_to_recordset(new_jobs)
+        AS (id text, key text, digest text, thread text, input text, "position" bigint, ended jsonb)
+    LOOP
+        place := coalesce(new.position, place + 1);
+        CONTINUE WHEN s.joins AND EXISTS (
+            SELECT FROM batch_rows r WHERE r.batch = of_batch AND r.position = place AND NOT redoes(s.redo, s.redo_through, r.job));
+        IF s.redo IS NOT NULL THEN
+            WITH freed AS (
+                DELETE FROM job_keys k WHERE task = s.task AND key = new.key AND digest = new.digest
+                    AND redoes(s.redo, s.redo_through, (SELECT n FROM jobs WHERE id = k.job_id))
+                RETURNING job_id)
+            UPDATE jobs SET key = NULL WHERE id = (SELECT job_id FROM freed);
+        END IF;
         known.job_id := new.id;
         job := NULL;
         IF new.key IS NOT NULL THEN
@@ -75,7 +89,10 @@ BEGIN
                         s.queue, s.wake_at, s.run_at, new.thread IS NOT NULL, s.guest, coalesce(s.format, 1), s.ancestors,
                         s.client, s.sponsors)
                 RETURNING n INTO job;
-                entered := entered || 'queued'::text;
+                entered := entered || coalesce(new.ended ->> 'state', 'queued');
+                IF new.ended IS NOT NULL THEN
+                    PERFORM end_job(job, new.ended);
+                END IF;
             ELSE
                 -- The key has outlived its job. What it remembers goes back in until the next sweep.
                 INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, client, detail)
@@ -89,7 +106,8 @@ BEGIN
         created := created + (known.job_id = new.id)::integer;
         ids := ids || known.job_id::text;
         IF of_batch IS NOT NULL THEN
-            INSERT INTO batch_rows VALUES (of_batch, rows_before + cardinality(ids), job);
+            INSERT INTO batch_rows VALUES (of_batch, place, job)
+            ON CONFLICT (batch, position) DO UPDATE SET job = excluded.job;
         END IF;
     END LOOP;
     PERFORM recount('{}', entered);

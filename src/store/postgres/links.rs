@@ -1,7 +1,7 @@
 //! Children, waits and posts, as `002-links.sql` takes and gives them.
 
 use rienda_actors::job::JobId;
-use rienda_actors::store::{Child, Letter, Links, Post, Posted, WaitChange, WaitState};
+use rienda_actors::store::{Audience, Child, Letter, Links, Post, Posted, Topic, WaitChange, WaitState, Waiter};
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
 
@@ -48,4 +48,25 @@ pub async fn post(link: &Connections, post: &Post) -> Result<Posted, QueryError>
 pub async fn mail(link: &Connections, job: &JobId) -> Result<Vec<Letter>, QueryError> {
     let read = |row: &tokio_postgres::Row| Ok(decode::letter(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?));
     link.rows(query::MAIL, &[&job.as_str()]).await?.iter().map(read).collect()
+}
+
+pub async fn audiences(link: &Connections, prefix: &str) -> Result<Vec<Audience>, QueryError> {
+    let read = |row: &tokio_postgres::Row| {
+        let waits = row.try_get::<_, i64>(1)?.unsigned_abs();
+        Ok(Audience { topic: Topic(row.try_get(0)?), waits, newest: row.try_get(2)? })
+    };
+    link.rows(&query::audiences(), &[&prefix, &query::past_prefix(prefix)]).await?.iter().map(read).collect()
+}
+
+pub async fn waiters(
+    link: &Connections,
+    topic: &Topic,
+    guest: &str,
+    after: i64,
+    limit: usize,
+) -> Result<Vec<Waiter>, QueryError> {
+    let read = |row: &tokio_postgres::Row| {
+        Ok(Waiter { cursor: row.try_get(0)?, job: row.try_get::<_, String>(1)?.into(), name: row.try_get(2)? })
+    };
+    link.rows(&query::waiters(), &[&topic.0, &after, &guest, &(limit as i64)]).await?.iter().map(read).collect()
 }

@@ -24,11 +24,10 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::alert::Alert;
 use rienda_actors::job::{JobId, Queue};
-use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
-    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
-    Written,
+    Accepted, AccountKey, Audience, Balance, Batches, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed,
+    Letter, Listed, Note, Past, Post, Posted, Result, Statement, Store, StoreError, Stored, StoredBatch, Submission,
+    Sweep, Tally, Topic, Unsent, Wait, Waiter, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use serde_json::{Value, json};
@@ -101,6 +100,11 @@ impl Postgres {
         self.link.connect().await
     }
 
+    /// A command with no daemon reads an older schema as it is.
+    fn is_current(&self) -> bool {
+        self.columns == query::COLUMNS
+    }
+
     async fn run(&self, sql: &str, params: Params<'_>) -> Result<()> {
         Ok(self.link.rows(sql, params).await.map(drop)?)
     }
@@ -162,6 +166,14 @@ impl Store for Postgres {
         Ok(links::mail(&self.link, job).await?)
     }
 
+    async fn audiences(&self, prefix: &str) -> Result<Vec<Audience>> {
+        Ok(links::audiences(&self.link, prefix).await?)
+    }
+
+    async fn waiters(&self, topic: &Topic, guest: Option<&str>, after: i64, limit: usize) -> Result<Vec<Waiter>> {
+        Ok(links::waiters(&self.link, topic, guest.unwrap_or_default(), after, limit).await?)
+    }
+
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         Ok(self.claim_jobs(claim).await?)
     }
@@ -210,6 +222,10 @@ impl Store for Postgres {
         Ok(read::waits(&self.link, group).await?)
     }
 
+    async fn batches(&self, which: Batches) -> Result<Vec<StoredBatch>> {
+        Ok(read::batches(&self.link, &which, if self.is_current() { "batches" } else { query::FIRST_BATCHES }).await?)
+    }
+
     async fn close_batch(&self, batch: &str) -> Result<()> {
         Ok(self.link.search("UPDATE batches SET closed = true WHERE name = $1", &[&batch]).await.map(drop)?)
     }
@@ -243,14 +259,7 @@ impl Store for Postgres {
     }
 
     async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
-        // A command with no daemon reads an older schema as it is.
-        let is_current = self.columns == query::COLUMNS;
-        Ok(if is_current { accounts::statements(&self.link, prefix, since).await? } else { Vec::new() })
-    }
-
-    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
-        let ticks = self.value::<Option<i64>>("SELECT max_cost FROM batches WHERE name = $1", &[&batch]).await?;
-        Ok(ticks.flatten().map(Money::from_ticks))
+        Ok(if self.is_current() { accounts::statements(&self.link, prefix, since).await? } else { Vec::new() })
     }
 
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {

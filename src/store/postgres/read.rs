@@ -1,7 +1,9 @@
 //! Queries, and the way from their rows to the store's types. Each is one statement, so one snapshot.
 
 use rienda_actors::job::{JobId, Queue, State};
-use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Past, Stored, Tally, Unsent, Wait};
+use rienda_actors::store::{
+    Batches, Counts, Filter, Group, Keyed, Listed, Past, Stored, StoredBatch, Tally, Unsent, Wait,
+};
 use rienda_actors::time::Timestamp;
 use tokio_postgres::types::ToSql;
 
@@ -97,6 +99,17 @@ pub async fn counts(link: &Connections, batch: Option<&str>) -> Result<Counts> {
     };
     let read = |row: &tokio_postgres::Row| Ok((state(row)?, row.try_get::<_, i64>(1)?.unsigned_abs()));
     Ok(decode::counts(found.iter().map(read).collect::<Result<Vec<_>>>()?))
+}
+
+pub async fn batches(link: &Connections, which: &Batches, table: &str) -> Result<Vec<StoredBatch>> {
+    let (sql, texts) = query::batches(which, table);
+    let read = |row: &tokio_postgres::Row| {
+        let (n, name, digest, created_at) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
+        let (about, is_sample, max_cost, max_dead) =
+            (row.try_get(4)?, row.try_get(5)?, row.try_get(6)?, row.try_get(7)?);
+        Ok(decode::batch((n, name, digest, created_at, about, is_sample, max_cost, max_dead, row.try_get(8)?)))
+    };
+    link.search(&sql, &Vec::from_iter(texts.into_iter().map(|text| text as _))).await?.iter().map(read).collect()
 }
 
 pub async fn waits(link: &Connections, group: &Group) -> Result<Vec<Wait>> {

@@ -11,6 +11,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("001.sql"),
     concat!(
         include_str!("002.sql"),
+        include_str!("002-batches.sql"),
         include_str!("002-files.sql"),
         include_str!("002-links.sql"),
         include_str!("002-money.sql"),

@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rienda_actors::json::encode;
 use rienda_actors::money::Money;
 use rienda_actors::store::{Accepted, Attach, Clash, NewBatch, NewJob, Result, StoreError, Submission};
-use rienda_actors::time::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
-use tokio_postgres::Transaction;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::{Row, Transaction};
 
 use super::address::SILENCE;
 use super::link::{Connections, QueryError};
+use crate::store::admission::{Common, Earlier};
 
 /// A batch is sent in portions of this many rows or bytes.
 const PORTION_ROWS: usize = 1000;
@@ -26,23 +27,10 @@ pub fn key_clash() -> SqlState {
 }
 
 pub async fn submit(link: &Connections, mut submission: Submission) -> Result<Result<Accepted, Clash>> {
-    let summary = submission.summary();
-    let common = json!({
-        "task": submission.task,
-        "definition": submission.definition.hash,
-        "batch": submission.batch.as_ref().map(|batch| &batch.name),
-        "priority": submission.priority,
-        "client": submission.client,
-        "reason": summary.reason,
-        "queue": summary.queue.map(|queue| queue.0),
-        "wake_at": summary.wake_at.map(Timestamp::as_microsecond),
-        "run_at": submission.run_at().map(Timestamp::as_microsecond),
-        "at": submission.at.as_microsecond(),
-    })
-    .to_string();
+    let common = Common::of(&submission);
     let stored = match submission.batch.take() {
-        Some(batch) => store_batch(link, &common, &batch, submission).await,
-        None => store_jobs(link, &common, submission).await.map(Ok),
+        Some(batch) => store_batch(link, common, &batch, submission).await,
+        None => store_jobs(link, &encode(&common), submission).await.map(Ok),
     };
     stored.or_else(|failure| match failure.refusal().filter(|refusal| *refusal.code() == key_clash()) {
         Some(refusal) => Ok(Err(Clash::Key(refusal.detail().unwrap_or_default().to_owned()))),
@@ -58,14 +46,16 @@ fn portion(
 ) -> Result<Option<String>> {
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while has_room(rows.len(), bytes)
-        && let Some(NewJob { id, key, thread, input }) = jobs.next().transpose()?
+        && let Some(NewJob { id, key, thread, input, position, ended }) = jobs.next().transpose()?
     {
-        bytes += input.len();
+        bytes += input.len() + ended.as_ref().map_or(0, |ended| ended.detail.len());
         threads.extend(thread.clone());
         let (key, digest) = key.map(|keyed| (keyed.key, keyed.digest)).unzip();
-        rows.push(json!({"id": id, "key": key, "digest": digest, "thread": thread, "input": input}));
+        rows.push(json!({
+            "id": id, "key": key, "digest": digest, "thread": thread, "input": input, "position": position, "ended": ended,
+        }));
     }
-    Ok((!rows.is_empty()).then(|| rienda_actors::json::encode(&rows)))
+    Ok((!rows.is_empty()).then(|| encode(&rows)))
 }
 
 /// If the connection breaks, it asks again under the same ids, and so learns whether they were stored.
@@ -103,47 +93,44 @@ async fn store_jobs(link: &Connections, common: &str, mut submission: Submission
 /// If the answer to its commit is lost, the same rows attach to it when they are sent again.
 async fn store_batch(
     link: &Connections,
-    common: &str,
+    mut common: Common,
     batch: &NewBatch,
     submission: Submission,
 ) -> Result<Result<Accepted, Clash>, QueryError> {
-    let Submission { task, definition, at, jobs, max_cost, .. } = submission;
-    let max_cost = max_cost.map(Money::ticks);
+    let Submission { task, definition, jobs, max_cost, .. } = submission;
+    let (max_cost, max_dead) = (max_cost.map(Money::ticks), batch.max_dead.map(i64::from));
     // Apart from the batch, or every other submission of the task would wait for it.
     let define = "INSERT INTO definitions VALUES ($1, $2) ON CONFLICT DO NOTHING";
     link.rows(define, &[&definition.hash, &definition.body]).await?;
 
     let mut connection = link.connect().await?;
     let transaction = connection.client()?.transaction().await?;
-    let mut accepted = Accepted { batch: Some(batch.name.clone()), jobs: Vec::new(), created: 0 };
-    if let Some(earlier) = earlier_batch(&transaction, batch).await? {
-        if let (Ok(name), Some(_)) = (&earlier, max_cost) {
-            transaction.execute("UPDATE batches SET max_cost = $1 WHERE name = $2", &[&max_cost, name]).await?;
-            transaction.commit().await?;
+    let (n, takes_rows) = match earlier_batch(&transaction, batch).await? {
+        Some(earlier) if batch.digests().all(|own| *own != earlier.digest) => {
+            return Ok(Err(Clash::Batch(earlier.name)));
         }
-        return Ok(earlier.map(|name| Accepted { batch: Some(name), ..accepted }));
+        Some(earlier) => {
+            let (takes_rows, is_sample) = (earlier.takes_rows(&common), batch.is_sample);
+            let amend = "UPDATE batches SET max_cost = coalesce($2, max_cost), max_dead = $3,
+                             is_sample = is_sample AND $4, closed = closed AND NOT $5 WHERE n = $1";
+            transaction.execute(amend, &[&earlier.n, &max_cost, &max_dead, &is_sample, &takes_rows]).await?;
+            common = common.joining(&earlier);
+            (earlier.n, takes_rows)
+        }
+        None => {
+            let NewBatch { name, digest, about, is_sample, .. } = batch;
+            let begin = "INSERT INTO batches (name, digest, created_at, about, is_sample, max_cost, max_dead)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING n";
+            let begun = transaction
+                .query_one(begin, &[name, digest, &common.at, about, is_sample, &max_cost, &max_dead])
+                .await?;
+            (begun.try_get(0)?, true)
+        }
+    };
+    let mut accepted = Accepted { batch: common.batch.clone(), ..Accepted::default() };
+    if takes_rows {
+        accepted.created = add_rows(&transaction, &task, common, n, jobs).await?;
     }
-    // Two files with the same keys in another order would each wait for a key that the other has.
-    let mut jobs = jobs.peekable();
-    if matches!(jobs.peek(), Some(Ok(NewJob { key: Some(_), .. }))) {
-        let lock = "SELECT pg_advisory_xact_lock(hashtext('job_keys'::regclass::oid::text), hashtext($1))";
-        transaction.execute(lock, &[&task]).await?;
-    }
-    let begin = "INSERT INTO batches (name, digest, created_at, max_cost) VALUES ($1, $2, $3, $4) RETURNING n";
-    let n: i64 = transaction
-        .query_one(begin, &[&batch.name, &batch.digest, &at.as_microsecond(), &max_cost])
-        .await?
-        .try_get(0)?;
-
-    let add = "SELECT cardinality(ids), created FROM add_jobs($1::text::jsonb, $2::text::jsonb, $3, $4, false)";
-    let (add, mut threads, mut rows) = (transaction.prepare(add).await?, BTreeSet::new(), 0i64);
-    let has_room = |rows, bytes| rows < PORTION_ROWS && bytes < PORTION_BYTES;
-    while let Some(portion) = portion(&mut jobs, has_room, &mut threads)? {
-        let added = transaction.query_one(&add, &[&common, &portion, &n, &rows]).await?;
-        rows += i64::from(added.try_get::<_, i32>(0)?);
-        accepted.created += added.try_get::<_, i64>(1)?.unsigned_abs();
-    }
-    transaction.execute("SELECT release_threads($1)", &[&Vec::from_iter(threads)]).await?;
     transaction.commit().await.map_err(|error| {
         let cause = super::link::explain(error);
         StoreError(format!("{cause}. The batch may have been stored: send the same rows again, and they attach to it"))
@@ -152,21 +139,50 @@ async fn store_batch(
     Ok(Ok(accepted))
 }
 
+/// Returns how many jobs are new.
+async fn add_rows(
+    db: &Transaction<'_>,
+    task: &str,
+    mut common: Common,
+    batch: i64,
+    jobs: impl Iterator<Item = Result<NewJob>>,
+) -> Result<u64, QueryError> {
+    let numbered =
+        |(place, job): (i64, Result<NewJob>)| job.map(|it| NewJob { position: it.position.or(Some(place)), ..it });
+    let mut jobs = (1..).zip(jobs).map(numbered).peekable();
+    // Two files with the same keys in another order would each wait for a key that the other has.
+    if matches!(jobs.peek(), Some(Ok(NewJob { key: Some(_), .. }))) {
+        let lock = "SELECT pg_advisory_xact_lock(hashtext('job_keys'::regclass::oid::text), hashtext($1))";
+        db.execute(lock, &[&task]).await?;
+    }
+    common.redo_through = db.query_one("SELECT coalesce(max(n), 0) FROM jobs", &[]).await?.try_get(0)?;
+    let add = db.prepare("SELECT created FROM add_jobs($1::text::jsonb, $2::text::jsonb, $3, 0, false)").await?;
+    let (common, mut threads, mut created) = (encode(&common), BTreeSet::new(), 0);
+    let has_room = |rows, bytes| rows < PORTION_ROWS && bytes < PORTION_BYTES;
+    while let Some(portion) = portion(&mut jobs, has_room, &mut threads)? {
+        created += db.query_one(&add, &[&common, &portion, &batch]).await?.try_get::<_, i64>(0)?.unsigned_abs();
+    }
+    db.execute("SELECT release_threads($1)", &[&Vec::from_iter(threads)]).await?;
+    Ok(created)
+}
+
 /// It first waits for any host that is storing the same batch.
-async fn earlier_batch(db: &Transaction<'_>, batch: &NewBatch) -> Result<Option<Result<String, Clash>>, QueryError> {
-    let is_named = batch.attach == Attach::ByName;
+async fn earlier_batch(db: &Transaction<'_>, batch: &NewBatch) -> Result<Option<Earlier>, QueryError> {
+    let (is_named, columns) = (batch.attach == Attach::ByName, Earlier::COLUMNS);
     let lock = "SELECT pg_advisory_xact_lock(hashtext('batches'::regclass::oid::text), hashtext($1))";
     db.execute(lock, &[if is_named { &batch.name } else { &batch.digest }]).await?;
-    let digests = Vec::from_iter(batch.digests());
-    if is_named {
-        let found =
-            db.query_opt("SELECT digest = ANY ($2) FROM batches WHERE name = $1", &[&batch.name, &digests]).await?;
-        let (name, is_same) = (batch.name.clone(), found.map(|row| row.try_get(0)).transpose()?);
-        return Ok(is_same.map(|is_same| if is_same { Ok(name) } else { Err(Clash::Batch(name)) }));
-    }
-    let open = "SELECT name FROM (SELECT * FROM batches WHERE digest = ANY ($1) ORDER BY n DESC LIMIT 1) b
-                WHERE EXISTS (SELECT FROM batch_rows r JOIN jobs j ON j.n = r.job
-                              WHERE r.batch = b.n AND (j.finished_at IS NULL OR ($2 AND NOT b.closed)))";
-    let open = db.query_opt(open, &[&digests, &(batch.attach == Attach::UntilClosed)]).await?;
-    Ok(open.map(|row| row.try_get(0)).transpose()?.map(Ok))
+    let found = if is_named {
+        db.query_opt(&format!("SELECT {columns} FROM batches WHERE name = $1"), &[&batch.name]).await?
+    } else {
+        let open = format!(
+            "SELECT {columns} FROM (SELECT * FROM batches WHERE digest = ANY ($1) ORDER BY n DESC LIMIT 1) b
+             WHERE $3 OR is_sample OR EXISTS (SELECT FROM batch_rows r JOIN jobs j ON j.n = r.job
+                                              WHERE r.batch = b.n AND (j.finished_at IS NULL OR ($2 AND NOT b.closed)))"
+        );
+        let [until_closed, always] = [Attach::UntilClosed, Attach::Always].map(|attach| batch.attach == attach);
+        db.query_opt(&open, &[&Vec::from_iter(batch.digests()), &until_closed, &always]).await?
+    };
+    let read =
+        |row: Row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?).into());
+    found.map(read).transpose()
 }

@@ -89,11 +89,6 @@ pub fn statements(db: &Connection, prefix: &str, since: Timestamp) -> Result<Vec
     })
 }
 
-pub fn max_cost(db: &Connection, batch: &str) -> Result<Option<Money>> {
-    let found = db.one("SELECT max_cost FROM batches WHERE name = ?", [batch], |row| row.get::<_, Option<i64>>(0))?;
-    Ok(found.flatten().map(Money::from_ticks))
-}
-
 /// Returns how many accounts went.
 pub fn sweep(db: &Connection, before: i64, portion: usize) -> Result<usize> {
     db.run("DELETE FROM holds WHERE until < ?", [before])?;

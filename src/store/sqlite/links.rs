@@ -1,7 +1,7 @@
 //! Children, waits and posts.
 
 use rienda_actors::job::JobId;
-use rienda_actors::store::{Child, Letter, Links, Post, Posted, WaitChange, WaitState};
+use rienda_actors::store::{Audience, Child, Letter, Links, Post, Posted, Topic, WaitChange, WaitState, Waiter};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, params};
 
@@ -104,4 +104,16 @@ fn wake(db: &Connection, job: i64) -> Result<usize> {
 
 pub fn mail(db: &Connection, job: &JobId) -> Result<Vec<Letter>> {
     db.all(query::MAIL, [job.as_str()], |row| Ok(decode::letter(row.get(0)?, super::rows::json(row, 1)?, row.get(2)?)))
+}
+
+pub fn audiences(db: &Connection, prefix: &str) -> Result<Vec<Audience>> {
+    db.all(&query::audiences(), [prefix, &query::past_prefix(prefix)], |row| {
+        Ok(Audience { topic: Topic(row.get(0)?), waits: row.get::<_, i64>(1)?.unsigned_abs(), newest: row.get(2)? })
+    })
+}
+
+pub fn waiters(db: &Connection, topic: &Topic, guest: &str, after: i64, limit: usize) -> Result<Vec<Waiter>> {
+    db.all(&query::waiters(), params![topic.0, after, guest, limit as i64], |row| {
+        Ok(Waiter { cursor: row.get(0)?, job: row.get::<_, String>(1)?.into(), name: row.get(2)? })
+    })
 }

@@ -4,6 +4,7 @@ mod accounts;
 mod backup;
 mod claim;
 mod files;
+mod intake;
 mod links;
 mod read;
 mod readers;
@@ -24,11 +25,10 @@ use anyhow::Context;
 use async_trait::async_trait;
 use rienda_actors::alert::Alert;
 use rienda_actors::job::JobId;
-use rienda_actors::money::Money;
 use rienda_actors::store::{
-    Accepted, AccountKey, Balance, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed, Letter, Listed, Note,
-    Past, Post, Posted, Result, Statement, Store, StoreError, Stored, Submission, Sweep, Tally, Unsent, Wait, Write,
-    Written,
+    Accepted, AccountKey, Audience, Balance, Batches, Bookings, Claim, Claimed, Clash, Counts, Filter, Group, Keyed,
+    Letter, Listed, Note, Past, Post, Posted, Result, Statement, Store, StoreError, Stored, StoredBatch, Submission,
+    Sweep, Tally, Topic, Unsent, Wait, Waiter, Write, Written,
 };
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, ErrorCode, Transaction, params};
@@ -52,7 +52,9 @@ enum Access {
 
 /// For whoever is the file's only writer.
 pub fn open_alone(path: &Path) -> anyhow::Result<Connection> {
-    schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))
+    let mut db = schema::open_writer(path).with_context(|| format!("cannot open {}", path.display()))?;
+    intake::resume(&mut db).map_err(|error| explain(&error)).context("cannot finish storing a batch")?;
+    Ok(db)
 }
 
 impl Sqlite {
@@ -125,7 +127,7 @@ fn explain(error: &rusqlite::Error) -> StoreError {
 #[async_trait]
 impl Store for Sqlite {
     async fn submit(&self, submission: Submission) -> Result<Result<Accepted, Clash>> {
-        self.commit(|db| submit::submit(db, submission)).await?
+        self.take_in(submission).await
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
@@ -140,6 +142,16 @@ impl Store for Sqlite {
     async fn mail(&self, job: &JobId) -> Result<Vec<Letter>> {
         let job = job.clone();
         self.read(move |db| links::mail(db, &job)).await
+    }
+
+    async fn audiences(&self, prefix: &str) -> Result<Vec<Audience>> {
+        let prefix = prefix.to_owned();
+        self.read(move |db| links::audiences(db, &prefix)).await
+    }
+
+    async fn waiters(&self, topic: &Topic, guest: Option<&str>, after: i64, limit: usize) -> Result<Vec<Waiter>> {
+        let (topic, guest) = (topic.clone(), guest.unwrap_or_default().to_owned());
+        self.read(move |db| links::waiters(db, &topic, &guest, after, limit)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
@@ -199,6 +211,10 @@ impl Store for Sqlite {
         self.read(move |db| read::waits(db, &group)).await
     }
 
+    async fn batches(&self, which: Batches) -> Result<Vec<StoredBatch>> {
+        self.read(move |db| read::batches(db, &which)).await
+    }
+
     async fn close_batch(&self, batch: &str) -> Result<()> {
         let batch = batch.to_owned();
         self.commit(|db| db.run("UPDATE batches SET closed = 1 WHERE name = ?", [batch]).map(drop)).await
@@ -245,11 +261,6 @@ impl Store for Sqlite {
     async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>> {
         let prefix = prefix.to_owned();
         self.read(move |db| accounts::statements(db, &prefix, since)).await
-    }
-
-    async fn max_cost(&self, batch: &str) -> Result<Option<Money>> {
-        let batch = batch.to_owned();
-        self.read(move |db| accounts::max_cost(db, &batch)).await
     }
 
     async fn add_tallies(&self, tallies: Vec<Tally>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Queries, which run on connections of their own and never hold up the writer.
 
 use rienda_actors::job::{JobId, Queue};
-use rienda_actors::store::{Counts, Filter, Group, Keyed, Listed, Past, Tally, Unsent, Wait};
+use rienda_actors::store::{Batches, Counts, Filter, Group, Keyed, Listed, Past, StoredBatch, Tally, Unsent, Wait};
 use rienda_actors::time::Timestamp;
 use rusqlite::{Connection, Result, ToSql, params};
 
@@ -52,6 +52,13 @@ pub fn counts(db: &Connection, batch: Option<&str>) -> Result<Counts> {
         None => db.all("SELECT state, jobs FROM counts", [], read)?,
     };
     Ok(decode::counts(found))
+}
+
+pub fn batches(db: &Connection, which: &Batches) -> Result<Vec<StoredBatch>> {
+    // A command with no daemon reads an older schema as it is.
+    let table = if db.column_exists(None::<&str>, "batches", "about")? { "batches" } else { query::FIRST_BATCHES };
+    let (sql, texts) = query::batches(which, table);
+    db.all(&sql, rusqlite::params_from_iter(texts), |row| row.try_into().map(decode::batch))
 }
 
 pub fn waits(db: &Connection, group: &Group) -> Result<Vec<Wait>> {

@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("002.sql"),
     concat!(
         include_str!("003.sql"),
+        include_str!("003-batches.sql"),
         include_str!("003-files.sql"),
         include_str!("003-links.sql"),
         include_str!("003-money.sql"),

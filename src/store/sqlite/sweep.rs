@@ -58,7 +58,7 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         params![keys_before, PORTION as i64],
     )?;
     let empty = db.all(
-        "SELECT n FROM batches b WHERE created_at < ?
+        "SELECT n FROM batches b WHERE created_at < ? AND NOT EXISTS (SELECT 1 FROM intakes WHERE batch = b.n)
              AND NOT EXISTS (SELECT 1 FROM batch_rows r JOIN jobs j ON j.n = r.job WHERE r.batch = b.n)
          LIMIT ?",
         params![jobs_before, PORTION as i64],

@@ -30,12 +30,7 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     }
 
     accounts::book(db, &write.bookings)?;
-    for (seq, entry) in (last_seq.unwrap_or(0) + 1..).zip(&write.entries) {
-        db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
-        if entry.contains(r#""$file":"#) {
-            db.run("INSERT INTO hold_files VALUES (?, '', ?)", params![n, entry])?;
-        }
-    }
+    append(db, n, last_seq.unwrap_or(0), &write.entries)?;
     if let Some(definition) = &write.definition {
         super::submit::define(db, definition)?;
         db.run("UPDATE jobs SET definition = ? WHERE n = ?", params![definition.hash, n])?;
@@ -63,6 +58,16 @@ pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
     }
     super::links::link(db, n, &write.links)?;
     Ok(Written::Committed)
+}
+
+pub fn append(db: &Connection, n: i64, last_seq: i64, entries: &[String]) -> Result<()> {
+    for (seq, entry) in (last_seq + 1..).zip(entries) {
+        db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
+        if entry.contains(r#""$file":"#) {
+            db.run("INSERT INTO hold_files VALUES (?, '', ?)", params![n, entry])?;
+        }
+    }
+    Ok(())
 }
 
 fn move_job(db: &Connection, n: i64, write: &Write, detail: &str) -> Result<usize> {

@@ -4,6 +4,7 @@ use super::Message;
 use super::driver::{Driven, Driver, Flow, unreadable};
 use crate::actor::context::persist;
 use crate::actor::{supervisor, tell};
+use crate::fault::Reason;
 use crate::job::{Place, State};
 use crate::store::{Draw, KeyOwner, WaitState, Written};
 
@@ -20,7 +21,10 @@ pub enum Saved {
 impl Driver {
     /// Leaves, unless the job turns out to have changed.
     pub(super) async fn park(&mut self, place: &Place) -> Driven {
-        Err(if let Saved::Yes = self.save(place).await? { Flow::Leave } else { Flow::Replan })
+        let saved = self.save(place).await;
+        // An actor before this one may have crashed before it could say so.
+        self.env.context.enlisted.send_if_modified(|()| place.posts().any(|post| post.reason == Reason::VendorBatch));
+        Err(if let Saved::Yes = saved? { Flow::Leave } else { Flow::Replan })
     }
 
     pub(super) async fn flush(&mut self) -> Driven {

@@ -15,9 +15,9 @@ use crate::actor::context::{lock, persist};
 use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
 use crate::budget::Expense;
-use crate::job::{Job, JobId, Need, Needs, Nudge, Place, Queue, StepId, WaitOn, history};
+use crate::job::{Job, JobId, Need, Needs, Nudge, Place, Queue, StepId, WaitOn};
 use crate::lane::{LaneId, SHORT_WAIT};
-use crate::store::{Past, Stored};
+use crate::store::Stored;
 use crate::time::{Timestamp, between};
 
 /// How long a shutdown waits for a request that is safe to send again.
@@ -148,14 +148,16 @@ impl Driver {
                 self.activities.remove(&step);
                 Ok(Some(need.into()))
             }
+            Need::Send(_) | Need::Spawn(_) if let Some(on) = self.toll(&step).await => {
+                self.activities.remove(&step);
+                Ok(Some(on))
+            }
             Need::Send(work) => self.pursue(step, *work).await,
             Need::Spawn(spawn) => self.spawn(step, *spawn).await,
             Need::Post(awaiting) => self.await_post(step, awaiting).await,
             Need::Backlog => self.look_for_couriers().await,
             Need::Recall { prompt, attached, past } => {
-                let store = &*self.env.context.store;
-                let past = Past { since: persist(|| history::beginning(store, &past.thread)).await, ..past };
-                let journals = persist(|| store.recall(&past)).await;
+                let (past, journals) = self.env.context.recall(past).await;
                 let before = self.job.recalled_bytes();
                 self.job
                     .recall(step, (prompt, attached), &past, journals, self.env.context.now())

@@ -6,6 +6,7 @@
 mod activity;
 mod commit;
 mod driver;
+mod enlist;
 mod links;
 mod paying;
 mod program;

@@ -4,10 +4,10 @@ use super::activity::Stage;
 use super::driver::{Driven, Driver, Flow};
 use crate::actor::context::persist;
 use crate::actor::quote::Quote;
-use crate::budget::{Account, Expense, Unpaid};
+use crate::budget::{Account, Expense, Toll, Unpaid};
 use crate::fault::Reason;
 use crate::format::Feature;
-use crate::job::{Action, Record, StepId, WaitOn, Work};
+use crate::job::{Action, Record, Role, StepId, WaitOn, Work};
 use crate::lane::LaneId;
 use crate::time::MINUTE;
 
@@ -19,7 +19,7 @@ impl Driver {
         work: &Work,
         lane: &LaneId,
     ) -> Driven<Result<Option<Quote>, WaitOn>> {
-        let (Action::Ask { conversation, .. }, context) = (&work.action, &self.env.context) else {
+        let (Action::Ask { conversation, tier, .. }, context) = (&work.action, &self.env.context) else {
             return Ok(Ok(None));
         };
         let payer = self.job.payer(step);
@@ -30,10 +30,17 @@ impl Driver {
         if !self.job.row.format.allows(Feature::Budgets) {
             return Ok(Err(WaitOn::Time(context.now() + MINUTE, Some(Reason::Budget))));
         }
-        match Quote::new(context, limits, lane, self.job.extent(step, conversation, lane)) {
+        match Quote::new(context, limits, lane, self.job.extent(step, conversation, lane).map(|it| it.at(*tier))) {
             Ok(quote) => Ok(Ok(Some(quote))),
             Err(why) => self.wait_or_die(step, Unpaid::Never(why)).map(Err).ok_or(Flow::Replan),
         }
+    }
+
+    /// What a row that has not begun waits for, if too many of its batch have died.
+    pub(super) async fn toll(&self, step: &StepId) -> Option<WaitOn> {
+        let name = self.job.row.batch.as_ref().filter(|_| !self.job.has_begun() && step.role() == Role::Work)?;
+        let batch = Box::pin(persist(|| self.env.context.batch(name))).await?;
+        batch.has_reached_max_dead.then(|| WaitOn::Lane(Toll { batch: name.clone() }.queue(), Some(Reason::Budget)))
     }
 
     /// The store has refused the draw.

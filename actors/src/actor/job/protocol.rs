@@ -12,6 +12,7 @@ use super::driver::{Driven, Driver, Flow};
 use super::send::{Sent, send};
 use crate::actor::lanes::Permit;
 use crate::budget::charge;
+use crate::fault::Fault;
 use crate::job::{Action, Attempt, Place, Queue, Record, Role, StepId, WaitOn, Work};
 use crate::lane::{Denial, LaneId, Party, Request, Size};
 use crate::store::KeyOwner;
@@ -56,6 +57,7 @@ impl Driver {
                 Ok(permit) => self.intend(&step, work, lane, permit).await?,
                 Err(denial) => self.on_denial(&step, &work, lane, denial)?,
             },
+            _ if work.is_batched() => Box::pin(self.enlist(&step, work)).await?,
             // Only the supervisor knows whether the lanes that a program will need are stalled.
             _ if work.starts_program() && !self.is_invited(&work) => WaitOn::Lane(work.queue(), None),
             _ => {
@@ -128,17 +130,20 @@ impl Driver {
                 self.job.hook_backlog = self.job.hook_backlog.max((step.role() == Role::Hook).then_some(true));
                 Some(stall.reason)
             }
-            Denial::NeverFits(fault) => {
-                self.job.record(work.intent(step.clone(), &lane, None), self.env.context.now());
-                self.settle(self.attempt(step, work, lane, false), Sent::Asked(Err(fault), None));
-                return Err(Flow::Replan);
-            }
+            Denial::NeverFits(fault) => return Err(self.fail_unsent(step, work, lane, fault)),
         };
         // With a barred lane in it, its queue would be let in at once, for nothing.
         let open: Vec<_> = work.lanes.iter().filter(|lane| !self.is_barred(step, lane)).cloned().collect();
         self.barred.retain(|(own, _)| own != step);
         let is_narrowed = stall.is_some() && (1..work.lanes.len()).contains(&open.len());
         Ok(WaitOn::Lane(if is_narrowed { Queue::of(&open) } else { work.queue() }, stall))
+    }
+
+    /// For a model request that can never be sent.
+    pub(super) fn fail_unsent(&mut self, step: &StepId, work: &Work, lane: LaneId, fault: Fault) -> Flow {
+        self.job.record(work.intent(step.clone(), &lane, None), self.env.context.now());
+        self.settle(self.attempt(step, work, lane, false), Sent::Asked(Err(fault), None));
+        Flow::Replan
     }
 
     /// Makes the intent durable, and only then sends. It returns only if another call has the key, or a budget no room.
@@ -198,8 +203,7 @@ impl Driver {
 
     fn attempt(&self, step: &StepId, work: &Work, lane: LaneId, probe: bool) -> Attempt {
         let retry = work.retry.over(self.env.context.settings().model_retry(&lane));
-        let is_fallback = matches!(&work.action, Action::Ask { choice, .. } if choice.replaced_by(&lane).is_some());
-        let sent_at = self.env.context.now();
+        let (is_fallback, sent_at) = (work.is_fallback(&lane), self.env.context.now());
         let waited = between(work.ready_since, sent_at);
         Attempt { step: step.clone(), lane, retry, probe, is_fallback, waited, sent_at }
     }

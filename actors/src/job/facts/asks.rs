@@ -35,6 +35,10 @@ impl Ask {
         &mut self.tries[place].1
     }
 
+    pub(super) fn forget_tries(&mut self) {
+        self.tries.clear();
+    }
+
     pub(super) fn answered(answered: Answered) -> Self {
         Self { answered: Some(answered), ..Self::default() }
     }

@@ -6,6 +6,7 @@ mod calls;
 mod cuts;
 mod flow;
 mod hooks;
+mod lines;
 mod tries;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +30,7 @@ use crate::program::Recording;
 use crate::step::{Role, StepId};
 use crate::summary::{Crashes, Failure, State};
 use crate::time::Timestamp;
+use crate::vendor::Berth;
 
 /// The summary lists the latest failures. The journal keeps them all.
 const LISTED_FAILURES: usize = 300;
@@ -47,6 +49,8 @@ pub struct Facts {
     asks: BTreeMap<StepId, Box<Ask>>,
     /// The turns that are in flight, and the model that each has asked.
     asking: BTreeMap<StepId, LaneId>,
+    /// Those of them that go in a vendor's batch.
+    pub lines: BTreeMap<StepId, Berth>,
     pub calls: Calls,
     /// Each agent's prompt and history.
     pub recalled: BTreeMap<StepId, Opening>,
@@ -149,8 +153,10 @@ impl Facts {
                 self.asked += 1;
                 self.fallback_from = instead_of.clone().or(self.fallback_from.take());
             }
+            Record::Batched { step, batch } => self.enter_line(step, batch.as_ref()),
             Record::Answered { step, model, answer, usage } => {
                 self.bill(step, usage.cost);
+                self.leave_line(step);
                 let answered =
                     Answered { answer: answer.clone(), model: model.clone(), usage: *usage, place, signed: true };
                 self.asks.insert(step.clone(), Ask::answered(answered).into());
@@ -193,6 +199,7 @@ impl Facts {
             }
             Record::Failed { step, fault, free, unknown, usage, then } => {
                 self.bill(step, usage.and_then(|usage| usage.cost));
+                self.leave_line(step);
                 self.usage += usage.unwrap_or_default();
                 self.fail(step, fault, *free, *unknown, *then, at);
             }
@@ -301,8 +308,10 @@ impl Facts {
     }
 
     fn close_intent(&mut self, step: &StepId, cut_off_at: Option<Timestamp>) {
-        let lost = self.reserved_for(step).filter(|_| cut_off_at.is_some());
+        let is_unsent = cut_off_at.is_none() || self.lines.get(step).is_some_and(|berth| berth.mark.is_none());
+        let lost = self.reserved_for(step).filter(|_| !is_unsent);
         self.bill(step, lost);
+        self.leave_line(step);
         self.usage += lost.map(Usage::charged).unwrap_or_default();
         self.asking.remove(step);
         self.on_call(step, |call| call.close_intent(cut_off_at));

@@ -19,6 +19,9 @@ use crate::time::between;
 
 impl Planner<'_> {
     pub(super) fn ask<T>(&self, run: &Run, turn: &StepId, dialogue: &mut Dialogue) -> Planned<T> {
+        if let Some(line) = self.job.line(turn) {
+            return wait(turn, Need::Post(Box::new(line.awaiting())));
+        }
         if self.job.facts.is_asking(turn) {
             return wait(turn, Need::Outcome);
         }
@@ -36,7 +39,7 @@ impl Planner<'_> {
         self.check_fit(run, dialogue.turns, conversation, lanes.first().unwrap_or(run.agent.model.first()))?;
         let (choice, is_settled) = (run.agent.model.clone(), lanes.first() == dialogue.last_model.as_ref());
         let equals = if is_settled { 1 } else { lanes.iter().take_while(|it| choice.all().contains(it)).count() };
-        let action = Action::Ask { conversation: conversation.clone(), choice, equals };
+        let action = Action::Ask { conversation: conversation.clone(), choice, equals, tier: run.agent.tier };
         wait(turn, Need::Send(Box::new(Work { lanes, retry: run.retry, action, ready_since: self.job.ready_since() })))
     }
 

@@ -12,7 +12,6 @@ use crate::pause::Pause;
 use crate::settings::ToolPolicy;
 use crate::step::{Role, StepId};
 use crate::store::{Child, Frozen};
-use crate::summary::Queue;
 use crate::time;
 
 /// Of children below the job that was submitted.
@@ -50,8 +49,7 @@ impl Planner<'_> {
     }
 
     fn child(&self, call: &Call, task: &str, policy: &ToolPolicy) -> Result<Child, String> {
-        let mut definition =
-            self.settings.tasks.get(task).cloned().ok_or_else(|| format!("there is no task `{task}`"))?;
+        let definition = self.settings.tasks.get(task).ok_or_else(|| format!("there is no task `{task}`"))?;
         if self.job.row.ancestors.len() >= MOST_DEPTH {
             return Err(format!("child jobs are nested at most {MOST_DEPTH} deep"));
         }
@@ -63,16 +61,15 @@ impl Planner<'_> {
             return Err(format!("a job's input is at most {} MiB", LARGEST_INPUT >> 20));
         }
         definition.input_check().check(&input).map_err(|why| format!("bad arguments: {why}, for the task `{task}`"))?;
-        if let Some(model) = &self.job.definition.chosen_model {
-            definition = (*definition).clone().with_model(model.clone()).into();
-        }
+        let parent = &self.job.definition;
+        let definition = definition.with_choices(parent.chosen_model.as_ref(), parent.chosen_tier);
         Ok(Child {
             id: JobId::of_child(self.now, &call.id),
             task: task.to_owned(),
             definition: Frozen::new(&definition),
             thread: None,
             input: input.to_string(),
-            queue: Queue::among(&definition.first_lanes(), definition.first_equals()),
+            queue: definition.first_queue(),
             wake_at: definition.task.deadline().map(|deadline| self.now + deadline.0),
             at: self.now,
         })

@@ -9,7 +9,7 @@ mod xls;
 mod xlsx;
 
 use std::fmt::Display;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use zip::ZipArchive;
 
@@ -20,7 +20,7 @@ use crate::text::size;
 const ZIP: &[u8] = b"PK\x03\x04";
 /// Holds an `.xls`, or an `.xlsx` that has a password.
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
-const LARGEST_UNPACKED: u64 = 1 << 30;
+pub const LARGEST_UNPACKED: u64 = 1 << 30;
 const LOCKED: &str = "it is locked with a password; save a copy that has none";
 
 pub fn is_workbook(head: &[u8]) -> bool {
@@ -33,6 +33,8 @@ pub struct Selection<'a> {
     pub sheet: Option<&'a str>,
     /// Whether the task may read more of a row than the fields that it names.
     pub reads_whole_rows: bool,
+    /// In bytes, unpacked. Most of that may be held in memory.
+    pub largest: u64,
 }
 
 struct Sheet {
@@ -57,20 +59,21 @@ pub fn read(
     reading: Reading,
     sink: Sink,
 ) -> Result<Option<Header>, String> {
-    let mut book = open(file)?;
+    let mut book = open(file, selection.largest)?;
     let Some(name) = choose(book.sheets()?, selection.sheet)? else { return Ok(None) };
     sheet::read(book.cells(&name)?, selection.reads_whole_rows, reading, sink)
 }
 
 /// The bytes tell the format, since programs export one under the name of another.
-fn open<'a>(mut file: impl Read + Seek + 'a) -> Result<Box<dyn Book + 'a>, String> {
+fn open<'a>(mut file: impl Read + Seek + 'a, largest: u64) -> Result<Box<dyn Book + 'a>, String> {
     let mut head = [0; 4];
     file.read_exact(&mut head).map_err(broken)?;
     if head == COMPOUND_FILE {
-        return Ok(Box::new(xls::open(file)?));
+        let is_too_large = file.seek(SeekFrom::End(0)).map_err(broken)? > largest;
+        return if is_too_large { Err(too_large(largest)) } else { Ok(Box::new(xls::open(file)?)) };
     }
     let mut package = ZipArchive::new(file).map_err(broken)?;
-    check_parts(&mut package)?;
+    check_parts(&mut package, largest)?;
     let has = |part: &str| package.index_for_name(part).is_some();
     if has("META-INF/manifest.xml") {
         Ok(Box::new(ods::Ods::open(package)?))
@@ -82,7 +85,7 @@ fn open<'a>(mut file: impl Read + Seek + 'a) -> Result<Box<dyn Book + 'a>, Strin
 }
 
 /// Unpacks each part into nothing. That tests its checksum, and that it is no larger than it claims.
-fn check_parts(package: &mut ZipArchive<impl Read + Seek>) -> Result<(), String> {
+fn check_parts(package: &mut ZipArchive<impl Read + Seek>, largest: u64) -> Result<(), String> {
     let mut claimed = 0u64;
     for index in 0..package.len() {
         let part = package.by_index_raw(index).map_err(broken)?;
@@ -91,8 +94,8 @@ fn check_parts(package: &mut ZipArchive<impl Read + Seek>) -> Result<(), String>
         }
         claimed = claimed.saturating_add(part.size());
     }
-    if claimed > LARGEST_UNPACKED {
-        return Err(format!("it unpacks to more than {}; split it, or save the sheet as CSV", size(LARGEST_UNPACKED)));
+    if claimed > largest {
+        return Err(too_large(largest));
     }
     (0..package.len()).try_for_each(|index| {
         let part = package.by_index(index).map_err(broken)?;
@@ -100,6 +103,10 @@ fn check_parts(package: &mut ZipArchive<impl Read + Seek>) -> Result<(), String>
         let unpacked = io::copy(&mut part.take(claimed + 1), &mut io::sink()).map_err(broken)?;
         if unpacked > claimed { Err(broken("a part is larger than it claims")) } else { Ok(()) }
     })
+}
+
+fn too_large(largest: u64) -> String {
+    format!("it unpacks to more than {}; split it, or save the sheet as CSV", size(largest))
 }
 
 /// Whether a small part of the package has any of these texts in it.

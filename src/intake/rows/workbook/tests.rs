@@ -90,7 +90,7 @@ fn repeated(rows: u32, columns: u32, attributes: &str) -> String {
 const SEVEN: &str = r#"office:value-type="float" office:value="7""#;
 
 fn rows_of(file: &[u8], sheet: Option<&str>, needed: &[&str], every_row: bool) -> Result<Value, String> {
-    let selection = Selection { sheet, reads_whole_rows: needed.is_empty() };
+    let selection = Selection { sheet, reads_whole_rows: needed.is_empty(), largest: LARGEST_UNPACKED };
     let (needed, mut rows) = (&needed.iter().map(|field| field.to_string()).collect(), Vec::new());
     let reading = Reading { format: Format::Unknown, encoding: None, needed, every_row };
     read(Cursor::new(file), selection, reading, &mut |row| {
