@@ -6,7 +6,8 @@ import { ask } from "./dialog.js";
 /** @param {string} what @param {Record<string, unknown>} which @param {string} after Where to go once it is all gone. */
 export const erase = (what, which, after) =>
   action("Erase", async () => {
-    const text = "Inputs, outputs, journals and files are removed for good. Backups keep their copies.";
+    const text =
+      "Inputs, outputs, journals and files are removed for good. Backups keep their copies. A large SQLite database takes no other writes meanwhile, for a minute or so.";
     if (!(await ask({ title: `Erase ${what}?`, text, verb: "Erase" }))) return undefined;
     const { erased, unfinished } = await post("erase", which);
     const outcome = `Erased ${count(erased, "job")}`;
