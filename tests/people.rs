@@ -1,8 +1,10 @@
 //! The console's door and lists, links to decisions, the MCP server and erasure. The screens are in `console/`.
 
 mod door;
+mod erasure;
 mod links;
 mod lists;
+mod mcp;
 
 use serde_json::Value;
 

@@ -212,6 +212,12 @@ impl Engine {
         gather::gather(&self.context, task, message, quiet).await
     }
 
+    /// Tells every host that a job may have become ready.
+    pub fn look_for_work(&self) {
+        tell(&self.supervisor, supervisor::Message::NewWork);
+        self.context.notify(Notice::NewWork);
+    }
+
     /// Runs a write and then wakes the supervisor, even if the caller stops waiting, and even after
     /// an error, since the write may have been committed all the same.
     async fn to_the_end<F>(&self, write: impl FnOnce(Self) -> F) -> F::Output
@@ -221,8 +227,7 @@ impl Engine {
         let (writing, engine) = (write(self.clone()), self.clone());
         let task = tokio::spawn(async move {
             let outcome = writing.await;
-            tell(&engine.supervisor, supervisor::Message::NewWork);
-            engine.context.notify(Notice::NewWork);
+            engine.look_for_work();
             outcome
         });
         match task.await {

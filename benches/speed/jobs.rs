@@ -28,9 +28,7 @@ pub async fn throughput(world: &World) -> Result<Vec<Row>> {
 }
 
 pub async fn stored(world: &World) -> Result<Vec<Row>> {
-    let full = batch_rig(world, "")?;
-    rate(&full).await?;
-    multiply_jobs(&full)?;
+    let full = rig_with_a_million(world).await?;
     let (mut empty, mut ours) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         empty.push(rate(&batch_rig(world, "")?).await?);
@@ -74,6 +72,13 @@ pub async fn budgets(world: &World) -> Result<Vec<Row>> {
 pub fn batch_rig(world: &World, daemon: &str) -> Result<Rig> {
     let rig = Rig::new(world, &format!("max_running = {AT_ONCE}\n{daemon}"))?;
     rig.write_rows(JOBS)?;
+    Ok(rig)
+}
+
+pub async fn rig_with_a_million(world: &World) -> Result<Rig> {
+    let rig = batch_rig(world, "")?;
+    rate(&rig).await?;
+    multiply_jobs(&rig)?;
     Ok(rig)
 }
 

@@ -1,6 +1,7 @@
 //! Measures the release binary against its targets. `docs/performance.md` explains each row.
 
 mod bare;
+mod console;
 mod flows;
 mod jobs;
 mod load;
@@ -38,6 +39,7 @@ enum Measure {
     Batch,
     Throughput,
     Stored,
+    Console,
     Budgets,
     Postgres,
     Idle,
@@ -63,6 +65,7 @@ impl Measure {
             Self::Batch => requests::behind_batch(world).await,
             Self::Throughput => jobs::throughput(world).await,
             Self::Stored => jobs::stored(world).await,
+            Self::Console => console::screens(world).await,
             Self::Budgets => jobs::budgets(world).await,
             Self::Postgres => postgres::throughput(world).await,
             Self::Idle => memory::idle(world).await,

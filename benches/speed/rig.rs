@@ -136,7 +136,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    async fn get(&self, path: &str) -> Result<Value> {
+    pub async fn get(&self, path: &str) -> Result<Value> {
         Ok(serde_json::from_slice(&send(self.socket.get(format!("http://localhost/v1/{path}"))).await?)?)
     }
 

@@ -64,21 +64,28 @@ impl Client {
     }
 
     pub async fn lines(&self, request: RequestBuilder) -> Result<impl Stream<Item = Result<String>> + Unpin + use<>> {
-        let bytes = self.send(request).await?.bytes_stream().map_err(|error| std::io::Error::other(http::cause(error)));
-        Ok(FramedRead::new(StreamReader::new(bytes), LinesCodec::new())
-            .map_err(|error| Exit::Disconnected(error.to_string())))
+        Ok(lines(self.send(request).await?))
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| if error.is_connect() { self.no_daemon(error) } else { disconnected(error) })?;
+        let response = self.reach(request).await?;
         if response.status().is_success() {
             return Ok(response);
         }
         let ErrorBody { error } = parse(&response.bytes().await.map_err(disconnected)?)?;
         Err(if error.code == "bad_request" { Exit::Usage(error.message) } else { Exit::Refused(error.message) })
+    }
+
+    /// The answer may have any status.
+    pub async fn post_to_mcp(&self, message: Vec<u8>) -> Result<Response> {
+        self.reach(self.http.post(format!("{}/mcp", self.origin)).body(message)).await
+    }
+
+    async fn reach(&self, request: RequestBuilder) -> Result<Response> {
+        request
+            .send()
+            .await
+            .map_err(|error| if error.is_connect() { self.no_daemon(error) } else { disconnected(error) })
     }
 
     fn no_daemon(&self, error: reqwest::Error) -> Exit {
@@ -90,6 +97,11 @@ impl Client {
         }
         Exit::NoDaemon(format!("no daemon answers at {socket}"))
     }
+}
+
+pub fn lines(response: Response) -> impl Stream<Item = Result<String>> + Unpin {
+    let bytes = response.bytes_stream().map_err(|error| std::io::Error::other(http::cause(error)));
+    FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|error| Exit::Disconnected(error.to_string()))
 }
 
 pub fn disconnected(error: reqwest::Error) -> Exit {

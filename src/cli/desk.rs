@@ -11,7 +11,7 @@ use super::exit::{Exit, Result};
 use super::{Context, log};
 use crate::config::Config;
 use crate::desk::batches::{BatchPage, BatchStatus};
-use crate::desk::view::{Changed, ForMany, Job, Page, Remembered, Signal, Signalled, ThreadName};
+use crate::desk::view::{Changed, Erased, Erasure, ForMany, Job, Page, Remembered, Signal, Signalled, ThreadName};
 use crate::desk::{self, Desk, LARGEST_PAGE, Outlook, Purpose, Standalone};
 use crate::observe::costs::{By, Costs};
 use crate::observe::report::TrafficReport;
@@ -89,6 +89,10 @@ impl<'a> DeskClient<'a> {
             async |it| it.command_many(request, &Sender::CLI).await,
         )
         .await
+    }
+
+    pub async fn erase(&self, erasure: &Erasure) -> Result<Erased> {
+        self.ask(async |it| it.post(&["erase"], erasure).await, async |it| it.erase(erasure).await).await
     }
 
     pub async fn signal(&self, signal: &Signal) -> Result<Signalled> {

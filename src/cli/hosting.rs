@@ -16,7 +16,7 @@ use crate::state::Folder;
 use crate::text::count;
 
 /// How long a daemon may be away, as in a restart, before a command that only waits gives up.
-const RESTART_TIME: Duration = Duration::from_secs(10);
+pub const RESTART_TIME: Duration = Duration::from_secs(10);
 /// How long another process may hold the folder without answering.
 const STARTUP_TIME: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(50);

@@ -8,6 +8,7 @@ mod desk;
 mod drift;
 mod drill;
 mod effects;
+mod erase;
 mod exit;
 mod hosting;
 mod ids;
@@ -17,6 +18,7 @@ mod lifecycle;
 mod live;
 mod log;
 mod manuals;
+mod mcp;
 mod migrate;
 mod operate;
 mod out;
@@ -110,6 +112,8 @@ async fn perform(context: &Context, command: Command) -> Result {
                 .await
         }
         Command::Console => console::link(context).await,
+        Command::Mcp => mcp::serve(context).await,
+        Command::Erase(args) => context.at_desk(Settle, async |desk| erase::run(context, desk, args).await).await,
         Command::Top(args) => top::run(context, args).await,
         Command::Report(args) => context.at_desk(Read, async |desk| report::run(context, desk, args).await).await,
         Command::Drill(args) => drill::run(context, args).await,
@@ -201,7 +205,7 @@ impl Command {
             Self::Cancel(chosen)
             | Self::Release { chosen, .. }
             | Self::Dead(Dead::Retry { chosen, .. } | Dead::Discard(chosen)) => &mut chosen.ids,
-            Self::Dead(Dead::List { ids, .. }) => ids,
+            Self::Dead(Dead::List { ids, .. }) | Self::Erase(erase::Args { ids, .. }) => ids,
             _ => &mut [],
         }
     }

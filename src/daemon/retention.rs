@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use rienda_actors::time::{HOUR, MINUTE};
+use tokio::time::Instant;
 
 use crate::host::Host;
+use crate::store::erase::Scrub;
 
 /// However short `keep` is, whoever waits for a job must get to read it.
 const SHORTEST_KEEP: Duration = Duration::from_secs(1);
+/// Other writes wait for a scrub, so it gets one part in this many of the time.
+const SCRUB_SHARE: u32 = 50;
 
 /// Never returns.
 pub async fn enforce(host: &Host) {
@@ -15,12 +19,19 @@ pub async fn enforce(host: &Host) {
 }
 
 async fn sweep(host: &Host) {
-    let mut reloads = host.reloads();
+    let (mut reloads, mut next_scrub) = (host.reloads(), Instant::now());
     loop {
         let keep = reloads.borrow_and_update().config.file.daemon.keep.0.max(SHORTEST_KEEP);
         let sweeping = async {
             host.engine.sweep(keep).await?;
-            host.loaded().files.sweep(host.engine.read_clock().await?).await
+            host.loaded().files.sweep(host.engine.read_clock().await?).await?;
+            let began = Instant::now();
+            if began < next_scrub {
+                return Ok(());
+            }
+            let scrubbed = host.database.eraser().scrub(Scrub::Routine).await;
+            next_scrub = began + began.elapsed() * SCRUB_SHARE;
+            scrubbed
         };
         if let Err(error) = sweeping.await {
             tracing::warn!(%error, "cannot remove old jobs and files this time");

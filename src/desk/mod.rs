@@ -2,6 +2,7 @@
 
 pub mod batches;
 mod browse;
+mod erase;
 pub mod forecast;
 mod read;
 mod settle;

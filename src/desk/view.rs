@@ -244,6 +244,25 @@ pub struct ForMany {
     pub command: Command,
 }
 
+/// It names `jobs`, a `thread`, a `batch` or a `client`. Only a thread goes with a client, whose it then is.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Erasure {
+    #[serde(default)]
+    pub jobs: Vec<JobId>,
+    pub thread: Option<String>,
+    pub batch: Option<String>,
+    pub client: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Erased {
+    /// How many jobs, children included.
+    pub erased: u64,
+    /// These were left, and so was the rest of their families.
+    pub unfinished: Vec<JobId>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Changed {
     pub jobs: Vec<JobId>,

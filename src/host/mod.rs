@@ -34,7 +34,7 @@ pub struct Host {
     pub engine: Engine,
     pub desk: Desk,
     pub observatory: Arc<Observatory>,
-    database: Database,
+    pub database: Database,
     trouble: watch::Sender<Option<StoreError>>,
     loaded: watch::Sender<Arc<Loaded>>,
     pub brake: Brake,

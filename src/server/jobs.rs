@@ -17,7 +17,7 @@ use super::view::{ErrorBody, Submit};
 use super::{ApiError, Shared, access, follow, live};
 use crate::desk::LARGEST_PAGE;
 use crate::desk::view::{Job, Page, one_of};
-use crate::host::Caller;
+use crate::host::{Caller, Host};
 use crate::intake::new_job;
 
 pub fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, ApiError> {
@@ -42,26 +42,31 @@ pub async fn submit(
     headers: HeaderMap,
     Body(submit): Body<Submit>,
 ) -> Result<(StatusCode, Json<Job>), ApiError> {
-    let engine = &host.engine;
     let header =
         headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).trim_matches('"').to_owned());
     if header.is_some() && submit.key.is_some() && header != submit.key {
         return Err(ApiError::bad_request("`key` and `Idempotency-Key` differ; send one of them"));
     }
-    let order = access::order(&host, &caller, &submit.task, submit.priority.unwrap_or(0), submit.model)?;
+    let (id, is_new) = accept(&host, &caller, Submit { key: header.or(submit.key), ..submit }).await?;
+    let mut job = host.desk.job(&id).await?;
+    // No browser reaches the socket, and what the command line prints ends up in logs.
+    if !matches!(caller, Caller::Socket) {
+        job.stream_url = Some(live::link(&host, &id, &headers).await?);
+    }
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(job)))
+}
+
+/// Stores a job as the caller's own, and says whether it is new.
+pub async fn accept(host: &Host, caller: &Caller, submit: Submit) -> Result<(JobId, bool), ApiError> {
+    let engine = &host.engine;
+    let order = access::order(host, caller, &submit.task, submit.priority.unwrap_or(0), submit.model)?;
     let order = order.at_tier(&engine.settings(), submit.tier)?.at(engine, submit.run_at.as_deref())?;
-    let job =
-        new_job(engine.new_id(), &submit.input, header.or(submit.key), submit.thread).map_err(ApiError::bad_request)?;
+    let job = new_job(engine.new_id(), &submit.input, submit.key, submit.thread).map_err(ApiError::bad_request)?;
     let lacking = |why| ApiError::bad_request(order.unfit(why, &submit.input));
     order.definition.input_check().check(&submit.input).map_err(lacking)?;
     let (ids, created) = order.submit(engine, vec![job]).await?;
-    let id = ids.first().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;
-    let mut job = host.desk.job(id).await?;
-    // No browser reaches the socket, and what the command line prints ends up in logs.
-    if !matches!(caller, Caller::Socket) {
-        job.stream_url = Some(live::link(&host, id, &headers).await?);
-    }
-    Ok((if created > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(job)))
+    let id = ids.into_iter().next().ok_or_else(|| ApiError::unavailable("the store returned no job"))?;
+    Ok((id, created > 0))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -15,6 +15,7 @@ mod hooks;
 mod jobs;
 mod listen;
 mod live;
+pub mod mcp;
 mod observe;
 mod operate;
 mod programs;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::extract::{Body, Path};
 use super::view::{Drain, Reloaded, Status};
 use super::{ApiError, Shared};
-use crate::desk::view::{Changed, ForMany, Job};
+use crate::desk::view::{Changed, Erased, Erasure, ForMany, Job};
 use crate::host::vitals;
 use crate::intake::{check_provider, schedule};
 use crate::observe::costs;
@@ -104,4 +104,15 @@ pub async fn commands(
     Body(request): Body<ForMany>,
 ) -> Result<Json<Changed>, ApiError> {
     Ok(Json(host.desk.command_many(&request, &by).await?))
+}
+
+/// It goes on if the caller hangs up, as a proxy may while a large database is rewritten.
+pub async fn erase(State(host): Shared, Body(erasure): Body<Erasure>) -> Result<Json<Erased>, ApiError> {
+    let erasing = tokio::spawn(async move {
+        let erased = host.desk.erase(&erasure).await;
+        // A job may have been waiting for one of their keys.
+        host.engine.look_for_work();
+        erased
+    });
+    Ok(Json(erasing.await.map_err(ApiError::unavailable)??))
 }

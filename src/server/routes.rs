@@ -12,8 +12,8 @@ use utoipa_axum::routes;
 
 use super::access::{Access, Entrance, admit};
 use super::{
-    batches, browse, console, decide, events, files, follow, hooks, jobs, live, observe, operate, programs, session,
-    signals,
+    batches, browse, console, decide, events, files, follow, hooks, jobs, live, mcp, observe, operate, programs,
+    session, signals,
 };
 use crate::host::Host;
 
@@ -46,6 +46,7 @@ fn table() -> Table {
         .documented(Client, routes!(signals::reset))
         .document(Client, "/openapi.json")
         .plain(Client, "/v1/tasks", get(browse::tasks))
+        .plain(Client, "/mcp", post(mcp::handle))
         .plain(Overseer, "/metrics", get(observe::metrics))
         .plain(Operator, "/v1/status", get(operate::status))
         .plain(Operator, "/v1/report", get(observe::report))
@@ -58,6 +59,7 @@ fn table() -> Table {
         .plain(Operator, "/v1/providers/{name}/{action}", post(operate::provider))
         .plain(Operator, "/v1/jobs/{id}/commands", post(operate::command))
         .plain(Operator, "/v1/commands", post(operate::commands))
+        .plain(Operator, "/v1/erase", post(operate::erase))
         .plain(Operator, "/v1/drain", post(operate::drain))
         .plain(Operator, "/v1/backup", get(operate::backup))
         .plain(Operator, "/v1/batches", post(batches::submit).get(batches::list))

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::folder::{Folder, database_path, host_path};
 use crate::config::Config;
 use crate::config::secret::Secrets;
+use crate::store::erase::Eraser;
 use crate::store::files::FileStore;
 use crate::store::select::Select;
 use crate::store::transfer::{self, Moved};
@@ -138,6 +139,13 @@ impl Database {
     }
 
     pub fn select(&self) -> Arc<dyn Select> {
+        match self {
+            Self::File(store, _) => store.clone(),
+            Self::Shared(store) => store.clone(),
+        }
+    }
+
+    pub fn eraser(&self) -> Arc<dyn Eraser> {
         match self {
             Self::File(store, _) => store.clone(),
             Self::Shared(store) => store.clone(),

@@ -4,6 +4,7 @@ mod admission;
 #[cfg(test)]
 pub mod contract;
 mod decode;
+pub mod erase;
 pub mod files;
 mod postgres;
 mod query;

@@ -33,6 +33,10 @@ pub enum Value {
 pub struct Values(pub Vec<Value>);
 
 impl Values {
+    pub fn of(text: &str) -> Self {
+        Self(vec![Value::Text(text.to_owned())])
+    }
+
     /// Each returns its name.
     pub fn number(&mut self, number: i64) -> String {
         self.add(Value::Number(number))
@@ -56,7 +60,7 @@ pub trait Select: Send + Sync {
     async fn rows(&self, sql: String, values: Values) -> Result<Vec<(i64, Vec<String>)>>;
 }
 
-impl dyn Select {
+impl dyn Select + '_ {
     pub async fn select<const TEXTS: usize>(&self, sql: String, values: Values) -> Result<Vec<(i64, [String; TEXTS])>> {
         let fit = |(number, texts): (i64, Vec<String>)| {
             let mut texts = texts.into_iter();

@@ -44,6 +44,7 @@ fn a_link_shows_its_call_as_text_and_decides_it_once() {
         assert_mentions(&page.body, &["Run pay?", "Pays an order.", "<dt>order</dt><dd>&lt;script&gt;alert(1)"]);
         assert_mentions(&page.head, &["no-store", "frame-ancestors 'none'"]);
         assert!(!page.body.contains("<script") && !page.body.contains('\u{202e}'));
+        assert_eq!(Answer::to(&rig.address(), &format!("HEAD {path}?decision=approve"), &[], "").status, 200);
         assert_eq!([tap(&rig, &path, "").status, tap(&rig, &path, "decision=ran").status], [400, 400]);
         assert_eq!((tool.count(), holding(&rig, seal(&path))), (0, vec![]));
 

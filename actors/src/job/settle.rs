@@ -134,7 +134,7 @@ impl Job {
         let record = match owner.result {
             // Until the owner has a result, it may yet be refused and leave the key free. No job waits for a rounded key.
             None if is_same[0] || call.rounded_key.is_none() => return true,
-            Some(result) if is_same.contains(&true) => {
+            Some(result) if is_same.contains(&true) || owner.args_digest.is_empty() => {
                 Record::Borrowed { step, from, result: Json::read_or_text(&result) }
             }
             _ => {

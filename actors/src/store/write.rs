@@ -76,6 +76,7 @@ pub enum Written {
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyOwner {
     pub call_id: String,
+    /// Empty once its job is erased, when any arguments pass for the same.
     pub args_digest: String,
     pub result: Option<String>,
 }

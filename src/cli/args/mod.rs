@@ -86,6 +86,8 @@ pub enum Command {
     Top(super::top::Args),
     /// Print a link that signs one browser in to the console
     Console,
+    /// Offer the tasks to an assistant, as an MCP server on standard input and output
+    Mcp,
     /// Sum up past requests and failures
     Report(super::report::Args),
     /// Try the config against simulated failures
@@ -161,6 +163,8 @@ pub enum Command {
         #[arg(long, value_name = "CALL_ID")]
         call: Option<String>,
     },
+    /// Remove finished jobs for good, with their copies, from the database and its bytes
+    Erase(super::erase::Args),
     /// Pause or resume a provider
     #[command(subcommand)]
     Provider(Provider),

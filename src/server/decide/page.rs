@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse, Response};
 use jiff::tz::TimeZone;
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{Command, Question};
-use rienda_actors::json::Json;
+use rienda_actors::json::{self, Json};
 use rienda_actors::{program, time};
 
 use crate::desk::view::Job;
@@ -106,10 +106,17 @@ impl Page {
 /// Nothing is left out, since what is approved is all of it.
 fn fields(args: &Json) -> String {
     let fields = if args.is_object() { args.fields() } else { vec![("arguments".into(), args.clone())] };
-    let row = |(name, value): &(_, Json)| {
-        format!("<dt>{}</dt><dd>{}</dd>", escape(AsRef::<str>::as_ref(name)), escape(&value.text()))
-    };
+    let row =
+        |(name, value): &(_, Json)| format!("<dt>{}</dt><dd>{}</dd>", escape(AsRef::<str>::as_ref(name)), field(value));
     format!(r#"<dl class="fields">{}</dl>"#, String::from_iter(fields.iter().map(row)))
+}
+
+/// A tree would round a long number, so a value that has one stays on its line.
+fn field(value: &Json) -> String {
+    match (value.is_object() || value.is_list()) && !json::has_long_number(value.as_str()) {
+        true => format!("<pre>{}</pre>", escape(&format!("{:#}", value.to_value()))),
+        false => escape(&value.text()),
+    }
 }
 
 /// It also shows the characters that would turn an amount or an address around.

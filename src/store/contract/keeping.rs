@@ -4,6 +4,7 @@ use rienda_actors::store::{Note, Sweep, Tally, Unsent};
 
 use super::writing::taken_by;
 use super::*;
+use crate::store::erase::ERASED;
 
 pub async fn a_note_changes_only_from_what_it_was(store: Subject) {
     assert_eq!(store.note("halts").await.unwrap(), None);
@@ -133,7 +134,7 @@ pub async fn an_effect_key_outlives_its_job_and_then_expires(store: Subject) {
     store.set("a", finished(State::Done, 1)).await;
     sweep_all(&store, before(10, 1)).await;
     assert_eq!(store.all_ids().await, ["b"]);
-    assert_eq!(store.change_key("b", claimed()).await, taken_by("a", Some("\"receipt\"")));
+    assert_eq!(store.change_key("b", claimed()).await, taken_by("a", Some(ERASED)), "its result has gone with it");
 
     sweep_all(&store, before(10, 2)).await;
     assert_eq!(store.change_key("b", claimed()).await, Written::Committed);

@@ -63,7 +63,7 @@ BEGIN
             SELECT FROM batch_rows r WHERE r.batch = of_batch AND r.position = place AND NOT redoes(s.redo, s.redo_through, r.job));
         IF s.redo IS NOT NULL THEN
             WITH freed AS (
-                DELETE FROM job_keys k WHERE task = s.task AND key = new.key AND digest = new.digest
+                DELETE FROM job_keys k WHERE task = s.task AND key = ANY (ARRAY[new.key, erased_name(new.key)]) AND digest = new.digest
                     AND redoes(s.redo, s.redo_through, (SELECT n FROM jobs WHERE id = k.job_id))
                 RETURNING job_id)
             UPDATE jobs SET key = NULL WHERE id = (SELECT job_id FROM freed);
@@ -74,6 +74,11 @@ BEGIN
             -- The update changes nothing. It returns the row, and locks it against retention.
             INSERT INTO job_keys VALUES (s.task, new.key, new.digest, new.id)
             ON CONFLICT (task, key) DO UPDATE SET digest = job_keys.digest RETURNING * INTO known;
+            -- After the insert, which has waited for any host that is just removing the key's job.
+            IF known.job_id = new.id AND EXISTS (SELECT FROM job_keys WHERE task = s.task AND key = erased_name(new.key)) THEN
+                DELETE FROM job_keys WHERE task = s.task AND key = new.key;
+                SELECT * INTO STRICT known FROM job_keys WHERE task = s.task AND key = erased_name(new.key) FOR UPDATE;
+            END IF;
             IF new.digest NOT IN ('', known.digest) THEN
                 RAISE USING ERRCODE = 'RI001', MESSAGE = 'a key came again with another input', DETAIL = new.key;
             END IF;
@@ -95,9 +100,14 @@ BEGIN
                 END IF;
             ELSE
                 -- The key has outlived its job. What it remembers goes back in until the next sweep.
+                IF known.is_erased THEN
+                    new.key := known.key;
+                    new.input := '{"erased":true}';
+                END IF;
                 INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, client, detail)
                 VALUES (known.job_id, s.task, new.key, 0, known.created_at, s.definition, known.state, known.finished_at, s.client,
-                        '{"message": "its output and journal are past `keep`, and were removed"}')
+                        CASE WHEN known.is_erased THEN '{"message": "it was erased"}'
+                             ELSE '{"message": "its output and journal are past `keep`, and were removed"}' END)
                 RETURNING n INTO job;
                 entered := entered || known.state;
             END IF;
@@ -140,7 +150,9 @@ DECLARE
 BEGIN
     SELECT * INTO new FROM jsonb_to_record(new_post) AS (topic text, key text, data text, at bigint, is_kept boolean);
     PERFORM lock_ties();
-    IF EXISTS (SELECT FROM posts WHERE topic = new.topic AND key = new.key) THEN
+    IF new.key IS NOT NULL AND (EXISTS (SELECT FROM posts WHERE topic = new.topic AND key = new.key)
+        OR EXISTS (SELECT FROM posts WHERE topic = erased_name(new.topic) AND key = erased_name(new.key)))
+    THEN
         outcome := 'repeated';
     ELSIF new.is_kept OR EXISTS (SELECT FROM open_waits WHERE topic = new.topic) THEN
         INSERT INTO posts (topic, key, data, at) VALUES (new.topic, new.key, new.data, new.at);
@@ -160,8 +172,8 @@ BEGIN
         INSERT INTO waits (job, name, topic) VALUES (of_job, of_name, on_topic) ON CONFLICT DO NOTHING;
     ELSE
         DELETE FROM waits WHERE job = of_job AND name = of_name RETURNING topic, post INTO on_topic, paired;
-        DELETE FROM posts WHERE n = paired AND is_taken AND key IS NULL;
-        UPDATE posts SET is_free = NOT is_taken, data = CASE WHEN NOT is_taken THEN data END WHERE n = paired;
+        PERFORM use_up(ARRAY[paired]) WHERE is_taken AND paired IS NOT NULL;
+        UPDATE posts SET is_free = true WHERE n = paired AND NOT is_taken;
     END IF;
     PERFORM pair(on_topic);
 END $$;
@@ -237,25 +249,18 @@ CREATE OR REPLACE FUNCTION sweep(jobs_before bigint, keys_before bigint, tallies
 DECLARE
     portion CONSTANT integer := 500;
     gone bigint[];
-    states text[];
     most bigint;
     removed bigint;
 BEGIN
     IF NOT pg_try_advisory_xact_lock('journal'::regclass::oid::bigint) THEN
         RETURN false; -- Another host is at it.
     END IF;
-    SELECT array_agg(n), array_agg(state) INTO gone, states FROM (
-        SELECT n, state FROM jobs j WHERE state IN ('done', 'cancelled') AND NOT unsettled AND finished_at < jobs_before
+    SELECT array_agg(n) INTO gone FROM (
+        SELECT n FROM jobs j WHERE state IN ('done', 'cancelled') AND NOT unsettled AND finished_at < jobs_before
             AND (ancestors IS NULL OR NOT EXISTS (
                 SELECT FROM jobs p WHERE p.id = substring(j.ancestors FROM '[^ ]*$') AND p.state NOT IN ('done', 'cancelled')))
         ORDER BY finished_at LIMIT portion FOR UPDATE SKIP LOCKED) AS expired;
-    UPDATE job_keys k SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
-    FROM jobs j WHERE j.n = ANY (gone) AND k.task = j.task AND k.key = j.key;
-    UPDATE effect_keys k SET finished_at = (SELECT finished_at FROM jobs WHERE n = k.job) WHERE job = ANY (gone);
-    DELETE FROM journal WHERE job = ANY (gone);
-    DELETE FROM inputs WHERE job = ANY (gone);
-    DELETE FROM jobs WHERE n = ANY (gone);
-    PERFORM recount(states, '{}');
+    PERFORM remove_jobs(gone, false);
     IF cardinality(gone) = portion THEN
         RETURN true;
     END IF;
@@ -292,6 +297,7 @@ DECLARE
 BEGIN
     PERFORM lock_ties();
     DELETE FROM alerts WHERE unsent = 0 AND last_sent < before;
+    PERFORM tidy();
     DELETE FROM posts WHERE n = ANY (ARRAY(
         SELECT n FROM posts p WHERE at < before AND NOT EXISTS (SELECT FROM waits WHERE post = p.n) LIMIT portion));
     GET DIAGNOSTICS removed = ROW_COUNT;

@@ -7,7 +7,85 @@ CREATE INDEX jobs_dead ON jobs (task, reason, n) WHERE state = 'dead';
 CREATE INDEX jobs_chatting ON jobs (n) WHERE thread NOT LIKE '%.hook';
 CREATE INDEX jobs_children ON jobs (ancestors, n) WHERE ancestors IS NOT NULL;
 
--- As before, with `needs_person`.
+-- When its job is removed, a key gives way to a digest of it. If the job was erased, no input that comes with the key is stored.
+ALTER TABLE job_keys ADD COLUMN is_erased boolean NOT NULL DEFAULT false;
+
+CREATE FUNCTION erased_name(plain text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN starts_with(plain, chr(31) || 'erased ') THEN plain
+                ELSE chr(31) || 'erased ' || left(encode(sha256(convert_to(plain, 'UTF8')), 'hex'), 32) END
+$$;
+
+-- All that stays of a post is what makes a repeat of its key harmless.
+CREATE FUNCTION use_up(used bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM posts WHERE n = ANY (used) AND key IS NULL;
+    UPDATE posts SET topic = erased_name(topic), key = erased_name(key), data = NULL, is_free = false WHERE n = ANY (used);
+END $$;
+
+CREATE FUNCTION drop_signals(topics text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_ties();
+    PERFORM use_up(ARRAY(SELECT n FROM posts WHERE topic = ANY (topics) AND is_free));
+END $$;
+
+-- For retention and for erasure. The caller has locked the jobs. Only digests of their keys stay.
+CREATE FUNCTION remove_jobs(gone bigint[], for_good boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    named record;
+BEGIN
+    -- The keys of gathered messages are found by the time that they were stored with.
+    FOR named IN
+        SELECT task, key, state, created_at, finished_at FROM jobs WHERE n = ANY (gone) AND key IS NOT NULL
+        UNION SELECT j.task, k.key, j.state, j.created_at, j.finished_at
+        FROM jobs j JOIN job_keys k ON k.finished_at = j.created_at AND k.job_id = j.id
+        WHERE j.n = ANY (gone) AND j.thread IS NOT NULL
+    LOOP
+        WITH was AS (
+            DELETE FROM job_keys WHERE task = named.task AND key = ANY (ARRAY[named.key, erased_name(named.key)]) RETURNING *)
+        INSERT INTO job_keys
+        SELECT task, erased_name(key), digest, job_id, named.state, named.created_at, named.finished_at, is_erased OR for_good
+        FROM (SELECT * FROM was ORDER BY finished_at DESC) AS latest ON CONFLICT DO NOTHING;
+    END LOOP;
+    UPDATE effect_keys k SET key = erased_name(key), result = '{"erased":true}',
+        finished_at = (SELECT finished_at FROM jobs WHERE n = k.job)
+    WHERE job = ANY (gone);
+    DELETE FROM file_holds WHERE job = ANY (gone);
+    DELETE FROM journal WHERE job = ANY (gone);
+    DELETE FROM inputs WHERE job = ANY (gone);
+    PERFORM recount(ARRAY(SELECT state FROM jobs WHERE n = ANY (gone)), '{}');
+    DELETE FROM jobs WHERE n = ANY (gone);
+END $$;
+
+-- Those that are still finished. Returns how many.
+CREATE FUNCTION erase_jobs(chosen bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    gone bigint[];
+BEGIN
+    PERFORM lock_ties();
+    gone := ARRAY(SELECT n FROM jobs WHERE n = ANY (chosen) AND finished_at IS NOT NULL ORDER BY id FOR UPDATE);
+    UPDATE files SET untaken = 0 WHERE id = ANY (ARRAY(SELECT file FROM file_holds WHERE job = ANY (gone)));
+    UPDATE effect_keys SET args_digest = '' WHERE job = ANY (gone);
+    UPDATE jobs SET behind = NULL WHERE behind = ANY (gone);
+    PERFORM use_up(ARRAY(SELECT post FROM waits WHERE job = ANY (gone) AND post IS NOT NULL));
+    PERFORM remove_jobs(gone, true);
+    RETURN cardinality(gone);
+END $$;
+
+-- Takes away what still speaks of jobs that have gone. The caller has `lock_ties`.
+CREATE FUNCTION tidy() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    instead CONSTANT text := '"text":"This was about a job that has since been removed"';
+BEGIN
+    UPDATE alerts SET latest = regexp_replace(latest, '"text":"([^"\\]|\\.)*"', instead)
+    WHERE strpos(latest, '"job":"') > 0 AND strpos(latest, instead) = 0
+        AND NOT EXISTS (SELECT FROM jobs WHERE id = substring(latest FROM '"job":"([^"]*)"'));
+    DELETE FROM notes WHERE name > 'thread/' AND name < 'thread0'
+        AND NOT EXISTS (SELECT FROM jobs WHERE thread = substr(name, 8) AND finished_at IS NULL)
+        AND NOT EXISTS (SELECT FROM jobs WHERE thread = substr(name, 8) AND state = 'done')
+        AND NOT EXISTS (SELECT FROM jobs WHERE thread = substr(name, 8) AND state IN ('dead', 'cancelled'));
+END $$;
+
+-- As before, with `needs_person`, and with keys of which only a digest is left.
 CREATE OR REPLACE FUNCTION write_jobs(writes jsonb)
 RETURNS TABLE (outcome text, owner_call text, owner_digest text, owner_result text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -34,7 +112,7 @@ BEGIN
         IF FOUND AND w.keys <> '[]' THEN
             SELECT e.call_id, e.args_digest, e.result INTO owner_call, owner_digest, owner_result
             FROM jsonb_to_recordset(w.keys) AS k (tool text, key text, call_id text, args_digest text)
-            JOIN effect_keys e ON e.tool = k.tool AND e.key = k.key AND e.call_id <> k.call_id
+            JOIN effect_keys e ON e.tool = k.tool AND e.key = ANY (ARRAY[k.key, erased_name(k.key)]) AND e.call_id <> k.call_id
             WHERE k.args_digest IS NOT NULL;
             outcome := CASE WHEN FOUND THEN 'key_taken' ELSE outcome END;
         END IF;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod address;
+mod erase;
 mod files;
 mod fleet;
 mod health;

@@ -129,7 +129,8 @@ pub async fn uninvited(link: &Connections, guest: &str, limit: usize) -> Result<
 }
 
 pub async fn known_keys(link: &Connections, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
-    let sql = "SELECT key, digest, job_id FROM job_keys WHERE task = $1 AND key = ANY ($2)";
+    let sql = "SELECT asked, digest, job_id FROM unnest($2::text[]) AS asked
+               JOIN job_keys ON task = $1 AND key = ANY (ARRAY[asked, erased_name(asked)])";
     let read = |row: &tokio_postgres::Row| {
         Ok((Keyed { key: row.try_get(0)?, digest: row.try_get(1)? }, row.try_get::<_, String>(2)?.into()))
     };

@@ -21,15 +21,25 @@ impl Select for Postgres {
     }
 
     async fn rows(&self, sql: String, values: Values) -> Result<Vec<(i64, Vec<String>)>> {
-        let values = Vec::from_iter(values.0.iter().map(|value| match value {
-            Value::Number(number) => number as &(dyn ToSql + Sync),
-            Value::Text(text) => text,
-        }));
         let read = |row: &Row| {
             let texts =
                 (1..row.len()).map(|column| row.try_get::<_, Option<String>>(column).map(Option::unwrap_or_default));
             Ok((row.try_get::<_, Option<i64>>(0)?.unwrap_or(0), texts.collect::<Result<_, _>>()?))
         };
-        self.link.search(&sql, &values).await?.iter().map(read).collect::<Result<_, _>>().map_err(link::explain)
+        self.link
+            .search(&sql, &params(&values))
+            .await?
+            .iter()
+            .map(read)
+            .collect::<Result<_, _>>()
+            .map_err(link::explain)
     }
+}
+
+pub fn params(values: &Values) -> Vec<&(dyn ToSql + Sync)> {
+    let params = values.0.iter().map(|value| match value {
+        Value::Number(number) => number as &(dyn ToSql + Sync),
+        Value::Text(text) => text,
+    });
+    params.collect()
 }

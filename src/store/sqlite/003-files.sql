@@ -15,7 +15,7 @@ CREATE TABLE file_chunks (
     UNIQUE (file, seq)
 ) STRICT;
 
--- Kept by triggers. `call_id` is empty for the job's own hold, and else names a keyed result, which outlives its job.
+-- Kept by triggers. `call_id` is empty for the job's own hold, and else names a keyed result.
 CREATE TABLE file_holds (
     job     INTEGER NOT NULL,
     call_id TEXT NOT NULL,

@@ -65,6 +65,7 @@ impl FileStore for Sqlite {
 fn remove(db: &Connection, id: &str, before: i64) -> rusqlite::Result<()> {
     if db.run(&format!("DELETE FROM files AS f WHERE {UNWANTED} AND id = $2"), params![before, id])? > 0 {
         db.run("DELETE FROM file_chunks WHERE file = ?", [id])?;
+        super::scrub::note_removal(db)?;
     }
     Ok(())
 }

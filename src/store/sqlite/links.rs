@@ -7,6 +7,7 @@ use rusqlite::{Connection, Result, params};
 
 use super::rows::Cached;
 use super::{submit, write};
+use crate::store::erase::erased_name;
 use crate::store::{decode, query};
 
 /// The last part of the write of the job `n`.
@@ -16,7 +17,7 @@ pub fn link(db: &Connection, n: i64, links: &Links) -> Result<()> {
     links.posts.iter().try_for_each(|it| post(db, it).map(drop))?;
     for key in &links.job_keys {
         // Retention fills in only the job's own key, so this one has its times from the start.
-        let sql = "INSERT OR IGNORE INTO job_keys SELECT task, ?, '', id, 'done', created_at, created_at FROM jobs WHERE n = ?";
+        let sql = "INSERT OR IGNORE INTO job_keys SELECT task, ?, '', id, 'done', created_at, created_at, 0 FROM jobs WHERE n = ?";
         db.run(sql, params![key, n])?;
     }
     if links.listens && db.one("SELECT 1 FROM waits WHERE job = ? AND post IS NOT NULL", [n], |_| Ok(()))?.is_some() {
@@ -63,12 +64,23 @@ fn change_wait(db: &Connection, job: i64, WaitChange { name, to }: &WaitChange) 
         db.run("UPDATE posts SET is_free = 1 WHERE n = ?", [post])?;
         return pair(db, &topic).map(drop);
     }
+    use_up(db, post)
+}
+
+/// All that stays of a post is what makes a repeat of its key harmless.
+pub fn use_up(db: &Connection, post: i64) -> Result<()> {
     db.run("DELETE FROM posts WHERE n = ? AND key IS NULL", [post])?;
-    db.run("UPDATE posts SET data = NULL WHERE n = ?", [post]).map(drop)
+    let keyed = db.one("SELECT topic, key FROM posts WHERE n = ?", [post], |row| <(String, String)>::try_from(row))?;
+    let Some((topic, key)) = keyed else { return Ok(()) };
+    let sql = "UPDATE posts SET topic = ?, key = ?, data = NULL, is_free = 0 WHERE n = ?";
+    db.run(sql, params![erased_name(&topic), erased_name(&key), post]).map(drop)
 }
 
 pub fn post(db: &Connection, Post { topic, key, data, at, is_kept }: &Post) -> Result<Posted> {
-    if db.one("SELECT 1 FROM posts WHERE topic = ? AND key = ?", params![topic.0, key], |_| Ok(()))?.is_some() {
+    let known = "SELECT 1 FROM posts WHERE topic IN (?, ?) AND key IN (?, ?) AND key IS NOT NULL";
+    if let Some(key) = key
+        && db.one(known, [&topic.0, &erased_name(&topic.0), key, &erased_name(key)], |_| Ok(()))?.is_some()
+    {
         return Ok(Posted::Repeated);
     }
     if !is_kept && oldest_wait(db, &topic.0)?.is_none() {

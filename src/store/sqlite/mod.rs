@@ -3,6 +3,7 @@
 mod accounts;
 mod backup;
 mod claim;
+mod erase;
 mod files;
 mod intake;
 mod links;
@@ -10,6 +11,7 @@ mod read;
 mod readers;
 mod rows;
 mod schema;
+mod scrub;
 mod select;
 mod submit;
 mod sweep;

@@ -7,6 +7,7 @@ use rusqlite::{Connection, Result, ToSql, params};
 
 use super::rows::{self, Cached};
 use crate::store::decode::{self, Columns};
+use crate::store::erase::erased_name;
 use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 
 /// The jobs of a batch, in the order of its rows. `CROSS JOIN` fixes the order of the tables.
@@ -78,10 +79,10 @@ pub fn uninvited(db: &Connection, guest: &str, limit: usize) -> Result<Vec<(Grou
 }
 
 pub fn known_keys(db: &Connection, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
-    let sql = "SELECT key, digest, job_id FROM job_keys WHERE task = ? AND key = ?";
+    let sql = "SELECT ?2, digest, job_id FROM job_keys WHERE task = ?1 AND key IN (?2, ?3)";
     let read =
         |row: &rusqlite::Row| Ok((Keyed { key: row.get(0)?, digest: row.get(1)? }, row.get::<_, String>(2)?.into()));
-    keys.iter().filter_map(|key| db.one(sql, [task, key], read).transpose()).collect()
+    keys.iter().filter_map(|key| db.one(sql, [task, key, &erased_name(key)], read).transpose()).collect()
 }
 
 pub fn unsent_alerts(db: &Connection) -> Result<Vec<Unsent>> {

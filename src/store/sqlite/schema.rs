@@ -59,11 +59,12 @@ pub fn prepare(mut db: Connection) -> anyhow::Result<Connection> {
     db.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
+         PRAGMA secure_delete = ON;
          PRAGMA cache_size = -8000;
          PRAGMA wal_autocheckpoint = 4000;
          PRAGMA journal_size_limit = 33554432;",
     )?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(96);
     for (applied, migration) in (1..).zip(MIGRATIONS).filter(|(applied, _)| *applied > version) {
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute_batch(migration).with_context(|| format!("cannot move it to schema version {applied}"))?;

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use rienda_actors::store::Result;
 use rusqlite::types::Value as Cell;
-use rusqlite::{Row, params_from_iter};
+use rusqlite::{Params, Row, params_from_iter};
 
 use super::Sqlite;
 use super::read::BATCH_JOBS;
@@ -22,15 +22,22 @@ impl Select for Sqlite {
     }
 
     async fn rows(&self, sql: String, values: Values) -> Result<Vec<(i64, Vec<String>)>> {
-        let cells = values.0.into_iter().map(|value| match value {
-            Value::Number(number) => Cell::Integer(number),
-            Value::Text(text) => Cell::Text(text),
-        });
         let read = |row: &Row| {
             let texts = (1..row.as_ref().column_count()).map(|column| rows::json(row, column));
             Ok((row.get::<_, Option<i64>>(0)?.unwrap_or(0), texts.collect::<rusqlite::Result<_>>()?))
         };
-        // SQLite would take `$2` for a name, and number it by its place in the text.
-        self.read(move |db| db.all(&sql.replace('$', "?"), params_from_iter(cells), read)).await
+        self.read(move |db| db.all(&numbered(&sql), cells(values), read)).await
     }
+}
+
+/// SQLite would take `$2` for a name, and number it by its place in the text.
+pub fn numbered(sql: &str) -> String {
+    sql.replace('$', "?")
+}
+
+pub fn cells(values: Values) -> impl Params {
+    params_from_iter(values.0.into_iter().map(|value| match value {
+        Value::Number(number) => Cell::Integer(number),
+        Value::Text(text) => Cell::Text(text),
+    }))
 }

@@ -8,6 +8,7 @@ use rusqlite::{Connection, ErrorCode, Result, params};
 
 use super::rows::Cached;
 use crate::store::admission::{Common, Earlier};
+use crate::store::erase::{ERASED, erased_name};
 
 pub type Outcome = store::Result<store::Result<Accepted, Clash>>;
 
@@ -141,8 +142,9 @@ pub fn check_key(db: &Connection, task: &str, job: &NewJob) -> Result<Result<(),
 fn by_key(db: &Connection, task: &str, job: &NewJob) -> Result<Option<Result<Known, Clash>>> {
     let Some(keyed) = &job.key else { return Ok(None) };
     db.one(
-        "SELECT k.digest, k.job_id, j.n FROM job_keys k LEFT JOIN jobs j ON j.id = k.job_id WHERE k.task = ? AND k.key = ?",
-        [task, &keyed.key],
+        "SELECT k.digest, k.job_id, j.n FROM job_keys k LEFT JOIN jobs j ON j.id = k.job_id
+         WHERE k.task = ? AND k.key IN (?, ?)",
+        [task, &keyed.key, &erased_name(&keyed.key)],
         |row| match <(String, String, _)>::try_from(row)? {
             (digest, ..) if !keyed.digest.is_empty() && digest != keyed.digest => Ok(Err(Clash::Key(keyed.key.clone()))),
             (_, id, n) => Ok(Ok(Known { id: id.into(), n })),
@@ -220,7 +222,8 @@ impl Target {
     }
 
     fn free_key(&self, db: &Connection, job: &NewJob, known: Known) -> Result<()> {
-        db.run("DELETE FROM job_keys WHERE task = ? AND key = ?", params![self.common.task, key_of(job)])?;
+        let (key, erased) = (key_of(job), key_of(job).map(|key| erased_name(key)));
+        db.run("DELETE FROM job_keys WHERE task = ? AND key IN (?, ?)", params![self.common.task, key, erased])?;
         db.run("UPDATE jobs SET key = NULL WHERE n = ?", [known.n]).map(drop)
     }
 
@@ -228,18 +231,20 @@ impl Target {
     /// that there is a job to show.
     fn restore_outline(&self, db: &Connection, job: &NewJob) -> Result<i64> {
         let Common { task, definition, client, .. } = &self.common;
-        db.run(
+        let is_erased = db.one(
             r#"INSERT INTO jobs (id, task, key, priority, created_at, definition, state, finished_at, client, detail)
-               SELECT job_id, task, key, 0, created_at, ?3, state, finished_at, ?4,
-                      '{"message": "its output and journal are past `keep`, and were removed"}'
-               FROM job_keys WHERE task = ?1 AND key = ?2"#,
-            params![task, key_of(job), definition, client],
+               SELECT job_id, task, iif(is_erased, ?5, ?2), 0, created_at, ?3, state, finished_at, ?4,
+                      iif(is_erased, '{"message": "it was erased"}',
+                          '{"message": "its output and journal are past `keep`, and were removed"}')
+               FROM job_keys WHERE task = ?1 AND key IN (?2, ?5) LIMIT 1 RETURNING key = ?5"#,
+            params![task, key_of(job), definition, client, key_of(job).map(|key| erased_name(key))],
+            |row| row.get(0),
         )?;
         db.run(
             "UPDATE counts SET jobs = jobs + 1 WHERE state = (SELECT state FROM jobs WHERE n = last_insert_rowid())",
             [],
         )?;
-        store_input(db, &job.input)
+        store_input(db, if is_erased == Some(true) { ERASED } else { &job.input })
     }
 
     fn insert(&self, db: &Connection, job: &NewJob) -> Result<i64> {

@@ -4,10 +4,20 @@ use rienda_actors::store::Sweep;
 use rusqlite::{Connection, Result, params};
 
 use super::rows::Cached;
+use super::{erase, scrub};
 
 const PORTION: usize = 500;
 
 pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
+    let changes_before = db.total_changes();
+    let is_more = remove_portion(db, sweep)?;
+    if db.total_changes() > changes_before {
+        scrub::note_removal(db)?;
+    }
+    Ok(is_more)
+}
+
+fn remove_portion(db: &Connection, sweep: Sweep) -> Result<bool> {
     let (jobs_before, keys_before) = (sweep.jobs_before.as_microsecond(), sweep.keys_before.as_microsecond());
     // A dead parent that is retried asks for its child again. The `rtrim` leaves all but the last ancestor.
     let expired = db.all(
@@ -20,25 +30,14 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
         params![jobs_before, PORTION as i64],
         |row| row.get::<_, i64>(0),
     )?;
-    for n in &expired {
-        for sql in [
-            "UPDATE job_keys SET state = j.state, created_at = j.created_at, finished_at = j.finished_at
-             FROM jobs j WHERE j.n = ? AND job_keys.task = j.task AND job_keys.key = j.key",
-            "UPDATE effect_keys SET finished_at = (SELECT finished_at FROM jobs WHERE n = ?1) WHERE job = ?1",
-            "DELETE FROM waits WHERE job = ?",
-            "DELETE FROM journal WHERE job = ?",
-            "DELETE FROM inputs WHERE job = ?",
-            "DELETE FROM jobs WHERE n = ?",
-        ] {
-            db.run(sql, [n])?;
-        }
-    }
+    expired.iter().try_for_each(|n| erase::remove_job(db, *n, false))?;
     if expired.len() == PORTION {
         return Ok(true);
     }
 
     db.run("DELETE FROM tallies WHERE period < ?", [sweep.tallies_before.as_microsecond()])?;
     db.run("DELETE FROM alerts WHERE unsent = 0 AND last_sent < ?", [jobs_before])?;
+    erase::tidy(db)?;
     let posts = db.run(
         "DELETE FROM posts WHERE n IN
              (SELECT n FROM posts p WHERE at < ? AND NOT EXISTS (SELECT 1 FROM waits WHERE post = p.n) LIMIT ?)",

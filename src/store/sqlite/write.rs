@@ -9,6 +9,7 @@ use rusqlite::{Connection, Result, params};
 
 use super::accounts;
 use super::rows::{self, Cached};
+use crate::store::erase::erased_name;
 
 /// Every refusal comes before the first change, since nothing here can be rolled back on its own.
 pub fn write(db: &Connection, write: &Write, detail: &str) -> Result<Written> {
@@ -116,8 +117,8 @@ fn other_owner(db: &Connection, change: &KeyChange) -> Result<Option<KeyOwner>> 
         return Ok(None);
     }
     db.one(
-        "SELECT call_id, args_digest, result FROM effect_keys WHERE tool = ? AND key = ? AND call_id <> ?",
-        [&change.key.tool, &change.key.key, &change.call_id],
+        "SELECT call_id, args_digest, result FROM effect_keys WHERE tool = ? AND key IN (?, ?) AND call_id <> ?",
+        [&change.key.tool, &change.key.key, &erased_name(&change.key.key), &change.call_id],
         |row| Ok(KeyOwner { call_id: row.get(0)?, args_digest: row.get(1)?, result: row.get(2)? }),
     )
 }
