@@ -83,7 +83,7 @@ fn an_upload_needs_the_token_and_comes_back_whole_after_a_kill() {
 }
 
 #[test]
-fn a_sweep_spares_an_upload_and_a_keyed_result_and_takes_the_file_of_a_job_that_has_gone() {
+fn a_sweep_spares_an_upload_and_takes_the_files_of_a_job_that_has_gone() {
     let (picture, marker) = (sample(PNG, 500), sample(PDF, 100));
     let tool = serves(&picture);
     let draw = format!("[tools.draw]\nurl = '{}'\nkey = 'one'\n{}", tool.url, passing("draw"));
@@ -95,8 +95,8 @@ fn a_sweep_spares_an_upload_and_a_keyed_result_and_takes_the_file_of_a_job_that_
     until_true("the file to go with its job", || download(&rig, &used).is_none());
 
     assert_eq!(download(&rig, &unused).unwrap(), b"text");
-    assert_eq!((run("draw", json!({})), tool.count()), (drawn.clone(), 1));
-    assert_eq!(download(&rig, &drawn).unwrap(), picture);
+    assert_eq!((run("draw", json!({})), tool.count()), (json!({"erased": true}), 1));
+    assert_eq!(download(&rig, &drawn), None);
 }
 
 #[test]

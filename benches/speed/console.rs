@@ -33,7 +33,10 @@ pub async fn screens(world: &World) -> Result<Vec<Row>> {
         ("The same: the threads, and one of them", &["threads", "search?thread=chat-7&whole=true"]),
         ("The same: the dead jobs by cause", &["dead", "search?state=dead&task=task-3"]),
         ("The same: one job", &[&format!("jobs/{job}"), &format!("search?parent={job}")]),
-        ("The same: the tasks, and a batch's rows", &["tasks", &format!("search?batch={batch}")]),
+        (
+            "The same: the tasks, the batches, and a batch's rows",
+            &["tasks", "batches", &format!("search?batch={batch}")],
+        ),
     ];
     ensure!(daemon.get("inbox").await?["jobs"][49].is_object(), "the inbox is not full");
     let mut rows = Vec::new();

@@ -253,6 +253,8 @@ pub struct Erasure {
     pub thread: Option<String>,
     pub batch: Option<String>,
     pub client: Option<String>,
+    /// False leaves a large SQLite file to be written anew later. With true, it need name nothing.
+    pub scrub: Option<bool>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

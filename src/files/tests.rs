@@ -3,13 +3,13 @@ use std::future::ready;
 use axum::http::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rienda_actors::job::State;
-use rienda_actors::store::{KeyState, Sweep, Write};
+use rienda_actors::store::{Sweep, Write};
 use rienda_actors::time::HOUR;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::store::contract::{Subject, at, claimed, finished, job};
+use crate::store::contract::{Subject, at, finished, job};
 use crate::store::{Postgres, Schema, Sqlite};
 
 struct Bench {
@@ -107,20 +107,6 @@ async fn a_second_upload_outlasts_the_job_of_the_first() {
         bench.take("a", "text").await;
         bench.remove_job("first").await;
         assert!(bench.survives(&file, 1).await);
-    }
-}
-
-#[tokio::test]
-async fn a_keyed_result_holds_its_file_for_as_long_as_it_can_be_borrowed() {
-    for bench in Bench::on_each_store().await {
-        let file = bench.take("a", "text").await;
-        bench.submit("owner", json!(null)).await;
-        bench.jobs.change_key("owner", claimed()).await;
-        bench.jobs.change_key("owner", KeyState::Settled { result: json!(file).to_string() }).await;
-        bench.remove_job("owner").await;
-        assert!(bench.survives(&file, 1000).await);
-        bench.store.sweep(Sweep { jobs_before: at(2), keys_before: at(2), tallies_before: at(0) }).await.unwrap();
-        assert!(!bench.survives(&file, 1000).await);
     }
 }
 

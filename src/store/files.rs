@@ -1,7 +1,7 @@
 //! What a database does for files. A file comes and goes a chunk at a time, so that it holds up no other write.
 //!
-//! Jobs hold files without a call here: a trigger notes each id in an input, a journal entry or a keyed result,
-//! in the write that stores it.
+//! Jobs hold files without a call here: a trigger notes each id in an input or a journal entry, in the write
+//! that stores it.
 
 use async_trait::async_trait;
 use rienda_actors::store::{Result, Store};

@@ -94,26 +94,29 @@ impl dyn Select {
 impl Search {
     /// A query for the `place` and `n` of the jobs to look at.
     fn window(&self, dialect: &Dialect, values: &mut Values) -> String {
-        let mut by = |table: String, column: &str, value: &str| (table, format!("{column} = {}", values.text(value)));
-        let (table, condition) = match (&self.among, &self.filter) {
-            (Among::Inbox, _) => (dialect.jobs_by("jobs_inbox"), IN_INBOX.into()),
-            (Among::Threads, _) => (dialect.jobs_by("jobs_chatting"), IN_CHAT.into()),
+        let of_jobs = |table: String, condition: String| (table, condition, "j.n", "j.n");
+        let mut by = |table, column: &str, value: &str| of_jobs(table, format!("{column} = {}", values.text(value)));
+        let (table, condition, place, n) = match (&self.among, &self.filter) {
+            (Among::Inbox, _) => of_jobs(dialect.jobs_by("jobs_inbox"), IN_INBOX.into()),
+            (Among::Threads, _) => of_jobs(dialect.jobs_by("jobs_chatting"), IN_CHAT.into()),
             (Among::ChildrenOf(parent), _) => {
                 let parent = values.text(parent.as_str());
                 let line = format!("SELECT coalesce(ancestors || ' ', '') || id FROM jobs WHERE id = {parent}");
-                (dialect.jobs_by("jobs_children"), format!("j.ancestors = ({line})"))
+                of_jobs(dialect.jobs_by("jobs_children"), format!("j.ancestors = ({line})"))
             }
             (_, Filter { id: Some(id), .. }) => by("jobs j".into(), "j.id", id.as_str()),
-            (_, Filter { batch: Some(name), .. }) => by(dialect.batch_jobs.into(), "b.name", name),
+            (_, Filter { batch: Some(name), .. }) => {
+                let batch = format!("batch = (SELECT n FROM batches WHERE name = {})", values.text(name));
+                ("batch_rows r".into(), batch, "r.position", "r.job")
+            }
             (_, Filter { thread: Some(name), .. }) => by(dialect.thread_jobs.into(), "j.thread", name),
             (_, Filter { state: Some(state), .. }) => by(dialect.jobs_by("jobs_state"), "j.state", state.into()),
             (_, Filter { client: Some(name), .. }) => by(dialect.jobs_by("jobs_client"), "j.client", name),
-            _ => ("jobs j".into(), "true".into()),
+            _ => of_jobs("jobs j".into(), "true".into()),
         };
-        let place = if table == dialect.batch_jobs { "r.position" } else { "j.n" };
         let before = values.number(self.before.unwrap_or(i64::MAX));
         format!(
-            "SELECT {place} AS place, j.n FROM {table} WHERE {condition} AND {place} < {before}
+            "SELECT {place} AS place, {n} AS n FROM {table} WHERE {condition} AND {place} < {before}
              ORDER BY {place} DESC LIMIT {WINDOW}"
         )
     }

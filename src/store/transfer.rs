@@ -166,10 +166,7 @@ pub async fn back_up(postgres: &Postgres, file: &Path) -> anyhow::Result<()> {
         };
         each_row(&from, table, &columns, write).await?;
         if table == "journal" {
-            to.execute(
-                r#"INSERT INTO hold_files SELECT job, '', entry FROM journal WHERE instr(entry, '"$file":')"#,
-                [],
-            )?;
+            to.execute(r#"INSERT INTO hold_files SELECT job, entry FROM journal WHERE instr(entry, '"$file":')"#, [])?;
         }
     }
     to.execute_batch(

@@ -15,6 +15,7 @@ use crate::support::{Mock, Reply, Request, Rig, assert_mentions, fate, until, un
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
 const TOKEN: &str = "123:bot-token";
 const SECRET: &str = "s3cret";
+const PUBLIC_URL: &str = "http://127.0.0.1:1";
 
 trait Platform: 'static {
     const NAME: &str;
@@ -47,6 +48,7 @@ impl Bot {
         let config = hosts.iter().fold(rig.read("config.toml"), |config, host| {
             config.replace(&format!(r#"url = "https://{host}"#), &format!(r#"url = "{}"#, platform.url))
         });
+        let config = config.replace(r#""https://bot.example.com""#, &format!("'{PUBLIC_URL}'"));
         assert!(!config.contains(r#""https://"#));
         let config = config.replace(":8787", ":0").replace(r#"gather = "2s""#, &format!("gather = '{gather}'"));
         rig.write("config.toml", config + "\n[retry]\nbase = '5ms'\n");
@@ -157,11 +159,11 @@ fn the_chat_goes_on_while_a_colleague_decides<P: Platform>() {
 
     until_true("both refunds to be held", || bot.rig.ask(&["jobs", "--state", "held"]).len() == 2);
     bot.rig.crash();
-    for (request, line) in requests.iter().zip([1, 2]) {
+    for (request, decision) in requests.iter().zip(["decision=approve", "decision=reject"]) {
         assert_ne!(request[P::CHAT], P::chat(7));
-        let command: Vec<_> = request["text"].as_str().unwrap().lines().nth(line).unwrap().split(' ').collect();
-        bot.rig.ask(&command[1..]);
-        bot.rig.settled(command[2]);
+        let (_, path) = request["text"].as_str().unwrap().lines().nth(1).unwrap().split_once(PUBLIC_URL).unwrap();
+        assert_eq!(bot.rig.http(&format!("POST {path}"), &[], decision).0, 200);
+        bot.rig.settled(path.split(['/', '-']).nth(2).unwrap());
     }
 
     let decisions = ["Order A-7 is refunded.", "Sorry, order A-8 was not refunded."];

@@ -196,3 +196,16 @@ fn what_keep_removes_leaves_the_bytes_and_still_does_not_happen_twice() {
         assert_eq!((&again["output"], charge.count()), (&json!({"erased": true}), 1));
     });
 }
+
+#[test]
+fn a_scrub_that_a_reader_spoils_says_so_and_can_be_finished_later() {
+    let rig = Rig::serving(&config(&Mock::tool(), "", ""));
+    let job = submit(&rig, "a", SECRET, &[]);
+    let reader = rusqlite::Connection::open(rig.path("state/rienda.db")).unwrap();
+    reader.execute_batch("BEGIN; CREATE TEMP TABLE seen AS SELECT n FROM jobs").unwrap();
+    assert_mentions(&rig.fails(1, &["erase", id(&job)]).stderr, &["1 job removed", "a backup", "erase --scrub"]);
+    assert_eq!(fate(&submit(&rig, "a", "next", &[])), "done");
+    drop(reader);
+    rig.ask(&["erase", "--scrub"]);
+    assert_gone(&rig, SECRET);
+}

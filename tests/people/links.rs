@@ -143,3 +143,11 @@ fn with_no_public_url_there_is_no_link() {
     sink.until_asked(1);
     assert_eq!((sink.bodies()[0].get("link"), &colleague.bodies()[0]), (None, &json!({"link": null})));
 }
+
+#[test]
+fn a_link_is_not_passed_to_a_child_job() {
+    let hook = "[tools.child]\ntask = 'pay'\n[workflows.w]\nsteps = [{ name = 's', sleep = '1s' }]
+                on_held = { tool = 'child', args.order = '{{ job.link }}' }";
+    let rig = Rig::new(&config(&Mock::tool(), PUBLIC, hook));
+    assert_mentions(&rig.fails(2, &["check"]).stderr, &["cannot hold `job.link`"]);
+}

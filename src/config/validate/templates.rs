@@ -76,6 +76,10 @@ impl Survey<'_> {
     fn hooks(&mut self, place: &Place, hooks: [&Hooks; 3], steps: &[Step]) {
         for (place, hook) in super::tasks::placed_hooks(place, hooks) {
             self.reads_of_steps(place.at("args"), hook.args.leaves(), steps);
+            if hook.reads_link() && self.file.tools.get(&hook.tool).is_some_and(|tool| tool.task.is_some()) {
+                let why = "a job's input is stored, so it cannot hold `job.link`; name the tool that sends the message";
+                self.problems.push(Problem::error(place.at("tool"), why));
+            }
             self.reads_of_steps(place.at("each"), hook.each.iter().flat_map(JsonTemplate::leaves), steps);
         }
     }

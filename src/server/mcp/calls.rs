@@ -43,7 +43,16 @@ pub async fn call(host: Arc<Host>, caller: &Caller, sender: &Sender, request: Re
 
 async fn start(host: &Host, caller: &Caller, offer: Offer, arguments: Json) -> Result<Wait, ApiError> {
     let input = tools::input(&offer, arguments).map_err(ApiError::bad_request)?;
-    let submit = Submit { task: offer.name, input, key: None, thread: None, priority: None, model: None, run_at: None, tier: None };
+    let submit = Submit {
+        task: offer.name,
+        input,
+        key: None,
+        thread: None,
+        priority: None,
+        model: None,
+        run_at: None,
+        tier: None,
+    };
     let (job, _) = jobs::accept(host, caller, submit).await?;
     Ok(Wait { job, patience: PATIENCE, ends_when_held: true, is_cancelling: false })
 }

@@ -9,7 +9,7 @@ mod families;
 use async_trait::async_trait;
 use rienda_actors::job::JobId;
 use rienda_actors::json::hash;
-use rienda_actors::store::{Result, StoreError, Sweep, Topic};
+use rienda_actors::store::{Result, Sweep, Topic};
 use rienda_actors::time::Timestamp;
 
 pub use self::families::Choice;
@@ -53,7 +53,7 @@ pub trait Eraser: Select + FileStore {
     async fn scrub(&self, scrub: Scrub) -> Result<()>;
 }
 
-/// Returns how many jobs were erased, and the unfinished ones whose families were left.
+/// All but the scrub. Returns how many jobs were erased, and the unfinished ones whose families were left.
 pub async fn erase(store: &dyn Eraser, choice: &Choice) -> Result<(u64, Vec<JobId>)> {
     let Families { jobs, batches, unfinished } = families::find(store, choice).await?;
     let mut topics = copies::remove(store, &jobs).await?;
@@ -75,11 +75,6 @@ pub async fn erase(store: &dyn Eraser, choice: &Choice) -> Result<(u64, Vec<JobI
     let never = Timestamp::UNIX_EPOCH;
     while store.sweep(Sweep { jobs_before: never, keys_before: never, tallies_before: never }).await? {}
     store.sweep_files(never).await?;
-    let unscrubbed = |why| {
-        let cure = "To finish, erase any thread's name, such as `rienda erase --thread none`";
-        StoreError(format!("the jobs are removed, but pieces may be left in the state folder: {why}. {cure}"))
-    };
-    store.scrub(Scrub::Thorough).await.map_err(unscrubbed)?;
     Ok((erased, unfinished))
 }
 

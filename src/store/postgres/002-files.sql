@@ -17,25 +17,23 @@ CREATE TABLE file_chunks (
 -- Most files are compressed already.
 ALTER TABLE file_chunks ALTER bytes SET STORAGE EXTERNAL;
 
--- Kept by triggers, so also for the writes of older hosts. `call_id` is empty for the job's own hold, and else
--- names a keyed result, which outlives its job.
+-- Kept by triggers, so also for the writes of older hosts.
 CREATE TABLE file_holds (
-    job     bigint,
-    call_id text COLLATE "C",
-    file    text COLLATE "C",
-    PRIMARY KEY (job, call_id, file)
+    job  bigint,
+    file text COLLATE "C",
+    PRIMARY KEY (job, file)
 );
 CREATE INDEX file_holds_file ON file_holds (file);
 
-CREATE FUNCTION hold_files(of_job bigint, of_call text, body text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION hold_files(of_job bigint, body text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     held text[];
 BEGIN
     WITH added AS (
-        INSERT INTO file_holds SELECT of_job, of_call, id[1] FROM regexp_matches(body, '"[$]file":"([0-9a-f]{32})"', 'g') AS id
+        INSERT INTO file_holds SELECT of_job, id[1] FROM regexp_matches(body, '"[$]file":"([0-9a-f]{32})"', 'g') AS id
         ON CONFLICT DO NOTHING RETURNING file)
     SELECT array_agg(file) INTO held FROM added;
-    IF of_call = '' AND EXISTS (SELECT FROM files WHERE id = ANY (held)) THEN
+    IF EXISTS (SELECT FROM files WHERE id = ANY (held)) THEN
         -- It waits for no lock. A count that stays too high only keeps a file for its day.
         UPDATE files SET untaken = untaken - 1 WHERE id = ANY (ARRAY(
             SELECT id FROM files WHERE id = ANY (held) AND whole AND untaken > 0 FOR UPDATE SKIP LOCKED));
@@ -47,9 +45,8 @@ END $$;
 CREATE FUNCTION note_holds() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     CASE TG_TABLE_NAME
-        WHEN 'inputs' THEN PERFORM hold_files(NEW.job, '', NEW.body);
-        WHEN 'journal' THEN PERFORM hold_files(NEW.job, '', NEW.entry);
-        ELSE PERFORM hold_files(NEW.job, NEW.call_id, NEW.result);
+        WHEN 'inputs' THEN PERFORM hold_files(NEW.job, NEW.body);
+        ELSE PERFORM hold_files(NEW.job, NEW.entry);
     END CASE;
     RETURN NULL;
 END $$;
@@ -58,18 +55,3 @@ CREATE TRIGGER input_holds AFTER INSERT ON inputs
     FOR EACH ROW WHEN (strpos(NEW.body, '"$file":') > 0) EXECUTE FUNCTION note_holds();
 CREATE TRIGGER entry_holds AFTER INSERT ON journal
     FOR EACH ROW WHEN (strpos(NEW.entry, '"$file":') > 0) EXECUTE FUNCTION note_holds();
-CREATE TRIGGER result_holds AFTER INSERT OR UPDATE OF result ON effect_keys
-    FOR EACH ROW WHEN (strpos(NEW.result, '"$file":') > 0) EXECUTE FUNCTION note_holds();
-
-CREATE FUNCTION let_go() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    IF TG_TABLE_NAME = 'inputs' THEN
-        DELETE FROM file_holds WHERE job = OLD.job AND call_id = '';
-    ELSE
-        DELETE FROM file_holds WHERE job = OLD.job AND call_id = OLD.call_id COLLATE "C";
-    END IF;
-    RETURN NULL;
-END $$;
-
-CREATE TRIGGER job_lets_go AFTER DELETE ON inputs FOR EACH ROW EXECUTE FUNCTION let_go();
-CREATE TRIGGER result_lets_go AFTER DELETE ON effect_keys FOR EACH ROW EXECUTE FUNCTION let_go();

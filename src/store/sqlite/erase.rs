@@ -17,7 +17,11 @@ impl Eraser for Sqlite {
     }
 
     async fn remove(&self, jobs: Vec<i64>) -> store::Result<u64> {
-        self.commit(|db| jobs.into_iter().map(|n| erase_job(db, n).map(u64::from)).sum()).await
+        let erase = |db: &Connection| {
+            scrub::note_removal(db)?;
+            jobs.into_iter().map(|n| erase_job(db, n).map(u64::from)).sum()
+        };
+        self.commit(erase).await
     }
 
     async fn drop_signals(&self, topics: Vec<String>) -> store::Result<()> {

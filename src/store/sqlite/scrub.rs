@@ -11,7 +11,7 @@ use super::rows::Cached;
 use crate::store::erase::Scrub;
 
 /// No other write gets through while the file is written anew, which up to this size takes well under a second.
-const LARGEST_ROUTINE: i64 = 64 << 20;
+const LARGEST_ROUTINE: i64 = 16 << 20;
 
 /// For a change that has deleted someone's data.
 pub fn note_removal(db: &Connection) -> Result<()> {

@@ -146,7 +146,9 @@ fn by_key(db: &Connection, task: &str, job: &NewJob) -> Result<Option<Result<Kno
          WHERE k.task = ? AND k.key IN (?, ?)",
         [task, &keyed.key, &erased_name(&keyed.key)],
         |row| match <(String, String, _)>::try_from(row)? {
-            (digest, ..) if !keyed.digest.is_empty() && digest != keyed.digest => Ok(Err(Clash::Key(keyed.key.clone()))),
+            (digest, ..) if !keyed.digest.is_empty() && digest != keyed.digest => {
+                Ok(Err(Clash::Key(keyed.key.clone())))
+            }
             (_, id, n) => Ok(Ok(Known { id: id.into(), n })),
         },
     )

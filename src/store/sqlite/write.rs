@@ -65,7 +65,7 @@ pub fn append(db: &Connection, n: i64, last_seq: i64, entries: &[String]) -> Res
     for (seq, entry) in (last_seq + 1..).zip(entries) {
         db.run("INSERT INTO journal (job, seq, entry) VALUES (?, ?, ?)", params![n, seq, entry])?;
         if entry.contains(r#""$file":"#) {
-            db.run("INSERT INTO hold_files VALUES (?, '', ?)", params![n, entry])?;
+            db.run("INSERT INTO hold_files VALUES (?, ?)", params![n, entry])?;
         }
     }
     Ok(())
