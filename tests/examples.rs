@@ -134,7 +134,8 @@ fn each_examples_config_passes_check_with_no_warning() {
 #[test]
 fn the_config_in_the_docs_passes_check_with_no_warning() {
     let mut checked = 0;
-    for page in files_in(&source("docs")).iter().chain([&source("README.md")]).filter(|page| page.is_file()) {
+    let is_page = |path: &&std::path::PathBuf| path.extension().is_some_and(|extension| extension == "md");
+    for page in files_in(&source("docs")).iter().chain([&source("README.md")]).filter(is_page) {
         let (text, page) = (fs::read_to_string(page).unwrap(), page.display());
         let blocks: String = text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
         if blocks.is_empty() {
