@@ -20,6 +20,7 @@ mod intake;
 mod lanes;
 mod layers;
 mod lifecycle;
+mod manual;
 mod mcp;
 mod money;
 mod numbers;
