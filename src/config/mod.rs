@@ -145,7 +145,7 @@ impl Config {
         settings::settings(self, disabled)
     }
 
-    /// Those that it names, or else all that the gateway can serve, in the order of the file.
+    /// Those that it names, or else all that are usable and real, in the order of the file.
     pub fn providers_of(&self, program: &file::Program, disabled: &Disabled) -> Vec<String> {
         #[derive(Default, Deserialize)]
         struct Outline {

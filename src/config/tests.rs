@@ -206,7 +206,6 @@ fn programs_are_checked() {
         programs.p = { command = ["a"], concurrency = »0 } | a whole number above 0
         programs.p = { command = ["a"], tools = ["files.*", »"chrage"] } | did you mean `charge`?
         programs.p = { command = ["a"], providers = [»"mian"] } | no provider `mian`; did you mean `main`?
-        programs.p = { command = ["a"], providers = [»"main"] } | cannot serve a simulated provider
         programs.p = { command = ["a"], on_held = { tool = »"gated" } } | needs approval
         programs.p = { command = ["a"], on_dead = { tool = "charge", args = »"{{ args }}" } } | cannot read `args`
         "#,

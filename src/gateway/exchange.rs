@@ -79,7 +79,7 @@ impl Exchange {
     /// It returns once a stream's answer has begun, which is the last moment to try again.
     pub async fn run(relay: &Relay<'_>, mut seen: Seen) -> Result<Answer, Failed> {
         let Relay { provider, call, journal, .. } = relay;
-        let mut incoming = match provider.open(call.request.clone()).await {
+        let mut incoming = match provider.relay(call.request.clone()).await {
             Ok(incoming) => incoming,
             Err(fault) => {
                 return Err(Box::new((seen.report(Err(fault.clone()).into()).await.err().unwrap_or(fault), None)));

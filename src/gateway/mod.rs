@@ -57,10 +57,7 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
         },
     };
     let provider = match loaded.providers.find(&name) {
-        Some(Ok(provider)) if provider.api != Api::Simulated => provider,
-        Some(Ok(_)) => {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, "a simulated provider has no HTTP API; name a real one"));
-        }
+        Some(Ok(provider)) => provider,
         Some(Err(why)) => {
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("`{name}` is disabled: {why}")));
         }

@@ -3,6 +3,8 @@
 //! It streams Chat Completions, limits its rate, and fails now and then. Its "model" calls the first
 //! tool that it is offered, and then reports the result.
 
+mod gateway;
+
 use std::time::Duration;
 
 use async_trait::async_trait;

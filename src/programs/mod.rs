@@ -80,7 +80,7 @@ impl ProgramTool {
             .env("RIENDA_KEY", key)
             .env("RIENDA_JOB_ID", call.job.id.as_str())
             .envs(call.link.as_ref().map(|link| ("RIENDA_NOW", format!("{:.0}", link.first_start))));
-        for (name, api) in self.providers.iter().filter(|(_, api)| *api != Api::Simulated) {
+        for (name, api) in &self.providers {
             let vendor = api.wire().vendor();
             // An earlier provider of the kind comes first, and so does the program's own `env`.
             if env(&command, vendor.url_variable).is_none() {

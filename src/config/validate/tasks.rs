@@ -74,10 +74,7 @@ impl Check<'_> {
             self.require(!awaits || program.effect != Effect::Once, place.at("tools").at(index), why);
         }
         for (index, provider) in program.providers.iter().flatten().enumerate() {
-            let place = place.at("providers").at(index);
-            self.known(place.clone(), "provider", provider, self.file.providers.keys());
-            let is_simulated = self.file.providers.get(provider).is_some_and(|it| it.api == Api::Simulated);
-            self.require(!is_simulated, place, "the gateway cannot serve a simulated provider; name a real one");
+            self.known(place.at("providers").at(index), "provider", provider, self.file.providers.keys());
         }
         self.hooks(place, [&program.on_done, &program.on_dead, &program.on_held], &[]);
     }
