@@ -59,15 +59,14 @@ fn init_writes_nothing_where_one_of_its_files_exists() {
 }
 
 #[test]
-fn the_starter_names_its_schema_and_is_valid_with_its_suggestions_uncommented() {
+fn the_starter_names_its_schema_and_is_valid_with_its_suggestion_uncommented() {
     let rig = empty_folder();
     rig.ask(&["init"]);
     let starter = rig.read("config.toml");
     let schema = rig.read(starter.lines().next().unwrap().strip_prefix("#:schema ").unwrap());
     assert_eq!(schema, rig.run(&["schema"]).stdout);
 
-    let suggested = ["[providers", "api", "base_url", "limits", "approval"];
-    rig.write("config.toml", suggested.iter().fold(starter, |text, it| text.replace(&format!("# {it}"), it)));
+    rig.write("config.toml", starter.replace("# approval", "approval"));
     let checked = rig.ask(&["check"]).remove(0);
     assert_eq!(checked["warnings"], json!([]));
 }

@@ -2,6 +2,7 @@
 
 mod bots;
 mod flows;
+mod templates;
 
 use std::fs;
 use std::io::Write;
@@ -61,6 +62,17 @@ fn run_to_failure(rig: &Rig, task: &str, file: &str) -> Vec<String> {
     jobs.iter().map(|job| job["message"].as_str().unwrap().to_owned()).collect()
 }
 
+/// For the order example. It says so if that must be left out.
+fn has_python() -> bool {
+    let found = Command::new("python3").args(["-c", "import sqlite3"]).output().is_ok_and(|ran| ran.status.success());
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "the order example needs python3, with sqlite3");
+        // The harness hides what `eprintln!` writes in a test that passes.
+        std::io::stderr().write_all(b"LEFT OUT: the order example, since python3 is missing\n").unwrap();
+    }
+    found
+}
+
 fn sorted_orders(lines: &str) -> Vec<String> {
     let mut orders: Vec<_> =
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["order"].to_string()).collect();
@@ -101,10 +113,8 @@ fn a_registration_that_fails_leaves_nothing_and_harms_no_other() {
 
 #[test]
 fn an_order_that_fails_at_any_step_keeps_neither_stock_nor_money() {
-    if !Command::new("python3").args(["-c", "import sqlite3"]).output().is_ok_and(|ran| ran.status.success()) {
-        assert!(std::env::var_os("CI").is_none(), "the order example needs python3, with sqlite3");
-        // The harness hides what `eprintln!` writes in a test that passes.
-        return writeln!(std::io::stderr(), "LEFT OUT: the order example, since python3 is missing").unwrap();
+    if !has_python() {
+        return;
     }
     let rig = example("order");
 

@@ -1,4 +1,4 @@
-"""Durable calls and waits for a program that Rienda runs. Copy this file beside yours: it needs no package."""
+"""Durable calls and waits for a program that Rienda runs. It needs no other package, so a copy works too."""
 
 import json
 import os

@@ -91,7 +91,7 @@ async fn run(Cli { global, mut command }: Cli) -> Result {
 async fn perform(context: &Context, command: Command) -> Result {
     use Purpose::{Read, Settle};
     match command {
-        Command::Init => init::init(context),
+        Command::Init { template } => init::init(context, template),
         Command::Schema => init::schema(context),
         Command::Run(work) => work::submit(context, work, Mode::Run).await,
         Command::Submit { work, wait } => {
@@ -183,7 +183,7 @@ impl Command {
     fn needs_config(&self) -> bool {
         !matches!(
             self,
-            Self::Init
+            Self::Init { .. }
                 | Self::Schema
                 | Self::Call { .. }
                 | Self::Once { .. }

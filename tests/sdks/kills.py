@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from http.client import HTTPConnection, HTTPException
@@ -23,7 +24,15 @@ STEPS = [f"{request} {stage}" for request in REQUESTS for stage in ["asked", "in
 BEHIND_RELAY = 'echo $$ $RIENDA_URL > started; RIENDA_URL=$0 OPENAI_BASE_URL=$0/gateway/model exec "$@"'
 
 
+def config_of(example, url):
+    """With a server in place of its simulated model."""
+    config = (EXAMPLES / example / "config.toml").read_text()
+    assert 'api = "simulated"' in config
+    return config.replace('api = "simulated"', f'api = "openai"\nbase_url = "{url}/v1"')
+
+
 def copy_example(name, folder):
+    (folder / ".venv").symlink_to(sys.prefix)
     for file in (EXAMPLES / name).iterdir():
         if file.name in ["agent.py", "rienda.py", "package.json"]:
             shutil.copy(file, folder)
@@ -109,8 +118,7 @@ class Trial(ThreadingHTTPServer):
         """Plays the operator too, and returns the job once it is done."""
         url, rienda = f"http://127.0.0.1:{self.server_port}", self.rienda
         copy_example(example, rienda.folder)
-        config = (EXAMPLES / example / "config.toml").read_text()
-        config = config.replace("http://127.0.0.1:8080", f"{url}/outside")
+        config = config_of(example, f"{url}/outside")
         config = config.replace('command = ["tee", "-a", "state/refunds.jsonl"]', f'url = "{url}/outside"')
         config = config.replace("command = [", f'command = ["sh", "-c", \'{BEHIND_RELAY}\', "{url}", ')
         self.config = f'daemon.listen = "127.0.0.1:0"\nretry = {{ attempts = 20, base = "5ms", max = "5ms" }}\n{config}'

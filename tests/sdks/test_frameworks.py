@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from conftest import PATIENCE
-from kills import EXAMPLES, STEPS, Trial, copy_example
+from kills import STEPS, Trial, config_of, copy_example
 
 LANGUAGES = ["python", "typescript"]
 # One job that is killed at every step needs few starts. This variable asks for a job for each step too.
@@ -31,7 +31,7 @@ def test_a_killed_agent_refunds_once_and_pays_again_only_for_what_was_in_flight(
 @pytest.mark.parametrize("example", LANGUAGES)
 def test_an_agent_is_told_of_a_rejection_and_remembers_its_thread(rienda, provider, example):
     copy_example(example, rienda.folder)
-    config = (EXAMPLES / example / "config.toml").read_text().replace("http://127.0.0.1:8080", provider.url)
+    config = config_of(example, provider.url)
     rienda.serve(f'daemon.listen = "127.0.0.1:0"\n{config}')
 
     def until_held(message):

@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from kills import config_of, copy_example
+
 HERE = Path(__file__).parent
 
 # With no URL and no key, each SDK reads both from the environment.
@@ -35,11 +37,8 @@ def test_an_sdk_finds_the_gateway_by_itself_and_its_answers_replay(rienda, provi
 
 
 def test_the_openai_agents_example_repeats_no_request_and_refunds_once(rienda, provider):
-    example = HERE.parents[1] / "examples/openai-agents"
-    shutil.copy(example / "agent.py", rienda.folder)
-    config = (example / "config.toml").read_text()
-    assert "http://127.0.0.1:8080" in config
-    rienda.configure(config.replace("http://127.0.0.1:8080", provider.url))
+    copy_example("openai-agents", rienda.folder)
+    rienda.configure(config_of("openai-agents", provider.url))
     (rienda.folder / "crash").touch()
 
     job = rienda.ask("run", "support", "--input", json.dumps({"message": "Refund order A-1."}))

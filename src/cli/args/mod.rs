@@ -59,7 +59,11 @@ pub enum LogFormat {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a starter config, its schema and sample input, overwriting nothing
-    Init,
+    Init {
+        /// Which one to write
+        #[arg(long, value_name = "NAME", default_value = "support")]
+        template: super::init::Template,
+    },
     /// Run jobs and print their results, hosting the daemon meanwhile if none is up
     Run(Work),
     /// Queue jobs with the daemon and print them
