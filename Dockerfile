@@ -1,7 +1,9 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --profile dist --locked --bin rienda
+RUN packaging/build tarball \
+    && mkdir /package \
+    && tar -xzf target/packages/*.tar.gz -C /package --strip-components 1
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +13,7 @@ RUN apt-get update \
     && useradd --uid 10001 --gid rienda --no-create-home --home-dir /rienda/state rienda \
     && mkdir /rienda \
     && install -d -m 0700 -o rienda -g rienda /rienda/state
-COPY --from=build /src/target/dist/rienda /usr/local/bin/rienda
+COPY --from=build /package/bin/rienda /usr/local/bin/rienda
 COPY config.toml /rienda/config.toml
 
 ENV RIENDA_CONFIG=/rienda/config.toml
