@@ -7,6 +7,7 @@
 mod agents;
 mod chats;
 mod cli;
+mod connections;
 mod daemon;
 mod desk;
 mod drill;

@@ -51,6 +51,8 @@ fn every_route_lets_in_those_that_its_table_names_and_nobody_else() {
     let rig = Rig::serving(&config(&Mock::new(Reply::chat), "", ""));
     let (address, job) = (rig.address(), submit(&rig, "shop", json!({"input": "x"})));
     rig.settled(&job);
+    rig.write("rows.jsonl", "\"x\"");
+    rig.ask(&["run", "a", "--file", "rows.jsonl", "--batch", "close"]);
     let file = call(&rig, "shop", "POST /v1/files", json!("bytes")).1["$file"].as_str().unwrap().to_owned();
     let (_, table) = include_str!("../docs/http-api.md").split_once("| Access |").unwrap();
     for row in table.lines().skip(2).take_while(|line| line.starts_with('|')).map(|row| Vec::from_iter(row.split('|')))
@@ -74,7 +76,7 @@ fn every_route_lets_in_those_that_its_table_names_and_nobody_else() {
             };
             let path = route.replace("{id}", if route.contains("files") { &file } else { &job });
             let path = path.replace("{name}/{action}", "p/resume").replace("{*path}", "p/chat/completions");
-            let path = path.replace("{*file}", "index.html");
+            let path = path.replace("{*file}", "index.html").replace("batches/{name}", "batches/close");
             for method in ["GET", "POST"].into_iter().filter(|it| *it == "POST" || !route.contains("gateway")) {
                 let statuses = callers.map(|token| open(&address, token, &format!("{method} {path}")).0);
                 let refused =

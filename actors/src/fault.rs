@@ -65,6 +65,9 @@ pub struct Fault {
     /// It never left this host. That too matters only until then.
     #[serde(skip)]
     pub is_unsent: bool,
+    /// It shared a connection with a request whose failure the lane has been told of.
+    #[serde(skip)]
+    pub is_echo: bool,
 }
 
 impl Fault {
@@ -82,6 +85,7 @@ impl Fault {
             bad_sample,
             is_remedied,
             is_unsent: false,
+            is_echo: false,
         }
     }
 

@@ -11,7 +11,6 @@ use reqwest::Client;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
 
 use crate::load::{client, send};
 use crate::rig::SCRATCH;
@@ -19,10 +18,10 @@ use crate::world::{self, Server, World};
 
 /// One SQLite table, whose writer commits whatever queued up during the last fsync.
 #[derive(Clone)]
-struct Log(mpsc::Sender<(Bytes, oneshot::Sender<()>)>);
+pub struct Log(mpsc::Sender<(Bytes, oneshot::Sender<()>)>);
 
 impl Log {
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let folder = tempfile::tempdir_in(SCRATCH)?;
         let mut db = Connection::open(folder.path().join("bare.db"))?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (record BLOB)")?;
@@ -39,7 +38,7 @@ impl Log {
         Ok(log)
     }
 
-    async fn append(&self, record: impl Into<Bytes>) -> Result<()> {
+    pub async fn append(&self, record: impl Into<Bytes>) -> Result<()> {
         let (caller, committed) = oneshot::channel();
         self.0.send((record.into(), caller))?;
         Ok(committed.await?)
@@ -90,13 +89,6 @@ impl Floor {
         self.log.append(answer.clone()).await?;
         Ok(serde_json::from_slice::<Value>(&answer)?["choices"][0]["message"].take())
     }
-}
-
-/// Makes calls that are never answered, and does nothing else.
-pub async fn hold(model: reqwest::Url, calls: usize) -> Result<()> {
-    let client = client().build()?;
-    let calls = (0..calls).map(|order| send(client.post(model.clone()).json(&world::first_request(order))));
-    JoinSet::from_iter(calls).join_next().await.context("no call was made")??.map(drop)
 }
 
 fn failed(error: anyhow::Error) -> (StatusCode, String) {

@@ -23,7 +23,7 @@ pub async fn throughput(world: &World) -> Result<Vec<Row>> {
         floor.push(floor_rate(world).await?);
         ours.push(rate(&batch_rig(world, "")?).await?);
     }
-    let row = Row::new("Throughput of `run --file`, 20,000 jobs", median(ours), "jobs/s", AtLeast(0.45));
+    let row = Row::new("Throughput of `run --file`, 20,000 jobs", median(ours), "jobs/s", AtLeast(0.6));
     Ok(vec![row.against("floor", median(floor))])
 }
 

@@ -11,6 +11,10 @@ mod report;
 mod requests;
 mod rig;
 mod sizes;
+mod talker;
+#[path = "../../tests/support/tls.rs"]
+mod tls;
+mod traffic;
 mod world;
 
 use anyhow::Result;
@@ -26,13 +30,23 @@ struct Args {
     /// `cargo bench` passes this. `cargo test --all-targets` does not, and its build is not worth measuring.
     #[arg(long, hide = true)]
     bench: bool,
-    /// Be the process that `in-flight` compares the daemon with.
+    /// Be the bare client, for the server with this URL and certificate.
     #[arg(long, hide = true)]
-    hold: Option<reqwest::Url>,
+    errand: Option<traffic::Errand>,
+    #[arg(long, hide = true, default_value = "")]
+    url: String,
+    #[arg(long, hide = true, default_value = "")]
+    certificate: String,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Measure {
+    Conversations,
+    FirstText,
+    Streams,
+    Prompts,
+    Pictures,
+    Journal,
     Latency,
     Gateway,
     Webhook,
@@ -59,6 +73,12 @@ enum Measure {
 impl Measure {
     async fn take(self, world: &World) -> Result<Vec<Row>> {
         match self {
+            Self::Conversations => traffic::conversations(world).await,
+            Self::FirstText => traffic::first_texts(world).await,
+            Self::Streams => traffic::in_flight(world).await,
+            Self::Prompts => traffic::prompts(world).await,
+            Self::Pictures => traffic::pictures(world).await,
+            Self::Journal => traffic::stored(world).await,
             Self::Latency => jobs::latency(world).await,
             Self::Gateway => requests::gateway(world).await,
             Self::Webhook => requests::webhook(world).await,
@@ -86,9 +106,9 @@ impl Measure {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Args { mut measures, bench, hold } = Args::parse();
-    if let Some(model) = hold {
-        return bare::hold(model, memory::IN_FLIGHT).await;
+    let Args { mut measures, bench, errand, url, certificate } = Args::parse();
+    if let Some(errand) = errand {
+        return errand.run(&url, &certificate).await;
     }
     if !bench {
         return Ok(());

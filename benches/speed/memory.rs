@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use tokio::process::Command;
+use anyhow::{Result, ensure};
 use tokio::time::sleep;
 
 use crate::load::paced;
 use crate::report::Target::AtMost;
-use crate::report::{Row, median, proc_megabytes};
-use crate::rig::{ROWS, Rig, SETTLE, until};
+use crate::report::{Row, median};
+use crate::rig::{ROWS, Rig, SETTLE};
 use crate::world::World;
 
 pub const IN_FLIGHT: usize = 5000;
@@ -23,35 +22,14 @@ pub async fn idle(world: &World) -> Result<Vec<Row>> {
 }
 
 pub async fn in_flight(world: &World) -> Result<Vec<Row>> {
-    let (ours, bare) = (jobs_in_flight(world).await?, calls_in_flight(world).await?);
-    Ok(vec![
-        Row::new("Peak memory with 5,000 jobs in flight", ours, "MB", AtMost(200.0)),
-        Row::stated("Peak memory of a bare client with those 5,000 calls", bare, "MB"),
-    ])
-}
-
-async fn jobs_in_flight(world: &World) -> Result<f64> {
     let rig = Rig::new(world, &format!("max_running = {IN_FLIGHT}"))?;
     let (daemon, before) = (rig.serve().await?, world.unanswered());
     rig.write_rows(IN_FLIGHT)?;
     rig.run(&["submit", "silent", "--file", ROWS, "--json"]).await?;
-    until_all_have_asked(world, before).await?;
+    world.until_unanswered(before + IN_FLIGHT).await?;
     ensure!(daemon.jobs("running").await? == IN_FLIGHT, "some jobs are no longer in flight");
-    daemon.peak_megabytes()
-}
-
-/// In a process of its own, since this one holds the other end of each connection.
-async fn calls_in_flight(world: &World) -> Result<f64> {
-    let (model, before) = (format!("{}/silent/chat/completions", world.url()), world.unanswered());
-    let client = Command::new(std::env::current_exe()?).args(["--hold", &model]).kill_on_drop(true).spawn()?;
-    until_all_have_asked(world, before).await?;
-    proc_megabytes(&format!("/proc/{}/status", client.id().context("the client has no process id")?), "VmHWM")
-}
-
-async fn until_all_have_asked(world: &World, before: usize) -> Result<()> {
-    until("every request to reach the model", async || Ok(world.unanswered() >= before + IN_FLIGHT)).await?;
-    sleep(SETTLE).await;
-    Ok(())
+    let peak = daemon.peak_megabytes()?;
+    Ok(vec![Row::new("Peak memory with 5,000 requests in flight over plain HTTP", peak, "MB", AtMost(150.0))])
 }
 
 pub async fn backlog(world: &World) -> Result<Vec<Row>> {

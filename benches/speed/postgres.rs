@@ -5,6 +5,7 @@ use tokio_postgres::NoTls;
 
 use crate::jobs::{batch_rig, rate};
 use crate::report::Row;
+use crate::report::Target::AtLeast;
 use crate::world::World;
 
 const VARIABLE: &str = "BENCH_DATABASE_URL";
@@ -17,7 +18,7 @@ pub async fn throughput(world: &World) -> Result<Vec<Row>> {
     let (db, connection) =
         tokio_postgres::connect(&url, NoTls).await.with_context(|| format!("cannot connect to {VARIABLE}"))?;
     tokio::spawn(connection);
-    let mut rows = Vec::new();
+    let (mut rows, on_sqlite) = (Vec::new(), rate(&batch_rig(world, "")?).await?);
     for (measure, daemons) in
         [("Throughput on PostgreSQL, one daemon", 1), ("Throughput on PostgreSQL, three daemons", 3)]
     {
@@ -26,7 +27,8 @@ pub async fn throughput(world: &World) -> Result<Vec<Row>> {
         let joint = if url.contains('?') { '&' } else { '?' };
         let rate = fleet_rate(world, &format!("{url}{joint}options=-csearch_path%3D{schema}"), daemons).await;
         db.batch_execute(&format!("DROP SCHEMA {schema} CASCADE")).await?;
-        rows.push(Row::stated(measure, rate?, "jobs/s"));
+        let target = (daemons == 1).then_some(AtLeast(0.5));
+        rows.push(Row { target, ..Row::stated(measure, rate?, "jobs/s").against("SQLite", on_sqlite) });
     }
     Ok(rows)
 }

@@ -40,7 +40,7 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let amount = |it: f64| format!("{it:.*} {}", if it < 10.0 && it.fract() > 0.0 { 2 } else { 0 }, self.unit);
+        let amount = |it: f64| format!("{it:.*} {}", if it < 10.0 && it.fract() != 0.0 { 2 } else { 0 }, self.unit);
         write!(f, "| {} | {} | ", self.measure, amount(self.figure))?;
         let (judged, unit) = match self.baseline {
             Some((name, baseline)) => {
@@ -86,6 +86,13 @@ pub fn proc_field(path: &str, name: &str) -> Result<String> {
 
 pub fn proc_megabytes(path: &str, name: &str) -> Result<f64> {
     Ok(proc_field(path, name)?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+}
+
+/// User and system time, which Linux counts in hundredths of a second.
+pub fn cpu_milliseconds(pid: u32) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, fields) = stat.rsplit_once(')').context("the process has no name")?;
+    fields.split_whitespace().skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * 10.0)).sum()
 }
 
 pub fn machine() -> Result<String> {

@@ -8,18 +8,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 use crate::load::{client, send};
-use crate::report::proc_megabytes;
+use crate::report::{cpu_milliseconds, proc_megabytes};
 use crate::world::{self, LONG_JOB_TURNS, World};
 
 /// Under `target/`, since `/tmp` is often in memory, where an fsync costs nothing.
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 pub const SECRET: &str = "benchmark";
 pub const ROWS: &str = "rows.jsonl";
+const AUTHORITY: &str = "authority.pem";
 pub const SETTLE: Duration = Duration::from_secs(2);
 
 pub struct Rig(tempfile::TempDir);
@@ -58,6 +59,7 @@ impl Rig {
         }
         let rig = Self(tempfile::tempdir_in(SCRATCH)?);
         fs::write(rig.path("config.toml"), config)?;
+        fs::write(rig.path(AUTHORITY), world.certificate())?;
         Ok(rig)
     }
 
@@ -88,7 +90,7 @@ impl Rig {
         let binary = std::env::var_os("BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rienda").into());
         let log = File::options().append(true).create(true).open(self.path("log"))?;
         let mut command = Command::new(binary);
-        command.args(args).current_dir(self.0.path()).env_clear().kill_on_drop(true);
+        command.args(args).current_dir(self.0.path()).env_clear().env("SSL_CERT_FILE", AUTHORITY).kill_on_drop(true);
         Ok(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?)
     }
 
@@ -172,6 +174,13 @@ impl Daemon {
         Ok(())
     }
 
+    /// Submits one job, and opens its stream.
+    pub async fn stream(&self, submission: RequestBuilder) -> Result<Response> {
+        let job: Value = serde_json::from_slice(&send(submission).await?)?;
+        let id = job["id"].as_str().context("the job has no id")?;
+        Ok(self.socket.get(format!("http://localhost/v1/jobs/{id}/stream")).send().await?)
+    }
+
     pub fn megabytes(&self) -> Result<f64> {
         proc_megabytes(&format!("/proc/{}/status", self.pid), "VmRSS")
     }
@@ -180,11 +189,8 @@ impl Daemon {
         proc_megabytes(&format!("/proc/{}/status", self.pid), "VmHWM")
     }
 
-    /// User and system time, which Linux counts in hundredths of a second.
     pub fn cpu_milliseconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
-        let (_, fields) = stat.rsplit_once(')').context("the process has no name")?;
-        fields.split_whitespace().skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? * 10.0)).sum()
+        cpu_milliseconds(self.pid)
     }
 
     /// Over five seconds, once it has settled.

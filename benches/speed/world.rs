@@ -3,9 +3,10 @@
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
-use axum::extract::Path;
+use axum::extract::{DefaultBodyLimit, Path};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
@@ -14,6 +15,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 use tokio::runtime::Runtime;
+
+use crate::rig::{SETTLE, until};
+use crate::talker::{stalls, talks};
+use crate::tls::TlsServer;
 
 pub const LONG_JOB_TURNS: usize = 100;
 
@@ -45,6 +50,7 @@ impl Drop for Server {
 
 pub struct World {
     server: Server,
+    secure: TlsServer,
     unanswered: Arc<AtomicUsize>,
 }
 
@@ -66,15 +72,43 @@ impl World {
             }
             reply
         };
+        let counter = unanswered.clone();
+        let stall = async move |_: Json<Chat>| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            stalls()
+        };
+        let talk = async |Path((turns, tokens, pause)): Path<(usize, _, _)>, Json(chat): Json<Chat>| {
+            let tool = (chat.turn() < turns).then(|| chat.tools[0]["function"]["name"].clone());
+            talks(tokens, Duration::from_millis(pause), tool)
+        };
         let router = Router::new()
+            .route("/stalls/chat/completions", post(stall))
+            .route("/talks/{turns}/{tokens}/{pause}/chat/completions", post(talk))
             .route("/instant/chat/completions", post(async |Json(chat)| answer(&chat, 2)))
             .route("/long/chat/completions", post(async |Json(chat)| answer(&chat, LONG_JOB_TURNS)))
             .route("/silent/chat/completions", post(never_answer))
             .route("/reader/chat/completions", post(read_and_think))
             .route("/chatty/chat/completions", post(async |_: Json<Chat>| says(&prose(400))))
             .route("/rows/{bytes}", post(async |Path(bytes), _: String| Json(rows(bytes))))
-            .route("/tool", post(async |Json(args): Json<Value>| Json(json!({"receipt": args["order"]}))));
-        Ok(Self { server: Server::start(router)?, unanswered })
+            .route("/tool", post(async |Json(args): Json<Value>| Json(json!({"receipt": args["order"]}))))
+            .layer(DefaultBodyLimit::disable());
+        let secure = TlsServer::start(router.clone(), &["h2", "http/1.1"])?;
+        Ok(Self { server: Server::start(router)?, secure, unanswered })
+    }
+
+    pub fn tls_url(&self) -> String {
+        format!("https://{}", self.secure.address)
+    }
+
+    pub fn certificate(&self) -> &str {
+        &self.secure.certificate
+    }
+
+    /// And a little longer, for memory to settle.
+    pub async fn until_unanswered(&self, requests: usize) -> Result<()> {
+        until("every request to reach the model", async || Ok(self.unanswered() >= requests)).await?;
+        tokio::time::sleep(SETTLE).await;
+        Ok(())
     }
 
     pub fn url(&self) -> &str {
@@ -94,6 +128,12 @@ struct Chat {
     tools: Value,
 }
 
+impl Chat {
+    fn turn(&self) -> usize {
+        1 + self.messages.iter().filter(|message| message.role == "assistant").count()
+    }
+}
+
 #[derive(Deserialize)]
 struct Message {
     role: String,
@@ -106,7 +146,7 @@ pub fn mark(turn: usize) -> String {
 
 /// Calls the tool in every turn but the last.
 fn answer(chat: &Chat, turns: usize) -> Json<Value> {
-    let turn = 1 + chat.messages.iter().filter(|message| message.role == "assistant").count();
+    let turn = chat.turn();
     let mut choice = json!({"message": {"role": "assistant", "content": mark(turn)}, "finish_reason": "stop"});
     if turn < turns {
         let function = json!({"name": chat.tools[0]["function"]["name"], "arguments": r#"{"order": "A-7"}"#});

@@ -49,6 +49,8 @@ pub struct Provider {
     /// Never more than `timeout`.
     pub silence: Duration,
     pub(super) streams: bool,
+    /// `None` if each request is to have its own.
+    pub(super) connections: Option<Arc<http::Connections>>,
     pub(super) refusals: Refusals,
     /// How long a call through the gateway may wait for its lane and its retries.
     pub max_wait: Duration,
@@ -103,6 +105,7 @@ impl Provider {
             timeout: config.timeout().0,
             silence: config.silence().0,
             streams: config.stream.unwrap_or(true),
+            connections: config.http2.unwrap_or(true).then(Arc::default),
             refusals: Refusals::default(),
             max_wait: config.max_wait.0,
             secrets: Secrets::default(),

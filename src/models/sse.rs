@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use super::LARGEST_ANSWER;
 
+/// So much room is kept from one line to the next.
+const USUAL_LINE: usize = 512;
+
 pub struct Event {
     /// A string, if the data is no JSON.
     pub value: Value,
@@ -81,7 +84,7 @@ impl Splitter {
     }
 
     fn end_line(&mut self, events: &mut Vec<Event>) {
-        let whole = take(&mut self.line);
+        let mut whole = take(&mut self.line);
         let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole);
         let colon = line.iter().position(|byte| *byte == b':').unwrap_or(0);
         match line.split_at(colon) {
@@ -95,6 +98,9 @@ impl Splitter {
             }
             _ => {}
         }
+        whole.clear();
+        whole.shrink_to(USUAL_LINE);
+        self.line = whole;
     }
 
     fn end_event(&mut self, events: &mut Vec<Event>) {

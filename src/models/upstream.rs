@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout_at};
 use super::scanner::Scanner;
 use super::sse::Event;
 use super::{Api, Provider, Purpose, failure, limits};
-use crate::http::{self, Broken};
+use crate::http::{self, Seat};
 use crate::resources;
 
 /// Far more than a model can write in one turn.
@@ -155,14 +155,14 @@ impl Provider {
         &self,
         Outgoing { author, method, url, headers, body }: Outgoing<Body>,
     ) -> Result<impl Future<Output = Result<Arriving, Fault>> + use<'_, Body>, Fault> {
-        let timeout = self.silence;
-        let broken = move |error| Broken::new(error, timeout).fault;
-        let client = http::client(&url, timeout).map_err(|why| resources::unsent(why, None))?;
-        Ok(client.request(method, url).headers(headers).body(body).send().map(move |sent| {
-            let response = sent.map_err(|error| self.unreached(author, broken(error)))?;
+        // Only a model's turn is safe to lose along with many others.
+        let shared = self.connections.as_ref().filter(|_| author.wants_answer() && url.scheme() == "https");
+        let seat = Seat::new(shared, &url, self.silence).map_err(|why| resources::unsent(why, None))?;
+        Ok(seat.client().request(method, url).headers(headers).body(body).send().map(move |sent| {
+            let response = seat.answered(sent).map_err(|fault| self.unreached(author, fault))?;
             self.was_reached.store(true, Ordering::Relaxed);
             let (status, headers) = (response.status().as_u16(), http::copied(response.headers()));
-            Ok(Arriving { status, headers, body: response.bytes_stream().map_err(broken).boxed() })
+            Ok(Arriving { status, headers, body: response.bytes_stream().map_err(move |it| seat.broken(it)).boxed() })
         }))
     }
 

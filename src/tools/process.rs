@@ -18,7 +18,8 @@ use crate::config::file::Named;
 use crate::config::secret::{SecretText, Secrets};
 
 /// All that a child inherits. The daemon's keys are in the rest.
-const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE"];
+const INHERITED: [&str; 9] =
+    ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// How much of the end of stderr is kept.
 pub const STDERR_TAIL: usize = 1500;
 /// How long output is read after a command has exited. Something that it left running may hold the

@@ -5,6 +5,7 @@ mod rig;
 mod scene;
 mod schema;
 mod server;
+pub mod tls;
 
 use std::time::{Duration, Instant};
 

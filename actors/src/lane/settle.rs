@@ -41,6 +41,7 @@ impl<W> Lane<W> {
         self.advance(now);
         let feedback = match feedback {
             Feedback::Failed { fault, .. } if fault.is_shortage() => Feedback::Unused,
+            Feedback::Failed { fault, .. } if fault.is_echo => Feedback::Abandoned,
             feedback => feedback,
         };
         self.in_flight = self.in_flight.saturating_sub(1);

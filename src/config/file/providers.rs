@@ -47,6 +47,8 @@ pub struct Provider {
     pub headers: Named<SecretText>,
     /// Whether jobs ask for their answers as streams. The default is true.
     pub stream: Option<bool>,
+    /// Whether model requests share connections, where the server offers HTTP/2. The default is true.
+    pub http2: Option<bool>,
     /// The longest gap, before an answer or inside it. The default is `timeout` if that is set, and else 5m.
     pub silence: Option<Period>,
     /// For one whole request. The default is 30m.

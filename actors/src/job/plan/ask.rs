@@ -17,12 +17,16 @@ use crate::step::StepId;
 use crate::template::Template;
 use crate::time::between;
 
+const LARGE_OPENING: u64 = 16 << 10;
+
 impl Planner<'_> {
     pub(super) fn ask<T>(&self, run: &Run, turn: &StepId, dialogue: &mut Dialogue) -> Planned<T> {
         if let Some(line) = self.job.line(turn) {
             return wait(turn, Need::Post(Box::new(line.awaiting())));
         }
         if self.job.facts.is_asking(turn) {
+            // A large prompt is a second copy of the input, and is soon made again.
+            dialogue.sent.take_if(|sent| dialogue.turns == 0 && sent.size() > LARGE_OPENING);
             return wait(turn, Need::Outcome);
         }
         self.check_affordable(turn)?;

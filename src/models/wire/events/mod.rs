@@ -56,6 +56,9 @@ impl Fields {
     /// A null or an empty text takes nothing back.
     fn update(&mut self, from: &Value, except: &[&str]) {
         for (name, new) in from.as_object().into_iter().flatten().filter(|(name, _)| !except.contains(&name.as_str())) {
+            if self.0.get(name) == Some(new) {
+                continue;
+            }
             let old = self.0.entry(name).or_insert(Value::Null);
             // Proxies close every stream with a `stop` of their own, also one that was cut short.
             let is_final = name.ends_with("eason") && old.as_str().and_then(unfinished).is_some();

@@ -1,16 +1,21 @@
 //! Outgoing HTTP, with the defaults that would break our promises turned off.
 
+mod shared;
+
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, ClientBuilder, Url};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::time::Period;
+use rustls::ClientConfig;
+use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::ExposeSecret;
 
+pub use self::shared::{Connections, Seat};
 use crate::config::file::Named;
 pub use crate::config::file::parse_url;
 use crate::config::secret::{SecretText, Secrets};
@@ -24,37 +29,61 @@ const IDLE: Duration = Duration::from_secs(1);
 pub const UNREAD_TIME: Duration = Duration::from_secs(30);
 
 /// A client that sends each request exactly once, and only to the URL that it was given.
-pub fn builder() -> ClientBuilder {
+fn plain_builder() -> ClientBuilder {
     Client::builder()
         .user_agent(concat!("rienda/", env!("CARGO_PKG_VERSION")))
         // With `never` alone, a copy of each request would still be kept for a retry.
         .retry(reqwest::retry::never().max_retries_per_request(0))
         // A redirect would turn a POST into a GET, or carry a key to another host.
         .redirect(reqwest::redirect::Policy::none())
-        // HTTP/2 would put all requests to a host on one connection, where those past the server's limit
-        // of streams, often 100, wait unsent while their permits age and their timeouts run.
-        .http1_only()
-        .pool_idle_timeout(IDLE)
+}
+
+/// Each request has a connection to itself, so one that breaks leaves no other call in doubt.
+pub fn builder() -> ClientBuilder {
+    plain_builder().http1_only().pool_idle_timeout(IDLE)
+}
+
+/// Only a timeout while connecting proves that nothing was sent, so that one must come first.
+fn connect_timeout(timeout: Duration) -> Duration {
+    (timeout * 4 / 5).min(Duration::from_secs(10))
+}
+
+fn route(builder: ClientBuilder, url: &Url, timeout: Duration) -> ClientBuilder {
+    if is_loopback(url) { builder.no_proxy() } else { builder }.connect_timeout(connect_timeout(timeout))
+}
+
+/// All clients share one copy of the system's authorities, and of the sessions that can be resumed.
+fn tls(protocols: &[&str]) -> Result<ClientConfig, String> {
+    static SYSTEM: OnceLock<ClientConfig> = OnceLock::new();
+    let mut config = match SYSTEM.get() {
+        Some(config) => config.clone(),
+        None => {
+            let unset =
+                |error| format!("cannot set up HTTPS; install ca-certificates, or check SSL_CERT_FILE: {error}");
+            let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+            let builder = builder.with_safe_default_protocol_versions().and_then(|it| it.with_platform_verifier());
+            let config = builder.map_err(unset)?.with_no_client_auth();
+            SYSTEM.get_or_init(|| config).clone()
+        }
+    };
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
+    Ok(config)
 }
 
 /// A shared client for requests to `url` that may take `timeout`.
 pub fn client(url: &Url, timeout: Duration) -> Result<Client, String> {
     type Kind = (bool, bool, Duration);
     static CLIENTS: LazyLock<Mutex<HashMap<Kind, Client>>> = LazyLock::new(Mutex::default);
-    // Only a timeout while connecting proves that nothing was sent, so that one must come first.
-    let connect_timeout = (timeout * 4 / 5).min(Duration::from_secs(10));
-    let kind @ (is_tls, is_local, _) = (url.scheme() == "https", is_loopback(url), connect_timeout);
+    let kind @ (is_tls, ..) = (url.scheme() == "https", is_loopback(url), connect_timeout(timeout));
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(client) = clients.get(&kind) {
         return Ok(client.clone());
     }
-    let builder = builder().connect_timeout(connect_timeout);
+    let builder = route(builder(), url, timeout);
     // Plain HTTP must work on a host with no CA certificates.
-    let builder = if is_tls { builder } else { builder.tls_certs_only([]) };
-    let builder = if is_local { builder.no_proxy() } else { builder };
-    let client =
-        builder.build().map_err(|error| format!("cannot set up HTTPS; install ca-certificates: {}", cause(error)))?;
-    Ok(clients.entry(kind).or_insert(client).clone())
+    let builder =
+        if is_tls { builder.tls_backend_preconfigured(tls(&["http/1.1"])?) } else { builder.tls_certs_only([]) };
+    Ok(clients.entry(kind).or_insert(builder.build().map_err(cause)?).clone())
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -108,7 +137,10 @@ impl Broken {
             (true, false) => Fault::new(Class::Network, format!("the connection broke: {}", cause(error))),
             (false, _) => {
                 let error = error.without_url();
-                resources::unsent(format!("cannot connect: {}", root_cause(&error)), Some(&error))
+                let cause = root_cause(&error);
+                let is_untrusted = ["UnknownIssuer", "BadSignature"].iter().any(|it| cause.ends_with(it));
+                let advice = if is_untrusted { "; for a private authority, set SSL_CERT_FILE" } else { "" };
+                resources::unsent(format!("cannot connect: {cause}{advice}"), Some(&error))
             }
         };
         Self { fault, may_have_arrived }
@@ -160,26 +192,4 @@ pub async fn text(body: Vec<u8>, headers: &HeaderMap) -> String {
     let mut response = axum::http::Response::new(body);
     response.headers_mut().clone_from(headers);
     reqwest::Response::from(response).text().await.expect("a body in memory cannot break off")
-}
-
-#[cfg(test)]
-mod tests {
-    use std::net::TcpListener;
-
-    use rustls::server::Acceptor;
-
-    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-    async fn a_tls_server_is_offered_http_1_alone() {
-        let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let client = super::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        tokio::spawn(client.get(format!("https://{}", server.local_addr().unwrap())).send());
-        let (mut stream, mut acceptor) = (server.accept().unwrap().0, Acceptor::default());
-        let accepted = loop {
-            assert_ne!(acceptor.read_tls(&mut stream).unwrap(), 0, "the client hung up");
-            if let Some(accepted) = acceptor.accept().unwrap() {
-                break accepted;
-            }
-        };
-        assert_eq!(accepted.client_hello().alpn().unwrap().collect::<Vec<_>>(), [b"http/1.1"]);
-    }
 }
