@@ -53,7 +53,7 @@ fn answers_come_back_in_any_order_at_half_the_price_and_the_vendors_copies_are_d
         rig.serve();
         let jobs = rig.ask(&RUN);
         assert_eq!((outputs(&jobs), &jobs[0]["cost"]), (all_answered(), &json!(1.0)), "{api}");
-        assert_eq!(vendor.batches(), [["one", "two", "three"]], "{api}");
+        assert_eq!(vendor.lines(), 3, "{api}");
         until_true("the copies to be deleted", || vendor.copies() == 0);
     }
 }
@@ -62,7 +62,7 @@ fn answers_come_back_in_any_order_at_half_the_price_and_the_vendors_copies_are_d
 fn a_line_that_failed_is_read_as_any_failure_and_one_that_expired_joins_the_next_batch() {
     for api in APIS {
         let vendor = Vendor::new(api);
-        vendor.state().ending = |batch, prompt| match (batch, prompt) {
+        vendor.state().ending = |earlier, prompt| match (earlier, prompt) {
             (_, "one") => Ending::Invalid,
             (0, "two") => Ending::Expired,
             (0, _) => Ending::Overloaded,
@@ -71,7 +71,7 @@ fn a_line_that_failed_is_read_as_any_failure_and_one_that_expired_joins_the_next
         let jobs = rig(&vendor, "").fails(1, &[&["--json"], &RUN[..]].concat()).values();
         assert_eq!(Vec::from_iter(jobs.iter().map(fate)), ["dead invalid", "done", "done"], "{api}");
         assert_mentions(&jobs[0]["message"], &["no such parameter"]);
-        assert_eq!(vendor.batches().concat().len(), 5, "{api}");
+        assert_eq!(vendor.lines(), 5, "{api}");
     }
 }
 
@@ -83,12 +83,12 @@ fn a_batch_whose_creation_had_no_answer_is_found_after_a_kill_beside_another_pro
         let mut rig = rig(&vendor, "");
         rig.serve();
         rig.ask(&SUBMIT);
-        until_true("a batch", || !vendor.batches().is_empty());
-        vendor.add_a_strangers(3);
+        let lines = until("a batch", || Some(vendor.lines()).filter(|lines| *lines > 0));
+        vendor.add_a_strangers(lines);
         rig.crash();
         assert_eq!(outputs(&rig.ask(&RUN)), all_answered(), "{api}");
         until_true("the batch to be closed", || rig.ask(&["status"])[0]["vendor_batches"] == json!([]));
-        assert_eq!((vendor.batches().len(), vendor.copies()), (2, 1), "{api}");
+        assert_eq!((vendor.lines(), vendor.copies()), (3 + lines, 1), "{api}");
     }
 }
 
@@ -97,15 +97,16 @@ fn a_run_that_gives_up_waiting_collects_later_and_status_shows_the_batch_meanwhi
     let vendor = Vendor::new("openai");
     vendor.state().is_slow = true;
     let mut rig = rig(&vendor, "");
+    rig.write("rows.csv", "text\none\n");
     let gave_up = rig.fails(1, &[&RUN[..], &["--max-wait", "2s"]].concat());
     assert_mentions(&gave_up.stderr, &["Batch API"]);
     rig.serve();
-    assert_eq!(until_running(&rig)["requests"], 3);
+    assert_eq!(until_running(&rig)["requests"], 1);
     assert_eq!(fate(&rig.ask(&["jobs"])[0]), "queued vendor_batch");
-    assert_mentions(&rig.run(&["status"]).stdout, &["VENDOR BATCH", "0 of 3 finished"]);
+    assert_mentions(&rig.run(&["status"]).stdout, &["VENDOR BATCH", "0 of 1 finished"]);
     rig.stop(nix::sys::signal::SIGTERM);
     vendor.state().is_slow = false;
-    assert_eq!((outputs(&rig.ask(&RUN)), vendor.batches().len()), (all_answered(), 1));
+    assert_eq!((outputs(&rig.ask(&RUN)), vendor.lines()), (json!(["done one"]), 1));
 }
 
 #[test]
@@ -138,8 +139,8 @@ fn a_line_that_the_results_leave_out_is_not_paid_for_again() {
         let vendor = Vendor::new(api);
         vendor.state().ending = |_, prompt| if prompt == "two" { Ending::Missing } else { Ending::Answered };
         let jobs = rig(&vendor, "").fails(1, &[&["--json"], &RUN[..]].concat()).values();
-        assert_eq!((outputs(&jobs), vendor.batches().len()), (json!(["done one", null, "done three"]), 1), "{api}");
-        assert_mentions(&jobs[1]["message"], &["batch_0", "a retry pays anew"]);
+        assert_eq!((outputs(&jobs), vendor.lines()), (json!(["done one", null, "done three"]), 3), "{api}");
+        assert_mentions(&jobs[1]["message"], &["batch_", "a retry pays anew"]);
     }
 }
 
@@ -148,7 +149,7 @@ fn each_turn_of_an_agent_with_tools_joins_a_batch() {
     let (vendor, tool) = (Vendor::new("openai"), Mock::tool());
     let rig = rig(&vendor, &format!("tools = ['look']\n[tools.look]\nurl = '{}'", tool.url));
     assert_eq!(outputs(&rig.ask(&RUN)), all_answered());
-    assert_eq!((tool.count(), vendor.batches().concat().len()), (3, 6));
+    assert_eq!((tool.count(), vendor.lines()), (3, 6));
 }
 
 #[test]

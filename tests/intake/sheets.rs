@@ -45,8 +45,10 @@ fn a_sheet_has_the_users_own_columns_and_every_row_by_command_and_over_http() {
         (&listed["file_name"], &listed["jobs"]["dead"], &listed["cost"]),
         (&json!("rows.csv"), &json!(1), &json!(2.0))
     );
+    rig.write("config.toml", rig.read("config.toml") + "\n[clients.boss]\ntoken = '${BOSS}'\noperator = true");
+    rig.env.insert("BOSS".into(), "fedcba9876543210".into());
     rig.serve();
-    let download = rig.http("GET /v1/batches/b/sheet?format=csv", &[("authorization", "Bearer 0123456789abcdef")], "");
+    let download = rig.http("GET /v1/batches/b/sheet?format=csv", &[("authorization", "Bearer fedcba9876543210")], "");
     assert_eq!((download.0, body(&download.1)), (200, &*sheet));
 }
 

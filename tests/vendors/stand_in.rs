@@ -24,7 +24,7 @@ pub struct Vendor {
 }
 
 pub struct State {
-    /// By the number of the batch, and the prompt.
+    /// By how often the prompt has come before, and the prompt.
     pub ending: fn(usize, &str) -> Ending,
     /// Batches stay in progress until they are cancelled.
     pub is_slow: bool,
@@ -66,9 +66,9 @@ impl Vendor {
         self.state.lock().unwrap()
     }
 
-    /// The prompts of each.
-    pub fn batches(&self) -> Vec<Vec<String>> {
-        self.state().batches.iter().map(|batch| batch.lines.iter().map(|line| line.prompt.clone()).collect()).collect()
+    /// In all of its batches so far.
+    pub fn lines(&self) -> usize {
+        self.state().batches.iter().map(|batch| batch.lines.len()).sum()
     }
 
     /// How many batches it still has the texts of.
@@ -141,9 +141,10 @@ impl State {
             let places = ["/messages/0/content/0/text", "/messages/0/content", "/contents/0/parts/0/text"];
             let prompt = places.iter().find_map(|it| request.pointer(it)).unwrap().as_str().unwrap().to_owned();
             let tool = request["tools"][0]["function"]["name"].clone();
+            let earlier = self.batches.iter().flat_map(|batch| &batch.lines).filter(|line| line.prompt == prompt);
             Line {
                 id: line.get("custom_id").unwrap_or(&line["metadata"]["key"]).clone(),
-                ending: (self.ending)(self.batches.len(), &prompt),
+                ending: (self.ending)(earlier.count(), &prompt),
                 tool: if request["messages"][1].is_null() { tool } else { Value::Null },
                 prompt,
             }
