@@ -104,7 +104,7 @@ impl Reader {
 ///
 /// `...` stands for any text, a time for any time, and a job's id for the same job wherever it is shown.
 fn find(shown: &str, printed: &str, known: &Ids) -> Option<Ids> {
-    let varies = Regex::new(&format!(r"({JOB_ID})|({TIME})|\.\.\.")).unwrap();
+    let varies = Regex::new(&format!(r"({JOB_ID})|({TIME})| ?\.\.\.")).unwrap();
     let (mut printed, mut ids) = (printed.lines(), known.clone());
     for line in shown.lines().filter(|line| *line != "...") {
         let (mut pattern, mut new_ids) = (String::new(), Vec::new());
@@ -161,6 +161,16 @@ fn the_chat_bot_refunds_only_what_was_approved() {
     let rig = Reader::follow("tutorials/chat-bot.md").rig;
 
     assert_eq!(rig.read("refunds.jsonl"), "{\"order\":\"A-17\"}\n");
+}
+
+#[test]
+fn the_python_agent_refunds_each_order_once() {
+    if lacks("python3") {
+        return;
+    }
+    let rig = Reader::follow("tutorials/python-agent.md").rig;
+
+    assert_eq!(rig.read("refunds.jsonl").lines().count(), 3);
 }
 
 #[test]
