@@ -43,7 +43,7 @@ fn keys(schema: &Value) -> Vec<(&String, &Value)> {
 #[test]
 fn every_config_in_the_docs_and_examples_fits_it() {
     let (schema, mut checked) = (schema(), 0);
-    for place in ["README.md", "config.toml", "docs", "examples", "systemd", "src/cli/starter"] {
+    for place in ["README.md", "config.toml", "docs", "examples", "systemd", "src/cli/init"] {
         for path in files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join(place)) {
             if let Some(config) = config_in(&path) {
                 assert_eq!(check(&schema, &config), Ok(()), "{}:\n{config}", path.display());
