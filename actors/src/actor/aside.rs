@@ -65,7 +65,7 @@ impl Unreadable {
     }
 }
 
-/// Its actor finds out from the journal where it belongs.
+/// Queues a job that was set aside. Its actor finds out from the journal where it belongs.
 pub fn take_up(row: &Row) -> Write {
     Write::of_summary(row, Summary { queue: Some(Queue::immediate()), ..placed(row, State::Queued, None) })
 }

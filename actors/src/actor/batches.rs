@@ -18,7 +18,7 @@ pub struct BatchCache(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     by_name: BTreeMap<String, (Instant, Option<Arc<StoredBatch>>)>,
-    /// Grows with each change, so that what was being read meanwhile is not kept.
+    /// Grows with each `clear`, so that a read which was under way then is not cached.
     edition: u64,
 }
 

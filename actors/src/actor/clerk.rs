@@ -27,14 +27,14 @@ use crate::world::{Models, Outcome, Reply, Setup, ToolCall, Tools, World};
 pub struct Clerk {
     context: Arc<Context>,
     gates: Gates,
-    /// For the other hosts, if the store is shared.
+    /// Notices for the other hosts, if the store is shared.
     unsent: Option<Mutex<mpsc::Receiver<Notice>>>,
-    /// Once is enough, however many of a lane's jobs are retried.
+    /// The lanes already redriven. Once is enough, however many of a lane's jobs are retried.
     redriven: Mutex<BTreeSet<LaneId>>,
 }
 
 impl Clerk {
-    /// It only reads. On a shared store, give it a [`visitor`](crate::fleet::Membership::visitor)'s membership.
+    /// Opening writes nothing. On a shared store, pass a [`visitor`](crate::fleet::Membership::visitor)'s membership.
     pub async fn open(mut world: World, settings: Arc<Settings>, rng: StdRng) -> store::Result<Self> {
         let (peers, unsent) = world.membership.take().map(Peers::new).unzip();
         let setup = Setup { settings, models: Arc::new(Unplugged), tools: Arc::new(Unplugged) };
@@ -55,7 +55,7 @@ impl Clerk {
         self.context.settings()
     }
 
-    /// As an engine that started now would find them.
+    /// The gates as an engine that started now would find them.
     pub fn gates(&self) -> Gates {
         self.gates.clone()
     }
@@ -72,7 +72,7 @@ impl Clerk {
         recovery::after_restart(&self.context).await;
         commands::hold_restored(&self.context, self).await;
         self.tell_hosts().await;
-        // The last engine may have counted as living until now.
+        // Again, since the first census may have counted this host's last engine as alive.
         self.take_census().await
     }
 
@@ -125,7 +125,7 @@ async fn stored_gates(context: &Context) -> store::Result<Gates> {
         let saved = Saved::read(provider, context.store.note(&ledger::note_name(provider)).await?.as_deref());
         let gate = |id: LaneId| {
             let mut lane = saved.lane::<()>(&id, &settings, context.now());
-            // It lets go of a block whose time is up.
+            // Polling lifts a block whose time is up.
             lane.poll(context.now());
             (id, lane.gate())
         };

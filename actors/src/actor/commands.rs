@@ -26,7 +26,7 @@ pub enum CommandError {
     Store(#[from] StoreError),
 }
 
-/// Whoever has the lanes' halts: their actors, or with none the store.
+/// Reaches a lane's halt: through the provider's actor, or in the store when there are no actors.
 pub trait Redrive: Sync {
     /// Has a halted lane probed at once, since its dead jobs are coming back.
     fn redrive(&self, lane: LaneId) -> impl Future<Output = ()> + Send;
@@ -112,7 +112,7 @@ async fn write_one(
         let place = match command {
             // Its actor decides what follows, since it may have a request in flight.
             _ if job.row.summary.state == State::Running => Place::Running,
-            // So does a host that knows the job's tools. A job that no host can run can still be stopped.
+            // A host that knows the job's tools decides too, except for a cancel or hold, which must always work.
             Command::Cancel | Command::HoldAsRestored => job.park(&settings, now),
             _ if is_for_others => Place::Parked(vec![WaitOn::Lane(Queue::immediate(), None)]),
             _ => job.park(&settings, now),

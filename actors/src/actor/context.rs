@@ -43,9 +43,9 @@ pub struct Context {
     pub batches: BatchCache,
     /// Ticks whenever a request may have begun to wait for a vendor's batch.
     pub enlisted: watch::Sender<()>,
-    /// Whether shippers may work. Each reads it for as long as it does, so a stop waits for them.
+    /// Whether shippers may work. Each holds the read lock during a round, so a stop waits for them.
     pub is_shipping: RwLock<bool>,
-    /// By hash. There is one for each version of a task that has jobs, so it stays small.
+    /// Cached by hash. There is one for each version of a task that has jobs, so the map stays small.
     definitions: Mutex<BTreeMap<String, Result<Arc<Definition>, Unthawed>>>,
     pub drafts: Drafts,
     pub events: broadcast::Sender<Arc<Event>>,
@@ -57,7 +57,7 @@ pub struct Context {
     pub supervisor: OnceLock<ActorRef<supervisor::Message>>,
 }
 
-/// None of these locks guards an invariant that a panic could break.
+/// Ignores poisoning, since none of these locks guards an invariant that a panic could break.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -102,7 +102,7 @@ impl Context {
         self.batches.get(&*self.store, name).await
     }
 
-    /// The journals of a thread's past, and that past as far as it has not been reset.
+    /// Narrows `past` to what follows the thread's last reset, and returns it with its journals.
     pub async fn recall(&self, past: Past) -> (Past, Vec<Vec<String>>) {
         let past = Past { since: persist(|| history::beginning(&*self.store, &past.thread)).await, ..past };
         let journals = persist(|| self.store.recall(&past)).await;
@@ -137,7 +137,7 @@ impl Context {
         Some(runnable.map(|(hash, _)| hash.clone()).collect())
     }
 
-    /// The newest that every living host reads. It bounds what is stored for all to read, such as reasons
+    /// The newest format that every living host reads. It bounds what is stored for all to read, such as reasons
     /// and alerts. A job's records are bounded by its row's format.
     pub fn format(&self) -> Format {
         self.peers.as_ref().map_or(Format::NEWEST, |peers| peers.census().format())
@@ -147,7 +147,7 @@ impl Context {
         self.peers.as_ref().map_or(ALONE, |peers| &peers.membership.host)
     }
 
-    /// The same for as long as this host has had its lease without a gap, and `None` during a gap.
+    /// A number that stays the same while this host holds its lease without a gap. `None` during a gap.
     pub fn term(&self) -> Option<u64> {
         self.peers.as_ref().map_or(Some(0), |peers| peers.term())
     }
@@ -167,7 +167,7 @@ impl Context {
         }
     }
 
-    /// The same for a job whose wait may have a post.
+    /// Tells whoever runs the job that one of its waits may have a post.
     pub fn mailed(&self, job: &JobId) {
         self.notify(Notice::Mail(job.clone()));
         self.supervisor
@@ -181,7 +181,7 @@ impl Context {
         match &posted {
             Ok(Posted::Delivered(job)) => self.mailed(job),
             Ok(_) => {}
-            // It may have been committed all the same, and for any job.
+            // The post may have been committed despite the error, and delivered to any job.
             Err(_) => {
                 self.notify(Notice::Missed);
                 self.supervisor.get().into_iter().for_each(|supervisor| tell(supervisor, supervisor::Message::CatchUp));
@@ -192,7 +192,7 @@ impl Context {
 
     pub async fn swap_note(&self, note: Note) -> store::Result<bool> {
         let has_alerts = !note.alerts.is_empty();
-        // An error may follow a commit.
+        // Announce the alerts even on an error, since the note may have been committed.
         let swapped = self.store.swap_note(note).await;
         self.alerted.send_if_modified(|()| has_alerts);
         swapped

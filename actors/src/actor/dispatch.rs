@@ -13,21 +13,21 @@ use crate::store::Want;
 
 /// The most that is claimed from one queue at a time.
 const BATCH: usize = 256;
-/// Empty queues that are still asked for, which saves their next job a round trip.
+/// How many empty queues are still claimed from, which saves their next job a round trip.
 const REMEMBERED: usize = 16;
 
-/// The latest word from each lane.
+/// The latest gate from each lane: how much room it has, and why it is stalled.
 #[derive(Clone, Debug, Default)]
 pub struct Gates {
     lanes: BTreeMap<LaneId, Gate>,
-    /// The treasury's latest word on each queue that waits for money.
+    /// The treasury's latest gate for each queue that waits for money.
     purses: BTreeMap<Queue, Gate>,
     /// The models that each program has asked for since the daemon started.
     uses: BTreeMap<LaneId, BTreeSet<LaneId>>,
     pub draining: bool,
     /// Another host takes jobs, so they do not wait for this one's drain.
     pub has_relief: bool,
-    /// A suspect runs alone, or is about to.
+    /// A job suspected of crashing the daemon runs alone, or is about to.
     is_isolating: bool,
 }
 
@@ -135,7 +135,7 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    /// Whose room it takes up, until it has had a permit.
+    /// The queue whose room the job takes up, until it has had a permit.
     fn counted_under(&self) -> Queue {
         self.client.as_ref().or(self.seat.as_ref()).map_or_else(|| self.queue.clone(), Queue::only)
     }
@@ -189,13 +189,13 @@ impl Dispatch {
         if self.queues.len() > self.waiting().count() + REMEMBERED {
             self.queues.retain(|_, known| !known.shares.is_empty());
         }
-        // What was found for a queue that has since been empty says nothing of its next job.
+        // Drop the gate of a queue that has emptied: it says nothing of that queue's next job.
         self.gates.purses.retain(|queue, _| self.queues.get(queue).is_some_and(|known| !known.shares.is_empty()));
         is_news
     }
 
     pub fn set_purses(&mut self, purses: BTreeMap<Queue, Gate>) {
-        // The jobs that are on their way have yet to draw.
+        // Invited jobs have not yet drawn their money, so the treasury has not counted them.
         let less_invited = |(queue, gate): (Queue, Gate)| {
             let room = gate.room.min(BATCH).saturating_sub(self.invited(&queue));
             (queue, Gate { room, ..gate })
@@ -249,7 +249,7 @@ impl Dispatch {
         self.invited.retain(|_, invited| *invited > 0);
     }
 
-    /// Of the suspects that wait, or are not yet cleared, how many the smallest group takes at a time.
+    /// The least width (jobs at a time) among the queues of crash suspects that have waiting or invited jobs.
     fn narrowest(&self) -> Option<usize> {
         self.waiting().chain(self.invited.keys()).filter_map(Queue::width).min()
     }
@@ -258,7 +258,7 @@ impl Dispatch {
         Gates { is_isolating: self.narrowest() == Queue::alone().width(), ..self.gates.clone() }
     }
 
-    /// For all of a queue's shares together.
+    /// What to claim from a queue, for all of its shares together.
     fn want(&self, queue: &Queue, narrowest: Option<usize>, waiting: usize, settings: &Settings) -> Option<Want> {
         if (queue.is_suspects() || narrowest == Queue::alone().width()) && queue.width() != narrowest {
             return None;
@@ -287,7 +287,7 @@ impl Dispatch {
         })
     }
 
-    /// Queues take turns to be first, so that none starves when `max_running` is what binds. It leaves room for `limit`.
+    /// Queues take turns to be first, so none starves at `max_running`. `limit` is the room that this leaves.
     pub fn wants(&mut self, settings: &Settings, limit: usize) -> Vec<Want> {
         let (narrowest, waiting) = (self.narrowest(), self.waiting().count());
         let wholes: Vec<_> =

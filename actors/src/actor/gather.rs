@@ -24,7 +24,7 @@ pub async fn gather(context: &Context, task: &str, message: &NewJob, quiet: Dura
     let input = Json::stored(&message.input).map_err(|error| StoreError(error.to_string()))?;
     while filter.thread.is_some() {
         let (sleepers, now) = (context.store.list(&filter, 0, usize::MAX).await?, context.now());
-        // After the jobs, so that a copy which has joined since then makes the write below stale.
+        // Keys are read after the jobs, so that a duplicate which joins in between makes the write below stale.
         if let Some((_, job)) = context.store.known_keys(task, keys.clone()).await?.pop() {
             return Ok(Some(job));
         }

@@ -16,9 +16,9 @@ use crate::fleet::{HostId, HostReport};
 use crate::format::Format;
 use crate::json;
 
-/// Between beats while any lane is in use, since shares move one step a beat.
+/// The time between beats while any lane is in use, since hosts' shares of a lane move one step a beat.
 const QUICK_BEAT: Duration = Duration::from_millis(250);
-/// Between two messages, so that a flood of notices goes as few.
+/// The pause between two messages, so that a flood of notices goes out in few.
 const GATHER: Duration = Duration::from_millis(10);
 const LARGEST_MESSAGE: usize = 1024;
 
@@ -50,7 +50,7 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
         };
         let asked = Instant::now();
         let answer = timeout(lasts / 2, me.fleet.beat(&me.host, lasts, json::encode(&report))).await;
-        // The store reports its own errors, and does not know of a wait that was given up.
+        // Warn only of a timeout: the store logs its own errors, but cannot know that this wait was given up.
         if answer.is_err() && in_touch_since.is_some() {
             tracing::warn!("the database is too slow to renew this host's lease; without one, no effect starts");
         }
@@ -58,7 +58,7 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
             if peers.term().is_none() {
                 in_touch_since = None;
             }
-            // When the store was away, every lease ran out. The others get time to come back too.
+            // A store outage ends every lease, so give the other hosts time to renew before counting them lapsed.
             let is_settled = in_touch_since.get_or_insert(asked).elapsed() >= lasts / 2;
             let lapsed = if is_settled { std::mem::take(&mut roll.lapsed) } else { Vec::new() };
             let census = Arc::new(Census::new(&me.host, roll, is_settled));
@@ -105,7 +105,7 @@ pub async fn say(peers: &Peers, notices: &mut Vec<Notice>) -> crate::store::Resu
 async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
     loop {
         let heard = peers.membership.fleet.hear().await;
-        // What a later release says may be new to this one.
+        // A message that was missed or cannot be read, as from a later release, may be about any job.
         let Some(Envelope { from, notices }) = heard.and_then(|message| serde_json::from_str(&message).ok()) else {
             tell(supervisor, Message::CatchUp);
             continue;

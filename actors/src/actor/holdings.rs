@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::job::Queue;
 
-/// A queue may always hold this part of the bound, so that large jobs elsewhere cannot shut out its small ones.
+/// A queue may always hold the bound divided by this, so that large jobs elsewhere cannot shut out its small ones.
 const RESERVE: usize = 64;
 
-/// By the queue that each job was started from.
+/// The bytes held, by the queue that each job was started from.
 #[derive(Default)]
 pub struct Holdings(BTreeMap<Queue, usize>);
 

@@ -17,14 +17,14 @@ use crate::world::Reply;
 /// Keeps a provider actor that crashes on every message from being restarted in a tight loop.
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
 
-/// Leave to send one request. It reports back however it ends, so that a lane never leaks a slot.
+/// Permission to send one request. It reports back however it ends, so that a lane never leaks a slot.
 pub struct Permit {
     pub(super) lane: LaneId,
     pub grant: Grant,
     pub(super) provider: ActorRef<provider::Message>,
     pub(super) _out: tokio::sync::watch::Receiver<()>,
     pub(super) stage: Stage,
-    /// Of the client's own lane.
+    /// The permit of the client's own lane, if it has one.
     pub(super) client: Option<Box<Permit>>,
 }
 
@@ -41,7 +41,7 @@ impl Permit {
         self.client.iter_mut().for_each(|client| client.sending());
     }
 
-    /// Returns a truer reading of a failure, if the lane has one.
+    /// Settles the permit. Returns the lane's own reading of a failure, if it knows better.
     pub(crate) fn feedback(mut self, feedback: Feedback) -> impl Future<Output = Option<Fault>> {
         let (reply, reread) = matches!(feedback, Feedback::Failed { .. }).then(oneshot::channel).unzip();
         self.settle(feedback, reply);

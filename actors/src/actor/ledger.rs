@@ -23,7 +23,7 @@ use crate::time::{MINUTE, Timestamp, between};
 pub struct Saved {
     pub paused: bool,
     pub lanes: BTreeMap<LaneId, Memory>,
-    /// When each topic was last raised, so that trouble which every host meets is told once.
+    /// When each topic last had an alert, so that trouble which every host meets is reported once.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     alerted: BTreeMap<String, Timestamp>,
 }
@@ -36,7 +36,7 @@ pub enum Change {
 
 pub type Deferred = Box<dyn FnOnce() + Send>;
 
-/// Changes to store, and the answers that must not be given before they are. With none, it asks for
+/// Changes to store, and the answers that must wait until they are stored. An empty one asks for
 /// what other hosts have stored.
 #[derive(Default)]
 pub struct Save {
@@ -48,7 +48,7 @@ pub struct Save {
 /// What the store holds now.
 pub struct Synced {
     pub saved: Saved,
-    /// How many more changes are in it.
+    /// How many changes were stored since the last report.
     pub changes: usize,
     pub credits: Vec<(LaneId, Credit)>,
 }
@@ -115,7 +115,7 @@ impl Saved {
 pub struct Ledger {
     context: Arc<Context>,
     provider: String,
-    /// As it was last read or written.
+    /// The provider's note, as it was last read or written.
     stored: Option<String>,
 }
 
@@ -139,7 +139,7 @@ impl Ledger {
         Saved::read(&self.provider, self.stored.as_deref())
     }
 
-    /// For a lane that has no actor on this host.
+    /// Redrives a lane in the store, when it has no actor on this host.
     pub async fn redrive(mut self, id: LaneId) {
         let saved = self.saved();
         let Some(from) = saved.lanes.get(&id).cloned().map(Box::new) else { return };

@@ -19,7 +19,7 @@ use crate::time::Timestamp;
 
 /// Notices beyond this many are dropped.
 const UNSENT_NOTICES: usize = 4096;
-/// How long hosts keep their places in the line for a lane's odd slots.
+/// How many seconds hosts keep their order for the slots of a lane that do not divide evenly.
 const TURN: i64 = 10;
 
 /// News for the other hosts. Other releases read it: add to it, and change nothing.
@@ -41,13 +41,14 @@ pub enum Notice {
 }
 
 impl Notice {
-    /// A job in a long call would not hear of its cancel. A beat makes up for the rest, or they can be spared.
+    /// Without these, a job in a long call would miss its cancel or mail. A beat makes up for other notices, or they
+    /// can be spared.
     pub fn must_arrive(&self) -> bool {
         matches!(self, Self::Changed(_) | Self::Mail(_) | Self::Missed)
     }
 }
 
-/// A roll, with its reports read.
+/// The hosts that the store listed at one beat, with their reports parsed.
 #[derive(Debug, Default)]
 pub struct Census {
     me: HostId,
@@ -75,7 +76,7 @@ impl Census {
         self.hosts.iter().filter(|(lease, _)| lease.until > self.at).map(|(lease, report)| (&lease.host, report))
     }
 
-    /// The newest that every host reads which is living, or may be.
+    /// The newest format that all hosts read which are alive, or may be.
     pub fn format(&self) -> Format {
         let living = self.hosts.iter().filter(|(lease, _)| lease.until > self.at || !self.is_settled);
         living.map(|(_, report)| report.format).min().unwrap_or_default()
@@ -119,7 +120,7 @@ impl Census {
     }
 }
 
-/// This host's own lease, by its own timer. It ends no later than the store takes it to.
+/// This host's own lease, by its own timer. It ends no later here than it does in the store.
 struct Tenure {
     until: Instant,
     /// Grows whenever it is renewed too late.
@@ -130,7 +131,7 @@ struct Tenure {
 pub struct Peers {
     pub membership: Membership,
     tenure: Mutex<Tenure>,
-    /// For the next report. A lane puts its bid here only once it takes no more than that.
+    /// The bids for the next report. A lane puts its bid here only once it takes no more than it bids.
     pub bids: Mutex<BTreeMap<LaneId, Bid>>,
     outbox: mpsc::Sender<Notice>,
     /// The outbox had no room for a notice that must arrive.
@@ -152,7 +153,7 @@ impl Peers {
         (self.membership.lease / 10).min(Duration::from_secs(1))
     }
 
-    /// Short of `lease` by the time that it takes another host to notice, and to move the jobs.
+    /// Shorter than `lease` by the time that another host takes to notice a lapse and move the jobs.
     pub fn lease_lasts(&self) -> Duration {
         self.membership.lease - self.period() * 2
     }

@@ -15,7 +15,7 @@ use super::{Alarm, Owned, answer, supervisor, tell};
 use crate::fault::{Class, Fault};
 use crate::lane::{Denial, Feedback, Gate, Grant, Lane, LaneId, LaneStatus, Request, TOOLS};
 
-/// Callers of the gateway choose the names of models.
+/// Bounds a provider's lanes, since callers of the gateway can name any model.
 const MOST_LANES: usize = 1000;
 
 type Waiter = oneshot::Sender<Result<Permit, Denial>>;
@@ -60,9 +60,9 @@ pub struct State {
     lanes: BTreeMap<LaneId, (Lane<Waiter>, Option<Gate>)>,
     /// The gate last announced for the provider as a whole.
     whole: Gate,
-    /// What the ledger has been told, or has told.
+    /// The state as last sent to the ledger, or received from it.
     saved: Saved,
-    /// How many changes it has not yet answered for. Until it has, what it says is out of date.
+    /// How many changes the ledger has not yet confirmed. Until that is zero, its reports are out of date.
     unsynced: usize,
     saves: mpsc::UnboundedSender<Save>,
     ledger: Option<Owned>,
@@ -114,7 +114,7 @@ impl Actor for Provider {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        // ractor does not supervise tasks, and nothing that this actor grants would be stored.
+        // ractor does not supervise the ledger's task, and without it no grant would be stored.
         if state.saves.is_closed() {
             return Err("its ledger has panicked".into());
         }
@@ -212,7 +212,7 @@ impl Provider {
         }
     }
 
-    /// So that `status` shows them.
+    /// Opens lanes before their first request, so that `status` shows them.
     fn open_known_lanes(&self, state: &mut State) {
         for id in state.saved.known_lanes(&self.name, &self.context.settings()) {
             self.lane(state, &id);
@@ -222,7 +222,7 @@ impl Provider {
     fn lane<'a>(&self, state: &'a mut State, id: &LaneId) -> &'a mut Lane<Waiter> {
         let (lane, _) = state.lanes.entry(id.clone()).or_insert_with(|| {
             let mut lane = state.saved.lane(id, &self.context.settings(), self.context.now());
-            // A program's `concurrency` guards the host that it runs on.
+            // A program's lane is not shared, since its `concurrency` guards the host that it runs on.
             if self.context.peers.is_some() && !(self.name == TOOLS && crate::program::is_start(id.model())) {
                 lane = lane.shared();
             }
@@ -253,7 +253,7 @@ impl Provider {
     fn serve(&self, myself: &ActorRef<Message>, state: &mut State, id: &LaneId) {
         let Some((lane, announced)) = state.lanes.get_mut(id) else { return };
         let now = self.context.now();
-        // Without a lease, this host's shares are the others'. The next beat serves the waiters.
+        // Without a lease, other hosts may have taken this one's shares. The next beat serves the waiters.
         let has_lease = state.term.is_some() && state.term == self.context.term();
         let mut answers: Vec<Deferred> = Vec::new();
         while has_lease && let Some((reply, verdict)) = lane.poll(now) {

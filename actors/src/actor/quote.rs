@@ -24,7 +24,7 @@ impl Context {
         Ok(self.settings().budgets.over(payer, provider, max_cost))
     }
 
-    /// An older host would not know the records and queues that follow.
+    /// False while an older host is up, which would not know the records and queues of budgets.
     pub fn keeps_budgets(&self) -> bool {
         self.format().allows(Feature::Budgets)
     }
@@ -50,7 +50,7 @@ impl Quote {
         }
     }
 
-    /// It is expected back for as long as it `lasts`.
+    /// Reserves the worst case under the name `hold`, which is expected to be settled within `lasts`.
     pub fn draw(&self, context: &Context, hold: String, lasts: Duration) -> Box<Draw> {
         let (settings, now) = (context.settings(), context.now());
         context.treasury.watch(&self.limits);
@@ -58,14 +58,14 @@ impl Quote {
         Box::new(Draw { hold, amount: self.worst, until: now + lasts, limits })
     }
 
-    /// After its draw was refused. `None` if there is room by now.
+    /// Why the draw was refused. `None` if there is room by now.
     pub async fn lack(&self, context: &Context) -> Result<Option<Unpaid>> {
         let (settings, now, need) = (context.settings(), context.now(), self.worst);
         let keys = self.limits.iter().map(|limit| limit.account.key(&settings.zone, now)).collect();
         let balances = self.limits.iter().zip(context.store.balances(keys, now).await?);
         let outlooks = balances.map(|(limit, balance)| (limit, balance, limit.funding(need, balance)));
         let short = outlooks.filter(|(.., funding)| !matches!(funding, Funding::Fits(_)));
-        // Another provider is no way round any other budget.
+        // Providers' budgets rank last, since they are the only ones that another provider gets round.
         let gravest = short.min_by_key(|(limit, _, funding)| {
             (matches!(limit.account, Account::Provider(..)), *funding != Funding::UsedUp, !limit.account.is_fatal())
         });

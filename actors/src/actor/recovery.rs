@@ -46,7 +46,7 @@ pub async fn after_restart(context: &Context) {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     requeue_all(context, &orphans, false).await;
-    // Only now, or another host would take those jobs, not knowing that their host cannot wake.
+    // Retire it only now, or another host would take those jobs, not knowing that their host cannot wake.
     if let Some((membership, predecessor)) = membership.zip(predecessor) {
         persist(|| membership.retire(predecessor)).await;
     }

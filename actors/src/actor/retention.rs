@@ -1,4 +1,4 @@
-//! Removes what is past keeping, by as much of the clock as is believed.
+//! Removes what is past retention, going by the believed time and not the raw clock.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::json;
 use crate::store::{CLOCK, Filter, Note, Result, Row, Store, Sweep, Write};
 use crate::time::{DAY, Timestamp, between};
 
-/// Stripe may resend an event for 30 days.
+/// How long keys outlive their jobs. Stripe may resend an event for 30 days.
 const KEYS_OUTLIVE: Duration = Duration::from_secs(30 * DAY.as_secs());
 const REPORTS_KEPT: Duration = Duration::from_secs(400 * DAY.as_secs());
 const PAGE: usize = 1000;
@@ -24,14 +24,14 @@ pub async fn sweep(store: &dyn Store, keep: Duration, now: Timestamp) -> Result<
     Ok(())
 }
 
-/// Shows the store's timeline this host's clock. Returns the time that is believed.
+/// Notes this host's clock in the store's timeline. Returns the time that is believed.
 pub async fn read_clock(context: &Context) -> Result<(Timestamp, Movement)> {
     loop {
         let (was, now) = (context.store.note(CLOCK).await?, context.now());
         let mut timeline = match &was {
-            // One that cannot be read vouches for no time at all.
+            // A timeline that cannot be read vouches for no time at all.
             Some(note) => serde_json::from_str(note).unwrap_or(Timeline::new(Timestamp::UNIX_EPOCH)),
-            // Jobs may have been accepted while the first reading could not be stored.
+            // Start from the oldest job: jobs may have been accepted before any reading could be stored.
             None => {
                 let first = context.store.list(&Filter::default(), 0, 1).await?;
                 Timeline::new(first.first().map_or(now, |job| job.row.created_at))
@@ -68,7 +68,7 @@ async fn bring_sleepers_back(context: &Context, now: Timestamp) -> Result<()> {
             let times = stored.journal.iter().filter_map(|entry| Some(serde_json::from_str::<Entry>(entry).ok()?.at));
             if let Some((began, wake)) = times.max().filter(|at| is_ahead(*at, now)).zip(far_wake(&stored.row)) {
                 let summary = Summary { wake_at: Some(now + between(began, wake)), ..stored.row.summary.clone() };
-                // If it is stale, whoever came first has placed the job anew.
+                // If the write is stale, whoever came first has placed the job anew.
                 context.store.write(Write::of_summary(&stored.row, summary)).await?;
             }
         }

@@ -3,14 +3,14 @@
 use crate::job::Queue;
 use crate::lane::{Party, Turns};
 
-/// A large room is dealt in this many hands, so that the work of dealing does not grow with it.
+/// A large room is dealt in this many portions, so that the work of dealing does not grow with it.
 const HANDS: usize = 32;
 
 /// The jobs that one client has in a queue, in one batch or alone.
 pub struct Share {
     pub queue: Queue,
     party: Party,
-    /// Of its best job.
+    /// The highest priority among its jobs.
     priority: i32,
 }
 

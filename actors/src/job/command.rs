@@ -184,13 +184,13 @@ impl Job {
         self.the_one(self.held_for(Reason::Approval), call, "waits for approval")
     }
 
-    /// Whether an approval of this call can only be a repeat.
+    /// Whether the call is already approved and no longer waits, so that another approval is only a repeat.
     fn is_approved(&self, call: &Option<String>) -> bool {
         self.held_for(Reason::Approval).all(|(_, waiting)| !is_meant(call, waiting))
             && self.facts.calls.iter().any(|(_, known)| known.approved && is_meant(call, known))
     }
 
-    /// A call that holds the job, or else one that was passed over in doubt, or a hook that failed.
+    /// The call that a verdict is for: one that holds the job, else one passed over in doubt, or a failed hook.
     fn in_doubt(&self, call: &Option<String>) -> Result<StepId, String> {
         let mut held = self.held_for(Reason::InDoubt).filter(|(_, it)| it.doubt && is_meant(call, it)).peekable();
         if held.peek().is_some() {

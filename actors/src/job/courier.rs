@@ -15,14 +15,14 @@ use crate::store::{Child, Filter, Frozen, Row};
 use crate::time::Timestamp;
 use crate::world::JobFacts;
 
-/// No name in a config has a dot.
+/// Ends the task and thread names of couriers. No name in a config has a dot, so nothing clashes.
 const SUFFIX: &str = ".hook";
 
 /// A courier's input. This is a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct Errand {
     pub args: Json,
-    /// Of the earlier sends. `None` after a refusal, which the other end might only play back.
+    /// The id of the earlier sends. `None` after a refusal, since the receiver might replay that for the same id.
     pub call_id: Option<String>,
     /// The tool's templates read the job that owes the hook.
     pub job: JobFacts,
@@ -41,7 +41,7 @@ impl Job {
         matches!(self.definition.task, Task::Courier(_)).then(|| self.input.parse().ok())?
     }
 
-    /// The call as the config has it.
+    /// The hook at this step, as the job's definition has it.
     pub(super) fn hook_at(&self, step: &StepId) -> Option<&ToolUse> {
         if let Task::Courier(hook) = &self.definition.task {
             return Some(hook);
@@ -79,13 +79,13 @@ impl Job {
         })
     }
 
-    /// Whether its hooks must go behind couriers. `None` until the store has been asked.
+    /// Whether the job's hooks must queue behind unfinished couriers. `None` until the store has been asked.
     pub(super) fn has_hook_backlog(&self) -> Option<bool> {
         let has_own = self.facts.hooks.open.iter().any(|hook| hook.courier.is_some());
         if has_own { Some(true) } else { self.hook_backlog.or(self.row.thread.is_none().then_some(false)) }
     }
 
-    /// Finds those couriers.
+    /// Finds the unfinished couriers of the job's thread.
     pub fn hook_backlog_filter(&self) -> Filter {
         Filter { thread: Some(thread_of_couriers(&self.row)), is_unfinished: true, ..Filter::default() }
     }

@@ -9,7 +9,7 @@ use crate::summary::{Detail, State};
 use crate::time::Timestamp;
 
 impl Ended {
-    /// With the output of a job that is done. That is in the journal too, which is what holds its files.
+    /// Ends with the output of the job `done`. The output is journalled too, since that keeps its files stored.
     pub fn reusing(done: Row, at: Timestamp) -> Self {
         let Detail { output, model, .. } = done.summary.detail;
         let taken = Record::Borrowed { step: StepId::default(), from: done.id.to_string(), result: output.clone() };

@@ -15,18 +15,18 @@ use crate::store::{self, Note, Past, Store};
 use crate::summary::State;
 use crate::time::Timestamp;
 
-/// Of one tool's result. Every later request of the thread pays for it again.
+/// The most bytes kept of one tool's result, since every later request of the thread pays for it again.
 const LONGEST_RESULT: usize = 8 << 10;
 
 /// The last exchanges of the thread's jobs that had finished by some time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Earlier {
     pub through: Timestamp,
-    /// How many were asked for.
+    /// How many exchanges were asked for.
     pub limit: usize,
     /// How many were found.
     pub exchanges: usize,
-    /// It shows whether they are still the same, since retention may have taken some.
+    /// Shows whether the exchanges are still the same, since retention may have removed some.
     pub digest: String,
 }
 
@@ -35,17 +35,17 @@ pub struct Earlier {
 pub struct Opening {
     pub prompt: String,
     pub attached: Json,
-    /// Its history in the first format.
+    /// The history itself, for a job whose format cannot refer to it with `earlier`.
     pub copied: Vec<Exchange>,
     pub earlier: Option<Earlier>,
 }
 
-/// Those that this actor has read, by their digest.
+/// The histories that this actor has read, by their digest.
 #[derive(Default)]
 pub struct Histories(BTreeMap<String, Vec<Exchange>>);
 
 impl Job {
-    /// Of the histories that it holds beside its journal.
+    /// The size of the histories that the job holds beside its journal.
     pub fn recalled_bytes(&self) -> usize {
         self.histories.0.values().flatten().map(Exchange::size).sum()
     }
@@ -99,7 +99,7 @@ pub fn exchanges(journal: &[String]) -> serde_json::Result<Vec<Exchange>> {
 }
 
 impl Facts {
-    /// A job that did not end well counts only if it made a call. Its prompt may be what it died of.
+    /// A job that did not end as done counts only if one of its calls may have run: its prompt may be what killed it.
     fn exchanges(&self) -> impl Iterator<Item = Exchange> {
         let is_done = self.end.as_ref().is_some_and(|end| end.state == State::Done);
         self.recalled.iter().filter_map(move |(agent, Opening { prompt, attached, .. })| {

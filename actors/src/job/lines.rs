@@ -15,7 +15,7 @@ impl Job {
         self.facts.lines.iter().filter(|(_, own)| *own == berth).map(|(turn, _)| turn.clone()).collect()
     }
 
-    /// Its plan then needs those requests again, which is how a shipper gets them without their being stored.
+    /// Makes the plan ask for the batched requests again, so a shipper can rebuild them and they need not be stored.
     /// Such a job must never be written.
     pub fn with_lines_unasked(mut self) -> Self {
         self.facts.forget_lines();

@@ -12,7 +12,7 @@ use crate::id::JobId;
 use crate::settings::Settings;
 use crate::step::StepId;
 
-/// As long as a seal, so that a message which fits still does once it is sealed.
+/// As long as a real seal, so that a message within a size limit stays within it once sealed.
 pub const BLANK_SEAL: &str = "00000000000000000000000000000000";
 
 /// One of a job's holds, by its number among all that the job has had.
@@ -36,7 +36,7 @@ impl DecisionLink {
         format!("{public_url}/decide/{}", self.segment(seal))
     }
 
-    /// Also returns the seal that it claims.
+    /// Parses a path segment into the link and the seal that it claims, which is not checked here.
     pub fn read(segment: &str) -> Option<(Self, &str)> {
         let (job, rest) = segment.split_once('-')?;
         let (hold, seal) = rest.split_once('-')?;
@@ -68,7 +68,7 @@ impl Job {
         Some(DecisionLink { job: self.row.id.clone(), hold: number }.url(public_url, BLANK_SEAL))
     }
 
-    /// Only a hook that asks for the link gets one. In any other call, a blank is what a customer or a model wrote.
+    /// Only a hook that asks for the link is sealed. In any other call, a blank seal came from a customer or a model.
     pub(super) fn needs_seal(&self, step: &StepId) -> bool {
         let is_about_a_hold = step.as_hook().is_none_or(|(occasion, _)| occasion == Occasion::Held);
         is_about_a_hold && self.hook_at(step).is_some_and(ToolUse::reads_link)

@@ -18,13 +18,13 @@ impl Job {
         self.record(intent, now);
     }
 
-    /// Those that a cancel reaches.
+    /// The awaited children that a cancel reaches, which leaves out those of undos.
     pub fn working_children(&self) -> Vec<JobId> {
         let forward = self.facts.waiting().filter(|(step, _)| step.role() == Role::Work);
         forward.filter_map(|(_, call)| call.child.clone()).collect()
     }
 
-    /// Whether its mail must be read: some may have come, or a wait for a signal has run out unless it has.
+    /// Whether mail must be read: some may have come, or a wait for a signal is due to time out if none has.
     pub fn expects_mail(&self, may_have_come: bool, now: Timestamp) -> bool {
         self.facts.waiting().any(|(_, call)| match call.wait() {
             Some(Wait::Pause { signal: None, .. }) => false,
@@ -39,8 +39,8 @@ impl Job {
             let step = StepId::from(&*wait);
             match self.facts.calls.get(&step).and_then(|call| call.wait()) {
                 Some(Wait::Child { .. }) => self.hear_ending(step, Some(serde_json::from_str(&data)?), now),
-                // It came too late, while no daemon was up to end the wait. One from the future is from before the
-                // clock was set back.
+                // The signal came after the timeout, while no daemon was up to end the wait. One dated in the
+                // future was sent before the clock was set back, and counts as in time.
                 Some(Wait::Pause { until, .. }) if *until < at && at <= now => {
                     self.record(Record::Elapsed { step }, now)
                 }
@@ -59,7 +59,7 @@ impl Job {
         Ok(())
     }
 
-    /// `None` for a child that is no longer kept.
+    /// Settles the call that awaits a child. `ending` is `None` for a child that is no longer kept.
     pub fn hear_ending(&mut self, step: StepId, ending: Option<Ending>, now: Timestamp) {
         let Some(child) = self.facts.calls.get(&step).and_then(|call| call.awaited_child()).cloned() else { return };
         if let Some(cost) = ending.as_ref().map(|it| it.cost).filter(|cost| self.facts.is_news_of_cost(*cost)) {

@@ -57,7 +57,7 @@ use crate::world::JobFacts;
 
 pub(crate) struct Job {
     pub row: Row,
-    /// The last, if several messages were gathered.
+    /// The last message, if several were gathered.
     input: Json,
     earlier_inputs: Vec<Json>,
     definition: Arc<Definition>,
@@ -66,9 +66,9 @@ pub(crate) struct Job {
     histories: Histories,
     /// The context limits that its host has learned, in tokens by model.
     pub windows: BTreeMap<LaneId, u64>,
-    /// Of the latest start, if it is a program.
+    /// How far the latest start has got, if the job is a program.
     replay: Replay,
-    /// Whether its hooks must go behind couriers, once that is known.
+    /// Whether the job's hooks must queue behind unfinished couriers, once that is known.
     pub hook_backlog: Option<bool>,
     output: Json,
     /// How many entries the store has.
@@ -167,7 +167,7 @@ impl Job {
     }
 
     fn effect_of(&self, tool: &str, settings: &Settings) -> Effect {
-        // A program that asks for another wait at each start would otherwise never be seen to diverge.
+        // Counting a wait as an effect makes a program diverge if it asks for a different wait at each start.
         if tool == crate::pause::TOOL {
             return Effect::Idempotent;
         }
@@ -210,7 +210,7 @@ impl Job {
         if self.facts.has_begun { self.facts.setbacks + 1 } else { 0 }
     }
 
-    /// How many model requests it has had the intent of.
+    /// How many model requests the job has recorded an intent for.
     pub fn asked(&self) -> u32 {
         self.facts.asked
     }
@@ -230,7 +230,7 @@ impl Job {
         Some(self.facts.retried_at.or(self.row.run_at).unwrap_or(self.row.created_at) + allowed.0)
     }
 
-    /// When the job last had news, from when on it has only waited.
+    /// When a request last ended or a person last acted, or else when the job was to begin.
     pub fn ready_since(&self) -> Timestamp {
         self.facts.last_news.or(self.row.run_at).unwrap_or(self.row.created_at)
     }

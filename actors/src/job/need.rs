@@ -26,7 +26,7 @@ pub type Needs = Vec<(StepId, Need)>;
 #[derive(Debug)]
 pub enum Need {
     Send(Box<Work>),
-    /// Its request is on its way.
+    /// The step's request is in flight.
     Outcome,
     /// The last exchanges of the job's thread.
     Recall {
@@ -34,7 +34,7 @@ pub enum Need {
         attached: Json,
         past: Past,
     },
-    /// Its call is to make a job.
+    /// The step's call makes a child job.
     Spawn(Box<Spawn>),
     /// A signal, the end of a child, or an answer from a vendor's batch.
     Post(Box<Awaiting>),
@@ -49,7 +49,7 @@ pub enum Need {
 #[derive(Debug)]
 pub struct Spawn {
     pub intent: Record,
-    /// `None` if it exists already.
+    /// `None` if the child exists already.
     pub child: Option<Child>,
 }
 
@@ -71,7 +71,7 @@ pub enum Nudge {
 /// A request to send.
 #[derive(Debug)]
 pub struct Work {
-    /// Any one will do, and the first is best.
+    /// Any of these lanes will do, and the first is best.
     pub lanes: Vec<LaneId>,
     pub retry: Retry,
     pub action: Action,
@@ -116,7 +116,7 @@ impl Work {
         matches!(&self.action, Action::Call { call, .. } if program::is_start(&call.tool))
     }
 
-    /// Giving up on it leaves no doubt.
+    /// Whether the request can be abandoned in flight without leaving an effect in doubt.
     pub fn is_droppable(&self) -> bool {
         matches!(self.action, Action::Ask { .. } | Action::Call { effect: Effect::None, .. })
     }

@@ -19,18 +19,18 @@ pub struct Question {
     pub step: StepId,
     pub message: String,
     pub since: Option<Timestamp>,
-    /// When it ends by itself.
+    /// When the hold times out.
     pub until: Option<Timestamp>,
     pub call: Option<HeldCall>,
-    /// Of the call's tool.
+    /// The description of the call's tool.
     pub description: Option<String>,
-    /// Each is the `do` of a command.
+    /// The commands that answer the question, each by its `do` tag.
     pub answers: Vec<String>,
     /// `ran` must come with a result, since the workflow reads it.
     pub needs_result: bool,
 }
 
-/// Holds first, and of those the oldest.
+/// The open holds, oldest first, and then the calls and hooks that the job left unsettled.
 pub fn questions(journal: &[Entry], definition: Option<&Definition>) -> Vec<Question> {
     let (mut facts, mut held_at) = (Facts::default(), Vec::new());
     for Entry { at, record, .. } in journal {
@@ -85,7 +85,7 @@ impl Facts {
         failed.filter_map(|hook| Some((&hook.step, self.calls.get(&hook.step)?)))
     }
 
-    /// Until the job has ended, a call in doubt is held, or may yet be settled by its check.
+    /// Calls in doubt count only once the job has ended. Until then they are held, or their check may settle them.
     fn left_to_settle(&self) -> impl Iterator<Item = (&StepId, &Call)> {
         let (ended, going) = (self.end.is_some(), self.end.is_none());
         ended.then(|| self.loose_ends()).into_iter().flatten().chain(self.failed_hooks().filter(move |_| going))

@@ -28,7 +28,7 @@ pub struct Entry {
     pub at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
-    /// Whose command made it.
+    /// The sender of the command that made this entry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Box<Sender>>,
 }
@@ -39,7 +39,7 @@ impl Entry {
     }
 }
 
-/// Not through `flatten`, which would round long numbers.
+/// Written by hand, since `flatten` would round long numbers.
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -62,10 +62,10 @@ pub enum Record {
     Recalled {
         step: StepId,
         prompt: String,
-        /// The files that went with it.
+        /// The files that went with the prompt.
         #[serde(default, skip_serializing_if = "Json::is_null")]
         attached: Json,
-        /// A copy, where the job's format has no `earlier`.
+        /// A copy of the history, where the job's format does not allow `earlier`.
         history: Vec<Exchange>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         earlier: Option<Earlier>,
@@ -83,7 +83,7 @@ pub enum Record {
         step: StepId,
         model: LaneId,
         instead_of: Option<LaneId>,
-        /// Its worst case, which a budget has set aside.
+        /// The request's worst-case cost, which a budget has set aside.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reserved: Option<Money>,
     },
@@ -111,7 +111,7 @@ pub enum Record {
         args: Json,
         call_id: String,
         key: Option<String>,
-        /// What a release that rounded long numbers made of the key, if that is another.
+        /// The key as a release that rounded long numbers would have made it, if that differs.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rounded_key: Option<String>,
         by_model: bool,
@@ -181,7 +181,7 @@ pub enum Record {
     Failed {
         step: StepId,
         fault: Fault,
-        /// It spent no attempt.
+        /// The failure does not count as an attempt.
         free: bool,
         /// The call may have had its effect.
         unknown: bool,
@@ -234,7 +234,7 @@ pub enum Record {
     /// A provider's answer to a program's request with this digest.
     Relayed {
         digest: String,
-        /// Of the request without the times and ids that differ from start to start, if it has any.
+        /// The digest of the request without the times and ids that differ from start to start, if it has any.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         masked: Option<String>,
         model: Option<LaneId>,
@@ -256,7 +256,7 @@ pub enum Record {
     Diverged {
         message: String,
         missing: Vec<StepId>,
-        /// The one effect that a release allows.
+        /// The one new effect that `rienda release` would allow.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         asked: Option<NewEffect>,
     },
@@ -280,7 +280,7 @@ impl Record {
         matches!(self, Self::Spawned { .. } | Self::Awaited { .. } | Self::Listed { .. }).then_some(Feature::Flows)
     }
 
-    /// It reports what the outside did, and so stays true whatever else was written meanwhile.
+    /// Whether the record reports what the outside did, and so stays true whatever else was written meanwhile.
     pub fn is_outcome(&self) -> bool {
         matches!(self, Self::Answered { .. } | Self::Returned { .. } | Self::Failed { .. })
             || matches!(self, Self::Relayed { .. } | Self::RelayFailed { .. } | Self::Printed { .. })
@@ -294,7 +294,7 @@ pub enum Kinship {
     Awaited,
     /// The call's result is the child's id.
     Detached,
-    /// It is the child that died before the parent was retried. A new one would repeat its effects.
+    /// The child that died before the parent was retried is used again. A new one would repeat its effects.
     Resumed,
 }
 
@@ -321,7 +321,7 @@ pub struct Hold {
     pub step: StepId,
     pub reason: Reason,
     pub message: String,
-    /// When it ends by itself.
+    /// When the hold times out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
 }

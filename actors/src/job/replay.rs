@@ -23,7 +23,7 @@ pub struct ProgramCall {
 /// parallel ones may come in any.
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
-    /// The recorded answers that it has had, by their places in the journal.
+    /// The recorded answers that this start has been given, by their places in the journal.
     answers: BTreeSet<u32>,
     /// Its model requests that were not replayed, and have not ended.
     pub unanswered_requests: u32,

@@ -18,7 +18,7 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug)]
 pub enum WaitOn {
     Lane(Queue, Option<Reason>),
-    /// The call that has this step's key.
+    /// Another call, which holds this step's key.
     Key(StepId),
     Time(Timestamp, Option<Reason>),
     Post(Box<Awaiting>),
@@ -75,7 +75,7 @@ impl Place {
         self.waits().filter_map(|on| if let WaitOn::Person(hold) = on { Some(hold) } else { None })
     }
 
-    /// The step whose key the job stays behind. A call that is held may itself be what has that key.
+    /// The step whose key the job waits for. Not if the job has a hold, since its own held call may have that key.
     fn behind(&self) -> Option<&StepId> {
         let step = self.waits().find_map(|on| if let WaitOn::Key(step) = on { Some(step) } else { None });
         step.filter(|_| self.queue().is_none() && self.holds().next().is_none())
@@ -144,7 +144,7 @@ impl Job {
         if let Place::Running = place {
             return Summary { state: State::Running, ..summary };
         }
-        // A call in doubt goes on past the deadline, and must not be woken by it again and again.
+        // A call in doubt outlives the deadline, so a deadline that has passed must not keep waking the job.
         let deadline = self.deadline().filter(|deadline| *deadline > now || !summary.unsettled);
         let wake_at = place.wake().into_iter().chain(deadline).min();
         let (first, others) = (place.holds().next(), place.holds().skip(1).count());

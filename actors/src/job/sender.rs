@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender {
     pub via: Via,
-    /// Whose token it was. Over the API, none means the daemon's own.
+    /// The client whose token was used. Over the API, `None` means the daemon's own token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
     /// The number of the one hold that a link may decide.
@@ -20,7 +20,7 @@ pub enum Via {
     Api,
     Console,
     Link,
-    /// One of a later release.
+    /// A way that only a later release knows.
     #[serde(other)]
     Other,
 }
@@ -28,7 +28,7 @@ pub enum Via {
 impl Sender {
     pub const CLI: Self = Self { via: Via::Cli, client: None, hold: None };
 
-    /// A person taps once and must hear that another came first. A script may be repeating its own request.
+    /// Whether a person clicked, who must be told if another decided first. A script may just be repeating itself.
     pub fn is_a_tap(&self) -> bool {
         matches!(self.via, Via::Console | Via::Link)
     }

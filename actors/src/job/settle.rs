@@ -27,7 +27,7 @@ pub struct Attempt {
     pub step: StepId,
     pub lane: LaneId,
     pub retry: Retry,
-    /// It tested a stalled lane, so the lane's trouble costs the job nothing.
+    /// The request tested a stalled lane, so the lane's trouble costs the job no attempt.
     pub probe: bool,
     pub is_fallback: bool,
     pub waited: std::time::Duration,
@@ -41,7 +41,7 @@ impl Attempt {
     }
 }
 
-/// The lane does the waiting, unless the trouble was this host's own.
+/// Retries at once, since the lane does the waiting. Only this host's own shortage makes the job wait.
 fn retry_for_free(fault: &Fault, now: Timestamp) -> Then {
     Then::RetryAt(now + fault.wait().filter(|_| fault.is_shortage()).unwrap_or_default())
 }
@@ -103,7 +103,7 @@ impl Job {
         };
         // A later refusal does not undo an earlier send: it may well say "already in progress".
         let doubt = call.doubt || unknown;
-        // A hook has its day, however much of that its lane was stalled.
+        // A courier gives up after a day, however much of that its lane was stalled, so a late probe is not free.
         let is_overdue = attempt.retry.persists_until.is_some_and(|until| now >= until);
         let free = fault.is_shortage() || (attempt.probe && !refused && !is_overdue);
         let then = match effect {
@@ -132,7 +132,7 @@ impl Job {
         let is_same = [call.args.digest(), call.args.rounded().digest()].map(|digest| digest == owner.args_digest);
         let (step, from) = (step.clone(), owner.call_id);
         let record = match owner.result {
-            // Until the owner has a result, it may yet be refused and leave the key free. No job waits for a rounded key.
+            // Wait, since the owner may yet be refused and free the key. But never wait for a rounded key's owner.
             None if is_same[0] || call.rounded_key.is_none() => return true,
             Some(result) if is_same.contains(&true) || owner.args_digest.is_empty() => {
                 Record::Borrowed { step, from, result: Json::read_or_text(&result) }

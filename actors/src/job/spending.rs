@@ -27,7 +27,7 @@ impl Job {
         payer
     }
 
-    /// A step has one request in flight at a time.
+    /// The name of a step's reservation. It is unique, since a step has one request in flight at a time.
     pub fn hold(&self, step: &str) -> String {
         format!("{} {step}", self.row.id)
     }

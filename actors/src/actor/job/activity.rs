@@ -12,14 +12,14 @@ use crate::actor::{Owned, tell};
 use crate::job::{Attempt, Need, StepId, WaitOn};
 use crate::lane::{Denial, LaneId};
 
-/// It holds no plan of its own. What is sent is whatever the job needs at the moment of the intent.
+/// A stage holds no request. What is sent is whatever the job needs at the moment of the intent.
 pub enum Stage {
-    /// For a permit. While it `lingers`, what is unsaved waits to share a commit with its intent.
+    /// Waits for a permit. While it `lingers`, unsaved entries wait to share a commit with the intent.
     Asking {
         lingers: bool,
     },
     Answered(LaneId, Result<Permit, Denial>),
-    /// By a lane or a key. It asks again when either may have changed.
+    /// Must wait for a lane, a key or money. The step asks again when any of those may have changed.
     TurnedAway(WaitOn),
     /// `droppable` if giving up on it leaves no doubt.
     Sending {
@@ -40,7 +40,7 @@ pub enum Progress {
 
 /// Dropping it ends its tasks.
 pub struct Activity {
-    /// New for each, since a task that was ended may still have spoken.
+    /// Unique within the actor, so that a late message from an ended activity's task is ignored.
     pub number: u64,
     pub stage: Stage,
     step: StepId,

@@ -10,7 +10,7 @@ use crate::store::{Draw, KeyOwner, WaitState, Written};
 
 pub enum Saved {
     Yes,
-    /// The job had changed, and has been read again. The write had `landed` if it was itself among the changes.
+    /// The job had changed, and has been read again. `landed` if this write had in fact been committed.
     Stale {
         landed: bool,
     },
@@ -19,10 +19,10 @@ pub enum Saved {
 }
 
 impl Driver {
-    /// Leaves, unless the job turns out to have changed.
+    /// Parks the job and ends the actor, or replans if the job turns out to have changed.
     pub(super) async fn park(&mut self, place: &Place) -> Driven {
         let saved = self.save(place).await;
-        // An actor before this one may have crashed before it could say so.
+        // Wake the shippers even if the request is not new: an earlier actor may have crashed before it did.
         self.env.context.enlisted.send_if_modified(|()| place.posts().any(|post| post.reason == Reason::VendorBatch));
         Err(if let Saved::Yes = saved? { Flow::Leave } else { Flow::Replan })
     }
@@ -59,7 +59,7 @@ impl Driver {
                 if !write.keys.is_empty() || !write.links.children.is_empty() {
                     tell(&self.env.supervisor, supervisor::Message::NewWork);
                 }
-                // A signal may have been there first.
+                // A signal may have been posted before the wait was opened.
                 if write.links.waits.iter().any(|change| matches!(change.to, WaitState::Open(_))) {
                     tell(&self.myself, Message::Mail);
                 }
@@ -72,7 +72,7 @@ impl Driver {
         }
     }
 
-    /// Returns whether what it had not saved was in the store after all.
+    /// Returns whether the unsaved entries were in the store after all.
     pub async fn reload(&mut self) -> Driven<bool> {
         let context = &self.env.context;
         let stored = persist(|| context.store.load(&self.job.row.id)).await.ok_or(Flow::Leave)?;

@@ -26,10 +26,10 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 const BREATHER: Duration = Duration::from_millis(100);
 /// The supervisor hears of growth in steps of this many bytes, so a small job costs it no message.
 const GROWTH: usize = 16 << 10;
-/// For each of its records, how long a job stays for its next child. To park and load a long journal for every
-/// one would make the cost of a wide step grow with its square.
+/// How long a job stays in memory for its next child, per record of its journal. To park and load it for every
+/// child would make the cost of a wide step grow with the square of its width.
 const STAY_PER_RECORD: Duration = Duration::from_micros(200);
-/// With fewer records than this, it does not stay at all.
+/// A job with no more records than this is parked at once.
 const LONG_JOURNAL: usize = 200;
 
 /// Why the driver breaks off what it was doing.
@@ -49,7 +49,7 @@ pub struct Driver {
     pub(super) myself: ActorRef<Message>,
     pub(super) job: Job,
     pub(super) claim: i64,
-    /// The queue that it was started from, until it makes room there.
+    /// The queue that the job was started from, until `make_room` lets that queue's next job start.
     pub(super) invited_from: Option<Queue>,
     /// Which of that queue's equal lanes it was started for.
     pub(super) seat: Option<LaneId>,
@@ -60,7 +60,7 @@ pub struct Driver {
     pub(super) program: Option<Box<Running>>,
     /// For the first step that sleeps, or the job's deadline.
     pub(super) alarm: Alarm,
-    /// Of lanes and keys, with the task that waits for more.
+    /// Ticks when a lane, a key or money may have become free. The task waits for the next tick.
     news: (watch::Receiver<()>, Option<Owned>),
     /// Its last intent took so long to commit that it was taken back.
     pub(super) has_withdrawn: bool,
@@ -102,7 +102,7 @@ impl Driver {
         })
     }
 
-    /// Goes on until every step must wait. It follows every message.
+    /// Follows the plan until every step must wait. It runs after every message.
     pub async fn drive(&mut self) -> Driven {
         loop {
             match self.follow_plan().await {
@@ -129,7 +129,7 @@ impl Driver {
     async fn end_unneeded(&mut self, needs: &Needs) -> Driven {
         let needs: BTreeMap<_, _> = needs.iter().map(|(step, need)| (step, need)).collect();
         let is_needed = |step: &StepId, activity: &Activity| needs.get(step).is_some_and(|need| activity.serves(need));
-        // Why a program is stopped must be known before it is.
+        // The reason for stopping a program or a request must be durable before it is stopped.
         if self.activities.iter().any(|(step, activity)| activity.is_sending() && !is_needed(step, activity)) {
             self.flush().await?;
         }
@@ -218,7 +218,7 @@ impl Driver {
         }
     }
 
-    /// Ends whatever was being done for the step.
+    /// Starts a new activity for the step, which ends the one before.
     pub(super) fn begin(&mut self, step: StepId, stage: Stage) -> &mut Activity {
         self.last_number += 1;
         let activity = Box::new(Activity::new(step.clone(), self.last_number, stage, self.myself.clone()));

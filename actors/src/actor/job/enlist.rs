@@ -13,7 +13,7 @@ use crate::time::{DAY, MINUTE};
 const EXPECTED_BACK: Duration = Duration::from_secs(4 * DAY.as_secs());
 
 impl Driver {
-    /// It returns only if the step must wait for something else first.
+    /// Returns `Ok` only if the step must wait for something else first, and otherwise replans.
     pub(super) async fn enlist(&mut self, step: &StepId, work: Work) -> Driven<WaitOn> {
         let context = self.env.context.clone();
         let setup = context.setup.borrow().clone();
@@ -35,7 +35,7 @@ impl Driver {
         let draw = quote.as_ref().map(|quote| quote.draw(&context, self.job.hold(step), EXPECTED_BACK));
         self.job.record(work.intent(step.clone(), &lane, draw.as_ref().map(|draw| draw.amount)), context.now());
         self.job.record(Record::Batched { step: step.clone(), batch: None }, context.now());
-        // With nothing to draw, the write that parks the job will do.
+        // With no money to draw, the intent can go in the write that parks the job.
         if let Some(quote) = quote
             && let Saved::Short = self.save_drawing(&Place::Running, draw).await?
         {

@@ -41,13 +41,13 @@ impl Driver {
         Ok(Some(WaitOn::Post(awaiting)))
     }
 
-    /// It looks twice, since a child that is retried and dies in the same write posts nothing.
+    /// Retries a dead child and looks again, since one that dies in the same write as its retry posts nothing.
     async fn resume(&mut self, step: StepId, child: &JobId) -> Driven {
         let (context, filter) = (self.env.context.clone(), Filter { id: Some(child.clone()), ..Filter::default() });
         let mut may_retry = true;
         loop {
             let summary = persist(|| context.store.list(&filter, 0, 1)).await.pop().map(|job| job.row.summary);
-            // An end that is not in the mail after this has not been posted.
+            // Mail is read after the summary, so an end that the summary shows and the mail lacks was never posted.
             let letters = persist(|| context.store.mail(&self.job.row.id)).await;
             match summary {
                 _ if letters.iter().any(|letter| letter.wait == *step) => self.may_have_mail = true,
@@ -65,7 +65,7 @@ impl Driver {
     async fn command(&self, child: &JobId, command: &Command) {
         let attempt = async || match commands::write(&self.env.context, &self.env.lanes, child, command, None).await {
             Err(CommandError::Store(error)) => Err(error),
-            // It has ended or gone on meanwhile, or a person must see to it. Its end is posted either way.
+            // The child has moved on meanwhile, or a person must see to it. Its end is posted either way.
             outcome => {
                 outcome.unwrap_or_else(|error| tracing::info!(job = %child, %error, "a child was left as it is"));
                 Ok(())
@@ -80,7 +80,7 @@ impl Driver {
         if !self.job.expects_mail(self.may_have_mail, now) {
             return Ok(());
         }
-        // Its waits must be open, and those that it has ended closed.
+        // Save first, so that the store has opened the job's new waits and closed its ended ones.
         self.flush().await?;
         self.may_have_mail = false;
         let letters = persist(|| self.env.context.store.mail(&self.job.row.id)).await;

@@ -60,7 +60,7 @@ impl Actor for JobActor {
     type State = Option<Box<Driver>>;
     type Arguments = ();
 
-    /// This runs on the supervisor's task, so the journal is read later, where a failure is the job's own.
+    /// Runs on the supervisor's task, so the journal is read later, where a failure harms only this job.
     async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         Ok(None)
     }

@@ -36,14 +36,14 @@ impl Driver {
         }
     }
 
-    /// What a row that has not begun waits for, if too many of its batch have died.
+    /// What a job that has not begun waits for, if its batch has reached `max_dead`.
     pub(super) async fn toll(&self, step: &StepId) -> Option<WaitOn> {
         let name = self.job.row.batch.as_ref().filter(|_| !self.job.has_begun() && step.role() == Role::Work)?;
         let batch = Box::pin(persist(|| self.env.context.batch(name))).await?;
         batch.has_reached_max_dead.then(|| WaitOn::Lane(Toll { batch: name.clone() }.queue(), Some(Reason::Budget)))
     }
 
-    /// The store has refused the draw.
+    /// Handles a draw that the store refused: the step tries another provider, waits for money, or is given up.
     pub(super) async fn on_short(&mut self, step: &StepId, work: &Work, quote: &Quote) -> Driven<WaitOn> {
         self.reload().await?;
         let mut unpaid = persist(|| quote.lack(&self.env.context)).await.ok_or(Flow::Replan)?;

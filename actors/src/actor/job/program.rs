@@ -13,7 +13,7 @@ use crate::job::{Record, StepId};
 use crate::lane::LaneId;
 use crate::program::{self, CallResult, Digests, Link, Request};
 
-/// A whole journal is read into memory at each start.
+/// Bounds a program's journal, which is read into memory whole at each start.
 const MOST_RECORDS: usize = 50_000;
 
 /// One start of a program.

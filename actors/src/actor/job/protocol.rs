@@ -21,9 +21,9 @@ use crate::world::Observed;
 
 /// How long an outcome waits for the next permit, to share a commit with the next intent.
 const COMMIT_LINGER: Duration = Duration::from_millis(2);
-/// Permits that outwaited a store outage would otherwise all be spent in the same instant.
+/// An older permit is not used. Those held through a store outage would otherwise all be spent in the same instant.
 const PERMIT_LIFE: Duration = Duration::from_secs(1);
-/// A job's hold is settled even after a crash. This is only for one that is never run again.
+/// When a reservation expires. Even a crash settles it, so this matters only for a job that never runs again.
 const EXPECTED_BACK: Duration = crate::time::HOUR;
 
 impl Driver {
@@ -47,7 +47,7 @@ impl Driver {
     pub(super) async fn pursue(&mut self, step: StepId, work: Work) -> Driven<Option<WaitOn>> {
         match self.activities.get(&step).map(|activity| &activity.stage) {
             Some(Stage::Asking { .. } | Stage::Sending { .. }) => return Ok(None),
-            // A lane that is merely busy lets in a job that cannot be parked.
+            // With a request in flight the job cannot be parked, so it asks a lane that was merely busy again.
             Some(Stage::TurnedAway(WaitOn::Lane(_, None))) if self.is_sending() => {}
             Some(Stage::TurnedAway(on)) => return Ok(Some(on.clone())),
             Some(Stage::Answered(..)) | None => {}
@@ -108,14 +108,14 @@ impl Driver {
         });
     }
 
-    /// Of equal lanes, the one that the supervisor had room on comes first, or else any.
+    /// The lanes to try, in order. Of equal lanes, the one the job was started for is first, or else a random one.
     fn route(&self, step: &StepId, work: Work) -> Vec<LaneId> {
         let (equals, mut route) = (work.equals(), work.lanes);
         if equals > 1 {
             let seated = route[..equals].iter().position(|lane| Some(lane) == self.seat.as_ref());
             route[..equals].rotate_left(seated.unwrap_or_else(|| self.env.context.rng().random_range(0..equals)));
         }
-        // They are all barred only if the plan has changed since, and the store then refuses again.
+        // If all are barred, the plan has changed since. Keep them: the store will refuse the draw again.
         if route.iter().any(|lane| !self.is_barred(step, lane)) {
             route.retain(|lane| !self.is_barred(step, lane));
         }
@@ -132,7 +132,7 @@ impl Driver {
             }
             Denial::NeverFits(fault) => return Err(self.fail_unsent(step, work, lane, fault)),
         };
-        // With a barred lane in it, its queue would be let in at once, for nothing.
+        // Leave barred lanes out of the queue, or their room would restart the job at once, for nothing.
         let open: Vec<_> = work.lanes.iter().filter(|lane| !self.is_barred(step, lane)).cloned().collect();
         self.barred.retain(|(own, _)| own != step);
         let is_narrowed = stall.is_some() && (1..work.lanes.len()).contains(&open.len());
@@ -146,7 +146,7 @@ impl Driver {
         Flow::Replan
     }
 
-    /// Makes the intent durable, and only then sends. It returns only if another call has the key, or a budget no room.
+    /// Makes the intent durable, and only then sends. `Ok` means the step must wait, for a key or for money.
     async fn intend(&mut self, step: &StepId, work: Work, lane: LaneId, permit: Permit) -> Driven<WaitOn> {
         let (granted, term) = (Instant::now(), self.env.context.term());
         let mut quote = None;
@@ -156,7 +156,7 @@ impl Driver {
                 Err(on) => return Ok(on),
             };
         }
-        // A job that may yet have to wait for another lane keeps its place until it has drawn.
+        // A refused draw may send the job to another lane, so then it keeps its place until it has drawn.
         if quote.is_none() || work.lanes.len() == 1 {
             self.make_room(false);
         }
@@ -171,7 +171,7 @@ impl Driver {
             Saved::Yes | Saved::Stale { landed: true } => {
                 self.make_room(false);
                 self.barred.retain(|(own, _)| own != step);
-                // Never twice in a row, or a disk that is always slow would let nothing through.
+                // Never withdraw twice in a row, or a disk that is always slow would let nothing through.
                 self.has_withdrawn = granted.elapsed() > PERMIT_LIFE && !self.has_withdrawn;
                 // Across a gap in this host's lease, another host may have taken the job.
                 if self.has_withdrawn || term.is_none() || term != self.env.context.term() {
@@ -193,7 +193,7 @@ impl Driver {
         Err(Flow::Replan)
     }
 
-    /// Takes back the intent that lost its key. It returns only if the step must wait for the key's owner.
+    /// Takes back the intent that lost its key. `Ok` means the step must wait for the key's owner.
     pub(super) async fn yield_key(&mut self, step: &StepId, owner: KeyOwner) -> Driven<WaitOn> {
         let version = self.job.row.version;
         self.reload().await?;

@@ -49,7 +49,7 @@ pub fn send(
 
 fn feedback(outcome: &Outcome, effect: Effect) -> Feedback {
     let fault = match outcome {
-        // A refusal is an answer.
+        // A refusal shows that the tool works, so the lane counts it as served.
         Outcome::Done(_) | Outcome::Remarked(..) | Outcome::Refused(_) => None,
         Outcome::Errored(_) if effect == Effect::None => None,
         Outcome::NotRun(fault) | Outcome::Errored(fault) | Outcome::Unknown(fault) => Some(fault.clone()),

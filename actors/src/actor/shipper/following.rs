@@ -36,7 +36,7 @@ impl Shipper {
         }
     }
 
-    /// Returns whether that was the last look.
+    /// Counts a miss, and returns whether it was the last that `LOOKS` allows.
     fn misses_again(&mut self, shipment: &Shipment) -> bool {
         *self.misses.entry(shipment.mark.clone()).and_modify(|misses| *misses += 1).or_insert(1) >= LOOKS
     }
@@ -121,7 +121,8 @@ impl Shipper {
         }
     }
 
-    /// To ask again would be to pay again, so that is left to a person. So are the vendor's copies.
+    /// Fails the batch's requests, since asking again would pay again. A retry, and deleting the vendor's copies, are
+    /// left to a person.
     async fn give_up(&mut self, shipment: &Shipment, why: &str) {
         let id = shipment.id.as_deref().unwrap_or_default();
         let fault =
@@ -130,7 +131,7 @@ impl Shipper {
         self.strike(shipment).await;
     }
 
-    /// No line that is still in it has run.
+    /// Cleans up a batch. The caller must know that no request still in it has run, since those are asked anew.
     pub(super) async fn close(&mut self, api: &dyn BatchApi, shipment: &Shipment) {
         let closing = Shipment { stage: Stage::Closing, ..shipment.clone() };
         if shipment.stage != Stage::Closing {

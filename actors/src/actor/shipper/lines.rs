@@ -20,16 +20,16 @@ use crate::time::between;
 use crate::vendor::{Berth, Reading};
 use crate::world::Observed;
 
-/// So many jobs are in memory at once, and share a commit.
+/// How many jobs are in memory at once, and share a commit.
 pub const PAGE: usize = 32;
 
 /// What becomes of a job's request.
 #[derive(Clone)]
 pub enum Fate {
     Joins(String),
-    /// It is asked anew, and has cost nothing.
+    /// The request is asked anew, and has cost nothing.
     Unsent,
-    /// The same, though it was with the vendor.
+    /// The vendor had the request and did not run it. It too is asked anew, at no cost.
     NotRun,
     /// It is asked anew, and counts at its worst case.
     Unknown,
@@ -47,7 +47,7 @@ pub struct Request {
     work: Work,
 }
 
-/// Letters, digits and `-`, and at most 50 of them. The mark keeps a line from being taken for an earlier attempt's.
+/// At most 50 letters, digits and `-`. The batch's mark keeps a line from being taken for an earlier attempt's.
 pub fn line_id(mark: &str, job: &JobId, turn: &str) -> String {
     format!("{mark}-{job}-{:.8}", json::hash(turn))
 }
@@ -70,7 +70,7 @@ impl Shipper {
         persist(|| self.context.store.waiters(&topic, guest, after, limit)).await
     }
 
-    /// Gives every request that is still there this fate.
+    /// Gives this fate to every request that is still at the berth.
     pub(super) async fn empty(&self, berth: &Berth, fate: &Fate) {
         let mut after = 0;
         while let page @ [.., last] = &*self.waiters(berth, after, PAGE).await {
@@ -85,7 +85,7 @@ impl Shipper {
         }
     }
 
-    /// `None` for one that has ended, or that cannot be read. An actor sets that aside.
+    /// `None` for a job that has ended or cannot be read. An unreadable one is queued, for an actor to set aside.
     async fn load(&self, id: &JobId) -> Option<Job> {
         let context = &self.context;
         let stored = persist(|| context.store.load(id)).await.filter(|job| !job.row.summary.state.is_finished())?;
@@ -123,7 +123,7 @@ impl Shipper {
         requests.into_iter().filter_map(request).collect()
     }
 
-    /// One more fenced write, as an operator's command is. A request that has left the berth is passed over.
+    /// Records the fates in a fenced write, like an operator's command. A request that has left the berth is skipped.
     pub(super) async fn settle(&self, id: &JobId, berth: &Berth, fates: &[(StepId, Fate)], requests: &[Request]) {
         let context = &self.context;
         while let Some(mut job) = self.load(id).await {
@@ -148,7 +148,7 @@ impl Shipper {
             let mut write = job.write(&place, now);
             job.settle_in(&mut write, &settings, now);
             let written = persist(|| context.store.write(write.clone())).await;
-            // A write that is stale may be the repeat of one that was committed.
+            // Announce even a stale write, since it may be the repeat of one that was committed.
             context.booked(&write.bookings, !write.alerts.is_empty());
             context.changed(id);
             if written == Written::Committed {

@@ -45,7 +45,7 @@ impl Shipper {
         self.misses.remove(&shipment.mark);
     }
 
-    /// They are listed only for `status`, which must not have to count them.
+    /// Lists the requests that wait for a batch, only so that `status` need not count them.
     pub(super) async fn list_waiting(&self, waiting: Vec<Shipment>, before: &[Shipment]) {
         if !before.iter().filter(|it| it.stage == Stage::Waiting).eq(&waiting) {
             self.edit(|all| {

@@ -32,7 +32,7 @@ struct Shipper {
     lanes: Lanes,
     provider: String,
     trays: BTreeMap<LaneId, Tray>,
-    /// By mark, how often a batch was in vain looked for, read or cleaned up since it last got further.
+    /// By a batch's mark, how many tries to find, read or clean it up have failed since it last got further.
     misses: BTreeMap<Option<String>, u32>,
 }
 
@@ -70,7 +70,7 @@ impl Shipper {
                 Some(true)
             });
             drop(is_shipping);
-            // Nobody says when another host's job has a request.
+            // Poll in a fleet too, since no notice says that another host's job has a request.
             if is_busy == Some(true) || context.peers.is_some() {
                 let began = Instant::now();
                 let poll = || context.settings().providers.get(&self.provider).and_then(|it| it.poll);
@@ -88,7 +88,7 @@ impl Shipper {
     /// Takes everything one step further. Returns whether there was anything.
     async fn round(&mut self, api: Arc<dyn BatchApi>) -> bool {
         let (context, prefix) = (self.context.clone(), Berth::prefix(&self.provider));
-        // In this order, a batch that has lines and is not in the manifest is gone, and not just new.
+        // Waits are read before the manifest, so a batch with waits and no entry is gone, and not just new.
         let audiences = persist(|| context.store.audiences(&prefix)).await;
         let shipments = self.shipments().await;
         let leads = context.guest.is_some() || context.leads(&manifest_name(&self.provider));
@@ -111,7 +111,7 @@ impl Shipper {
         !audiences.is_empty() || !shipments.is_empty()
     }
 
-    /// Until a batch is known to exist it is its packer's, for as long as that host lives.
+    /// Until a batch is known to exist, the host that packed it is in charge, for as long as that host lives.
     fn is_in_charge(&self, Shipment { stage, host, .. }: &Shipment, leads: bool) -> bool {
         let is_alive = || {
             let mut hosts = self.context.peers.iter().flat_map(|peers| peers.census().hosts());
@@ -124,7 +124,7 @@ impl Shipper {
         }
     }
 
-    /// Ships a model's waiting requests if it is time. Otherwise it says how they stand.
+    /// Ships a model's waiting requests if it is time. Returns the manifest's entry for those that still wait.
     async fn attend(
         &mut self,
         api: &Arc<dyn BatchApi>,

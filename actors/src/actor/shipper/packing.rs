@@ -15,7 +15,7 @@ use crate::vendor::{BatchApi, Berth, Parcel, Shipment, Stage};
 
 /// Why a batch is not running.
 enum Failure {
-    /// It has no lines, or another host has closed it.
+    /// The batch has no requests, or another host has closed it or may have.
     Void,
     /// It was certainly not made.
     Refused(Fault),
@@ -69,7 +69,7 @@ impl Shipper {
         shipment.requests
     }
 
-    /// A pause or a halt holds for batches too. The error says which.
+    /// A lane's pause or halt stops batches too. The error says why there is no permit.
     async fn permit(&self, model: &LaneId) -> Result<Permit, String> {
         let party = Party::of(None, None);
         let request = Request { size: Size::default(), priority: i32::MAX, party, progress: 1, invited: true };
@@ -156,7 +156,7 @@ impl Shipper {
         tracing::warn!(model, batch = id, ?cancelled, "another host has closed this vendor batch, so it is cancelled");
     }
 
-    /// None of its lines has run.
+    /// Handles a batch that was refused whole, so none of its requests has run.
     pub(super) async fn on_refused(&mut self, api: &dyn BatchApi, shipment: &Shipment, fault: Fault) {
         let Shipment { model, mark, requests, .. } = shipment;
         tracing::warn!(%model, requests, class = %fault.class, detail = %fault, "vendor batch refused");

@@ -11,13 +11,13 @@ use crate::money::Money;
 /// One turn of an agent.
 #[derive(Debug, Default)]
 pub struct Ask {
-    /// A map would take room for eleven models, and most turns ask one.
+    /// Not a map: a `BTreeMap` allocates for eleven entries at once, and most turns ask one model.
     tries: Vec<(LaneId, Tries)>,
     pub answered: Option<Answered>,
-    /// A model has found it too long, and it has not been cut since.
+    /// A model has refused the request as too long, and it has not been cut since.
     pub refusal: Option<Box<(LaneId, Fault)>>,
     pub is_cut: bool,
-    /// For the request that is in flight.
+    /// The money set aside for the request that is in flight.
     pub(super) reserved: Option<Money>,
 }
 
@@ -51,6 +51,6 @@ pub struct Answered {
     pub usage: Usage,
     /// Its place in the journal.
     pub place: u32,
-    /// The prefix that its reasoning is bound to still stands.
+    /// The conversation before this answer is unchanged, so its signed reasoning is still valid.
     pub signed: bool,
 }

@@ -28,7 +28,7 @@ impl super::Facts {
         self.children.as_ref().map(|children| children.all)
     }
 
-    /// A job whose children cost nothing, or have no prices, is spared a record for each.
+    /// Whether a child's cost needs a record. Not if it is zero, or once any child has had no price.
     pub fn is_news_of_cost(&self, cost: Option<Money>) -> bool {
         cost != Some(Money::ZERO) && !self.children_cost().is_some_and(|all| all.has_unpriced)
     }
@@ -46,7 +46,7 @@ impl super::Facts {
         self.asks.get(turn)?.reserved
     }
 
-    /// Stands before whatever ends the turn's request.
+    /// Must be called while the turn is still in `asking`, so before whatever ends its request.
     pub(super) fn bill(&mut self, step: &StepId, cost: Option<Money>) {
         let reserved = self.asks.get_mut(step).and_then(|ask| ask.reserved.take());
         if let Some(model) = self.asking.get(step).filter(|_| reserved.or(cost).is_some()) {

@@ -28,7 +28,7 @@ pub struct Call {
     pub tries: Tries,
     /// Some send may have had the effect. Only a success or a verdict clears this.
     pub doubt: bool,
-    /// By when its last send had certainly begun.
+    /// A time by which its last send had certainly begun.
     pub doubted_at: Option<Timestamp>,
     /// A host that fell silent had recorded the intent, and may still send it.
     pub may_yet_run: bool,
@@ -39,7 +39,7 @@ pub struct Call {
     pub place: u32,
     /// The job that it made, and waited for.
     pub child: Option<JobId>,
-    /// It is a wait that ended with no signal.
+    /// The call is a wait that timed out with no signal.
     pub ran_out: bool,
     pub phase: Phase,
 }
@@ -66,7 +66,7 @@ pub enum Phase {
     Failed(String),
 }
 
-/// What a call has of its key.
+/// A call's claim on its key.
 #[derive(Clone, Copy, PartialEq)]
 enum Tenure {
     None,
@@ -108,7 +108,7 @@ impl Call {
         self.doubt || self.result().is_some() || self.child.is_some()
     }
 
-    /// It had its effect, and is the one to undo it.
+    /// This call had the effect itself, and did not borrow a result, so undoing falls to it.
     pub fn owns_effect(&self) -> bool {
         matches!(self.phase, Phase::Done { borrowed: false, .. })
     }
@@ -121,7 +121,7 @@ impl Call {
         self.doubt || self.is_in_flight() || self.wait().is_some()
     }
 
-    /// Between sends that certainly did not run, the key is anyone's.
+    /// Between sends that certainly did not run, the key is free for any other call.
     fn tenure(&self) -> Tenure {
         match self.key {
             Some(_) if self.owns_effect() && !self.is_undone => Tenure::Settled,
@@ -162,7 +162,7 @@ pub struct Calls {
     by_step: BTreeMap<StepId, Box<Call>>,
     /// Those that are in flight, wait or are in doubt.
     open: BTreeSet<StepId>,
-    /// These two are since the job was last saved.
+    /// This and `wait_changes` hold what has changed since the job was last saved.
     pub key_changes: Vec<KeyChange>,
     pub wait_changes: Vec<WaitChange>,
 }
@@ -223,7 +223,7 @@ impl Calls {
         Some(changed)
     }
 
-    /// A model's call that no undo took back still stands, so its key stays taken.
+    /// Forgets a step's calls. The effect of a model's call that was not undone remains, so its key stays taken.
     pub(super) fn forget_within(&mut self, outer: &str) {
         for step in self.within(outer).map(|(step, _)| step.clone()).collect::<Vec<_>>() {
             self.open.remove(&step);
@@ -243,7 +243,7 @@ fn note_key(changes: &mut Vec<KeyChange>, call: &Call, tenure: Tenure) {
         (Tenure::Claimed, _) => KeyState::Claimed { args_digest: call.args.digest() },
         _ => KeyState::Free,
     };
-    // The effect may be stored under its rounded key. To claim that and free it at once finds out, and keeps nothing.
+    // An older release may have stored the effect under the rounded key. Claiming and freeing that key finds out.
     if let Some(rounded) = call.rounded_key.clone().filter(|_| tenure == Tenure::Claimed) {
         let key = EffectKey { key: rounded, ..key.clone() };
         changes.extend([to.clone(), KeyState::Free].map(|to| KeyChange {
@@ -252,7 +252,7 @@ fn note_key(changes: &mut Vec<KeyChange>, call: &Call, tenure: Tenure) {
             to,
         }));
     }
-    // A claim that is given up before it was stored must not lose its write to the key's real owner.
+    // Drop a claim that is freed before it was stored, or the write would fail if another call owns the key.
     let is_own_claim = |last: &mut KeyChange| last.call_id == call.id && matches!(last.to, KeyState::Claimed { .. });
     if to != KeyState::Free || changes.pop_if(is_own_claim).is_none() {
         changes.push(KeyChange { key, call_id: call.id.clone(), to });

@@ -16,11 +16,11 @@ pub const DEAD_CHILD: &str = "child_dead";
 pub struct Flow {
     /// What each step with `each` runs over.
     pub lists: BTreeMap<StepId, Json>,
-    /// Those of the calls that a retry has forgotten, with the arguments of each.
+    /// The dead children of calls that a retry has forgotten, each with its call's arguments.
     pub dead_children: BTreeMap<StepId, (JobId, Json)>,
     /// The place in the journal at which the job last began anew.
     pub rewound_at: u32,
-    /// Its program was stopped since it only waited, and none of those waits is over yet.
+    /// The job's program was stopped because it was only waiting, and none of those waits is over yet.
     pub is_suspended: bool,
 }
 
@@ -28,7 +28,7 @@ impl Facts {
     pub(super) fn spawn(&mut self, step: &StepId, child: &JobId, how: Kinship) {
         self.flow.dead_children.remove(step);
         if how == Kinship::Detached {
-            // Its key is claimed before it is settled, as any call's.
+            // A moment of doubt claims the call's key, which must happen before the key is settled.
             self.on_call(step, |call| call.doubt = true);
             let result = Json::object([("job", Json::of(child))]);
             return self.on_call(step, |call| call.settle(Phase::Done { result, borrowed: false }));
@@ -47,7 +47,7 @@ impl Facts {
         }
     }
 
-    /// A job that was given up without being run has missed whatever its children posted meanwhile.
+    /// Has each awaited child looked up again: a job that ended without an actor may have missed their posts.
     pub(super) fn resume_children(&mut self) {
         let children = self.waiting().filter(|(_, call)| call.child.is_some());
         for step in children.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
@@ -63,7 +63,7 @@ impl Facts {
         }
     }
 
-    /// A list stands for as long as any of its items' work does, since that is known by its place in the list.
+    /// A list is kept while any of its items has journalled work, since items are known by their index in it.
     pub(super) fn forget_unused_lists(&mut self) {
         let mut lists = std::mem::take(&mut self.flow.lists);
         lists.retain(|step, _| self.has_begun_step(step));

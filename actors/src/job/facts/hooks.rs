@@ -7,11 +7,11 @@ use crate::summary::OpenHook;
 
 #[derive(Debug, Default)]
 pub struct Hooks {
-    /// Those that are planned, and that the job is not through with, in order.
+    /// The hooks that are planned and that the job is still trying, in order.
     pub due: Vec<StepId>,
-    /// Those that it is through with, and did not deliver.
+    /// The hooks that the job stopped trying without delivering them.
     pub open: Vec<OpenHook>,
-    /// It has begun to say that it is done, and so can no longer be anything else.
+    /// An `on_done` hook is planned, so the job can no longer end as anything but done.
     pub is_concluding: bool,
 }
 

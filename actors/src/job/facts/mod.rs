@@ -49,14 +49,14 @@ pub struct Facts {
     asks: BTreeMap<StepId, Box<Ask>>,
     /// The turns that are in flight, and the model that each has asked.
     asking: BTreeMap<StepId, LaneId>,
-    /// Those of them that go in a vendor's batch.
+    /// The turns in `asking` that go in a vendor's batch.
     pub lines: BTreeMap<StepId, Berth>,
     pub calls: Calls,
     /// Each agent's prompt and history.
     pub recalled: BTreeMap<StepId, Opening>,
     /// What each agent's requests leave out.
     pub cuts: BTreeMap<StepId, Cut>,
-    /// For each agent, the place in the journal at which one of those two last changed.
+    /// For each agent, the place in the journal at which its entry in `recalled` or `cuts` last changed.
     pub revisions: BTreeMap<StepId, u32>,
     pub skipped: BTreeSet<StepId>,
     pub flow: Flow,
@@ -68,9 +68,9 @@ pub struct Facts {
     /// How many records there have been, and how many of them were `Asked`.
     pub records: u32,
     pub asked: u32,
-    /// Why, until the job is released.
+    /// Why the program diverged. Cleared when the job is released.
     pub diverged: Option<String>,
-    /// The call with which a program last diverged. It may go once the job is released.
+    /// The call with which a program last diverged. It may be sent once the job is released.
     pub shown_call: Option<NewEffect>,
     pub restored: bool,
     /// What waits for a person, each with its number among all the holds that the job has had.
@@ -78,17 +78,17 @@ pub struct Facts {
     last_hold: u32,
     pub cancel_asked: bool,
     pub abort: Option<Abort>,
-    /// Retried, and not yet through the undoing.
+    /// The job was retried, and has not yet finished undoing.
     pub rewinding: bool,
     pub end: Option<End>,
-    /// How many times it was retried, and when last.
+    /// How many times the job was retried.
     pub round: u32,
     /// How many times steps were forgotten, to run anew under other call ids.
     pub generation: u32,
     pub retried_at: Option<Timestamp>,
     pub crashes: Crashes,
     pub usage: Usage,
-    /// Since the job was last saved.
+    /// The requests that have ended since the job was last saved.
     pub bills: Vec<Bill>,
     children: Option<Box<Children>>,
     /// The steps that were given up for a budget, and why.
@@ -98,9 +98,9 @@ pub struct Facts {
     pub failures: Vec<Failure>,
     /// Failures since the last success.
     pub setbacks: u32,
-    /// It has sent a request.
+    /// The job has sent a request or made a child.
     pub has_begun: bool,
-    /// Of its program. A retry forgets the call, and keeps this.
+    /// When the job's program first started. A retry forgets that call, and keeps this.
     pub first_start: Option<Timestamp>,
     /// When a request last ended, or a person last acted.
     pub last_news: Option<Timestamp>,
@@ -216,7 +216,7 @@ impl Facts {
                 self.holds.retain(|(_, hold)| !hold.step.is_within(step));
             }
             Record::Held(hold) => {
-                // One that is about the whole job stands in the place of the rest.
+                // A hold on the whole job (an empty step) replaces all others.
                 self.holds.retain(|(_, open)| open.step != hold.step && !hold.step.is_empty());
                 self.last_hold += 1;
                 self.holds.push((self.last_hold, hold.clone()));
@@ -367,7 +367,7 @@ impl Facts {
             Phase::Ready => !call.doubt,
             _ => false,
         };
-        // So does a failure that a program heard of, if it then made the same call again.
+        // A failure that a program heard of is kept too, if the program then made the same call again.
         let was_repeated = |step: &StepId| step.repetition().is_some_and(|next| self.calls.get(&next).is_some());
         let failed = self
             .calls

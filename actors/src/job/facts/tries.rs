@@ -8,7 +8,7 @@ use crate::time::Timestamp;
 #[derive(Debug, Default)]
 pub struct Tries {
     pub sent: u32,
-    /// Those that count against the retry policy.
+    /// The failed sends that count against the retry policy.
     pub spent: u32,
     pub first_sent: Option<Timestamp>,
     pub last_sent: Option<Timestamp>,
@@ -19,7 +19,7 @@ pub struct Tries {
 }
 
 impl Tries {
-    /// A wait that began under a clock which was ahead ends when the store wakes the job.
+    /// Ignores a wait that began in the future, as after the clock was set back. The store's wake-up ends that.
     pub fn waits_until(&self, now: Timestamp) -> Option<Timestamp> {
         self.wait.filter(|(began, until)| *until > now && !is_ahead(*began, now)).map(|(_, until)| until)
     }

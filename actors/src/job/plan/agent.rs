@@ -16,7 +16,7 @@ use crate::schema::Schema;
 use crate::settings::Effect;
 use crate::step::StepId;
 
-/// Of one answer's calls. Each has a connection or a process.
+/// The most calls of one answer that run at once, since each takes a connection or a process.
 const MOST_AT_ONCE: usize = 64;
 
 /// One run of an agent: a whole job, or one step of a workflow.
@@ -24,7 +24,7 @@ pub struct Run<'a> {
     pub step: &'a StepId,
     pub agent: &'a Agent,
     pub retry: Retry,
-    /// It is made only if the model is to be asked.
+    /// Makes the agent's input. It is called only if the model is to be asked.
     pub input: &'a dyn Fn() -> Result<Json, String>,
 }
 
@@ -32,14 +32,14 @@ pub struct Run<'a> {
 #[derive(Default)]
 pub struct Dialogue {
     pub turns: u32,
-    /// Those among them that did not fit the schema.
+    /// How many of those turns gave an answer that did not fit the schema.
     repairs: u32,
     tokens: u64,
     pub last_model: Option<LaneId>,
     /// What the model was last sent, and the messages that have come since.
     pub sent: Option<Arc<Conversation>>,
     pub unsent: Vec<Message>,
-    /// Of its agent, when it was begun. A cut or a new history changes what was sent.
+    /// The agent's entry in `Facts::revisions` when this was begun. A cut or a new history outdates what was sent.
     revision: u32,
 }
 
@@ -108,7 +108,7 @@ impl Planner<'_> {
                 return Some(Ok(error(format!("there is no tool named {}", asked.name))));
             };
             let is_parallel = self.is_parallel(tool);
-            // One that has begun goes on, though the config may have changed since.
+            // A call that has begun goes on, though the config may have changed since.
             if journalled.is_none() && open > 0 && (is_barred || !is_parallel || open >= MOST_AT_ONCE) {
                 is_barred = true;
                 return None;
@@ -153,8 +153,8 @@ fn check_budget(agent: &Agent, turn: u32, tokens: u64) -> Planned<()> {
     stop(Stop::Fail(Reason::Budget, message))
 }
 
-/// Other wrappings come off before an answer is journalled. To see through more here would change what a stored
-/// journal has already decided.
+/// Strips only a plain code fence. Other wrappings come off before an answer is journalled, and stripping more here
+/// would change what a stored journal has already decided.
 fn structured(text: &str, schema: &Schema) -> Result<Json, String> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

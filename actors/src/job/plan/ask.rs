@@ -25,7 +25,7 @@ impl Planner<'_> {
             return wait(turn, Need::Post(Box::new(line.awaiting())));
         }
         if self.job.facts.is_asking(turn) {
-            // A large prompt is a second copy of the input, and is soon made again.
+            // Free a large first request while it is in flight: it is a second copy of the input, and easily rebuilt.
             dialogue.sent.take_if(|sent| dialogue.turns == 0 && sent.size() > LARGE_OPENING);
             return wait(turn, Need::Outcome);
         }
@@ -78,7 +78,7 @@ impl Planner<'_> {
         let (mut route, mut is_worth_waiting) = (Vec::new(), false);
         let mut sleeps = Vec::new();
         for (model, tries) in models {
-            // A short wait is better than a fallback, but not than an equal.
+            // A short wait for a model beats using a fallback, but not using an equal model that is ready.
             if is_worth_waiting && (last_model.is_some() || agent.model.replaced_by(model).is_some()) {
                 break;
             }

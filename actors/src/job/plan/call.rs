@@ -21,7 +21,7 @@ pub enum Purpose {
     Step,
     /// An undo or a hook, which goes ahead after a cancel.
     Aside,
-    /// The same, and it only reads.
+    /// A tool's check, which also goes ahead after a cancel, and only reads.
     Check,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Use<'a> {
 impl Planner<'_> {
     /// `args` runs only for a call that is not yet in the journal.
     pub(super) fn call(&self, used: Use, args: impl FnOnce() -> Result<Json, String>) -> Planned<CallResult> {
-        // A call that may have its effect is not a new one, and must be settled before anything is undone.
+        // A call that may have had its effect goes on after a cancel: it must be settled before anything is undone.
         let known = self.job.facts.calls.get(used.step);
         let is_new = |call: &Call| {
             matches!(call.phase, Phase::Ready | Phase::InFlight(_) | Phase::Waiting(_)) && !call.is_unsettled()
@@ -111,7 +111,7 @@ impl Planner<'_> {
         let is_listing = call.tool.ends_with(".*");
         // Until the call may have run, it follows the config as that is now.
         if !call.doubt {
-            // An older host takes a second plan for a new call, and would believe the first one's checks again.
+            // An older host would read a second `Planned` as a new call, and trust the first one's checks again.
             let may_change_key = call.tries.sent == 0 || self.job.row.format.allows(Feature::LateKeys);
             match self.vet(used, call) {
                 Err(why) => return stop(Stop::Record(Record::Rejected { step: used.step.clone(), why })),

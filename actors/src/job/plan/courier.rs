@@ -27,7 +27,7 @@ impl Planner<'_> {
         }
         match self.call(used, || Ok(Json::default())).map_err(|stopped| *stopped) {
             Ok(answer) => answer.or_else(|why| stop(Stop::Fail(Reason::Tool, format!("{tool} refused: {why}")))),
-            // To wait for a person would hold up the hooks behind it.
+            // A courier fails instead of being held, since waiting for a person would delay the hooks behind it.
             Err(Stop::Wait(needs)) => match needs.first() {
                 Some((_, Need::Person(hold))) => stop(Stop::Fail(hold.reason, hold.message.clone())),
                 _ => stop(Stop::Wait(needs)),

@@ -7,7 +7,7 @@ use crate::step::StepId;
 use crate::template::Scope;
 
 pub struct Done {
-    /// It has every step that has a result, even one that a person gave it after it was passed over.
+    /// Has every step with a result, even one that a person resolved after the step was skipped.
     pub scope: Scope,
     /// The latest is last.
     pub pieces: Vec<Piece>,
@@ -16,7 +16,7 @@ pub struct Done {
 /// One call, or one run of an agent: a whole step, or an item or a round of one.
 pub struct Piece {
     pub id: StepId,
-    /// Its place in the workflow.
+    /// The index of its step in the workflow.
     pub step: usize,
     pub result: Option<Json>,
     item: Json,

@@ -12,7 +12,7 @@ use crate::job::record::Record;
 use crate::lane::{LaneId, Size};
 use crate::step::StepId;
 
-/// When a request is cut by halves, the last room that is worth a try.
+/// When a request is cut by halves, the fewest bytes of history and tool results that are still worth a try.
 const LEAST_ROOM: u64 = 256;
 
 /// A request's size in bytes, the part of that which no cut can remove, and its tokens as far as they are known.
@@ -42,7 +42,7 @@ fn plain_tokens(bytes: u64) -> u64 {
 }
 
 impl Planner<'_> {
-    /// Stands before each request to `model`. `answered` is how many turns the conversation has.
+    /// Runs before each request to `model`. `answered` is how many turns the conversation has.
     pub(super) fn check_fit(&self, run: &Run, answered: u32, request: &Conversation, model: &LaneId) -> Planned<()> {
         let (turn, context) = (run.step.turn(answered + 1), run.agent.context.map(NonZeroU64::get));
         let refusal = self.job.facts.ask(&turn).and_then(|ask| ask.refusal.as_deref());
@@ -77,7 +77,7 @@ impl Planner<'_> {
             };
             return record(cut, limit.unwrap_or(measure.tokens.saturating_sub(1)), Some(model.clone()));
         }
-        // A limit that was only learned fails no job. That is for the provider to say.
+        // Only the configured `context` fails a job here. A learned limit may be wrong, so the provider decides.
         if let Some(context) = context.filter(|context| plain_tokens(fixed) > *context) {
             let tokens = plain_tokens(fixed);
             let message = format!(
@@ -90,7 +90,7 @@ impl Planner<'_> {
         limits.find_map(|limit| Some(record(further(measure.room(limit))?, limit, None))).unwrap_or(Ok(()))
     }
 
-    /// What the provider counted in the request before, and a guess at the rest. Zero once a cut has outdated that.
+    /// The provider's token count for the previous request, plus a guess at what was added. Zero after a cut.
     fn counted(&self, agent: &StepId, answered: u32, request: &Conversation) -> u64 {
         let facts = &self.job.facts;
         let is_cut = facts.ask(&agent.turn(answered + 1)).is_some_and(|ask| ask.is_cut);

@@ -23,7 +23,7 @@ use crate::template::Scope;
 
 /// The longest pause between two tries that a job sits out for its hook.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// Of a hook with `each`.
+/// The most items of a hook with `each`.
 const MOST_ITEMS: usize = 100;
 
 impl Planner<'_> {
@@ -33,7 +33,7 @@ impl Planner<'_> {
         let announce = |hold: &Hold| {
             let known = facts.holds.iter().find(|(_, open)| (&open.step, open.reason) == (&hold.step, hold.reason));
             let Some((number, _)) = known else { return stop(Stop::Record(Record::Held(hold.clone()))) };
-            // Whoever asked for a restored job may long have had their answer.
+            // No `on_held` for a restored job: whoever asked for it may have had their answer long ago.
             if facts.restored { Ok(()) } else { self.owe(Occasion::Held, *number, || self.about_hold(*number, hold)) }
         };
         let mut holds =
@@ -51,7 +51,7 @@ impl Planner<'_> {
     fn about_hold(&self, number: u32, hold: &Hold) -> Vec<(&'static str, Json)> {
         let call = self.job.facts.held_call(hold).map(|call| Json::of(&call)).unwrap_or_default();
         let mut fields = vec![("reason", Json::of(&hold.reason)), ("message", Json::of(&hold.message)), ("call", call)];
-        // A hook that passes on all of `job` would show a link that opens nothing.
+        // Only if a hook names `job.link`: one that passes on all of `job` would show an unsealed, useless link.
         if self.job.definition.task.hooks_on(Occasion::Held).iter().any(ToolUse::reads_link) {
             fields.push(("link", Json::of(&self.job.unsealed_link(number, hold, self.settings))));
         }
@@ -101,7 +101,7 @@ impl Planner<'_> {
     }
 
     fn deliver(&self, step: &StepId, call: &Call) -> Planned<()> {
-        // A second send under the same call id is safe, but between two jobs a key would be anyone's.
+        // A courier may safely resend under the same call id, but a key would be free during the handover.
         let is_safe =
             !call.doubt || (call.key.is_none() && self.job.effect_of(&call.tool, self.settings) == Effect::Idempotent);
         let may_pass_on = is_safe && self.job.row.format.allows(Feature::Chats);
@@ -136,7 +136,7 @@ impl Planner<'_> {
         if is_told { stop(Stop::Record(Record::Undelivered { step: step.clone(), why })) } else { Ok(()) }
     }
 
-    /// What follows a hold must not overtake the word that there is one.
+    /// Once a hold is over, its hooks go out first, so that the job's next steps do not overtake them.
     pub(super) fn let_hooks_finish(&self) -> Planned<()> {
         let facts = &self.job.facts;
         let is_of_hook =

@@ -42,7 +42,7 @@ use crate::summary::State;
 use crate::template::Scope;
 use crate::time::Timestamp;
 
-/// Between two claims of a job that waits for a newer format. It is a claim that raises the format.
+/// How long a job that needs a newer format waits to be claimed again. Only a claim raises a job's format.
 const FORMAT_PAUSE: Duration = Duration::from_secs(10);
 
 /// Why a plan got no further.
@@ -52,7 +52,7 @@ enum Stop {
     Record(Record),
     Done(Json),
     Wait(Needs),
-    /// Something has failed, and these must settle first. Nothing else may go on meanwhile.
+    /// Something has failed, but these calls must settle first. Nothing else may go on meanwhile.
     Settling(Needs),
     /// This step failed. That ends the job unless the step is optional.
     Fail(Reason, String),
@@ -74,17 +74,17 @@ fn hold<T>(step: &StepId, reason: Reason, message: String) -> Planned<T> {
     wait(step, Need::Person(Hold { step: step.clone(), reason, message, until: None }))
 }
 
-/// How far the plan has got. It holds nothing that an empty one would not work out again.
+/// A cache of how far the plan has got. An empty memo would work all of it out again.
 #[derive(Default)]
 pub struct Memo {
     flow: Option<Box<Flow>>,
-    /// Of the agent that the job is.
+    /// Used when the job's task is an agent.
     dialogue: Dialogue,
     undoing: Option<Box<Undoing>>,
 }
 
 impl Memo {
-    /// Forgets what this record may change. No other reopens a settled step.
+    /// Forgets what this record may change. No other kind of record reopens a settled step.
     pub fn note(&mut self, record: &Record) {
         match record {
             Record::Retried { .. } | Record::Rewound { .. } => *self = Self::default(),
@@ -129,7 +129,7 @@ impl Planner<'_> {
         if is_busy { self.outstanding(Vec::new()) } else { ending }
     }
 
-    /// A wait in the place of a record that some host could not read.
+    /// A wait to take instead of writing a record that the job's format does not yet allow.
     fn put_off(&self, record: &Record) -> Option<Need> {
         let is_withheld = record.feature().is_some_and(|feature| !self.job.row.format.allows(feature));
         is_withheld.then(|| Need::Time(self.now + FORMAT_PAUSE, Some(Reason::Paused)))
@@ -242,7 +242,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Stands before every new request on the way forward.
+    /// Checked before every new request, except those of undos, hooks and checks.
     fn check_may_go_on(&self) -> Planned<()> {
         self.check_not_cancelled()?;
         let abort = |reason, message: &str| stop(Stop::Abort(Abort { reason: Some(reason), message: message.into() }));

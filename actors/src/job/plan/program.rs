@@ -24,7 +24,7 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 
 /// A program that sleeps for less than this is left running.
 const NAP: Duration = Duration::from_secs(10);
-/// How long a waiting program is left running for the answer to a model request, which would be paid for twice.
+/// How long an idle program stays up for a model's answer. Stopping it sooner would pay for that answer twice.
 const LAST_ANSWER: Duration = Duration::from_secs(120);
 
 impl Planner<'_> {
@@ -45,7 +45,7 @@ impl Planner<'_> {
             None => call.is_unsettled() || awaits_approval(call),
         };
         let left_open = facts.calls.of_program().filter(|(_, call)| is_in_the_way(call));
-        // The program is told what came of them when it asks again.
+        // The program gets these calls' results when it repeats them.
         self.together(left_open.map(|(step, call)| self.program_call(step, &call.tool, &call.args)))?;
 
         // Nothing of a program is undone, so there is no need to know how far it got.
@@ -63,7 +63,8 @@ impl Planner<'_> {
         }
     }
 
-    /// While it runs. It is stopped once it needs a person or only waits, so that the wait costs nothing.
+    /// Plans a running program's calls. The program is stopped once it needs a person or only waits, so that the wait
+    /// costs nothing.
     fn serve(&self, run: &StepId, replay: &Replay) -> Planned<Infallible> {
         let stop_it = || stop(Stop::Record(Record::Interrupted { step: run.clone() }));
         if self.job.facts.cancel_asked || self.job.facts.diverged.is_some() {

@@ -17,7 +17,7 @@ const MOST_ITEMS: usize = 10_000;
 /// How far a step, or one of its items, has got.
 #[derive(Default)]
 pub struct Course {
-    /// Those that are over, and how many of them count against `max`.
+    /// How many rounds are over, and how many of them count against `max`.
     rounds: u32,
     spent: u16,
     previous: Json,
@@ -28,7 +28,7 @@ pub struct Items {
     list: Vec<Json>,
     /// One for each item that has been taken up.
     results: Vec<Json>,
-    /// Those among them that are not over, by their index.
+    /// The items that were taken up and are not over, by their index.
     open: Vec<(usize, Course)>,
     are_chosen: bool,
 }
@@ -74,7 +74,7 @@ impl Planner<'_> {
         let (mut next, mut has_failed) = (0, false);
         self.together(std::iter::from_fn(|| {
             if next == open.len() && open.len() < step.concurrency() && results.len() < list.len() {
-                // After a failure, only those that a crash has left unsettled are still to be seen to.
+                // After a failure no new item begins. One that began before a crash must still be settled.
                 if has_failed && !self.job.facts.has_begun_step(&whole.id.item(results.len() + 1)) {
                     return None;
                 }
@@ -193,7 +193,7 @@ impl Planner<'_> {
     }
 }
 
-/// What an `each` comes to.
+/// Renders an `each`, which must give a list of at most `most` items.
 pub(super) fn list(each: &JsonTemplate, scope: &Scope, most: usize) -> Result<Json, String> {
     let items = each.render(scope).map_err(|why| format!("its `each` cannot be made: {why}"))?;
     match items.items().count() {

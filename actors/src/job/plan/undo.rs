@@ -13,16 +13,16 @@ use crate::json::Json;
 use crate::step::StepId;
 use crate::summary::State;
 
-/// Of a list in a message. The journal has them all.
+/// The most steps that a message lists. The journal has them all.
 const MOST_NAMED: usize = 20;
 
 pub struct Undoing {
-    /// Its pieces are those that have not been seen to.
+    /// Its `pieces` are those that are still to be undone.
     done: Done,
     undone: Vec<StepId>,
     /// Optional steps that were passed over and may have run.
     doubtful: Vec<StepId>,
-    /// What a person must see to.
+    /// The undos that failed, each described for the person who must do it by hand.
     left: Vec<String>,
 }
 

@@ -14,9 +14,9 @@ use crate::step::{Role, StepId};
 use crate::store::{Child, Frozen};
 use crate::time;
 
-/// Of children below the job that was submitted.
+/// The most levels of children below the job that was submitted.
 pub const MOST_DEPTH: usize = 8;
-/// As for a job that is submitted.
+/// The limit on a child's input, the same as for a submitted job.
 const LARGEST_INPUT: usize = 8 << 20;
 
 impl Planner<'_> {
@@ -101,7 +101,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A cancel reaches the children that take the job `forward`, and not one that undoes.
+    /// A cancel is passed on to a child that does the job's work (`is_forward`), and not to one that undoes.
     pub(super) fn await_child(&self, call: &Call, is_forward: bool) -> Need {
         let nudge = match call.wait() {
             _ if is_forward && self.job.facts.cancel_asked => Some(Nudge::Cancel),

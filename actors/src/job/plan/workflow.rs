@@ -19,12 +19,12 @@ enum Progress {
     #[default]
     Pending,
     Begun(Box<Begun>),
-    /// One that was skipped has no result, and templates read it as null.
+    /// A step that was skipped has no result, and templates read it as null.
     Over(Option<Json>),
 }
 
 struct Begun {
-    /// It has only the steps that this one comes after, so what a template reads never depends on timing.
+    /// Has only the steps that this one comes after, so what a template reads never depends on timing.
     scope: Scope,
     course: Course,
     items: Option<Items>,
