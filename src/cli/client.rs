@@ -18,7 +18,7 @@ use crate::{http, state};
 pub struct Client {
     http: reqwest::Client,
     origin: String,
-    /// For messages.
+    /// Where the daemon is looked for, as error messages name it.
     place: String,
 }
 

@@ -33,7 +33,7 @@ impl Context {
         let outcome = work(&desk).await;
         if let Some(own) = desk.own.into_inner() {
             match own.close().await {
-                // A refusal has changed nothing, and would only be buried.
+                // A refused command has changed nothing, and these notes would only bury its error.
                 Ok(outlook) if matches!(outcome, Err(Exit::Refused(_) | Exit::Usage(_))) && !outlook.is_missing => {}
                 Ok(outlook) => remarks(&outlook, purpose, self).into_iter().flatten().for_each(log::note),
                 Err(error) => tracing::warn!(%error, "cannot see what waits for a daemon"),

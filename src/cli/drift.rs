@@ -131,7 +131,7 @@ fn stored_earlier(
     let (mut changed, mut jobs, mut unfinished) = (BTreeSet::new(), 0, 0);
     for used in stored {
         let mut own = differences(&used.definition, wanted);
-        // An answer is the same at either tier.
+        // The tier does not change an answer, so it matters only for unfinished jobs.
         own.retain(|key| used.unfinished > 0 || !key.ends_with("tier`"));
         if !own.is_empty() {
             (jobs, unfinished) = (jobs + used.jobs, unfinished + used.unfinished);

@@ -14,7 +14,7 @@ use super::{log, render};
 use crate::server::view::{CallTool, Called, Once, OnceRan, OnceTurn};
 use crate::tools::NOT_RUN;
 
-/// Even if every byte must be escaped, the report of it is within the limit on a request.
+/// Small enough that the output fits in one request to the daemon, even if every byte must be escaped.
 const LARGEST_OUTPUT: u64 = 1 << 20;
 
 fn client() -> Result<Client> {
@@ -62,7 +62,7 @@ pub async fn once(key: String, words: Vec<String>) -> Result {
     }
 }
 
-/// Its stdout is shown only once it is journalled.
+/// Captures the command's stdout, which may be shown only once it is journalled.
 fn run(words: &[String], call_id: String) -> OnceRan {
     let mut command = Command::new(words.first().map_or("", String::as_str));
     let mut child =

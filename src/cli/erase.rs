@@ -9,7 +9,7 @@ use super::{Context, log};
 use crate::desk::view::Erasure;
 use crate::text::count;
 
-/// Of the jobs that are in the way.
+/// The most unfinished jobs that the message names.
 const MOST_NAMED: usize = 10;
 
 #[derive(clap::Args)]

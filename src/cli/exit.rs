@@ -54,7 +54,7 @@ impl From<anyhow::Error> for Exit {
 impl From<std::io::Error> for Exit {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
-            // As under `| head`.
+            // The reader has closed the pipe, as `| head` does, which needs no message.
             std::io::ErrorKind::BrokenPipe => Self::NotDone,
             _ => Self::Refused(format!("cannot write the results: {error}")),
         }

@@ -20,14 +20,14 @@ pub const RESTART_TIME: Duration = Duration::from_secs(10);
 /// How long another process may hold the folder without answering.
 const STARTUP_TIME: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(50);
-/// Of the batches and single jobs that are left alone.
+/// The most batches and single jobs that are named as left unfinished.
 const MOST_NAMED: usize = 5;
 
 pub struct HostingClient {
     pub client: Client,
     /// The jobs that the command waits for, to be named if it is interrupted.
     pub own: Option<Group>,
-    /// How long it sits through their sleeps, and their waits for signals.
+    /// How long the command keeps waiting for jobs that sleep or await a signal.
     pub max_wait: Option<Period>,
     context: Context,
     may_host: bool,
@@ -112,7 +112,7 @@ impl HostingClient {
     pub async fn close(self) {
         if let Some((daemon, _)) = self.daemon {
             let engine = daemon.host.engine.clone();
-            // It only reads, and must not keep a stop waiting for a store that is down.
+            // The note on what is left only reads the store, and must not delay a stop if the store is down.
             let telling = tokio::time::timeout(RESTART_TIME, tell_what_is_left(&self.context, &engine));
             drop(tokio::join!(telling, daemon.stop()));
         }
@@ -120,7 +120,7 @@ impl HostingClient {
 }
 
 async fn tell_what_is_left(context: &Context, engine: &Engine) {
-    // Other hosts run them.
+    // In a fleet, other hosts run the jobs that are left.
     if engine.hosts().len() > 1 {
         return;
     }

@@ -11,7 +11,7 @@ use super::exit::{Exit, Result};
 const SHORTEST: usize = 5;
 const WHOLE: usize = 20;
 
-/// Only a part of an id costs a request, and a look at every job.
+/// Completes a partial id, which costs a request and a scan of every job. A whole id costs nothing.
 pub async fn complete(desk: &DeskClient<'_>, typed: &JobId) -> Result<JobId> {
     let part = typed.as_str();
     if part.len() >= WHOLE {

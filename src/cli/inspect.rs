@@ -90,7 +90,7 @@ pub async fn show(context: &Context, desk: &DeskClient<'_>, id: &JobId) -> Resul
     context.print(&job, || render::story(&job, &family))
 }
 
-/// The first of them, each below its parent.
+/// The job's first descendants, each listed after its parent.
 async fn descendants(desk: &DeskClient<'_>, job: &Job) -> Result<Vec<Descendant>> {
     let (mut next, mut found) = (Descendant::below(job, 1), Vec::new());
     next.reverse();

@@ -44,7 +44,7 @@ pub async fn backup(context: &Context, path: &Path) -> Result {
     if is_live && crate::config::state_dir(&context.config_path)?.canonicalize().is_ok_and(|state| state == folder) {
         return Err(Exit::Usage("that is one of the daemon's own files; choose another place".into()));
     }
-    // It has no name until it is whole, so nothing is left of it if this command is killed.
+    // The file has no name until it is complete, so nothing is left behind if this command is killed.
     let (mut file, mut bytes) = (tempfile::tempfile_in(&folder).map_err(unwritable)?, 0);
     let client = context.client()?;
     let mut response = client.send(client.request(Method::GET, &["backup"])).await?;

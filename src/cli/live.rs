@@ -38,7 +38,7 @@ async fn show(context: &Context, daemon: &mut HostingClient, id: &JobId) -> Resu
         }
     });
     let job = watching.await;
-    // If it is stuck, the time has been sat through already.
+    // The job is stuck and `max_wait` has been spent already, so do not wait that long again.
     if let Ok(None) = job {
         daemon.max_wait = Some(Period::secs(0));
     }
@@ -57,7 +57,7 @@ async fn until_stuck(client: &Client, follow: &Follow) -> Result {
     std::future::pending().await
 }
 
-/// It outlasts a restart of the daemon, after which the stream begins again with all that it has told.
+/// What has been printed. It is kept across a restart of the daemon, whose new stream repeats all the text so far.
 #[derive(Default)]
 struct Screen {
     is_json: bool,

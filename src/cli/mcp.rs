@@ -33,9 +33,9 @@ pub async fn serve(context: &Context) -> Result {
 
 struct Relay {
     lines: mpsc::Receiver<Vec<u8>>,
-    /// It reached no daemon.
+    /// A message that reached no daemon, and is still to be sent.
     unsent: Option<Vec<u8>>,
-    /// Those that wait for their jobs.
+    /// The calls that are waiting for their jobs.
     calls: JoinSet<()>,
     by_id: HashMap<String, AbortHandle>,
     had_daemon: bool,
@@ -82,7 +82,7 @@ impl Relay {
         Ok(())
     }
 
-    /// A service that restarts must not find that this command has taken its place.
+    /// Waits out a daemon's restart, or this command would host a daemon and take the service's place.
     async fn send(&mut self, client: &Client, line: Vec<u8>) -> Result<Response> {
         let until = Instant::now() + if self.had_daemon { RESTART_TIME } else { Duration::ZERO };
         loop {
@@ -106,7 +106,7 @@ async fn answer(id: &Json, response: Response) -> Result {
     }
 }
 
-/// If nobody reads what it says, the input ends as well.
+/// A failed write is ignored: once nobody reads stdout, stdin ends as well.
 async fn follow(id: Json, job: String, response: Response) {
     let mut lines = client::lines(response);
     while let Some(line) = lines.next().await {

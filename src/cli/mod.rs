@@ -254,7 +254,7 @@ impl Context {
         }
     }
 
-    /// How a command that is offered for pasting begins.
+    /// The start of any command that is printed for the user to paste.
     fn command_prefix(&self) -> String {
         let config = text::shell_word(&self.config_path.display().to_string());
         if self.is_config_chosen { format!("rienda --config {config}") } else { "rienda".into() }

@@ -20,7 +20,7 @@ use crate::desk::Purpose;
 use crate::desk::view::ForMany;
 use crate::text::{count, shell_word};
 
-/// They share commits.
+/// Cancels that are sent together share the store's commits.
 const CANCELS_AT_ONCE: usize = 64;
 
 pub async fn command(context: &Context, desk: &DeskClient<'_>, id: &JobId, command: Command) -> Result {

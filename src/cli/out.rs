@@ -17,7 +17,7 @@ use crate::text::count;
 pub struct Out {
     /// As it was typed.
     name: String,
-    /// Past any link.
+    /// The real path, with symbolic links resolved.
     path: PathBuf,
     format: Format,
 }
@@ -64,7 +64,7 @@ impl Out {
         self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 
-    /// With the mode that any new file would get.
+    /// A temporary file beside the target, with the mode that any new file would get.
     fn beside(&self) -> io::Result<NamedTempFile> {
         tempfile::Builder::new()
             .prefix(".rienda-")

@@ -16,7 +16,7 @@ use super::{Context, log};
 use crate::desk::view::Job;
 use crate::server::view::{Follow, Frame};
 
-/// In a command that is offered for pasting. Larger groups are chosen by a filter.
+/// The most ids in a command that is offered for pasting. Larger groups are chosen by a filter.
 const MOST_IDS: usize = 1000;
 const MOST_HOOKS: usize = 5;
 
@@ -181,7 +181,7 @@ impl<'a> Results<'a> {
         if !self.all_finished() {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
             self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
-            // These say for themselves how to go on.
+            // A stop at `--max-dead` has its own advice on how to go on.
             if self.was_hosting && !self.stuck.iter().all(|why| why.contains("--max-dead")) {
                 let resumes = self.stuck.iter().any(|why| why.contains("provider resume"));
                 let too = if resumes { ", which `provider resume` needs too" } else { "" };

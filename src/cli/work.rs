@@ -75,7 +75,7 @@ async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, 
     live::await_job(context, daemon, job.id, work.stream).await
 }
 
-/// A thread keeps its order, so a hosted daemon cannot leave alone the jobs that are ahead in it.
+/// A thread keeps its order, so a hosted daemon must also run the jobs that are ahead in it. This tells the user.
 async fn tell_of_thread(daemon: &mut HostingClient, work: &Work, is_own: impl Fn(&Job) -> bool) -> Result {
     let Some(thread) = work.thread.as_ref().filter(|_| daemon.is_hosting()) else { return Ok(()) };
     for state in ["running", "queued"] {

@@ -48,7 +48,7 @@ fn attempts(config: &Config) -> Vec<Problem> {
     too_many.map(|(place, _)| Problem::warning(place.at("attempts"), &message)).collect()
 }
 
-/// Only those given by a path: the daemon's `PATH` may differ from this one.
+/// Checks only commands that are given by a path, since the daemon's `PATH` may differ from this one.
 fn missing_commands(config: &Config) -> impl Iterator<Item = Problem> {
     let file = &config.file;
     let tools =
@@ -126,7 +126,7 @@ fn max_tokens(config: &Config, settings: &Settings) -> impl Iterator<Item = Prob
     })
 }
 
-/// Only for the vendor's own server, since those that imitate it may take them.
+/// Warns only for the vendor's own server, since servers that imitate it may accept these `params`.
 fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
     config.file.agents.iter().flat_map(|(name, agent)| {
         let provider = config.file.providers.get(agent.model.first().provider());
@@ -139,7 +139,8 @@ fn refused_params(config: &Config) -> impl Iterator<Item = Problem> {
     })
 }
 
-/// Price files and vendors' pages differ in their unit, and such a price would make every budget a million times as large.
+/// Warns of a price that seems to be for one token and not a million, which would make budgets a million times too
+/// loose.
 fn prices_for_one_token(config: &Config) -> impl Iterator<Item = Problem> {
     let models = config.file.providers.iter().flat_map(|(name, it)| it.models.iter().map(move |model| (name, model)));
     models.filter_map(|(provider, (name, model))| {

@@ -29,7 +29,7 @@ pub struct Included {
     span: Range<usize>,
 }
 
-/// Takes them out of the document, so that the rest can be read as it is written.
+/// Takes the `{ file = … }` values out of the document, so that the rest can be read as it is written.
 pub fn take(document: &mut DeTable, folder: &Path) -> Vec<Included> {
     let mut found = Vec::new();
     let Some(DeValue::Table(agents)) = document.get_mut("agents").map(|it| it.get_mut()) else { return found };
@@ -48,7 +48,7 @@ pub fn take(document: &mut DeTable, folder: &Path) -> Vec<Included> {
     found
 }
 
-/// `{ file = "string" }` is also a valid schema, and stays one.
+/// Tells a path from a type's name, since `{ file = "string" }` is also a valid schema.
 fn is_path(text: &str, folder: &Path) -> bool {
     crate::text::pattern(r"^\S*[/\\]\S*$|\.\w+$").is_match(text) || folder.join(text).is_file()
 }
@@ -76,7 +76,7 @@ impl Included {
     }
 }
 
-/// With its line, if it has one.
+/// The line, if it is known, and what is wrong.
 type Flaw = (Option<usize>, String);
 
 fn schema(text: &str) -> Result<Schema, Flaw> {

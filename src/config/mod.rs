@@ -104,7 +104,7 @@ impl Config {
             }
         }
         let prices = Prices::read(&file.providers, folder(path), &mut problems);
-        // An agent that lacks its file would be blamed for more than that.
+        // Not validated if an included file is at fault, since its agent would then get misleading errors too.
         if problems.is_empty() {
             problems = validate::validate(&file, &prices.lists);
         }
@@ -145,7 +145,7 @@ impl Config {
         settings::settings(self, disabled)
     }
 
-    /// Those that it names, or else all that are usable and real, in the order of the file.
+    /// The providers that the program names, or else all that are usable and not simulated, in the config's order.
     pub fn providers_of(&self, program: &file::Program, disabled: &Disabled) -> Vec<String> {
         #[derive(Default, Deserialize)]
         struct Outline {
@@ -165,7 +165,7 @@ impl Config {
         })
     }
 
-    /// Whether a task or the gateway may reach it. One that only `--model` would choose is not missed until then.
+    /// Whether a task or the gateway may reach the provider. One that only `--model` would choose does not count.
     pub fn may_use_provider(&self, name: &str) -> bool {
         let File { daemon, agents, programs, clients, .. } = &self.file;
         (daemon.listen.is_some() && daemon.token.is_some())

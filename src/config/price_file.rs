@@ -12,7 +12,7 @@ type Entry = Map<String, Value>;
 
 /// An entry whose prices are missing or are not amounts is left out. Missing is not free.
 pub fn parse(text: &str) -> serde_json::Result<PriceBook> {
-    // One at a time, since all of them as trees would take many times the file's size.
+    // Entries are parsed one at a time, since a tree of them all would take many times the file's size.
     let entries: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
     let (mut book, mut aliases) = (PriceBook::new(), Vec::new());
     for (name, entry) in entries {
@@ -46,7 +46,7 @@ fn price(entry: &Entry) -> Option<Price> {
     })
 }
 
-/// The larger, if input and output have different ones.
+/// The batch price as a fraction of the usual one: the larger, if input and output differ.
 fn batch_factor(entry: &Entry) -> Option<f64> {
     let factor = |key: &str| Some(entry.get(&format!("{key}_batches"))?.as_f64()? / entry.get(key)?.as_f64()?);
     let factors = ["input_cost_per_token", "output_cost_per_token"].into_iter().filter_map(factor);

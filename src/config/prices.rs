@@ -13,13 +13,13 @@ use super::price_file;
 use super::problem::{Place, Problem};
 use crate::text::{did_you_mean, read_file};
 
-/// Ten times LiteLLM's own.
+/// Ten times the size of LiteLLM's own price file.
 const LARGEST_FILE: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Prices {
     pub lists: Named<PriceList>,
-    /// Of the files that were read.
+    /// One for each price file that was read.
     pub digests: Vec<String>,
     /// Providers that name one file share it.
     books: BTreeMap<PathBuf, Arc<PriceBook>>,
@@ -43,7 +43,7 @@ impl Prices {
         let mut list = PriceList { reasons_past_cap, discounts_once, ..PriceList::default() };
         if let Some(path) = &provider.prices {
             list.book = self.book(folder.join(path)).map_err(|why| Problem::error(place.at("prices"), why))?;
-            // A Gemini model's bare name is Vertex's entry.
+            // In the price file, a Gemini model's bare name has Vertex's prices, so `gemini/NAME` is tried before it.
             let vendor = (provider.api == Api::Gemini).then(|| "gemini/".into());
             list.prefixes = [format!("{name}/")].into_iter().chain(vendor).chain([String::new()]).collect();
         }

@@ -88,8 +88,8 @@ impl Problem {
     }
 }
 
-/// A key may be written in the file itself, even under a misspelt name or inside a URL. Lengths are
-/// kept, for the caret.
+/// Hides API keys that are written in the config, even under a misspelt name or inside a URL. Lengths are kept, so the
+/// caret still lines up.
 fn mask_secrets(text: &str) -> String {
     let stars = |secret: &str| "*".repeat(secret.len());
     let by_place = pattern(
@@ -99,7 +99,7 @@ fn mask_secrets(text: &str) -> String {
         let (front, value) = if found.get(1).is_some() { (&found[1], &found[2]) } else { (&found[3], &found[4]) };
         if value.contains("${") { found[0].to_owned() } else { front.to_owned() + &stars(value) }
     });
-    // Names are words. A long unbroken run with a digit in it is not one.
+    // A long unbroken run with a digit in it is likely a key, and not a name.
     let by_looks = pattern(r"[\w-]*[A-Za-z0-9]{16}[\w-]*").replace_all(&text, |found: &Captures| {
         if found[0].contains(|c: char| c.is_ascii_digit()) { stars(&found[0]) } else { found[0].to_owned() }
     });

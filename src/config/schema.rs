@@ -12,7 +12,7 @@ pub fn schema() -> Value {
     let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
     let generator = settings.with_transform(RecursiveTransform(for_toml)).into_generator();
     let mut schema: Value = generator.into_root_schema_for::<File>().into();
-    // A file is read before its agent is, so the agent's type knows of none.
+    // `{ file = PATH }` is taken out before an agent is deserialised, so the derived schema lacks that form.
     for key in ["system", "prompt"] {
         let text = &mut schema["properties"]["agents"]["additionalProperties"]["properties"][key];
         let file = json!({"type": "string", "description": "A file that holds it, from the config's folder."});

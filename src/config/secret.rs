@@ -58,7 +58,7 @@ fn split(text: &str) -> Vec<Part<String>> {
 pub struct Secrets(Vec<SecretString>);
 
 impl Secrets {
-    /// Also for a secret that is written in the config itself.
+    /// Also for a secret that is written in the config itself, and so was never looked up.
     pub fn add(&mut self, secret: &SecretString) {
         if secret.expose_secret().len() >= SHORTEST_SECRET {
             self.0.push(secret.clone());

@@ -78,7 +78,7 @@ fn tool_lanes(file: &File, disabled: &Disabled) -> ProviderPolicy {
         let disabled = disabled.tools.get(name).cloned();
         (name.clone(), LanePolicy { limits, ramp: ramp.or_off(), breaker: breaker.or_on(), day_zone: None, disabled })
     });
-    // One job's program that keeps failing says nothing of the next, so these have no breaker.
+    // Programs have no breaker, since one job's program that keeps failing says nothing of the next job's.
     let programs = file.programs.iter().map(|(name, it)| {
         let limits = Limits { concurrency: it.concurrency.or(NonZeroU64::new(8)), ..Limits::default() };
         let name = program::tool_name(name);
@@ -150,7 +150,7 @@ fn task(file: &File, name: &str) -> Option<Task> {
     program.or_else(workflow).or_else(|| file.agents.get(name).map(|it| Task::Agent(Box::new(it.clone()))))
 }
 
-/// A tool that runs a task, and says nothing of its parameters, takes the fields that are read.
+/// A tool that runs a task and declares no parameters gets one for each field that is read of its input.
 fn parameters(file: &File, tool: &Tool) -> Option<Schema> {
     let task = task(file, tool.task.as_ref().filter(|_| tool.parameters == Schema::any_object())?)?;
     let field = |read: String| Some(read.strip_prefix("args.")?.split('.').next()?.to_owned());

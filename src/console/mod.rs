@@ -19,7 +19,7 @@ pub fn file(path: &str) -> Option<(&'static str, Cow<'static, [u8]>)> {
         "png" => "image/png",
         _ => return None,
     };
-    // Whoever works on the page needs no build to see a change.
+    // Lets whoever works on the page see a change without a build.
     if cfg!(debug_assertions)
         && let Some(folder) = std::env::var_os("RIENDA_CONSOLE_DIR")
     {

@@ -24,7 +24,7 @@ use crate::observe::Observatory;
 use crate::server;
 use crate::state::{Folder, SystemClock};
 
-/// How long a stop waits for a shared database to take its leave.
+/// How long a stop waits for this host to leave the fleet.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +118,7 @@ impl Daemon {
         }
         tokio::join!(alerts::flush(&self.host), self.host.observatory.flush());
         self.servers.shutdown().await;
-        // No actor may outlive the lock.
+        // No actor may outlive the state folder's lock.
         self.host.engine.kill();
         self.host.engine.ended().await;
         if !matches!(tokio::time::timeout(FAREWELL, self.host.engine.leave()).await, Ok(Ok(()))) {

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use crate::host::Host;
 use crate::programs::ProgramPort;
 
-/// Opens it once the config has a program, and then never returns.
+/// Opens the port once the config has a program, and then never returns.
 pub async fn serve(host: Arc<Host>) {
     let mut reloads = host.reloads();
     while reloads.borrow_and_update().config.file.programs.is_empty() && reloads.changed().await.is_ok() {}
@@ -23,7 +23,8 @@ pub async fn serve(host: Arc<Host>) {
 async fn open(host: &Host) -> anyhow::Result<TcpListener> {
     let (loaded, port) =
         (host.loaded(), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open a loopback port")?);
-    // A folder of its own, since the binary's may hold other commands, or know it by another name.
+    // The link gets a folder of its own, since the binary's folder may hold other commands, or have it under another
+    // name.
     let bin = std::path::absolute(loaded.config.state_dir().join("bin"))?;
     let link = bin.join("rienda");
     std::fs::create_dir_all(&bin)?;

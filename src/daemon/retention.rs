@@ -10,7 +10,7 @@ use crate::store::erase::Scrub;
 
 /// However short `keep` is, whoever waits for a job must get to read it.
 const SHORTEST_KEEP: Duration = Duration::from_secs(1);
-/// Other writes wait for a scrub, so it gets one part in this many of the time.
+/// A scrub blocks other writes, so it may take only one part in this many of the time.
 const SCRUB_SHARE: u32 = 50;
 
 /// Never returns.

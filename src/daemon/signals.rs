@@ -32,7 +32,8 @@ impl Signals {
             std::thread::sleep(ECHO);
             is_stopping.store(true, Ordering::SeqCst);
         })?;
-        // A limit on file size then fails the write, as a full disk does, and does not kill the daemon.
+        // With SIGXFSZ handled, a limit on file size fails the write, as a full disk does, and does not kill the
+        // daemon.
         flag::register(SIGXFSZ, Arc::default())?;
         signal_hook_tokio::Signals::new([SIGTERM, SIGINT, SIGHUP]).map(Self)
     }

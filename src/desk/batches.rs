@@ -16,11 +16,11 @@ pub struct BatchStatus {
     pub task: Option<String>,
     pub file_name: Option<String>,
     pub created_at: Timestamp,
-    /// In the file. A sample has jobs for only some.
+    /// How many rows the file has. A sample has jobs for only some.
     pub rows: Option<u64>,
     pub is_sample: bool,
     pub jobs: Counts,
-    /// With that of children, and of rows that were since redone. It is null until something with a price has run.
+    /// Includes children, and rows that were since redone. It is null until something with a price has run.
     pub cost: Option<Money>,
     pub max_cost: Option<Money>,
     pub max_dead: Option<u32>,

@@ -11,7 +11,7 @@ use crate::store::search::{Among, Found, Search};
 
 /// A page ends early at this size.
 const PAGE_BYTES: usize = 4 << 20;
-/// Of each text in a brief job, in characters.
+/// The longest text in a brief job, in characters.
 const GLIMPSE: usize = 300;
 /// A larger input or output is shown as the beginning of its text.
 const LARGEST_BRIEF: usize = 4 << 10;

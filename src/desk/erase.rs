@@ -42,7 +42,8 @@ impl Desk {
         Ok(Erased { erased, unfinished })
     }
 
-    /// A mistyped id must not pass for one that is erased, nor a child whose parent holds its input and output.
+    /// Refuses an unknown id, which would pass for erased, and a child without its parent, which holds its input and
+    /// output.
     async fn whole_families(&self, ids: &[JobId]) -> Result<BTreeSet<String>> {
         let chosen = BTreeSet::from_iter(ids.iter().map(JobId::to_string));
         for id in ids {

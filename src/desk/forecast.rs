@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::batches::BatchStatus;
 use super::{Desk, Result};
 
-/// Of a sample's journals, to be read.
+/// The most journals that are read of a sample.
 const MOST_JOBS: usize = 200;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {
-    /// Of all rows. It is null if a price is unknown.
+    /// The cost of all rows. It is null if a price is unknown.
     pub cost: Option<Money>,
     /// For the rows that have not run. It is null where a vendor's Batch API sets the pace.
     pub seconds: Option<u64>,
@@ -41,7 +41,7 @@ struct Load {
     requests: f64,
     input_tokens: f64,
     output_tokens: f64,
-    /// In flight, without the waits for a permit.
+    /// Time in flight, without the waits for a permit.
     seconds: f64,
 }
 
@@ -105,7 +105,7 @@ impl Load {
         self.seconds += seconds;
     }
 
-    /// For so many `times` this load. A day's limit costs time only once it is used up.
+    /// How long `times` this load takes under one limit. A daily limit costs time only once it is used up.
     fn seconds_under(&self, name: &str, limit: f64, times: f64) -> f64 {
         let (periods, tokens) = (|amount: f64| amount * times / limit, self.input_tokens + self.output_tokens);
         match name {

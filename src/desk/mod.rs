@@ -58,7 +58,7 @@ impl Desk {
     }
 }
 
-/// A filter's thread is its client's.
+/// The filter as the store needs it, with the thread's name scoped to its client.
 fn stored(filter: &Filter) -> Filter {
     let thread = filter.thread.as_ref().map(|thread| client::scoped(filter.client.as_deref(), thread));
     Filter { thread, ..filter.clone() }

@@ -1,4 +1,4 @@
-//! What only looks.
+//! The desk's operations that only read.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ impl Desk {
         let definition = self.keeper.store().definition(&stored.row.definition).await?;
         let definition = definition.and_then(|body| frozen::thaw(&body).ok());
         let job = self.viewer().await.job_with_journal(stored);
-        // An older hold of a job that is set aside would offer wrong answers.
+        // For a job that is set aside as unreadable, an older hold would offer the wrong answers.
         let journal = job.journal.as_deref().filter(|_| job.reason != Some(Reason::Unreadable));
         Ok(Job {
             questions: job::questions(journal.unwrap_or_default(), definition.as_ref()),
@@ -94,7 +94,7 @@ impl Desk {
     }
 }
 
-/// A journal has an agent's first message only in a thread.
+/// The agent's first message, which the journal holds only for a job in a thread.
 fn prompt(job: &Job, definition: &Definition) -> Option<String> {
     let Task::Agent(agent) = &definition.task else { return None };
     let recalled = job.journal.iter().flatten().find_map(|entry| match &entry.record {

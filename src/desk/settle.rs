@@ -35,7 +35,7 @@ impl Desk {
             let page = keeper.store().list(&filter, after, PAGE).await?;
             let Some(last) = page.last() else { return Ok(Changed { jobs }) };
             after = last.cursor;
-            // A job that several rows share must not be retried again if it dies meanwhile.
+            // Skips jobs that died after this command began, or one that several rows share could be retried twice.
             let meanwhile = |at| at > began && !is_ahead(at, keeper.now());
             let earlier = page.into_iter().filter(|job| !job.row.summary.finished_at.is_some_and(meanwhile));
             let ids: Vec<_> = earlier.map(|job| job.row.id).collect();

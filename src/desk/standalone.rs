@@ -25,10 +25,10 @@ pub enum Purpose {
 pub struct Standalone {
     desk: Desk,
     clerk: Arc<Clerk>,
-    /// `None` if no daemon has made one yet.
+    /// `None` if no daemon has created the database yet.
     database: Option<Database>,
     has_alerts: bool,
-    /// Last, so that it outlasts the store.
+    /// Declared last, so that the lock is released only after the store has closed.
     _folder: Option<Folder>,
 }
 
@@ -38,7 +38,7 @@ pub struct Outlook {
     pub is_missing: bool,
     /// It is a backup whose unfinished jobs are not held yet.
     pub is_restored: bool,
-    /// Jobs that read `running`, and that no host can be running.
+    /// Jobs whose state is `running`, though no host can be running them.
     pub cut_off: u64,
     /// Jobs that go on by themselves once a daemon is up.
     pub ready: u64,
@@ -76,7 +76,7 @@ impl Standalone {
         Ok(Some(opened))
     }
 
-    /// With none, what is written here is gone when the command ends.
+    /// Without a store, whatever is written here is gone when the command ends.
     pub fn has_store(&self) -> bool {
         self.database.is_some()
     }

@@ -56,7 +56,7 @@ pub fn verdict(
     }
 }
 
-/// Whether any step failed twice at the same model or tool, a stalled lane's probes aside.
+/// Whether any step failed twice at the same model or tool, not counting a stalled lane's probes.
 fn was_retried(seen: &Seen) -> bool {
     seen.summary.detail.failures.iter().any(|failure| failure.attempt > 1)
 }

@@ -29,13 +29,13 @@ pub struct MadeUp {
 }
 
 impl MadeUp {
-    /// Where the conditions of steps exclude each other, that of the step `favoured` holds.
+    /// Where the conditions of steps exclude each other, the values make that of `favoured` true.
     pub fn new(definition: &Definition, settings: &Settings, input: Option<&Value>, favoured: Option<&Step>) -> Self {
         let mut values = values::make_up(definition, settings, output, favoured);
         if let Some(input) = input {
             values.set_input(input.clone());
         }
-        // What stands in for a provider has no Batch API.
+        // The drill's simulated providers have no Batch API.
         let (steps, mut definition) = (definition.task.steps(), definition.clone().with_tier(Tier::Standard));
         for (name, tool) in &mut definition.tools {
             tool.parameters = loosened(arguments(name, &tool.parameters, settings));
@@ -60,7 +60,7 @@ impl MadeUp {
         self.definition.task.steps().iter().find(|step| call.is_run_of(&step.name))
     }
 
-    /// Of a call, or for a wait the signal's data.
+    /// The made-up result of a call, or for a wait the signal's data.
     pub fn result(&self, call: &StepId) -> Value {
         self.step_of(call).map_or("done".into(), |step| self.values.result(step))
     }

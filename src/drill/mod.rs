@@ -150,11 +150,11 @@ fn strike(
     tried: &mut BTreeSet<String>,
     report: &mut Findings,
 ) -> anyhow::Result<()> {
-    // Of a step's items and rounds the last stands for all, since it has most before it to undo.
+    // Only a step's last item or round is drilled, since it has the most before it to undo.
     let spots: Vec<_> = spots(calm).into_iter().rev().filter(|spot| tried.insert(place_of(&spot.step))).collect();
     for Spot { step, target, troubles } in spots.into_iter().rev() {
         for trouble in troubles {
-            // A later step may wait behind the halt for ever, which is as it should be.
+            // After a permanent failure a later step may rightly wait for ever on the halted lane, so give up soon.
             let patience = calm.took.min(DAY) + if trouble.is_permanent() { MINUTE * 5 } else { DAY };
             let seen = rehearsal.run(Some(&trouble), patience)?;
             let (verdict, advice) = judge::verdict(&trouble, &target, definition, calm, &seen);
@@ -173,7 +173,7 @@ fn strike(
     Ok(())
 }
 
-/// Its id without items and rounds.
+/// The step's id without its item and round parts.
 fn place_of(step: &StepId) -> String {
     let is_kept = |(at, part): &(usize, &str)| *at == 0 || !(part.starts_with("item-") || part.starts_with("round-"));
     step.split('.').enumerate().filter(is_kept).map(|(_, part)| part).collect::<Vec<_>>().join(".")
@@ -197,7 +197,7 @@ fn spots(calm: &Seen) -> Vec<Spot> {
                 (step, model.to_string(), troubles.collect())
             }
             Record::Planned { step, tool, call_id, .. } if let Some(account) = calm.calls.get(call_id) => {
-                // A child can die, or be at work in a crash, and nothing else.
+                // Only two things can go wrong with a child: it dies, or the daemon crashes while it runs.
                 let of_child = [ToolTrouble::Refusal, ToolTrouble::CrashAfterActing];
                 let kinds = if account.tool == CHILD { &of_child } else { ToolTrouble::VARIANTS };
                 (step, tool.clone(), kinds.iter().map(|&kind| Trouble::Tool { call: call_id.clone(), kind }).collect())

@@ -19,7 +19,7 @@ use crate::models::{Api, Arriving, Said, StandIn};
 const LATENCY: Duration = Duration::from_millis(50);
 
 pub struct StandIns {
-    /// With the request that it begins at.
+    /// The number of the request at which the trouble begins, and its kind.
     trouble: Option<(usize, ModelTrouble)>,
     crash: Arc<Notify>,
     state: Mutex<State>,

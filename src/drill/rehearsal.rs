@@ -48,7 +48,7 @@ pub struct Seen {
 
 struct PausedClock {
     began: Instant,
-    /// An engine looks at its clock each minute, so a sleep of weeks is skipped and not sat out.
+    /// Time that was jumped over. An engine wakes each minute, so a sleep of weeks is skipped and not sat out.
     skipped: watch::Sender<Duration>,
 }
 
@@ -167,14 +167,14 @@ async fn attend(
     }
 }
 
-/// Of a wait that runs to its end.
+/// When this wait times out, unless it gets its signal.
 fn end_of_wait(record: &Record, journal: &[Record]) -> Option<Timestamp> {
     let Record::Awaited { step, until, .. } = record else { return None };
     let has_signal = journal.iter().any(|later| matches!(later, Record::Returned { step: it, .. } if it == step));
     (!has_signal).then_some(*until)
 }
 
-/// Its key makes it harmless to send again.
+/// The signal that this wait needs. It has a key, so sending it again is harmless.
 fn signal_for(record: &Record, ledger: &Ledger, trouble: Option<&Trouble>, at: Timestamp) -> Option<Post> {
     let Record::Awaited { step, signal: Some(name), .. } = record else { return None };
     let is_withheld = matches!(trouble, Some(Trouble::NoSignal { step: struck }) if struck == step);

@@ -21,7 +21,7 @@ pub struct Ledger {
     /// The job that is drilled.
     pub job: JobId,
     pub made_up: Arc<MadeUp>,
-    /// With the id of the call that it befalls.
+    /// The id of the call that is to fail, and how.
     pub trouble: Option<(String, ToolTrouble)>,
     pub crash: Arc<Notify>,
     /// By call id, which for a child is that of the call that made it. Checks and listings are left out.

@@ -58,7 +58,7 @@ pub enum ToolTrouble {
 }
 
 impl ModelTrouble {
-    /// Zero for one that fails a single request.
+    /// How long the trouble lasts. Zero if it fails a single request.
     pub fn lasts(self) -> Duration {
         match self {
             Self::BadRequest | Self::BadKey | Self::UnknownModel | Self::EmptyBalance | Self::SpendCap => Duration::MAX,
@@ -69,7 +69,7 @@ impl ModelTrouble {
         }
     }
 
-    /// A fallback at the same provider is no way out of it.
+    /// Whether a fallback at the same provider would fail too.
     pub fn is_account_wide(self) -> bool {
         matches!(self, Self::BadKey | Self::EmptyBalance | Self::SpendCap)
     }

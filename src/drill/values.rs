@@ -7,7 +7,7 @@ use rienda_actors::template::{JsonTemplate, Scope, Template};
 use rienda_actors::time::{self, Period, TimeZone};
 use serde_json::{Map, Value, json};
 
-/// In a made-up list. With two, a failure at the second has the first to undo.
+/// The length of a made-up list. With two, a failure at the second item has the first to undo.
 const ITEMS: usize = 2;
 
 /// A tree with `input`, and under `results` and `items` one of each for every step. Each made-up text is its own
@@ -50,7 +50,8 @@ pub fn make_up(
         values.hand_on(at(step), prompts.chain(step.tool.as_ref().and_then(|tool| key(tool, settings)).cloned()));
         step.pause().for_each(|(key, template)| values.time_wait(key, template, at(step)));
     }
-    // The last to be made true stays so. A step that is favoured needs those above it.
+    // Where conditions clash, the last one to be made true wins. So the favoured step goes last, with the steps above
+    // it.
     let filled = values.clone();
     let favoured = favoured.iter().flat_map(|it| steps.split_inclusive(|step| step.name == it.name).next()).flatten();
     for step in steps.iter().rev().chain(favoured) {
@@ -77,14 +78,14 @@ fn words(template: &Template) -> impl Iterator<Item = &str> {
     template.source().split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
-/// What to try where text will not do.
+/// The values to try where a string does not satisfy the template.
 fn shapes(template: &Template) -> [Value; 4] {
     // The fields of a list's items are not among the names that it reads, so every word is taken for one.
     let record: Value = words(template).map(|word| (word.to_owned(), json!(1))).collect::<Map<_, _>>().into();
     [json!(1), json!([record]), json!([]), record]
 }
 
-/// The texts in its quotes, and the numbers at and beside those in it.
+/// The template's quoted strings, and each number in it along with its neighbours.
 fn literals(template: &Template) -> impl Iterator<Item = Value> {
     let texts = template.source().split(['\'', '"']).skip(1).step_by(2).map(Value::from);
     let numbers = words(template).filter_map(|word| word.parse::<i32>().ok().map(i64::from));
@@ -118,7 +119,7 @@ impl Values {
         self.0["input"] = input;
     }
 
-    /// Of one item or round, if it has those.
+    /// The step's result, or that of one item or round if it has those.
     pub fn result(&self, step: &Step) -> Value {
         self.0["results"][&step.name].clone()
     }
@@ -141,7 +142,7 @@ impl Values {
 
     fn satisfy(&mut self, template: &Template, site: Site) {
         site.places(template).iter().for_each(|place| self.plant(place));
-        // What reads a step's own names has been seen to at that step.
+        // A template that reads `item`, `result` or `previous` is satisfied at its own step, and skipped elsewhere.
         let is_at_home = |read: &String| !matches!(read.split('.').next(), Some("item" | "result" | "previous"));
         if site.own.is_some() || template.reads().iter().all(is_at_home) {
             self.search(template, site, &shapes(template), |scope| template.value(scope).is_ok());
@@ -206,7 +207,8 @@ impl Values {
         each.leaves().iter().for_each(|leaf| self.search(leaf, site, &candidates, |scope| has_item(each, scope)));
     }
 
-    /// Changes as few as it can of the places that the template reads, until it `fits`. If it never does, none.
+    /// Changes as few as it can of the places that the template reads, until `fits` holds. If it never does, nothing
+    /// changes.
     fn search(&mut self, template: &Template, site: Site, candidates: &[Value], fits: impl Fn(&Scope) -> bool) {
         const MOST_TRIES: usize = 2000;
         let places = site.places(template);

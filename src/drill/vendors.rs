@@ -18,7 +18,7 @@ pub fn error(api: Api, trouble: ModelTrouble, left: Duration) -> Option<Response
     let (status, body) = match api {
         Api::Anthropic => anthropic(trouble),
         Api::Gemini => gemini(trouble, wait),
-        // These are understood under every API, since proxies pass them on.
+        // OpenAI's errors are understood under every API, since proxies pass them on.
         _ => openai(trouble),
     }?;
     let mut headers = HeaderMap::new();

@@ -60,7 +60,7 @@ impl Drop for Copies {
     }
 }
 
-/// Those of a daemon that died.
+/// Removes the copies that a daemon left when it died.
 pub fn remove_leftovers(state_dir: &Path) {
     remove(&state_dir.join(FOLDER));
 }

@@ -66,13 +66,13 @@ impl Enclosed {
         self.found.get(id)
     }
 
-    /// Those in this value, each once.
+    /// The files that this value holds, each once.
     pub fn within(&self, value: &Json) -> Vec<&StoredFile> {
         let (values, mut seen) = (if self.is_empty() { Vec::new() } else { value.file_values() }, BTreeSet::new());
         values.iter().filter_map(|(id, _)| self.get(id)).filter(|file| seen.insert(&file.id)).collect()
     }
 
-    /// Letters and digits, which no format escapes.
+    /// A marker has only letters and digits, which no format escapes.
     pub fn marker(&self, file: &StoredFile) -> String {
         format!("{}{}", self.nonce, file.id)
     }
@@ -86,7 +86,7 @@ impl Enclosed {
         if self.is_empty() { value.clone() } else { value.replace_files(&|id| self.get(id).map(filled)) }
     }
 
-    /// The body with its length, which not every server can do without.
+    /// The body with its files' bytes in place, and its length, which some servers require.
     pub async fn splice(
         &self,
         text: String,
@@ -99,7 +99,7 @@ impl Enclosed {
         self.pieces(text, encoding).await.map(|(pieces, length)| (reqwest::Body::wrap_stream(pieces), length))
     }
 
-    /// The same body, to be read here.
+    /// The same body as `splice` makes, for reading in this process.
     pub async fn pieces(
         &self,
         text: String,

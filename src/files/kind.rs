@@ -25,7 +25,7 @@ impl Kind {
     }
 }
 
-/// Many a text begins like some format, as `BMI,age` does like a bitmap. Of those formats, only PDF can lack a NUL.
+/// Text can begin like a binary format, as `BMI,age` does like a bitmap. So a match also needs a NUL, except for PDF.
 fn sniff(head: &[u8]) -> Option<infer::Type> {
     infer::get(head).filter(|_| head.contains(&0) || head.trim_ascii_start().starts_with(b"%PDF-"))
 }

@@ -28,7 +28,7 @@ use crate::store::files::{CHUNK, FileStore};
 use crate::text;
 
 pub const LARGEST_FILE: u64 = 64 << 20;
-/// The note that holds the key of the ids.
+/// The store's note that holds the secret from which file ids are made.
 const KEY: &str = "file_key";
 /// Of one file's chunks, how many share a commit.
 const WRITTEN_AT_ONCE: usize = 4;
@@ -46,7 +46,7 @@ pub enum FileError {
 }
 
 impl FileError {
-    /// For a request that was not sent. Its lane is not to blame.
+    /// The fault of a request whose files could not be read. It was not sent, and its lane is not to blame.
     pub fn unsent(self) -> Fault {
         Fault::shortage(format!("its files cannot be read just now: {self}"))
     }
@@ -56,7 +56,7 @@ impl FileError {
 #[derive(Clone, Default)]
 pub struct Files {
     opened: Arc<OnceLock<Opened>>,
-    /// Whose the files are that it takes in. With none, it reads everyone's.
+    /// The client who owns the files that this handle takes in. With none, it reads everyone's.
     client: Option<Arc<str>>,
 }
 
@@ -67,13 +67,13 @@ struct Opened {
 }
 
 impl Files {
-    /// For whoever has the folder's lock.
+    /// Only for the holder of the state folder's lock, since it removes leftover copies.
     pub fn open(&self, store: Arc<dyn FileStore>, state_dir: PathBuf) {
         copies::remove_leftovers(&state_dir);
         self.opened.get_or_init(|| Opened { store, state_dir, key: OnceCell::new() });
     }
 
-    /// To it, another client's files do not exist.
+    /// A handle for one client, to which other clients' files do not exist.
     pub fn of(&self, client: Option<&str>) -> Self {
         Self { opened: self.opened.clone(), client: client.map(Into::into) }
     }

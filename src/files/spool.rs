@@ -19,7 +19,7 @@ pub struct Spool {
     client: Option<String>,
     size: u64,
     head: Vec<u8>,
-    /// While the bytes are UTF-8, those of a character that is not complete yet.
+    /// The bytes of a character that is not complete yet. `None` once the file has proved not to be UTF-8.
     undecoded: Option<Vec<u8>>,
 }
 
@@ -78,7 +78,8 @@ impl Spool {
     }
 }
 
-/// It will name a copy on disk, so it has no folders. Of one that is too long, the end says more.
+/// The name is used for copies on disk, so folders are stripped. A name that is too long keeps its end, which says
+/// more.
 fn plain_name(name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or(name).replace(char::is_control, " ");
     match &name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME))..] {

@@ -30,12 +30,12 @@ const NOT_FORWARDED: [&str; 15] = [
     "upgrade",
     "expect",
     "content-length",
-    // Usage and errors must be readable on the way back.
+    // The response must come uncompressed, so that its usage and errors can be read.
     "accept-encoding",
     "cookie",
     "set-cookie",
     "forwarded",
-    // An SDK would follow it, and take the token along.
+    // An SDK would follow a redirect, and take its token along.
     "location",
     "alt-svc",
 ];
@@ -117,7 +117,7 @@ impl Call {
         let mut known = Api::real().flat_map(|api| api.wire().vendor().paths);
         let purpose = known.find(|(end, _)| url.path().ends_with(end)).map(|(_, purpose)| *purpose);
         let is_limited = head.method == Method::POST && purpose != Some(Purpose::CountTokens);
-        // A deployment's URL can stand for its model, and is limited all the same.
+        // Azure's URL may name a deployment and no model. Such a request still needs a lane, to be limited.
         let unnamed = purpose.map(|_| "default".to_owned());
         let model = in_path.or(outline.model).or(unnamed).filter(|_| is_limited);
         let lane = model.map(|model| format!("{name}/{model}").parse()).transpose();
@@ -140,7 +140,7 @@ impl Call {
 
     /// The same for a request that a program repeats, even with its keys in another order.
     pub fn digest(&self) -> String {
-        // Unmended, since journals hold digests that were made so.
+        // The body is parsed without any mending, since the digests in stored journals were made that way.
         let sent = &self.request.body;
         let body = serde_json::from_slice(sent).map_or_else(|_| json::hash(sent), |body| json::digest(&body));
         json::hash(format!("{} {body}", self.address))
@@ -153,7 +153,7 @@ impl Call {
     }
 }
 
-/// For a body that names its output cap twice.
+/// Reads only the model, for a body that fails to parse because it names its output cap twice.
 fn only_model(body: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
     struct Named {

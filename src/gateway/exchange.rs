@@ -76,7 +76,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// It returns once a stream's answer has begun, which is the last moment to try again.
+    /// Returns as soon as a stream's answer has begun, after which the request can no longer be retried.
     pub async fn run(relay: &Relay<'_>, mut seen: Seen) -> Result<Answer, Failed> {
         let Relay { provider, call, journal, .. } = relay;
         let mut incoming = match provider.relay(call.request.clone()).await {
@@ -92,7 +92,7 @@ impl Exchange {
         if is_long {
             incoming.lift_deadline();
         }
-        // Only events say which part of a program's answer must wait until it is journalled.
+        // A program's answer streams only as events, since only they show which part must wait until it is journalled.
         let may_stream = journal.is_none() || incoming.scanner.is_some();
         let patience = provider.timeout.min(http::UNREAD_TIME);
         let mut exchange = Box::new(Self { incoming, patience, journal: journal.clone(), seen, concluded: None });
@@ -120,16 +120,16 @@ impl Exchange {
             Ok(usage) => Ok(Answer::Whole { response: head, usage: Some(usage) }),
             Err(fault) => {
                 let said_why = is_whole && scanner.is_none_or(|scanner| scanner.error.is_some());
-                // Errors echo the key.
+                // A provider's error may echo the API key.
                 head.body = provider.secrets.redact(&String::from_utf8_lossy(&head.body)).into();
                 Err(Box::new((fault, said_why.then_some(head))))
             }
         }
     }
 
-    /// It ends in an error if it is cut off, so that the client's SDK raises one.
+    /// The stream ends in an error if the answer is cut off, so that the client's SDK raises one.
     pub fn into_stream(mut self: Box<Self>) -> impl Stream<Item = io::Result<Bytes>> {
-        // The server polls a body only while its client reads, so the permit cannot be left in there. A program's
+        // The server polls a body only while its client reads, so a task of its own holds the permit. A program's
         // stream is kept whole anyway, and never waits for its reader.
         let (client, pieces) = mpsc::channel(if self.journal.is_some() { LARGEST_ANSWER } else { 1 });
         let passing = tokio::spawn(async move {
@@ -148,7 +148,7 @@ impl Exchange {
         stream::try_unfold((pieces, passing), async |(mut pieces, passing)| match pieces.recv().await {
             Some(piece) => Ok(Some((piece, (pieces, passing)))),
             None => {
-                // The server drops what it has not yet written when a body fails.
+                // Lets the server flush first, since it drops what it has not yet written when a body fails.
                 tokio::task::yield_now().await;
                 passing.await?.map(|()| None)
             }
@@ -194,7 +194,7 @@ impl Exchange {
         Ok(())
     }
 
-    /// A stream that has told of its own failure need not be cut.
+    /// A stream that has already sent an error event can end normally.
     fn end_with(&self, fault: Fault) -> io::Result<()> {
         let has_told = self.incoming.scanner.as_ref().is_some_and(|scanner| scanner.error.is_some());
         if has_told { Ok(()) } else { Err(io::Error::other(fault.message)) }
@@ -203,7 +203,8 @@ impl Exchange {
     async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
         let piece = self.incoming.piece().await?.map(|piece| piece.bytes);
         let (Some(scanner), Some(bytes)) = (&self.incoming.scanner, &piece) else { return Ok(piece) };
-        // SDKs hang up as soon as they have read an error or the last event, so it is settled before they can.
+        // SDKs hang up as soon as they read an error or the last event, so the request is settled before that is passed
+        // on.
         let is_last = scanner.error.is_some() || scanner.is_over;
         let piece = match scanner.error {
             Some(_) => Some(self.seen.secrets.redact(&String::from_utf8_lossy(bytes)).into()),
@@ -217,7 +218,7 @@ impl Exchange {
 
     /// Only the first call reports.
     async fn conclude(&mut self, broken: Option<Fault>) -> Result<Usage, Fault> {
-        // With its status, it is not taken for a request that was never sent.
+        // Given a status, the fault is not mistaken for that of a request that was never sent.
         let status = Some(self.incoming.head.status);
         let broken = broken.map(|it| if it.class == Class::Invalid { Fault { status, ..it } } else { it });
         match &self.concluded {

@@ -1,4 +1,5 @@
-//! A program sees the end of no answer that its journal does not have, and pays for none that it has.
+//! Journals a program's requests. It sees the end of an answer only once that is stored, and never pays for a stored
+//! one again.
 
 use std::sync::Arc;
 
@@ -46,7 +47,7 @@ impl Journal {
         self.session.link.keep(self.digests.clone(), self.model.clone(), Arc::new(recording), usage).await
     }
 
-    /// An error is only listed, and not kept, since a later start may well fare better.
+    /// An error is listed among the job's failures and not replayed, since a later start may well fare better.
     pub fn failed(&self, attempt: u32, fault: &Fault) {
         if let Some(model) = &self.model {
             self.session.link.failed(model.clone(), attempt, fault.clone());

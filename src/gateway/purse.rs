@@ -9,7 +9,8 @@ use super::call::{Call, split_path};
 use super::refusal::Refusal;
 use crate::models::{Author, Purpose};
 
-/// Refuses what could spend past a budget or reach another client's data, and has the rest quoted.
+/// Refuses what could spend past a budget or reach another client's data, and has the worst cost of the rest worked
+/// out.
 pub fn vet(till: &mut Till, call: &Call, head: &Parts) -> Result<(), Refusal> {
     if till.payer().client.is_none() && !till.has_budget() {
         return Ok(());
@@ -23,7 +24,7 @@ pub fn vet(till: &mut Till, call: &Call, head: &Parts) -> Result<(), Refusal> {
     let Some(model) = call.lane.as_ref().filter(|_| till.has_budget()) else { return Ok(()) };
     let body = &call.request.body;
     let extent = json::read(body).map_err(|_| "its body is not a JSON object".to_owned()).and_then(|fields| {
-        // Azure goes by the path, whatever the body says.
+        // Azure picks the model by the path, whatever the body says.
         if segment_after(path, "deployments").is_some_and(|deployment| deployment != model.model()) {
             return Err("its `model` must be the deployment in its path".into());
         }
@@ -38,7 +39,7 @@ fn segment_after<'a>(path: &'a str, segment: &str) -> Option<&'a str> {
     path.split('/').skip_while(|it| !it.eq_ignore_ascii_case(segment)).nth(1)
 }
 
-/// A path is known by how it ends, so it must hold nothing at which a server might end it sooner.
+/// Paths are recognised by their ending, so one must hold no character at which a server might cut it short.
 fn is_allowed(method: &Method, path: &str, purpose: Option<Purpose>) -> bool {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._:@-".contains(&byte));
     let resource = path.split('/').find(|segment| !segment.starts_with("v1") && !["api", "openai"].contains(segment));

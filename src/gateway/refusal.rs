@@ -37,7 +37,7 @@ impl Refusal {
         Self { reason: Some(reason), ..Self::new(status, message) }
     }
 
-    /// Its status is that of a quota that is used up.
+    /// A 429, as providers give for a quota that is used up.
     pub fn for_budget(why: String, wait: Option<Duration>) -> Self {
         Self { wait, reason: Some(Reason::Budget), ..Self::new(StatusCode::TOO_MANY_REQUESTS, why) }
     }
@@ -46,7 +46,7 @@ impl Refusal {
         Self { status, ..self }
     }
 
-    /// A program that can never afford a request would only ask for it again.
+    /// Tells a program's job of a budget's refusal, since the program itself would only send the request again.
     pub fn tell(&self, program: Option<&Session>) {
         if let Some(program) = program.filter(|_| self.reason == Some(Reason::Budget)) {
             program.link.unpaid(Unpaid::Never(self.message.clone()));

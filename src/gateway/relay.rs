@@ -20,7 +20,7 @@ use super::refusal::Refusal;
 use crate::models::{self, Provider};
 use crate::programs::Session;
 
-/// Someone is holding a connection open, which a job in a batch is not.
+/// Above a job's default, since a gateway client is holding a connection open.
 const PRIORITY: i32 = 10;
 
 pub enum Answer {
@@ -68,7 +68,7 @@ impl Relay<'_> {
             self.journal.iter().for_each(|journal| journal.failed(attempt, &fault));
             waiting_since = self.engine.now();
             let was_turned_away = self.call.lane.is_some() && fault.class == Class::RateLimit;
-            // The SDKs, whose retries these replace, obey this header.
+            // The SDKs obey this header, and the gateway retries in their place.
             let advice = answer.as_ref().and_then(|answer| answer.headers.get("x-should-retry"));
             let may_repeat = (self.call.may_repeat() || was_turned_away) && advice.is_none_or(|it| it != "false");
             let pause = self
@@ -95,7 +95,7 @@ impl Relay<'_> {
         retry.next_at(fault, attempt, first_sent, now, &mut rand::rng()).map(|at| between(now, at))
     }
 
-    /// Room on the lane, and then in the budgets. It waits for what requests in flight may give back.
+    /// Gets a permit from the lane, and then room in the budgets, waiting for what requests in flight may give back.
     async fn leave(&self, lane: &LaneId, failures: u32, deadline: Instant) -> Result<(Permit, Tab), Refusal> {
         let unpaid = loop {
             let permit = self.permit(lane, failures, deadline).await?;

@@ -19,7 +19,7 @@ const UPLOAD_TIME: Duration = MINUTE;
 /// What each request may hold without asking, so that small ones get through whatever large ones do.
 const SMALL_REQUEST: usize = 32 << 10;
 const ALL_REQUESTS: usize = 128 << 20;
-/// Not the API's room, which webhooks need, since these may wait for minutes.
+/// Bytes of bodies in memory. Separate from the API's limit, which webhooks need, since these may wait for minutes.
 static ROOM: Semaphore = Semaphore::const_new(ALL_REQUESTS);
 
 /// It keeps its room until the last clone of its [`Bytes`] has gone.
@@ -35,7 +35,7 @@ impl AsRef<[u8]> for Upload {
     }
 }
 
-/// A body that finds no room stays with its client, for up to `max_wait`.
+/// If memory is short, the body is left unread for up to `max_wait`.
 pub async fn read(body: Body, max_wait: Duration) -> Result<Bytes, Refusal> {
     let too_large = || {
         let message = format!("the request is larger than {}", size(LARGEST_REQUEST as u64));
@@ -53,7 +53,7 @@ pub async fn read(body: Body, max_wait: Duration) -> Result<Bytes, Refusal> {
             return Err(too_large());
         }
         if length > SMALL_REQUEST && upload.room.is_none() {
-            // All that it can need, or bodies that each held a part could wait for each other.
+            // Reserves all that the body can need at once, or bodies that each held a part could deadlock.
             upload.room = Some(room_for(stated.unwrap_or(LARGEST_REQUEST), max_wait).await?);
             upload.bytes.reserve_exact(stated.unwrap_or(length) - upload.bytes.len());
             deadline = Instant::now() + UPLOAD_TIME;

@@ -103,7 +103,7 @@ pub async fn deliver(host: &Host) {
     }
 }
 
-/// For a daemon that is about to stop, and may not be back for a day. It sends the counts too.
+/// Sends what is pending, counts included, for a daemon that is about to stop and may not be back for a day.
 pub async fn flush(host: &Host) {
     match tokio::time::timeout(Duration::from_secs(3), send_due(host, Duration::ZERO)).await {
         Ok(Ok(_)) => {}
@@ -122,14 +122,14 @@ pub async fn send_now(host: &Host, alert: Alert) -> bool {
 /// Returns the time until the next is due.
 async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, String> {
     let (engine, loaded): (&Engine, _) = (&host.engine, host.loaded());
-    // They wait for the secret that is missing.
+    // While the sink lacks a secret, alerts stay in the store.
     let Ok(sink) = loaded.alerts.as_ref().map(Result::as_ref).transpose() else { return Ok(None) };
     if !engine.leads(DUTY) {
         return Ok(None);
     }
     let (mut next, mut failure) = (None::<Duration>, None);
     for unsent in engine.store().unsent_alerts().await.map_err(|error| error.to_string())? {
-        // One that seems to have gone in the future was sent by a clock that was ahead.
+        // A last sending that lies in the future was timed by a clock that was ahead, and is ignored.
         let (now, soon) = (engine.now(), engine.now() + quiet);
         let wait =
             unsent.last_sent.filter(|last| *last <= soon).map_or(Duration::ZERO, |last| between(now, last + quiet));
@@ -141,7 +141,7 @@ async fn send_due(host: &Host, quiet: Duration) -> Result<Option<Duration>, Stri
             && let link = links::for_alert(host, &unsent.alert).await.map_err(|error| error.to_string())?
             && let Err(why) = sink.send(&unsent.alert, unsent.count, link).await
         {
-            // One that the other end refuses must not hold up the rest.
+            // An alert that the receiver refuses must not hold up the rest.
             failure = Some(why);
             continue;
         }

@@ -14,7 +14,7 @@ const LONGEST: Duration = Duration::from_secs(2);
 /// It counts all callers together, since behind a proxy they have one address.
 #[derive(Default)]
 pub struct Brake {
-    /// How many, with no quiet minute between them, and when the last came.
+    /// The number of wrong tokens since the last quiet minute, and when the latest came.
     wrong: Mutex<Option<(u32, Instant)>>,
     line: Mutex<()>,
 }
@@ -28,7 +28,7 @@ impl Brake {
         self.wait().await;
     }
 
-    /// For a sign-in, before its token is looked at. So guessing in parallel, or hanging up early, gains nothing.
+    /// Sign-ins queue here before their token is checked, so guessing in parallel or hanging up early gains nothing.
     pub async fn turn(&self) -> MutexGuard<'_, ()> {
         let turn = self.line.lock().await;
         self.wait().await;

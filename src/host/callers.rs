@@ -27,7 +27,7 @@ pub struct Client {
 }
 
 impl Caller {
-    /// Whose the jobs and files are that it makes.
+    /// The client who owns the jobs and files that this caller makes.
     pub fn client(&self) -> Option<&str> {
         self.as_client().map(|client| client.name.as_str())
     }
@@ -62,7 +62,7 @@ impl Caller {
 pub struct Callers(HashMap<String, Caller>);
 
 impl Callers {
-    /// One whose token cannot be looked up is left out, and `disabled` is told which and why.
+    /// A caller whose token cannot be looked up is left out, and `disabled` is told which and why.
     pub fn new(file: &File, mut disabled: impl FnMut(&str, &String)) -> Result<Self, ConfigError> {
         let clients = file.clients.iter().map(|(name, it)| {
             let (tasks, providers) = (it.tasks.clone(), it.providers.clone());

@@ -32,7 +32,7 @@ pub async fn for_alert(host: &Host, alert: &Alert) -> Result<Option<String>> {
     Ok(Some(link.url(public_url, &host.loaded().seals.of_decision(&link).await?)))
 }
 
-/// Tools whose calls get their seals.
+/// Wraps tools so that the decision links in a call get their seals as it is sent.
 pub struct Sealing<T>(pub T, pub Seals);
 
 #[async_trait]
@@ -61,7 +61,7 @@ impl<T: Tools> Sealing<T> {
     }
 }
 
-/// Chat APIs answer with the message that they were sent, and an outcome is stored.
+/// Blanks the seals in an outcome, since chat APIs echo the message that they were sent, and outcomes are stored.
 fn without(seals: &[String], outcome: Outcome) -> Outcome {
     let blank = |text: String| seals.iter().fold(text, |text, seal| text.replace(seal, BLANK_SEAL));
     let clean = |fault: Fault| Fault { message: blank(fault.message), code: fault.code.map(blank), ..fault };

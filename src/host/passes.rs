@@ -14,13 +14,13 @@ use super::{Caller, Host};
 const NOTE: &str = "console";
 pub const TICKET_LIFE: Duration = Duration::from_secs(600);
 pub const SESSION_LIFE: Duration = Duration::from_secs(7 * DAY.as_secs());
-/// Past this, the oldest go.
+/// The most tickets and sessions that are kept. Past this, the oldest go.
 const MOST: usize = 200;
-/// These stand in the place of a token's hash.
+/// These go into a digest in place of a token's hash: for a ticket, and for a session that began with one.
 const TICKET: &str = "ticket";
 const BY_TICKET: &str = "socket";
 
-/// Each digest with its end, oldest first.
+/// Each digest with its expiry, oldest first.
 type Passes = Vec<(String, Timestamp)>;
 
 fn digest(secret: &str, basis: &str) -> String {
@@ -55,7 +55,7 @@ impl Host {
         Ok(self.holders(secret).into_iter().find_map(|(digest, caller)| is_good(&digest).then_some(caller)))
     }
 
-    /// All whose session the secret could be, each with the digest that it would have.
+    /// Every caller who could own this session, each with the digest that it would then have.
     fn holders(&self, secret: &str) -> Vec<(String, Caller)> {
         let loaded = self.loaded();
         let holders = loaded.callers.operators().chain([(BY_TICKET, &Caller::Socket)]);
@@ -73,7 +73,7 @@ impl Host {
         }
     }
 
-    /// Whether one of them was good. Of two who race, one hears yes.
+    /// Removes these passes, and returns whether any was valid. Of two callers who race, only one gets true.
     async fn withdraw(&self, digests: &[String]) -> Result<bool> {
         loop {
             let (was, mut passes) = self.passes().await?;
@@ -86,7 +86,7 @@ impl Host {
         }
     }
 
-    /// The note, and those in it that are still good. One that cannot be read signs everybody out.
+    /// The stored note, and the passes in it that have not expired. An unreadable note signs everybody out.
     async fn passes(&self) -> Result<(Option<String>, Passes)> {
         let (note, now) = (self.engine.store().note(NOTE).await?, self.engine.now());
         let mut passes: Passes = note.as_deref().and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What shows that a link was made by a host of this store.
+//! Seals, which prove that a link was made by a host of this store.
 
 use std::sync::{Arc, OnceLock};
 

@@ -12,7 +12,7 @@ use super::{Host, alerts};
 
 /// Longer than the pause of any job that is waiting to write.
 const ROUND: Duration = Duration::from_secs(2);
-/// On a full disk a tiny write may still fit where a job's does not. This many copies of a time do not.
+/// How many copies of the time the probe writes. On a full disk a tiny write may still fit where a job's does not.
 const BALLAST: usize = 10_000;
 
 /// Writes something, at most once a second, since a commit that changes nothing succeeds on a full disk.
@@ -25,7 +25,7 @@ pub async fn check(host: &Host) -> store::Result<()> {
 
 async fn write(engine: &Engine, value: String) -> store::Result<()> {
     let stored = engine.store().note(PROBE).await?;
-    // A swap that must fail writes nothing, and still needs the writer and its lock.
+    // A swap that is made to fail writes nothing, and still tests the writer and its lock.
     let was = if stored.as_ref() == Some(&value) { Some(String::new()) } else { stored };
     engine.swap_note(Note { name: PROBE.into(), was, value, alerts: Vec::new() }).await.map(drop)
 }

@@ -43,7 +43,7 @@ pub fn builder() -> ClientBuilder {
     plain_builder().http1_only().pool_idle_timeout(IDLE)
 }
 
-/// Only a timeout while connecting proves that nothing was sent, so that one must come first.
+/// Shorter than the request's timeout, since only a timeout while connecting proves that nothing was sent.
 fn connect_timeout(timeout: Duration) -> Duration {
     (timeout * 4 / 5).min(Duration::from_secs(10))
 }
@@ -102,8 +102,7 @@ pub fn headers(written: &Named<SecretText>, secrets: &mut Secrets) -> Result<Hea
     written.iter().map(|(name, value)| header(name, value.resolve(secrets)?.expose_secret())).collect()
 }
 
-/// A response's own headers are slices of the connection's read buffer. While they are kept so is all of that, and
-/// the body is read into another.
+/// Copies headers, since a response's own are slices of the connection's read buffer and would keep all of it alive.
 pub fn copied(headers: &HeaderMap) -> HeaderMap {
     let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
     headers.iter().map(|(name, value)| (name.clone(), copy(value))).collect()
@@ -113,7 +112,7 @@ pub fn cause(error: reqwest::Error) -> String {
     root_cause(&error.without_url())
 }
 
-/// It says most. The outer errors repeat the URL, which may be a secret.
+/// The innermost error says most, and the outer ones repeat the URL, which may be a secret.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| Error::source(*error)).last().unwrap_or(error).to_string()
 }

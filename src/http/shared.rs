@@ -13,27 +13,28 @@ use rienda_actors::fault::Fault;
 
 use super::{Broken, IDLE, cause, plain_builder, route, tls};
 
-/// On one connection. The standard asks servers to take at least 100.
+/// Requests at once on one connection. The standard asks servers to take at least 100.
 const MOST_STREAMS: usize = 64;
-/// What may come unread of one answer. The connection has room for all, so a slow reader holds up no other.
+/// The flow-control window of one answer. The connection's window covers them all, so a slow reader holds up no other.
 const WINDOW: u32 = 256 << 10;
-/// A server says when it closes such a connection, and which requests it never took.
+/// Idling is safe in HTTP/2, where a server announces a close and says which requests it never took.
 const SHARED_IDLE: Duration = Duration::from_secs(30);
-/// A connection that has died in silence would take every new request too.
+/// Pings find a connection that has died silently, which would otherwise keep taking new requests.
 const PING_AFTER: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// To one host.
+/// The connections to one host.
 #[derive(Default)]
 pub struct Connections {
     all: Mutex<Vec<Arc<Connection>>>,
-    /// By its last answer. Until that is known, each request begins a handshake of its own.
+    /// Whether the host's last answer came over HTTP/2. Until then, each request begins a handshake of its own.
     speaks_http2: AtomicBool,
 }
 
 struct Connection {
     client: Client,
-    /// It offers only HTTP/2. Otherwise the server chooses, and this may be many connections of HTTP/1.1.
+    /// Whether the client offers only HTTP/2. Otherwise the server chooses, and this may be many connections of
+    /// HTTP/1.1.
     insists: bool,
     is_shared: AtomicBool,
     has_broken: AtomicBool,
@@ -43,7 +44,7 @@ struct Connection {
 pub struct Seat {
     client: Client,
     timeout: Duration,
-    /// `None` if the connection is its own.
+    /// `None` if the request has a connection to itself.
     shared: Option<(Arc<Connections>, Arc<Connection>)>,
 }
 
@@ -108,7 +109,7 @@ impl Seat {
         Ok(response)
     }
 
-    /// Of the requests that one connection takes down with it, only the first is news.
+    /// When a shared connection breaks, only the first of its requests counts as a new failure.
     pub fn broken(&self, error: reqwest::Error) -> Fault {
         let is_reset = protocol_error(&error).is_some_and(h2::Error::is_reset);
         let fault = Broken::new(error, self.timeout).fault;
@@ -128,7 +129,7 @@ fn protocol_error(error: &reqwest::Error) -> Option<&h2::Error> {
     std::iter::successors(error.source(), |error| Error::source(*error)).find_map(<dyn Error>::downcast_ref)
 }
 
-/// The protocol proves that the server never began on it. Many close each connection so, after a thousand requests.
+/// Whether HTTP/2 proves that the server never began the request. Many close a connection so after 1,000 requests.
 fn was_turned_away(error: &reqwest::Error) -> bool {
     protocol_error(error).filter(|error| error.is_remote()).is_some_and(|error| {
         error.reason() == Some(if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM })

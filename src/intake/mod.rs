@@ -23,7 +23,7 @@ use rienda_actors::{Engine, Terms, time};
 
 use crate::text::{self, did_you_mean};
 
-/// About two million tokens.
+/// In bytes, which is about two million tokens.
 pub const LARGEST_INPUT: usize = 8 << 20;
 /// For keys, threads and batches.
 pub const LONGEST_NAME: usize = 512;
@@ -87,7 +87,7 @@ impl Order {
         refusal.map_or(Ok(self), Err)
     }
 
-    /// Gives a batch a budget, if that can be kept.
+    /// Gives a batch a budget, or refuses one that could not be enforced.
     pub fn capped(mut self, engine: &Engine, max_cost: Option<Money>) -> Result<Self, Refusal> {
         let (Some(_), settings) = (max_cost, engine.settings()) else { return Ok(self) };
         let unkept = |why: &str| Refusal::Invalid(format!("--max-cost cannot be kept, since {why}"));
@@ -104,7 +104,7 @@ impl Order {
         Ok(self)
     }
 
-    /// An older host would run a client's job outside the client's budget.
+    /// Makes this a client's order, unless the fleet has an older host, which would run it outside the client's budget.
     pub fn of(mut self, engine: &Engine, client: Option<&str>) -> Result<Self, Refusal> {
         if client.is_some() && !engine.format().allows(Feature::Clients) {
             let why = "clients wait until every host is upgraded; `rienda status` names the others";
@@ -126,7 +126,7 @@ impl Order {
         Ok(self)
     }
 
-    /// Completes what the task's input check said.
+    /// Adds a hint to the input check's message about a missing field.
     pub fn unfit(&self, why: String, input: &Json) -> String {
         if !why.ends_with("is missing") {
             return why;

@@ -5,7 +5,7 @@ use super::sloppy::THINK;
 pub enum Aloud {
     /// What has come may yet be the opening tag.
     Opening(String),
-    /// With as much as may be the start of the closing tag.
+    /// Inside the block, holding as much text as may be the start of the closing tag.
     Thinking(String),
     /// The space between the block and the answer.
     Pausing,

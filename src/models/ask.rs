@@ -31,12 +31,12 @@ impl Models for Providers {
     async fn ask(&self, model: &LaneId, conversation: Conversation, draft: Draft) -> Reply {
         let mut conversation = Box::new(conversation);
         let Some(provider) = self.get(model.provider()) else {
-            // Its lane is disabled too, so only a reload between permit and send leads here.
+            // A disabled provider's lane gives no permits, so only a reload between permit and send leads here.
             return Err(Fault::new(Class::Network, "the provider has just been disabled")).into();
         };
         provider.drop_foreign_params(&mut conversation);
         let question = Question::new(&conversation);
-        // What only one phase needs is boxed, or every request that waits would have room for all of it.
+        // Futures that only one phase needs are boxed, or every request in flight would hold memory for them all.
         let asking = async {
             let (arriving, extras) = Box::pin(provider.pose(model, conversation)).await?;
             let mut incoming = Box::new(provider.receive(Author::Rienda, arriving).await?);
@@ -52,7 +52,7 @@ impl Models for Providers {
 }
 
 impl Provider {
-    /// `params` were written for the agent's first model.
+    /// `params` were written for the agent's first model, so a provider of another format does not get them.
     pub(super) fn drop_foreign_params(&self, conversation: &mut Conversation) {
         if self.foreign.contains(&conversation.params_for) {
             conversation.params.clear();
@@ -98,12 +98,12 @@ impl Provider {
         let mut headers = self.headers.clone();
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         let (body, length) = enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
-        // Only a stream needs telling. Each header is copied thrice for as long as the answer takes.
+        // Only a streamed body needs its length stated. Any header is held in three copies until the answer ends.
         match body.as_bytes() {
             Some(_) => headers.remove(CONTENT_LENGTH),
             None => headers.insert(CONTENT_LENGTH, length.into()),
         };
-        // Unwrapped, reqwest would keep it until the response, for a redirect that it will not follow.
+        // Unless the body is wrapped, reqwest keeps a copy until the response, for a redirect that it will not follow.
         let body = reqwest::Body::wrap(body);
         let sending = self.send(Outgoing { author: Author::Rienda, method: Method::POST, url, headers, body })?;
         Ok((Box::pin(sending), extras))

@@ -38,7 +38,7 @@ impl Refusals {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(&(model.clone(), extra.clone()))
     }
 
-    /// If the fault is the refusal of one of these, remembers that, and makes it cost no attempt.
+    /// If the fault is the refusal of one of the `asked` extras, remembers that, and makes it cost no attempt.
     pub fn learn(&self, model: &LaneId, asked: Vec<Extra>, incoming: &Incoming, fault: &mut Fault) {
         let Some(extra) = asked.into_iter().find(|extra| extra.is_refused(incoming, fault)) else { return };
         let message = format!("{}: {}", extra.remedy(), fault.message);
@@ -53,7 +53,7 @@ impl Extra {
         Some(Self::Schema { hash, with_tools: conversation.offers_tools() })
     }
 
-    /// A line of a batch carries these in its id, since nothing else is kept of how it was asked.
+    /// A batch line's id carries these letters, since nothing else records which extras it was sent with.
     pub fn letter(&self) -> char {
         match self {
             Self::Stream => 'e',
@@ -90,7 +90,7 @@ impl Extra {
 }
 
 impl Provider {
-    /// Returns those that the request could do without.
+    /// Returns the extras that were added, which a retry could leave out.
     pub(super) fn add_extras(&self, request: &Request, streams: bool, url: &mut Url, body: &mut Value) -> Vec<Extra> {
         let (api, conversation) = (self.api, request.conversation);
         let is_taken = |extra: &Extra| !self.refusals.has(request.model, extra);

@@ -12,7 +12,7 @@ use crate::text::size;
 
 /// Each token comes wrapped in some hundred bytes, so a stream is far longer than its answer.
 const LONGEST_STREAM: usize = 256 << 20;
-/// Measuring an answer takes a copy of it, so it is done once for this much of the stream.
+/// Measuring an answer copies it, so that is done only once in this many bytes of the stream.
 const STRIDE: usize = LARGEST_ANSWER / 4;
 
 impl Incoming {

@@ -42,14 +42,14 @@ pub struct Providers(BTreeMap<String, Result<Arc<Provider>, String>>);
 pub struct Provider {
     pub api: Api,
     pub base_url: Url,
-    /// The key among them.
+    /// These include the API key.
     pub headers: HeaderMap,
     pub(super) options: Options,
     pub timeout: Duration,
     /// Never more than `timeout`.
     pub silence: Duration,
     pub(super) streams: bool,
-    /// `None` if each request is to have its own.
+    /// `None` if each request is to have a connection of its own.
     pub(super) connections: Option<Arc<http::Connections>>,
     pub(super) refusals: Refusals,
     /// How long a call through the gateway may wait for its lane and its retries.

@@ -15,7 +15,7 @@ use super::wire::{Aliases, bad_sample};
 const CALL_MARKS: [&str; 6] =
     ["<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call", "<｜tool▁call"];
 
-/// The little of a conversation that is kept while its request is in flight.
+/// The part of a conversation that is kept while its request is in flight, to read the answer by.
 pub struct Question {
     tools: Vec<(String, Schema)>,
     output_schema: Option<Schema>,
@@ -61,7 +61,8 @@ impl Question {
             .any(|(name, _)| text.contains(name) && (text.lines().any(marked) || self.spells_call(text, name)))
     }
 
-    /// As some templates write a call, with no mark: nothing but the tool's name and its arguments.
+    /// Whether the text is a call as some chat templates write it: only the tool's name and its arguments, with no
+    /// mark.
     fn spells_call(&self, text: &str, tool: &str) -> bool {
         let unfenced = text.trim().trim_matches('`').trim_start_matches("json");
         let Ok(call) = json::read::<Value>(unfenced) else { return false };
@@ -91,7 +92,7 @@ fn passes_as_an_echo(answer: &Value, schema: &Schema) -> bool {
     properties.is_some() && answer.get("properties") == properties && schema.check(answer).is_ok()
 }
 
-/// Models put a number, a list or an object in quotes.
+/// Models put a number, a list or an object in quotes, which come off where the schema wants no string.
 fn unquoted(args: &Json, schema: &Schema) -> Json {
     Json::object(args.fields().into_iter().map(|(name, value)| {
         let wants_other = schema.as_json()["properties"][&*name]["type"].as_str().is_some_and(|kind| kind != "string");

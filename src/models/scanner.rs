@@ -13,7 +13,7 @@ pub struct Scanner {
     pub usage: Value,
     /// Something of the answer has come.
     pub has_begun: bool,
-    /// SDKs take a stream that is cut off for a whole one.
+    /// Whether the answer's end was seen. SDKs would take a stream that is cut off for a whole one.
     pub has_end_marker: bool,
     /// Its very last event has come. Usage can follow a finish reason.
     pub is_over: bool,
@@ -53,7 +53,7 @@ impl Scanner {
     fn read(&mut self, event: &Value) {
         for path in Api::real().flat_map(|api| api.wire().vendor().streamed_usage) {
             let field = path.rsplit('/').next().unwrap_or_default();
-            // `pointer` would allocate for each name, in every event.
+            // `Value::pointer` would allocate for each name, in every event.
             let figures = path.split('/').skip(1).fold(event, |at, name| &at[name]).as_object().into_iter().flatten();
             for (name, figure) in figures.filter(|(_, figure)| !figure.is_null()) {
                 self.usage[field][name] = figure.clone();

@@ -29,7 +29,7 @@ pub struct Simulated {
 
 struct State {
     rng: StdRng,
-    /// Requests that it would take now. It holds one second's worth.
+    /// How many requests the rate limit allows now, up to one second's worth.
     allowance: f64,
     at: Instant,
 }

@@ -12,7 +12,7 @@ use crate::text::pattern;
 
 /// Where a server does not take a model's thinking out, it comes ahead of the answer.
 pub const THINK: (&str, &str) = ("<think>", "</think>");
-/// A prompt may have asked for these, so they come off only where JSON is wanted.
+/// A prompt may have asked for these tags, so they are removed only where JSON is wanted.
 const OTHER_THINKING: [(&str, &str); 4] = [
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
@@ -88,7 +88,7 @@ struct Pieces {
 }
 
 impl Pieces {
-    /// `None` if any of them is broken, since that may be the one that was meant.
+    /// `None` if any of the values is broken, since that may be the one that was meant.
     fn of(mut text: &str) -> Option<Self> {
         let mut pieces = Self::default();
         while let Some(start) = text.find(['{', '[']) {
@@ -147,8 +147,8 @@ fn bracketed(mut text: &str) -> Option<(String, &str)> {
     }
 }
 
-/// Copies the string that opens `text`, and returns its length. An escape that JSON lacks is kept, and so fails
-/// to parse: in `C:\new\dir` the one before it was not meant either.
+/// Copies the string that opens `text`, and returns its length. An escape that JSON lacks is kept, so that parsing
+/// fails: in `C:\new\dir`, mending `\d` would leave `\n` as a newline that nobody meant.
 fn string(text: &str, mended: &mut String) -> Option<usize> {
     let mut chars = text.char_indices();
     let (_, quote) = chars.next()?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::LARGEST_ANSWER;
 
-/// So much room is kept from one line to the next.
+/// The buffer capacity that is kept from one line to the next.
 const USUAL_LINE: usize = 512;
 
 pub struct Event {
@@ -91,7 +91,7 @@ impl Splitter {
             _ if line.trim_ascii().is_empty() => self.end_event(events),
             (b"data", rest) => self.data.extend_from_slice(&rest[1..]),
             (b"event", rest) => self.is_error = rest[1..].trim_ascii() == b"error",
-            // As llama.cpp has sent them.
+            // llama.cpp has sent errors in a field of this name.
             (b"error", rest) => events.push(Event::new(rest[1..].to_vec(), true)),
             _ if !self.bare.is_empty() || line.starts_with(b"{") || line.starts_with(b"[") => {
                 self.bare.extend_from_slice(line);

@@ -25,7 +25,7 @@ use crate::resources;
 
 /// Far more than a model can write in one turn.
 pub const LARGEST_ANSWER: usize = 16 << 20;
-/// From a stream's last event to the end of its body, which lets its connection be used again.
+/// How long the end of the body is awaited after a stream's last event, so that its connection can be used again.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub fn too_large(class: Class) -> Fault {
@@ -37,7 +37,7 @@ pub fn too_large(class: Class) -> Fault {
 pub enum Author {
     /// From the config, for a job.
     Rienda,
-    /// Of the gateway.
+    /// A client of the gateway.
     Client(Option<Purpose>),
 }
 
@@ -87,7 +87,7 @@ impl Response {
         self.headers.get(CONTENT_TYPE)?.to_str().ok()
     }
 
-    /// Its body, unless that or its status is a failure.
+    /// The response's JSON body, or the fault that its status or body reports.
     pub(super) fn judge(&self, api: Api, author: Author, now: Timestamp) -> Reply<Value> {
         let body = json::read(&self.body).unwrap_or_default();
         let usage = usage_in(api, &body);
@@ -102,8 +102,8 @@ impl Response {
     }
 }
 
-/// Also how many of the input tokens count against no limit. Through the gateway, a provider may be
-/// asked in a format other than its own.
+/// The usage, and how many of the input tokens count against no limit. Every format is tried, since through the gateway
+/// a provider may be asked in one other than its own.
 fn usage_in(api: Api, body: &Value) -> Option<(Usage, u64)> {
     [api].into_iter().chain(Api::real()).find_map(|api| api.wire().usage(body)).filter(|(usage, _)| usage.total() > 0)
 }
@@ -121,7 +121,7 @@ impl Patience {
             Fault::new(Class::Timeout, format!("nothing came for {}, the provider's `silence`", Period(self.silence)))
         };
         match self.deadline.filter(|deadline| *deadline <= now + self.silence) {
-            // A flood is never waited for, so no timer would end it.
+            // Checked here, since a timeout never fires while data keeps arriving.
             Some(deadline) if deadline <= now => Err(late()),
             Some(deadline) => timeout_at(deadline, next).await.map_err(|_| late())?,
             None => timeout_at(now + self.silence, next).await.map_err(|_| silent())?,
@@ -150,12 +150,12 @@ impl Provider {
         Ok(Incoming { head, scanner, api: self.api, author, pieces, patience, begun_at: Timestamp::now() })
     }
 
-    /// No `async fn`, which would keep room for the request all the while that it is in flight.
+    /// Not an `async fn`, whose future would hold memory for the whole request while it is in flight.
     pub(super) fn send<Body: Into<reqwest::Body>>(
         &self,
         Outgoing { author, method, url, headers, body }: Outgoing<Body>,
     ) -> Result<impl Future<Output = Result<Arriving, Fault>> + use<'_, Body>, Fault> {
-        // Only a model's turn is safe to lose along with many others.
+        // A shared connection loses all its requests when it breaks, which is safe only for a model's turns.
         let shared = self.connections.as_ref().filter(|_| author.wants_answer() && url.scheme() == "https");
         let seat = Seat::new(shared, &url, self.silence).map_err(|why| resources::unsent(why, None))?;
         Ok(seat.client().request(method, url).headers(headers).body(body).send().map(move |sent| {
@@ -179,13 +179,13 @@ impl Provider {
 /// What has just come of a body.
 pub struct Piece {
     pub bytes: Bytes,
-    /// Those that it completes, in an event stream.
+    /// The events that these bytes complete, in an event stream.
     pub events: Vec<Event>,
 }
 
 /// A response that is being read.
 pub struct Incoming {
-    /// With as much of the body as its reader has kept.
+    /// The status and headers, with as much of the body as its reader has kept.
     pub head: Response,
     /// For an event stream.
     pub scanner: Option<Scanner>,
@@ -222,8 +222,8 @@ impl Incoming {
         Ok(piece)
     }
 
-    /// What came of it, given what ended the reading early. The answer is the body that was kept, or null for
-    /// an event stream.
+    /// The request's outcome. `broken` is what ended the reading early. The answer is the body that was kept, or null
+    /// for an event stream.
     pub fn conclude(&self, broken: Option<Fault>) -> Reply<Value> {
         let Self { head, api, author, begun_at: now, .. } = self;
         let (fault, usage) = match (&self.scanner, broken) {

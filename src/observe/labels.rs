@@ -59,7 +59,7 @@ impl Labels {
         Labelled { lane, task: request.job.map(|(job, _)| self.task(&job.task)), failure }
     }
 
-    /// Half of the places are kept for models that have answered, so that misspelt ones cannot take all.
+    /// Half of the label slots are kept for models that have answered, so that misspelt names cannot take them all.
     pub fn lane(&mut self, provider: &str, model: &str, has_answered: bool) -> Lane {
         let most = if has_answered { MOST_LANES } else { MOST_LANES / 2 };
         let lane = Lane { provider: provider.into(), model: short(model, LONGEST_NAME) };

@@ -96,7 +96,7 @@ impl Observer for Observatory {
     }
 }
 
-/// Counts stay usable whatever panicked.
+/// Ignores poisoning, since counts stay usable whatever panicked.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

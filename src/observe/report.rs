@@ -31,7 +31,7 @@ pub struct LaneFigures {
     pub lane: Lane,
     pub requests: u64,
     pub failed: u64,
-    /// Requests that it took in place of another model.
+    /// Requests that this model took in place of another.
     pub fallbacks: u64,
     pub waited_ms: u64,
     /// Of answered requests, rounded up.

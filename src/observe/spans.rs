@@ -110,7 +110,7 @@ impl Spans {
     }
 }
 
-/// Every start of the daemon works these out alike.
+/// Derived from the root job's id, so that it stays the same across restarts.
 fn trace_id(job: &Row) -> Vec<u8> {
     Sha256::digest(job.ancestors.first().unwrap_or(&job.id).as_str())[..16].to_vec()
 }

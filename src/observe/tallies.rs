@@ -25,7 +25,7 @@ pub const LAST_ATTEMPT: u32 = 10;
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Series {
-    /// On this attempt, as are the next two.
+    /// Requests, by the number of their attempt, which the next two have as well.
     Sent(Lane, u32),
     Answered(Lane, u32),
     WaitedMs(Lane, u32),
@@ -41,7 +41,7 @@ pub enum Series {
     OutputTokens(Option<Name>),
     Done(Name),
     Cancelled(Name),
-    /// With the reason.
+    /// By task and reason.
     Dead(Name, Name),
     ChartSent,
     ChartFailed,
@@ -58,7 +58,7 @@ impl Series {
         if matches!(self, ChartSent | ChartFailed | ChartDone | ChartDead | ChartCost) { CHART_PERIOD } else { PERIOD }
     }
 
-    /// Of one amount. An absurd count of tokens from a provider must not overflow the store's sums.
+    /// The most that one amount may add. An absurd count of tokens from a provider must not overflow the store's sums.
     fn most(&self) -> u64 {
         if *self == Self::ChartCost { 1 << 44 } else { u32::MAX.into() }
     }

@@ -115,7 +115,7 @@ impl Tracer {
 
     fn configure(&self, config: &Config) {
         let collector = config.file.traces.as_ref().map(Traces::collector);
-        // Whoever loaded the config has reported an error.
+        // The error is dropped, since loading the config has reported it already.
         let collector = collector.and_then(Result::ok);
         *lock(&self.setup) = collector.map(|collector| Arc::new(Setup { spans: Spans::new(&config.file), collector }));
     }

@@ -73,7 +73,7 @@ impl Tools for Toolbox {
         let name = call.tool.split_once('.').map_or(&*call.tool, |(server, _)| server);
         match self.0.get(name) {
             Some(Ok(adapter)) => adapter.call(&call).await,
-            // Its lane is disabled too, so only a reload between permit and send leads here.
+            // A disabled tool's lane gives no permits, so only a reload between permit and send leads here.
             _ => Outcome::NotRun(Fault::new(Class::Network, "the tool has just been disabled")),
         }
     }

@@ -62,7 +62,7 @@ fn unlinked(readme: &str) -> String {
     link.replace_all(readme, spelt_out).into_owned()
 }
 
-/// One of a template's commands, as it works from here.
+/// Rewrites one of a template's commands so that it works from the current folder.
 fn pasteable(line: &str, rienda: &str, config: &Path) -> String {
     let beside = |name: &Captures| shell_word(&config.with_file_name(&name[1]).display().to_string());
     let line = pattern("<([^>]+)>").replace_all(line, beside);

@@ -9,16 +9,16 @@ pub struct Template {
     about: &'static str,
     pub config: &'static str,
     pub readme: Option<&'static str>,
-    /// By their paths from the config's folder.
+    /// Each file's path from the config's folder, and its bytes.
     pub files: &'static [(&'static str, &'static [u8])],
     /// Shell commands that come before `run`. In both, `<PATH>` stands for a path from the config's folder.
     pub setup: &'static [&'static str],
     pub run: &'static str,
-    /// What would surprise someone who runs those.
+    /// What would surprise someone who runs those commands.
     pub caveat: Option<&'static str>,
 }
 
-/// Files are named one by one, since an example that was tried also holds its state and its packages.
+/// Files are listed one by one, since the folder of an example that has been run also holds its state and packages.
 macro_rules! example {
     ($name:literal, [$($file:literal),*]) => {
         Template {

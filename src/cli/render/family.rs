@@ -13,7 +13,7 @@ pub const MOST_DESCENDANTS: usize = 100;
 pub struct Descendant {
     pub id: JobId,
     pub depth: usize,
-    /// Of its parent.
+    /// The parent's step that started this job.
     step: StepId,
     /// `None` until it is read, and if it is no longer kept.
     pub job: Option<Job>,

@@ -6,7 +6,7 @@ use rienda_actors::definition::{Definition, Graph, Step, Task};
 use rienda_actors::json::clip;
 use rienda_actors::settings::Settings;
 
-/// With the tasks that those call.
+/// Draws these tasks, and the tasks that they call.
 pub fn graph<'a>(settings: &'a Settings, tasks: impl Iterator<Item = &'a String>) -> String {
     let (mut wanted, mut drawn) = (Vec::from_iter(tasks), BTreeSet::new());
     let (mut lines, mut calls) = (vec!["flowchart TD".to_owned()], Vec::new());

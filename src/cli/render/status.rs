@@ -16,7 +16,7 @@ pub fn status(status: &Status) -> String {
     parts.extend(
         status.draining.then(|| "The daemon is draining, and starts no job. To go on: rienda drain --resume".into()),
     );
-    // A tool that has nothing to report would only bury those that have.
+    // Idle tools are left out, since they would bury those that have something to report.
     let tools = status.tools.iter().filter(|it| it.state != LaneState::Ready || it.rpm > 0.0 || !it.limits.is_empty());
     parts.push(lanes(&status.lanes.iter().chain(tools).cloned().collect::<Vec<_>>()));
     parts.push(super::shipments(&status.vendor_batches));
@@ -126,7 +126,7 @@ fn hosts(hosts: &[HostStatus]) -> String {
     table(["HOST", "PID", "STATE", "RUNNING", "VERSION", "STARTED"], rows)
 }
 
-/// Nothing at all for no rows.
+/// An empty string if there are no rows.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table

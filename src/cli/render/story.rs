@@ -13,7 +13,7 @@ use super::family::{Descendant, open_hook, tree};
 use crate::desk::view::Job;
 use crate::text::{count, one_line};
 
-/// Longer values are in `show --json`.
+/// Where a value is cut. `show --json` has it whole.
 const GLIMPSE: usize = 300;
 
 pub fn story(job: &Job, family: &[Descendant]) -> String {
@@ -215,7 +215,7 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
     if job.state == State::Dead {
         return format!("To resume it at the step that failed: rienda dead retry {}", job.id);
     }
-    // The message of a job that is set aside has its commands, and an older hold would offer wrong ones.
+    // A job that is set aside as unreadable has its commands in its message, and an older hold would offer wrong ones.
     let is_open = !job.state.is_finished() && job.reason != Some(Reason::Unreadable);
     let holds = open_holds(journal.iter().map(|entry| &entry.record).filter(|_| is_open));
     holds.into_iter().map(|hold| choices(&job.id, hold)).collect::<Vec<_>>().join("\n")
@@ -225,7 +225,7 @@ fn next_steps(job: &Job, journal: &[Entry]) -> String {
 fn choices(id: &JobId, hold: OpenHold) -> String {
     let is_program = hold.call.as_ref().is_some_and(|call| program::is_start(&call.tool));
     let call = hold.call.filter(|_| !is_program);
-    // With its call id, a command that is typed twice cannot settle the job's next call unseen.
+    // Naming the call keeps a command that is typed twice from settling the job's next call unseen.
     let which = call.as_ref().map_or(id.to_string(), |call| format!("{id} --call {}", call.id));
     let call = call.map(|HeldCall { tool, args, id: call_id }| {
         format!("The call:\n  tool     {tool}\n  args     {args}\n  call id  {call_id} (its Idempotency-Key or $RIENDA_CALL_ID)\n\n")

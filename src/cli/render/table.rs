@@ -11,16 +11,16 @@ use crate::server::view::{Batch, InUse};
 use crate::sheet::shown;
 use crate::text::printable;
 
-/// The input's, then the output's, then how it ended.
+/// The input's columns, then the output's, then how the job ended.
 pub struct Columns {
     inputs: Vec<String>,
     outputs: Vec<String>,
-    /// A column for each whole output that does not fit the others.
+    /// Whether there is one more column, for outputs that do not fit the others.
     has_whole: bool,
 }
 
 impl Columns {
-    /// Rows that were `stored` earlier answer to the schema that they had then.
+    /// Rows that were `stored` earlier follow the output schema that their task had then.
     pub fn new(batch: &Batch, stored: &[InUse]) -> Self {
         let mut schemas: Vec<_> = stored.iter().map(|it| output_columns(&it.definition)).collect();
         if stored.is_empty() {

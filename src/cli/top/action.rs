@@ -7,7 +7,7 @@ use rienda_actors::lane::{LaneState, LaneStatus};
 
 use crate::desk::view::Job;
 
-/// Of a call's arguments in a question. The job's story has them whole.
+/// How much of a call's arguments a question shows. The job's story has them whole.
 const GLIMPSE: usize = 240;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub enum Verb {
     Resume,
 }
 
-/// It is fixed when the question is put, so that a yes means what was on the screen.
+/// The request is fixed when the question is asked, so that a yes means what was on the screen.
 #[derive(Debug)]
 pub struct Action {
     pub question: String,

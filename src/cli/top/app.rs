@@ -17,11 +17,11 @@ use crate::cli::render;
 use crate::desk::view::Job;
 use crate::server::view::Status;
 
-/// Those that most need a person come first.
+/// The states that most need a person come first.
 pub const TABS: [State; 4] = [State::Held, State::Dead, State::Running, State::Queued];
 pub const LISTED_JOBS: usize = 200;
 const KEPT_FAILURES: usize = 200;
-/// Where a line of a story goes on, clear of its label.
+/// The indent of a wrapped line in a job's story, which keeps it clear of the label.
 const STORY_INDENT: usize = 9;
 /// For how many samples a tool stays listed after its last call.
 const TOOL_LINGER: usize = 10;
@@ -33,7 +33,7 @@ pub enum Message {
     /// Why there is no snapshot.
     Lost(String),
     Failed(FailedEvent),
-    /// So many events never came.
+    /// How many events were dropped before they reached `top`.
     Missed(u64),
     Acted(Result<String, String>),
 }
@@ -81,7 +81,7 @@ pub enum Pane {
 pub struct Opened {
     pub id: JobId,
     pub job: Option<Job>,
-    /// It was opened by this verb's key, and the question is put once its call is known.
+    /// The verb whose key opened the job. Its question is asked once the job's held call is known.
     pub pending: Option<Verb>,
     pub lines: Vec<String>,
     pub scroll: usize,
@@ -95,7 +95,7 @@ pub struct App {
     pub history: History,
     pub lanes: Vec<LaneStatus>,
     pub tab: State,
-    /// `None` until those of this tab have come.
+    /// `None` until this tab's jobs have been fetched.
     pub jobs: Option<Vec<Job>>,
     /// Newest first.
     pub failures: VecDeque<FailedEvent>,
@@ -104,7 +104,7 @@ pub struct App {
     /// The chosen row of each [`Pane`].
     cursors: [usize; 3],
     pub opened: Option<Opened>,
-    /// Waits for a yes.
+    /// The action that is waiting for a yes.
     pub asking: Option<Action>,
     /// How the last action went. The next key clears it.
     pub notice: Option<Result<String, String>>,
@@ -193,7 +193,7 @@ impl App {
     fn digest_status(&mut self) {
         self.history.add(&self.status, self.at);
         let chosen = self.lane().filter(|_| self.focus == Pane::Lanes).map(lane_name);
-        // A tool that has nothing to report would only bury those that have.
+        // Idle tools are left out, since they would bury those that have something to report.
         let has_news = |tool: &&LaneStatus| {
             tool.state != LaneState::Ready
                 || tool.in_flight > 0
@@ -234,7 +234,7 @@ impl App {
         self.cursors[pane as usize]
     }
 
-    /// Chooses that row, or else the last.
+    /// Moves the pane's cursor to `row`, or to the last row if there are fewer.
     pub fn point(&mut self, pane: Pane, row: usize) {
         let rows = match pane {
             Pane::Lanes => self.lanes.len(),

@@ -18,7 +18,7 @@ use crate::desk::view::Page;
 use crate::server::view::Status;
 
 const REFRESH: Duration = Duration::from_secs(1);
-/// A daemon that hangs must not pass for one that has no news.
+/// How long an answer is waited for, so that a daemon that hangs does not pass for one with no news.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 async fn in_time<T>(request: impl Future<Output = Result<T>>) -> Result<T> {
@@ -59,7 +59,7 @@ async fn snapshot(client: &Client, want: Want) -> Result<Snapshot> {
 
 pub async fn failures(client: Client, messages: mpsc::Sender<Message>) {
     loop {
-        // A daemon that is away is `poll`'s to report.
+        // Errors are ignored here, since `poll` reports a daemon that is away.
         if let Ok(mut lines) = client.lines(client.request(Method::GET, &["events"]).query(&[("kind", "failed")])).await
         {
             while let Some(Ok(line)) = lines.next().await {
@@ -77,7 +77,7 @@ pub async fn failures(client: Client, messages: mpsc::Sender<Message>) {
     }
 }
 
-/// Sends it once, whatever comes of that.
+/// Sends the action once, and never retries it.
 pub async fn act(client: Client, action: Action, messages: mpsc::Sender<Message>) {
     let outcome: Result<IgnoredAny> = match &action.request {
         Request::Job(id, command) => client.post(&["jobs", id.as_str(), "commands"], command).await,

@@ -10,7 +10,7 @@ use rienda_actors::time::{Timestamp, between, seconds};
 use crate::server::view::Status;
 
 const KEPT: usize = 60;
-/// A refresh that a key brings on comes sooner than this, and would squeeze the time axis.
+/// The least time between samples. A key press refreshes sooner, which would squeeze the time axis.
 const SPACING: Duration = Duration::from_millis(900);
 /// How many of the latest samples set the pace.
 const PACE_OVER: usize = 30;
@@ -72,7 +72,7 @@ impl History {
         (time > 0.0).then(|| jobs as f64 / time)
     }
 
-    /// At that pace, and with no new jobs.
+    /// How long the backlog would take at the present pace, with no new jobs.
     pub fn time_to_drain(&self) -> Option<Duration> {
         Some(seconds(self.0.back()?.backlog as f64 / self.pace().filter(|pace| *pace > 0.0)?))
     }

@@ -39,7 +39,7 @@ impl App {
         None
     }
 
-    /// What can be done to whatever is open or chosen. With no daemon, what is shown may be long past.
+    /// The actions for whatever is open or chosen. There are none without a daemon, since the screen may be stale.
     pub fn verbs(&self) -> &'static [Verb] {
         let verbs = match (&self.opened, self.focus) {
             _ if self.lost.is_some() => None,
@@ -91,7 +91,7 @@ impl App {
     }
 }
 
-/// The one `by` places on, going round.
+/// The item `by` places after `from`, wrapping around.
 fn turn<T: Copy + PartialEq>(all: &[T], from: T, by: isize) -> T {
     let at = all.iter().position(|it| *it == from).unwrap_or(0);
     all[(at + all.len()).saturating_add_signed(by) % all.len()]

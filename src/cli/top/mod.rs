@@ -46,9 +46,9 @@ pub async fn run(context: &Context, Args {}: Args) -> Result {
     let unusable = |error| Exit::Refused(format!("cannot use the terminal: {error}"));
     let mut signals = signal_hook_tokio::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM]).map_err(unusable)?;
 
-    // A panic is seen to by the hook that `try_init` sets.
+    // After a panic, the hook that `try_init` sets restores the terminal.
     let _restore = Restore;
-    // Its own `drop` panics if the terminal has hung up.
+    // Never dropped, since its `drop` panics if the terminal has hung up.
     let mut terminal = ManuallyDrop::new(ratatui::try_init().map_err(unusable)?);
     tokio::select! {
         outcome = show(&mut terminal, app, client) => outcome.map_err(unusable),

@@ -15,7 +15,7 @@ use crate::files::LARGEST_FILE;
 use crate::intake::rows::plain;
 use crate::text::{self, did_you_mean};
 
-/// The value of each is in memory until the rows are sent.
+/// Each file's JSON value stays in memory until the rows are sent.
 const MOST_FILES: usize = 500_000;
 /// Uploads that run together share their commits.
 const AT_ONCE: usize = 16;
@@ -26,7 +26,7 @@ pub fn check_count(files: usize) -> Result<(), String> {
 
 pub struct Attachments {
     columns: Vec<String>,
-    /// Where the paths begin.
+    /// The folder that relative paths start from.
     folder: PathBuf,
     /// By the path as it was written.
     files: BTreeMap<String, Attachment>,
@@ -75,7 +75,8 @@ impl Attachments {
         }
         let changed = || "it changed while it was being read; try again".to_owned();
         replace_paths(&row, &self.columns, &mut |path| {
-            // A file's name is the one that its bytes first came with, which `--out` could not put back in the cell.
+            // A stored file keeps the name that its bytes first came with, so `--out` needs the path as it was written
+            // too.
             let file = self.files.get(path).ok_or_else(changed)?.value.fields();
             Ok(Json::object(file.into_iter().chain([("written".into(), Json::of(path))])))
         })
@@ -111,7 +112,7 @@ fn replace_paths(row: &Json, columns: &[String], replace: Replace) -> Result<Jso
 
 fn find(folder: &Path, written: &str) -> Result<PathBuf, String> {
     let as_written = folder.join(written);
-    // As it may have been typed, or on Windows.
+    // Forgives stray spaces, and Windows' backslashes.
     let path = if as_written.exists() { as_written } else { folder.join(written.trim().replace('\\', "/")) };
     let refusal = |why: String| format!("cannot attach {}: {why}", clip(&path.display().to_string(), 300));
     match path.metadata() {

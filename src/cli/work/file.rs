@@ -74,7 +74,7 @@ pub async fn submit(context: &Context, daemon: &mut HostingClient, work: &Work, 
         sample.forecast.iter().for_each(|forecast| log::note(render::forecast(batch.rows, forecast)));
         tell_how_to_go_on();
     }
-    // Only this name leads back to results that were paid for. JSON has it in each job.
+    // Only the batch's name leads back to results that were paid for. With `--json`, each job shows it already.
     if is_over && work.batch.is_none() && work.key_field.is_none() && !context.json {
         log::note(format!("To print these rows again, repeat this command with {flag}; without it they run anew."));
     }
@@ -148,7 +148,7 @@ fn tell_what_was_stored(batch: &Batch, work: &Work, mode: Mode) {
     }
 }
 
-/// With this command as it was typed, less the flags that were for the sample.
+/// Prints this command as it was typed, less the flags that were for the sample.
 fn tell_how_to_go_on() {
     const DROPPED: [&str; 2] = ["--sample", "--redo"];
     let (mut typed, mut words) =

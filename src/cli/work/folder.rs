@@ -9,7 +9,7 @@ use super::attachments::check_count;
 /// Windows and macOS hide these, or put them into archives.
 const LITTER: [&str; 4] = ["thumbs.db", "desktop.ini", "__macosx", "icon\r"];
 
-/// Their paths within it, in order. The state folder may lie there too, and is no work.
+/// The paths of the folder's files, relative to it and in order. A state folder within it is skipped.
 pub fn list(folder: &Path, state_dir: &Path) -> Result<Vec<String>, String> {
     let state_dir = state_dir.canonicalize().ok();
     let is_state = |entry: &DirEntry| {
@@ -19,7 +19,7 @@ pub fn list(folder: &Path, state_dir: &Path) -> Result<Vec<String>, String> {
     let mut paths = Vec::new();
     for entry in walk.filter_entry(|entry| !is_hidden(entry.path()) && !is_state(entry)) {
         let entry = match entry {
-            // An editor's lock is a link to nothing.
+            // An editor's lock file is a dangling link.
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,
             entry => entry.map_err(|error| error.to_string())?,
         };

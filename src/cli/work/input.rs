@@ -32,7 +32,7 @@ pub fn read(input: Option<Input>) -> Result<Json, Exit> {
     }
 }
 
-/// A daemon that refuses a body while it is being sent cannot be heard.
+/// Checked before sending, since a daemon that refuses a body in mid-upload cannot say why.
 pub fn check_size(submit: &Submit) -> Result<(), Exit> {
     let fits = json::encode(submit).len() <= LARGEST_INPUT;
     if fits { Ok(()) } else { Err(Exit::Usage(format!("cannot take the input: {}", too_large()))) }

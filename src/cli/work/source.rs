@@ -21,7 +21,7 @@ pub struct Source {
     pub content: Content,
     /// The fields that hold paths.
     pub attached: Vec<String>,
-    /// Where those paths begin.
+    /// The folder that relative paths in those fields start from.
     pub folder: PathBuf,
 }
 
@@ -106,7 +106,7 @@ fn content_of(file: File, path: &Path) -> io::Result<Content> {
         path.extension().is_some_and(|it| ["xlsx", "xls", "ods"].iter().any(|known| it.eq_ignore_ascii_case(known)));
     match head.trim_ascii_start().first() {
         _ if workbook::is_workbook(&head) => Ok(Content::Workbook(file)),
-        // Many a web application's export is one, and so is a download that led to a login.
+        // Many web applications export HTML under a workbook's name, and so does a download that led to a login page.
         Some(b'<') if is_named_workbook => Err(io::Error::other(
             "it is a web page or XML under a workbook's name; open it in a spreadsheet program, and save it as .xlsx",
         )),

@@ -27,7 +27,7 @@ pub async fn body(daemon: &mut HostingClient, work: &Work, source: Source) -> Re
     };
     let survey = Survey { task: work.task.clone(), group: None };
     let Definitions { current, .. } = daemon.once(async |client| client.post(&["definitions"], &survey).await).await?;
-    // The daemon will refuse a task that it lacks, and knows which it has.
+    // An unknown task is left for the daemon to refuse, since it can list the tasks that it has.
     let Some(definition) = current else { return scratch() };
     warn_of_unseen_files(&work.task, &definition, &source);
     let uses = Uses::of(&definition);
@@ -70,7 +70,7 @@ impl Preparation {
         self.aside(move |this| this.write(&attachments, &body).map(|()| body)).await
     }
 
-    /// On a thread that an interrupted command need not wait for, as it would for one of the runtime's.
+    /// Runs `work` on a plain thread. An interrupted command would have to wait for one of the runtime's.
     async fn aside<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, String> + Send + 'static,

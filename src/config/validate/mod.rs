@@ -72,7 +72,7 @@ impl Check<'_> {
         self.require(known.into_iter().any(|it| it == name), place, format!("there is no {what} `{name}`; {hint}"));
     }
 
-    /// Exactly one of some keys, each of which is followed by those that go only with it.
+    /// Requires exactly one of `kinds`. Each is a key, followed by the keys that go only with it.
     fn one_of(&mut self, place: &Place, kinds: &[&[(&str, bool)]]) {
         let (set, unset): (Vec<&[_]>, Vec<_>) = kinds.iter().partition(|keys| keys[0].1);
         let names =

@@ -27,7 +27,7 @@ impl Check<'_> {
         self.require(is_used, place.clone(), "nothing can act as this client; give it a `token`");
     }
 
-    /// For a webhook or a schedule.
+    /// Checks the `client` of a webhook or a schedule.
     pub(super) fn acts_as(&mut self, place: &Place, client: Option<&String>) {
         client.into_iter().for_each(|name| self.known(place.at("client"), "client", name, self.file.clients.keys()));
     }

@@ -8,7 +8,7 @@ use crate::config::file::File;
 use crate::config::problem::{Place, Problem};
 use crate::text::did_you_mean;
 
-/// With these a schema describes fields that its `properties` do not list.
+/// Keywords with which a schema can describe fields that its `properties` do not list.
 const WIDENING: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"];
 
 /// Errors, and warnings about what may yet work.
@@ -63,7 +63,7 @@ struct Survey<'a> {
 /// A field that its source does not promise.
 struct Lack {
     why: String,
-    /// It cannot be there, or is plainly a slip for one that is.
+    /// The field cannot be there, or is plainly a typo for one that is.
     is_certain: bool,
 }
 
@@ -112,7 +112,7 @@ impl Survey<'_> {
                     field.filter(|it| !given.contains_key(*it) && !prompt.is_prepared_to_miss(&format!("input.{it}")))
                 {
                     let why = format!("the agent `{name}` reads `input.{field}`, which this does not give it");
-                    // An agent that several steps share may read it only in a branch that this one never takes.
+                    // An agent that several steps share may read the field only in a branch that this step never takes.
                     self.report(place.at("input"), Lack { why, is_certain: !prompt.source().contains("if ") });
                 }
             }
@@ -156,7 +156,7 @@ fn lack(agent: &Agent, path: &[&str]) -> Option<Lack> {
             schema = inner;
             continue;
         }
-        // A text has letters by number, and the items of a list are not always alike.
+        // A string can be indexed too, and the items of a list are not always alike.
         if field.parse::<i64>().is_ok() {
             schema = schema.get("items").filter(|_| schema.get("prefixItems").is_none())?;
             continue;

@@ -10,7 +10,7 @@ use super::Check;
 use crate::config::problem::{Place, Problem};
 
 const MOST_STEPS: usize = 200;
-/// Each decision looks at every item that is at work.
+/// Limited because each decision of the workflow looks at every item that is running.
 const MOST_AT_ONCE: u16 = 256;
 const MOST_ROUNDS: u16 = 1000;
 
@@ -18,7 +18,7 @@ const MOST_ROUNDS: u16 = 1000;
 #[derive(Clone, Default)]
 pub(super) struct Sight<'a> {
     pub steps: &'a [Step],
-    /// The places of those that are over.
+    /// The indexes of the steps that are over by then.
     pub over: BTreeSet<usize>,
     pub names: Vec<&'static str>,
     /// The `when` of the step that it belongs to.
@@ -49,7 +49,7 @@ impl Check<'_> {
             for (at, earlier) in step.after.iter().flatten().enumerate() {
                 self.known(place.at("after").at(at), "step", earlier, steps.iter().map(|step| &step.name));
             }
-            // Every circle has a step that names itself or one below it.
+            // Every cycle has a step that comes after itself or after a later step, and is reported there.
             if over.contains(&index)
                 && graph.after[index].iter().any(|next| *next >= index && graph.before(*next).contains(&index))
             {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct About {
     pub task: Option<String>,
     pub file_name: Option<String>,
-    /// In the file, of which a sample has only some.
+    /// How many rows the file has. A sample has jobs for only some.
     pub rows: Option<u64>,
     /// `None` unless the file was a table.
     pub table: Option<Table>,
@@ -26,7 +26,7 @@ pub struct Table {
 }
 
 impl About {
-    /// Empty for a batch of the first release.
+    /// The default for a batch of the first release, which stored none.
     pub fn of(batch: &StoredBatch) -> Self {
         batch.about.as_deref().and_then(|about| serde_json::from_str(about).ok()).unwrap_or_default()
     }

@@ -11,9 +11,9 @@ use crate::config::file::File;
 pub struct Uses {
     /// Every template whose `input` is the row.
     templates: Vec<Template>,
-    /// Those of them that are worth a trial.
+    /// The templates that compute with values, and so are tried on each row.
     computing: Vec<Template>,
-    /// The input that a step makes for its agent, and the agent's prompts that are worth one.
+    /// The input that a step makes for its agent, with those of the agent's prompts that are tried on each row.
     passed_on: Vec<(JsonTemplate, Vec<Template>)>,
     /// The `attach` of each agent whose input is the row.
     attached: Vec<JsonTemplate>,
@@ -46,7 +46,7 @@ impl Uses {
         Self { computing: computing(&templates), templates, passed_on, attached, is_handed_over }
     }
 
-    /// With what its tools read of the job for themselves.
+    /// Adds the templates of the task's tools, which can read the job too.
     pub fn with_tools(mut self, definition: &Definition, config: &File) -> Self {
         for name in definition.tool_names() {
             let own = config.tools.get(&name).into_iter().flat_map(|tool| tool.templates()).flat_map(|(_, it)| it);
@@ -58,7 +58,7 @@ impl Uses {
         self
     }
 
-    /// Whether it may read more than its `fields`.
+    /// Whether the task may read more of a row than its `fields`.
     pub fn reads_whole_rows(&self) -> bool {
         let is_whole = |name: &str| matches!(name, "input" | "job" | "job.input") || name.starts_with("job.inputs");
         self.is_handed_over || self.templates.iter().flat_map(Template::reads).any(|name| is_whole(&name))
@@ -69,7 +69,7 @@ impl Uses {
             || self.templates.iter().flat_map(Template::reads).any(|name| matches!(&*name, "job" | "job.key"))
     }
 
-    /// The fields that it reads by name.
+    /// The fields that the task reads by name.
     pub fn fields(&self) -> BTreeSet<String> {
         let field = |name: String| {
             let path = name.strip_prefix("job.").unwrap_or(&name).strip_prefix("input.")?;
@@ -78,7 +78,7 @@ impl Uses {
         self.templates.iter().flat_map(Template::reads).filter_map(field).collect()
     }
 
-    /// Finds a cell that a template would take for what it is not.
+    /// Tries the templates on a row, to find a cell that one of them would misread.
     pub fn try_on(&self, row: &Json) -> Result<(), String> {
         if self.computing.is_empty() && self.passed_on.is_empty() && self.attached.is_empty() {
             return Ok(());

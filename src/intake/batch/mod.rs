@@ -35,7 +35,7 @@ use crate::text::did_you_mean;
 pub const LARGEST_FILE: u64 = 1 << 30;
 const MOST_ROWS: u64 = 2_000_000;
 const MOST_COLUMNS: usize = 1000;
-/// Unpacked. A daemon risks less memory on one than a command does.
+/// In bytes, unpacked. It is lower than the command line's limit, since a daemon must not run out of memory.
 const LARGEST_WORKBOOK: u64 = 128 << 20;
 
 pub struct Batch {
@@ -58,21 +58,21 @@ pub struct Batch {
 pub struct Choices {
     pub sheet: Option<String>,
     pub sample: Option<NonZeroU64>,
-    /// With what must be equal for it.
+    /// Reuse earlier results, from jobs that are equal in all that the task can see.
     pub reuse: Option<Sight>,
-    /// With who asks for it.
+    /// Which rows to run anew, and who asks for that.
     pub redo: Option<(Redo, Sender)>,
     pub max_dead: Option<NonZeroU32>,
-    /// What the sheet for its results can hold.
+    /// How many rows the sheet for the results can hold.
     pub most_rows: Option<u64>,
 }
 
 pub struct Queued {
     pub name: String,
     pub rows: u64,
-    /// How many of them were chosen, if not all.
+    /// How many rows were chosen, if not all.
     pub sampled: Option<u64>,
-    /// Fewer than those where a batch was attached to, or keys were known.
+    /// How many jobs are new: fewer than the rows, if the batch existed or keys were known.
     pub created: u64,
     /// The fields of the inputs, in the order of their first appearance.
     pub columns: Vec<String>,
@@ -81,7 +81,7 @@ pub struct Queued {
 
 struct Checked {
     spool: Spool,
-    /// Of the rows as they are, then in each of the `spellings`.
+    /// The digest of the rows as they are, then one for each of the `spellings`.
     digests: Vec<String>,
     spellings: Vec<Spelling>,
     rows: u64,
@@ -148,7 +148,7 @@ impl Batch {
             (self.choices.redo.as_ref().map(|(redo, _)| *redo), self.choices.max_dead.map(NonZeroU32::get));
         let attach = match () {
             () if self.name.is_some() => Attach::ByName,
-            // A new trial of a file that has been run is a new batch.
+            // A new sample of a file that has finished is a new batch.
             () if is_sample => Attach::WhileUnfinished,
             () if redo.is_some() => Attach::Always,
             () => self.attach,
@@ -157,7 +157,7 @@ impl Batch {
         NewBatch { name: name.to_owned(), digest, aliases: digests, attach, about, is_sample, max_dead, redo }
     }
 
-    /// Does to the batch that these rows have already what must come before a sample or a redo.
+    /// Before a sample or a redo, prepares the batch that already has these rows.
     async fn make_way(&self, engine: &Engine, new: &NewBatch) -> Result<(), Refusal> {
         if !new.is_sample && new.redo.is_none() {
             return Ok(());
@@ -280,7 +280,7 @@ fn key_of(input: &Json, field: &str) -> Result<String, String> {
         let hint = did_you_mean(field, field_names(input).iter().map(String::as_str));
         return Err(format!("there is no key field `{field}` ({hint})"));
     };
-    // Other numbers have several spellings.
+    // Only a whole number can be a key, since other numbers have several spellings.
     let is_whole = key.as_str().trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
     match key.string().is_some_and(|text| !text.trim().is_empty()) || is_whole {
         true => Ok(key.text().into_owned()),

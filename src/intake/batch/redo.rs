@@ -9,7 +9,7 @@ use rienda_actors::{CommandError, Engine};
 use tokio::time::{Instant, sleep};
 
 const PAGE: usize = 256;
-/// For calls in flight to settle, and finished steps to be undone. A row that takes longer keeps its job.
+/// How long calls in flight get to settle, and finished steps to be undone. A row that takes longer keeps its job.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn end_jobs(engine: &Engine, batch: &str, (redo, by): &(Redo, Sender)) -> Result<()> {
@@ -46,7 +46,7 @@ async fn command_all(
         for outcome in join_all(chosen.map(|job| engine.command(&job.row.id, &command, by))).await {
             match outcome {
                 Err(CommandError::Store(error)) => return Err(error),
-                // It has ended meanwhile, or a person must see to it.
+                // The job has ended meanwhile, or needs a person.
                 Err(error) => tracing::info!(batch, %error, "a row was left as it is"),
                 Ok(()) => {}
             }

@@ -28,11 +28,11 @@ impl Sight {
         Self { fields: (!uses.reads_whole_rows()).then(|| uses.fields()), reads_key: uses.reads_key() }
     }
 
-    /// Equal for jobs that it cannot tell apart.
+    /// Equal for jobs that the task cannot tell apart.
     fn digest(&self, input: &str, key: Option<&str>) -> String {
         let input = Json::read_or_text(input);
         let all = input.fields();
-        // What is read and is no field may be a method, such as `input.items()`, which sees the rest.
+        // A name that is read but is no field may be a method, such as `input.items()`, which sees the whole input.
         let read = self.fields.as_ref().filter(|read| read.iter().all(|name| all.iter().any(|(own, _)| own == name)));
         let seen = read.map_or(input.clone(), |read| {
             let is_read = |name: &str| read.contains(name.split('.').next().unwrap_or(name));
@@ -46,7 +46,7 @@ impl Sight {
     }
 }
 
-/// The rows again, and those that an earlier job has answered already with their end.
+/// Copies the spool, marking each row that an earlier job has answered as ended with that job's result.
 pub async fn fill(batch: &Batch, engine: &Engine, spool: &mut Spool, sight: &Sight) -> Result<Spool> {
     let mut sources = spool.read()?.map(|row| Ok((sight.digest_of_row(&row?), None))).collect::<Result<_>>()?;
     find_sources(batch, engine, sight, &mut sources).await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-/// The golden ratio's fraction, of 2⁶⁴.
+/// The fractional part of the golden ratio, times 2⁶⁴.
 const STRIDE: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// Positions from 1. Each lands in the widest gap that the earlier ones have left, so they are spread over the file,

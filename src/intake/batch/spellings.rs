@@ -14,9 +14,9 @@ use crate::intake::stored_definition;
 
 /// How a row was stored at another time.
 pub enum Spelling {
-    /// From the names of today to those of then.
+    /// Maps today's field names to the earlier ones.
     Names(BTreeMap<String, String>),
-    /// As version 0.1 read long numbers.
+    /// With long numbers rounded, as version 0.1 read them.
     Rounded,
 }
 
@@ -30,7 +30,7 @@ impl Spelling {
 /// Sets of fields by which a header may have been spelt.
 pub type Needs = BTreeSet<BTreeSet<String>>;
 
-/// Those of every stored definition. Definitions outlive their jobs, as keys do.
+/// The needs of every stored definition. Definitions outlive their jobs, as keys do.
 pub async fn earlier_needs(batch: &Batch, engine: &Engine) -> Result<Needs> {
     let mut needs = Needs::new();
     for hash in engine.store().definitions().await? {
@@ -43,7 +43,7 @@ pub async fn earlier_needs(batch: &Batch, engine: &Engine) -> Result<Needs> {
     Ok(needs)
 }
 
-/// Every other way in which they spell this header.
+/// Every other spelling that these `needs` would give this header.
 pub fn of(header: &Header, needs: &Needs) -> Vec<Spelling> {
     let distinct: BTreeSet<_> = needs.iter().map(|fields| header.respelt(fields)).collect();
     distinct.into_iter().filter(|names| !names.is_empty()).map(Spelling::Names).collect()

@@ -10,7 +10,7 @@ use super::lines::Lines;
 use super::table::{self, Heading, Record, filled};
 use super::{Format, HEAD, Header, NOT_UTF8, Place, Reading, Sink, at};
 
-/// Later ones win a tie, since they are less likely to be part of a value.
+/// Later separators win a tie, since they are less likely to be part of a value.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 
 fn parser<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
@@ -50,9 +50,9 @@ impl Record for Line {
 struct Layout {
     separator: u8,
     heading: Heading,
-    /// Needed fields in the header, whether it has several columns, and rows that are as wide as it.
+    /// How well this layout fits: needed fields in the header, whether it has several columns, and rows as wide as it.
     fit: (usize, bool, usize),
-    /// It was typed as `a, b`, so the values are too.
+    /// The header has a space after each separator, as in `a, b`, so the values are taken to have one too.
     is_spaced: bool,
 }
 
@@ -79,9 +79,9 @@ impl Layout {
     }
 }
 
-/// For a task that names no field, so that only the shape of the rows tells which is the header.
+/// Why this row may not be the header, for a task that names no field, so that only the rows' shape can tell.
 fn doubt(above: &[ByteRecord], header: &ByteRecord, format: Format) -> Option<&'static str> {
-    // A spreadsheet pads a title to the width of the table.
+    // A spreadsheet would pad a title to the table's width, so a row of one cell is ambiguous.
     let is_bare = |row: &ByteRecord| row.len() == 1 && !row[0].starts_with(b"sep=") && !row[0].starts_with(b"# ");
     if above.iter().any(is_bare) {
         Some("this is either a title or the header of one column; remove the title, or put the values in quotes")
@@ -103,7 +103,7 @@ pub fn read(text: impl Read, head: &[u8], reading: Reading, sink: Sink) -> Resul
             Err(at(1, "the file begins with nothing but blank lines; remove them"))
         };
     };
-    // With its last line ended too, every row is counted alike.
+    // A newline is appended, so that the last row's line is counted like the others.
     let lines = Lines::new(text.chain(&b"\n"[..]), layout.separator, layout.is_spaced);
     let mut parser = parser(lines, layout.separator);
     let rows = std::iter::from_fn(|| next_row(&mut parser).transpose())
@@ -119,7 +119,7 @@ pub fn read(text: impl Read, head: &[u8], reading: Reading, sink: Sink) -> Resul
 fn next_row(parser: &mut csv::Reader<impl Read>) -> Result<Option<(u64, ByteRecord)>, String> {
     let (mut row, before) = (ByteRecord::new(), parser.position().line());
     let is_row = parser.read_byte_record(&mut row).map_err(|error| error.to_string())?;
-    // Counted back from its end, since the parser's own position is from before any blank lines.
+    // The line is counted back from the row's end, since the parser's own position is from before any blank lines.
     let lines_within = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
     Ok(is_row.then(|| (parser.position().line().saturating_sub(lines_within + 1).max(before), row)))
 }

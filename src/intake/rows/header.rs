@@ -57,7 +57,7 @@ impl Header {
         self.names.get(column).map_or("", String::as_str)
     }
 
-    /// Each name that would be another for a task that needs these fields, and that other.
+    /// Maps each name to the one that it would have for a task that needs these fields, where the two differ.
     pub fn respelt(&self, needed: &BTreeSet<String>) -> BTreeMap<String, String> {
         let others = Self::new(self.written.clone(), needed).map(|other| other.names).unwrap_or_default();
         self.names.iter().cloned().zip(others).filter(|(name, other)| name != other).collect()

@@ -83,7 +83,7 @@ pub fn read(text: impl Read, head: &[u8], sink: Sink) -> Result<(), String> {
     read.and_then(|()| parser.end()).map_err(|error| refusal.unwrap_or_else(|| position.explain(&error)))
 }
 
-/// As against lines that each hold an array.
+/// Whether the file is one array, and not lines that each hold an array.
 fn is_one_array(head: &[u8]) -> bool {
     let mut values = Deserializer::from_slice(head).into_iter::<de::IgnoredAny>();
     head.trim_ascii_start().starts_with(b"[") && !matches!((values.next(), values.next()), (Some(Ok(_)), Some(_)))

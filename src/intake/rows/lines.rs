@@ -1,5 +1,4 @@
-//! Stands before the CSV parser, which forgives too much: it takes a stray quote as leave to join
-//! rows, and says nothing.
+//! Checks the text before the CSV parser sees it, since that silently joins rows at a stray quote.
 
 use std::io::{self, Read};
 

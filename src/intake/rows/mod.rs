@@ -49,11 +49,11 @@ impl Format {
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {
     pub format: Format,
-    /// Unless the file has a byte order mark. `None` is UTF-8.
+    /// Used unless the file has a byte order mark. `None` is UTF-8.
     pub encoding: Option<&'static Encoding>,
     /// The fields that will be read from each row, which find a table's header and spell its names.
     pub needed: &'a BTreeSet<String>,
-    /// Even those that look like totals, a footer or the header again.
+    /// Keep even the rows that look like totals, a footer or the header again.
     pub every_row: bool,
 }
 
@@ -83,7 +83,7 @@ pub struct Row<'a> {
     pub header: Option<&'a Header>,
 }
 
-/// Takes one row. Its refusal ends the reading.
+/// Takes one row. An error from it ends the reading.
 pub type Sink<'a> = &'a mut dyn FnMut(Row) -> Result<(), String>;
 
 /// Returns a table's header. An error begins with its place.

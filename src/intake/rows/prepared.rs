@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Header, Place, Row, Sink, at};
 use crate::intake::LARGEST_INPUT;
 
-/// With a NUL in it, a daemon that does not know this format refuses it as no text.
+/// The NUL makes a daemon that does not know this format refuse it as binary.
 pub(super) const MARK: &[u8] = b"\0rienda rows 1\n";
 /// Room for a row of the largest size, and its place.
 const LONGEST_ENTRY: u64 = 2 * LARGEST_INPUT as u64;

@@ -1,4 +1,4 @@
-//! Rows of a table that are about it, and not part of it.
+//! Finds the rows of a table that are not data: totals, footers and repeated headers.
 
 use csv::StringRecord;
 
@@ -12,11 +12,11 @@ const UNITS: [&str; 16] =
     ["", "$", "€", "£", "%", "usd", "eur", "gbp", "kg", "lb", "km", "cm", "mm", "ms", "pcs", "°c"];
 
 pub struct Strays {
-    /// Its names, plain and in order of the alphabet.
+    /// The header's names, in their plain form and sorted.
     header: Vec<String>,
-    /// Of each column so far, with how many figures other than zero went into it.
+    /// Each column's sum so far, and how many figures other than zero went into it.
     sums: Vec<(f64, u64)>,
-    /// Whether each row so far does. `None` before the first.
+    /// Whether every row so far begins with an id. `None` before the first row.
     begins_with_ids: Option<bool>,
 }
 
@@ -76,7 +76,7 @@ impl Strays {
             || (adds_up && is_last && is_unlabelled)
     }
 
-    /// Whether a row of this one cell is more than a row whose other cells are empty.
+    /// Whether a row with only this cell is a note, and not data whose other cells are empty.
     fn is_note(&self, cell: &str) -> bool {
         let width = self.header.len();
         let has_other_separator = [',', ';', '\t', '|'].iter().any(|separator| cell.split(*separator).count() == width);
@@ -98,7 +98,7 @@ pub fn refusal(what: &str, row: &StringRecord) -> String {
     format!("this looks like {what}{start}; remove it, or add --every-row to run it as a job")
 }
 
-/// `cat` leaves a file's byte order mark in its header, where it also hides an opening quote.
+/// Joining files with `cat` leaves a byte order mark in each later header, where it also hides an opening quote.
 fn name(cell: &str) -> String {
     plain(cell.trim_matches(['\u{feff}', '"']).trim())
 }

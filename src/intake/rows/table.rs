@@ -23,7 +23,7 @@ pub trait Record {
 
     fn value(&self, header: &Header) -> Result<Value, String>;
 
-    /// What it is, if its layout shows that it is no job.
+    /// What kind of row this is, if its layout shows that it is not data.
     fn aside(&self, _: &Header) -> Option<&'static str> {
         None
     }
@@ -49,7 +49,7 @@ impl Heading {
         };
         let candidates = rows.iter().enumerate().take(MOST_TITLE_ROWS + 1).rev();
         let (index, row) = candidates.max_by_key(|(index, row)| (names_in(row), !is_title(*index)))?;
-        // An index is exported with no name.
+        // The first column is skipped, since an index is often exported there with no name.
         let mut columns = row.iter().zip(rows.get(index + 1).into_iter().flatten()).skip(1);
         let doubt = (needed.is_empty() && columns.any(|(name, value)| is_blank(name) && !is_blank(value))).then_some(
             "this is either a title or a header that leaves a column unnamed; remove it, or name every column",
@@ -81,7 +81,7 @@ pub fn read<R: Record>(
     let mut header =
         names.names().and_then(|names| Header::new(names, needed)).map_err(|why| names.place().says(why))?;
     header.separator = heading.separator;
-    // Or a file of one row and no header would pass for an empty one.
+    // Without this, a file of one row and no header would pass for an empty one.
     if let Some(field) = needed.first().filter(|_| records.peek().is_none() && heading.named == 0) {
         return Err(names.place().says(format!("this is the only row, and it is not a header that names `{field}`")));
     }

@@ -23,7 +23,7 @@ use super::batch::{Batch, LARGEST_FILE};
 use super::{Order, Refusal};
 use crate::config::Config;
 
-/// Between looks at a last run that is waited for, a store that failed, or whose turn it is.
+/// The pause before looking again at an unfinished last run, a store that failed, or which host keeps the schedule.
 const PATIENCE: Duration = Duration::from_secs(1);
 const REMEMBERED_SKIPS: usize = 20;
 
@@ -36,11 +36,11 @@ pub struct History {
     /// Where `handled` stood when the clock was last set back, until the clock is there again.
     #[serde(skip_serializing_if = "Option::is_none")]
     reached: Option<Timestamp>,
-    /// The pattern and zone under which they were.
+    /// The cron pattern and time zone that `handled` refers to.
     times: String,
     pub last_batch: Option<String>,
     pub skipped: u64,
-    /// The latest.
+    /// The latest skips.
     pub skips: Vec<Skip>,
     /// The note that this was read from.
     #[serde(skip)]
@@ -105,7 +105,7 @@ pub async fn run_all(engine: &Engine, config: &Config, up_since: Timestamp) {
         loop {
             let pause =
                 keeper.take_turn().await.inspect_err(|error| tracing::warn!(schedule = name, %error, "schedule waits"));
-            // Timers ignore a clock that is set, so a long sleep is taken in parts.
+            // Timers do not notice the wall clock being set, so a long sleep is taken in parts.
             tokio::time::sleep(pause.unwrap_or(PATIENCE).min(MINUTE)).await;
         }
     };
@@ -170,7 +170,7 @@ impl Keeper<'_> {
         self.engine.swap_note(note).await.map(|_| Duration::ZERO)
     }
 
-    /// A clock that was ahead may have made this run up long before its time, which does not stand for it.
+    /// A clock that was ahead may have started this run long before its time, and that batch must not count for it.
     async fn batch_name(&self, history: &History, due: Timestamp) -> store::Result<String> {
         let name = self.timetable.run_name(due);
         if history.reached.is_none() {
@@ -204,7 +204,7 @@ impl Keeper<'_> {
                 .of(self.engine, schedule.client.as_deref())?,
             file_name,
             encoding: None,
-            // Nobody is there to be asked.
+            // Nobody is there to be asked about a row that looks like a total.
             every_row: true,
             name: Some(self.batch_name(history, due).await.map_err(Refusal::Store)?),
             attach: Attach::ByName,
@@ -228,7 +228,8 @@ impl History {
     /// Goes on from `now` if the clock was set back, and makes up no run a second time once it is put
     /// forward again. Says whether anything changed.
     fn follow_clock(&mut self, now: Timestamp, keep: Duration) -> bool {
-        // Only its batch keeps a run from firing twice. Where that may be gone, a short wait is the lesser evil.
+        // Only a run's batch keeps it from firing twice. If retention may have removed that, a wait of up to a day is
+        // safer.
         let back = between(now, self.handled);
         if back > MINUTE && (back < keep || back > DAY) {
             (self.reached, self.handled) = (Some(self.handled), now);
@@ -240,7 +241,7 @@ impl History {
             .is_some()
     }
 
-    /// A schedule that is new, or was moved to other times, has missed nothing. Says whether it is such a one.
+    /// A schedule that is new, or was moved to other times, has missed nothing. Returns whether this one is.
     fn adopt(&mut self, timetable: &Timetable, now: Timestamp) -> bool {
         let is_new = self.times != timetable.times();
         if is_new {

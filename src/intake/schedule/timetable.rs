@@ -28,7 +28,7 @@ pub enum Turn {
 
 /// A run that is later than this was missed.
 const LATE: Duration = MINUTE;
-/// Missed runs are counted, and with `missed = "all"` made up, only this far.
+/// The most missed runs that are counted, or with `missed = "all"` made up.
 const MOST_MISSED: usize = 1000;
 
 impl Timetable<'_> {

@@ -63,7 +63,7 @@ impl Hook {
     }
 }
 
-/// A copy of an event that has made a job is no signal, though that very job may now be waiting for one.
+/// A redelivery of an event that has made a job is not a signal, even if that job is now waiting for one.
 async fn signal_once(
     engine: &Engine,
     order: Option<&Order>,

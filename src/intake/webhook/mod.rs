@@ -122,7 +122,7 @@ impl Delivery<'_> {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
-    /// `curl` calls every body a form, so the body must agree.
+    /// `curl` labels every body as a form, so the body must look like one too.
     fn is_form(&self) -> bool {
         self.header("content-type").contains("x-www-form-urlencoded") && !self.body.trim_ascii_start().starts_with(b"{")
     }
@@ -171,7 +171,7 @@ pub struct Hook {
     config: file::Webhook,
     secrets: Vec<SecretString>,
     verify_token: Option<SecretString>,
-    /// A thread's messages are gathered one at a time, or two could each find no job to join.
+    /// Locks, so that a thread's messages are gathered one at a time. Otherwise two could each find no job to join.
     turns: [tokio::sync::Mutex<()>; 16],
 }
 
@@ -238,7 +238,7 @@ impl Hook {
         Ok(Opened::Messages(messages))
     }
 
-    /// An event that lacks what the name is made of is no such signal.
+    /// An event that lacks a field which the name needs is not a signal.
     fn signal_name(&self, template: &Template, scope: &Scope) -> Option<String> {
         let name = template.text(scope).and_then(|name| check_signal_name(&name).map(|()| name));
         name.inspect_err(|why| tracing::info!(webhook = self.name, why, "`signal` does not apply to an event")).ok()
@@ -255,10 +255,10 @@ impl Hook {
         Ok(NewJob { key: Some(Keyed { key: storable(key), digest: String::new() }), ..job })
     }
 
-    /// The event must not be lost to a template, so the platform's default stands in.
+    /// `None` if the template fails. The platform's default is then used, so that the event is not lost.
     fn render(&self, what: &str, template: &Template, scope: &Scope) -> Option<String> {
         let rendered = template.value(scope).and_then(|value| match value {
-            // As the text "null", it would make all such events one.
+            // As the text "null", all such events would share one key or thread.
             null if null.is_null() => Err("it is null".to_owned()),
             value => Ok(value.text().into_owned()),
         });
@@ -266,7 +266,7 @@ impl Hook {
     }
 }
 
-/// An event that lacks what `when` asks about is not one of those that it means.
+/// False for an event that lacks a field which `when` reads.
 fn holds(when: &Template, scope: &Scope) -> bool {
     match when
         .value(scope)

@@ -46,7 +46,8 @@ impl Rules for Slack {
         10
     }
 
-    /// Slash commands and modals come as forms. Any body is posted in the chat, or keeps the modal open with an error.
+    /// Slash commands and modals come as forms. Any body in our answer is posted in the chat, or shown as the modal's
+    /// error.
     fn shows_answer(&self, delivery: &Delivery) -> bool {
         delivery.is_form()
     }

@@ -49,7 +49,7 @@ impl Signer {
 }
 
 impl Signature {
-    /// With the next part of the body.
+    /// Adds the next part of the body to the signature.
     pub fn over(self, bytes: &[u8]) -> Self {
         Self { mac: self.mac.chain_update(bytes), ..self }
     }

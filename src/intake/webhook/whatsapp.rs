@@ -63,7 +63,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// A copy of `object` with one field replaced and some left out, which copies none of those.
+/// A copy of `object` with one field replaced and some left out. The old values of those are never cloned.
 fn with(object: &Value, field: &str, value: Value, without: &[&str]) -> Value {
     let kept = object
         .as_object()

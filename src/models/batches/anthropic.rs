@@ -70,7 +70,7 @@ impl Dialect for Anthropic {
     }
 }
 
-/// A line's error comes without the status that it has on its own.
+/// The HTTP status that this kind of error has outside a batch, since a line's error comes with none.
 fn status_of(kind: Option<&str>) -> u16 {
     match kind {
         Some("invalid_request_error") => 400,

@@ -46,7 +46,7 @@ impl Dialect for Gemini {
     async fn page(&self, vendor: &Vendor, after: Option<&str>) -> Result<Page, Fault> {
         let Response { headers, body, .. } =
             vendor.list(self.path(), [("pageSize", Some("20")), ("pageToken", after)]).await?;
-        // An empty list is left out.
+        // Google leaves the field out when the list is empty.
         let batches = body.is_object().then(|| body.get("operations").unwrap_or_default().items().collect());
         Ok(Page {
             batches: batches.ok_or_else(|| unreadable("list of batches"))?,
@@ -93,7 +93,7 @@ impl Dialect for Gemini {
 
 const CANCELLED: u64 = 1;
 
-/// Its code is gRPC's.
+/// The error's code may be gRPC's, and not an HTTP status.
 fn failed(error: Json) -> LineResponse {
     let status = match number_at(&error, "/code") {
         Some(status @ 400..600) => status as u16,

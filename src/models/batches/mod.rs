@@ -28,9 +28,9 @@ use super::extras::Extra;
 use super::sample::Question;
 use super::{Api, Author, Provider, Response, failure};
 
-/// How much earlier than its intent a batch may seem to have been made.
+/// How much earlier than its intent a batch may seem to have been made, by the vendor's clock.
 const CLOCK_SLACK: Duration = Duration::from_secs(600);
-/// Of the vendor's list, in one search.
+/// The most pages of the vendor's list that one search reads.
 const MOST_PAGES: usize = 200;
 
 pub struct Vendor {
@@ -48,7 +48,7 @@ trait Dialect: Send + Sync {
     /// The path below the version at which batches are listed. Each is below that, by its id.
     fn path(&self) -> &'static [&'static str];
 
-    /// Returns what `create` needs of it.
+    /// Uploads the lines, where the vendor wants that first. Returns what `create` needs to refer to them.
     async fn upload(&self, _: &Vendor, _: &Packed) -> Result<String, Fault> {
         Ok(String::new())
     }

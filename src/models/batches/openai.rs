@@ -79,7 +79,7 @@ impl Dialect for Openai {
         match text_at(batch, "/status").as_deref() {
             Some("validating") => Standing::Validating,
             Some("completed") => Standing::Completed,
-            // What it finished before it failed has been paid for.
+            // The lines that a batch finished before it stopped have been paid for, and must be read.
             Some("expired" | "cancelled") => Standing::Stopped,
             Some("failed") if text_at(batch, "/output_file_id").is_some() => Standing::Stopped,
             Some("failed") => {

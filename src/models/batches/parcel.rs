@@ -67,7 +67,7 @@ impl Packing {
         self.writer.write_all(tail.as_bytes()).await
     }
 
-    /// A server that speaks a vendor's format need not have its batches.
+    /// Explains a 404, 405 or 501: a server that speaks a vendor's format need not have its Batch API.
     fn named(&self, fault: Fault) -> Fault {
         if !matches!(fault.status, Some(404 | 405 | 501)) {
             return fault;

@@ -18,7 +18,7 @@ use crate::text::size;
 
 /// Gemini's answers all come within the batch, and twice over.
 const LARGEST_RESPONSE: usize = 512 << 20;
-/// A failure of these says nothing of the model's own lane.
+/// Sent as a gateway client's requests, since their failures say nothing of the model's own lane.
 const AUTHOR: Author = Author::Client(None);
 
 pub struct Content {
@@ -35,7 +35,7 @@ impl From<Json> for Content {
     }
 }
 
-/// The request may well have had its effect.
+/// The fault for a response that cannot be read, though the request may well have had its effect.
 pub fn unreadable(what: &str) -> Fault {
     Fault::new(Class::Server, format!("the answer is no {what}"))
 }
@@ -83,7 +83,7 @@ impl Vendor {
         }
     }
 
-    /// A file of JSON lines, as it comes. One that cannot be read is passed over, and so is missed later.
+    /// Streams a file of JSON lines. An unreadable line is skipped, and later shows as a missing answer.
     pub(super) async fn download(&self, path: &[&str]) -> Result<BoxStream<'_, Result<Json, Fault>>, Fault> {
         let mut incoming = self.open(Method::GET, self.url(path), None).await?;
         if !incoming.head.is_success() {

@@ -28,7 +28,7 @@ const CODES: [&str; 9] = [
 const LONGEST_TEXT: usize = 8000;
 
 pub struct Evidence<'a> {
-    /// The response's, or for an error inside a 2xx the one that it names.
+    /// The response's status, or for an error inside a 2xx the one that the error names.
     pub status: u16,
     pub codes: Vec<String>,
     pub message: String,
@@ -69,8 +69,8 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// A validation error goes on to quote the request. A customer who writes of an insufficient balance
-/// must not halt the lane.
+/// Cuts off the request that a validation error quotes, or a customer who writes "insufficient balance" would halt the
+/// lane.
 fn wording(message: &str) -> String {
     static ECHO: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["']input\\?["']:|input_value="#));
     ECHO.split(message).next().unwrap_or_default().to_lowercase()

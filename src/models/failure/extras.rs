@@ -1,5 +1,5 @@
-//! The refusals of a schema, of cache marks and of room. To be wrong costs only that extra, since the request
-//! without it meets any other fault again.
+//! Recognises a model's refusal of a schema, of cache marks or of a larger `max_tokens`. A false match costs only that
+//! extra, since any other fault recurs on the request without it.
 
 use std::sync::LazyLock;
 
@@ -26,7 +26,7 @@ pub fn refuses_schema(response: &Response, in_stream: Option<&Value>, fault: &Fa
 }
 
 pub fn refuses_cache_marks(response: &Response, in_stream: Option<&Value>, fault: &Fault) -> bool {
-    // A system prompt has to be a list to take a mark.
+    // A cache mark turns the system prompt into a list, which some servers refuse.
     static NAMED: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"cache[-_ ]?(control|point)|caching|\bsystem\b.*\b(string|str)\b"));
     complains_of(&NAMED, response, in_stream, fault)

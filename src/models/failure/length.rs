@@ -21,7 +21,7 @@ const TOO_LONG: &[When] = &[
     Says(&["request payload size exceeds"]),
 ];
 
-/// For a message without its commas. The first wording that is found decides.
+/// Patterns for the context window's size, in a message with its commas removed. The first match decides.
 const WINDOW: &[&str] = &[
     r"maximum (?:context|prompt|model) length (?:is|of) (\d+)",
     r"context (?:size|length) (?:\(|of only )(\d+)",

@@ -47,7 +47,7 @@ pub fn classify(api: Api, response: &Response, body: &Value, now: Timestamp) -> 
     classify_with(&[setup::OF_THE_PROVIDER], api, response, body, now)
 }
 
-/// For a request that Rienda wrote from the config, as it will write the next.
+/// For a request that Rienda wrote from the config, so that a fault in its setup would recur on every request.
 pub fn classify_own(api: Api, response: &Response, body: &Value, now: Timestamp) -> Fault {
     classify_with(&[setup::OF_OWN_REQUESTS, setup::OF_THE_PROVIDER], api, response, body, now)
 }
@@ -60,7 +60,7 @@ fn classify_with(setups: &[setup::Table], api: Api, response: &Response, body: &
     let (class, said) = (rules::judge(api, &evidence), &evidence.message);
     let setup = setups.iter().copied().flatten().find(|(when, _)| when.fits(&evidence));
     let fault = match setup.filter(|_| class == Class::Invalid) {
-        // First, since its message may quote whatever the model wrote.
+        // Checked first, since the message may quote whatever the model wrote.
         _ if rules::is_bad_sample(&evidence) => Fault { bad_sample: true, ..Fault::new(Class::Server, said) },
         Some((_, cure)) => {
             let cured = |cure| format!("{}; {cure}", clip(said.trim_end_matches('.'), LONGEST_MESSAGE / 2));
@@ -80,7 +80,7 @@ pub fn identify(fault: Fault, response: &Response, body: &Value) -> Fault {
     Fault { status: Some(response.status), request_id: id.map(|id| clip(id, 200)), ..fault }
 }
 
-/// Makes it fit to be written down.
+/// Removes secrets and limits the length, so that the fault can be stored and logged.
 pub fn redacted(fault: Fault, secrets: &Secrets) -> Fault {
     Fault { message: clip(&secrets.redact(&fault.message), LONGEST_MESSAGE), ..fault }
 }

@@ -38,7 +38,7 @@ const OPENAI: Table = &[
     (Quota, Code(&["credit_balance_exhausted", "blocked_api_access", "arrearage", "2308"])),
     (Quota, CodeHas(&["spend_limit", "usage_limit", "billing_", "budget_exceeded", "insufficient_balance"])),
     (Quota, Says(&["insufficient balance", "insufficient credits", "monthly spending limit", "free allocated quota"])),
-    // Alibaba and some proxies borrow OpenAI's words for that, for a limit that passes.
+    // Alibaba and some proxies use OpenAI's words for an empty balance to mean a passing limit.
     (RateLimit, All(&[LIMITED, Says(&["error-code#token-limit", "error-code#rate-limit"])])),
     (RateLimit, All(&[LIMITED, Is(is_a_quota_that_soon_returns)])),
     (Quota, Code(&["insufficient_quota", "insufficient_user_quota", "exceeded_current_quota_error"])),
@@ -147,7 +147,7 @@ fn asks_for_more_than_the_limit(evidence: &Evidence) -> bool {
     })
 }
 
-/// No wait refills an empty balance.
+/// An empty balance comes with no short wait, so this quota is really a rate limit.
 fn is_a_quota_that_soon_returns(evidence: &Evidence) -> bool {
     let is_quota = Code(&["insufficient_quota"]).fits(evidence) || Says(&["insufficient_quota"]).fits(evidence);
     is_quota && evidence.wait.is_some_and(|wait| wait <= LONGEST_WAIT)

@@ -37,7 +37,7 @@ pub const OF_OWN_REQUESTS: Table = &[
     (Is(knows_no_such_path), Some("check the provider's `base_url` and `api`")),
 ];
 
-/// A web server's own words, as against an API's about something that the request names.
+/// Whether this is a web server's bare "not found", and not an API's about something that the request names.
 pub fn knows_no_such_path(evidence: &Evidence) -> bool {
     static BARE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^(404:? )?(page |file |resource )?not found\W*$|^invalid url|^unknown request url|has no message$")

@@ -13,8 +13,8 @@ use super::setup::knows_no_such_path;
 use crate::models::{Api, Response};
 use crate::text::pattern;
 
-/// For a request that asked for a stream. To be wrong costs only the stream, since the plain request meets any
-/// other fault again.
+/// For a request that asked for a stream. A false match costs only the streaming, since any other fault recurs on the
+/// plain request.
 pub fn refuses_stream(api: Api, response: &Response, fault: &Fault) -> bool {
     static NAMED: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\b(stream(s|ed|ing|_?options|generatecontent)?|include_usage)\b|responsestream"));

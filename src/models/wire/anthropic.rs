@@ -17,7 +17,7 @@ const API: &str = "anthropic";
 const VERSION: &str = "2026-10-21";
 const VERSION_HEADER: &str = "anthropic-version";
 const KEY_HEADER: &str = "x-api-key";
-/// This API has no default of its own. Every model takes this one, and most get more as an extra.
+/// This API requires `max_tokens`. Every model accepts this value, and most get a larger one as an extra.
 const MAX_TOKENS: u32 = 4096;
 
 pub struct Anthropic;

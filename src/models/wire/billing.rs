@@ -27,7 +27,7 @@ pub fn itemised(totals: Usage, reported: &Value) -> Usage {
     Usage { parts, cost: whole_cost(reported), ..totals }
 }
 
-/// xAI's, or OpenRouter's. With the user's own key, OpenRouter's `cost` is only its fee.
+/// The total cost, where xAI or OpenRouter states it. With the user's own key, OpenRouter's `cost` is only its fee.
 fn whole_cost(reported: &Value) -> Option<Money> {
     let amount = |value: &Value| Money::try_from(value.as_f64()?).ok();
     if let Some(ticks) = reported["cost_in_usd_ticks"].as_u64() {

@@ -9,7 +9,7 @@ use super::{Api, Request};
 const MARK: &str = "cache_control";
 
 impl Api {
-    /// Returns whether it did.
+    /// Returns whether it added a cache mark.
     pub fn ask_for_caching(self, request: &Request, body: &mut Value) -> bool {
         let conversation = request.conversation;
         let system = match self {
@@ -19,7 +19,7 @@ impl Api {
             }
             _ => return false,
         };
-        // Ours could be too many beside the user's own, or in the wrong order of lifetimes.
+        // Beside the user's own cache marks, ours could be too many, or in the wrong order of lifetimes.
         if conversation.params.contains_key("system") || has_mark(&json!(conversation.params)) {
             return false;
         }
@@ -35,7 +35,7 @@ impl Api {
             None => None,
         };
         let is_shared = shared.map(|last| last[MARK] = mark.clone()).is_some();
-        // On the request itself it marks the last message, and so changes none that a signature covers.
+        // A mark on the request itself applies to the last message, and so changes no message that a signature covers.
         let goes_on = !conversation.tools.is_empty() || conversation.is_continued;
         if goes_on {
             body[MARK] = mark;

@@ -117,11 +117,11 @@ impl Wire for Chat {
         let output_tokens =
             number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(input_tokens));
         let details = &usage["prompt_tokens_details"];
-        // The second is DeepSeek's.
+        // `prompt_cache_hit_tokens` is DeepSeek's name.
         let read = number(&details["cached_tokens"]).max(number(&usage["prompt_cache_hit_tokens"]));
         let counted = Usage::new(input_tokens, output_tokens).with_cache(read, number(&details["cache_write_tokens"]));
         let counted = itemised(counted, usage);
-        // Groq, which alone reports this time, holds cached tokens against no limit.
+        // Only Groq reports `queue_time`, and it counts cached tokens against no limit.
         Some((counted, if usage["queue_time"].is_number() { counted.cached_input_tokens } else { 0 }))
     }
 

@@ -16,7 +16,7 @@ const MOST_PARTS: usize = 5000;
 const MOST_LITERALS: usize = 1000;
 
 const NOTES: [&str; 2] = ["title", "description"];
-/// These may call for a property or item that a closed schema would forbid.
+/// Keywords that may call for a property or item that a closed schema would forbid.
 const OPENING: [&str; 10] = [
     "allOf",
     "if",
@@ -38,7 +38,7 @@ pub struct Closed {
     pub tally: Tally,
 }
 
-/// What APIs limit.
+/// Counts of the schema features that APIs limit.
 #[derive(Default)]
 pub struct Tally {
     pub optional: usize,
@@ -111,7 +111,7 @@ impl Closer<'_> {
         Some(closed)
     }
 
-    /// With the names of those that are required. Both are in the order of `properties`, which models write in.
+    /// The closed properties, and the names of those that are required. Both keep their order, which models write in.
     fn properties(&mut self, written: &Value, depth: usize) -> Option<(Value, Value)> {
         let listed = written["properties"].as_object().filter(|listed| !listed.is_empty())?;
         let wanted: BTreeSet<_> = items(&written["required"]).filter_map(Value::as_str).collect();

@@ -24,7 +24,7 @@ impl Api {
             }
         };
         for (call, sent) in calls.iter_mut().zip(sent) {
-            // A part of the body would keep all of it.
+            // Copied, since a slice of the body would keep all of it in memory.
             if let Some(args) = sent.pointer(pointer).filter(|args| *args != call.args && args.rounded() == call.args) {
                 call.args = Json::of(&args);
             }

@@ -8,7 +8,7 @@ const CALLED: [&str; 4] = ["tool_calls", "tool_call", "tool_use", "function_call
 const CUT_SHORT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "continuation"];
 /// The answer ran into the end of the context, so a shorter request leaves it room.
 const FILLED: [&str; 2] = ["model_length", "model_context_window_exceeded"];
-/// In the reasons that another sample would meet too.
+/// Words in the stop reasons that a retry would meet again.
 const FILTERS: [&str; 13] = [
     "content_filter",
     "refusal",
@@ -24,7 +24,7 @@ const FILTERS: [&str; 13] = [
     "escalation",
     "pup_limited",
 ];
-/// In the reasons that blame what the model wrote.
+/// Words in the stop reasons that blame what the model wrote.
 const MISSHAPEN: [&str; 4] = ["malformed", "unexpected_tool_call", "too_many_tool_calls", "schema_enforcement"];
 /// The provider's own failure, in the middle of an answer.
 const BROKEN_OFF: [&str; 4] = ["error", "network_error", "insufficient_system_resource", "abort"];
@@ -72,7 +72,7 @@ pub fn declined(why: &str) -> Fault {
     Fault::new(Class::Invalid, format!("the provider declined to answer: {why}")).with_code("content_filter")
 }
 
-/// Another attempt may well be whole.
+/// A server fault, so that it is retried: another attempt may well be whole.
 pub fn no_answer(why: &str) -> Fault {
     Fault::new(Class::Server, format!("the response holds no answer: {why}"))
 }

@@ -17,18 +17,18 @@ const OFFICE: &str = "application/vnd.openxmlformats-officedocument.";
 /// A file in a request.
 pub struct Attachment {
     file: StoredFile,
-    /// Stands for its bytes.
+    /// Stands for the file's bytes until the body is sent.
     marker: String,
 }
 
-/// As its vendor states them.
+/// An API's limits on files, as its vendor states them.
 struct Limits {
-    /// Beside text.
+    /// Which media types it takes beside text.
     takes: fn(&str) -> bool,
     named: &'static str,
-    /// Of one file of a kind, before base64.
+    /// The size limit for one file of each kind, before base64.
     largest: &'static [(Kind, u64)],
-    /// Of all files as they are sent.
+    /// The size limit for all of a request's files, as they are sent.
     request: u64,
 }
 
@@ -187,7 +187,7 @@ impl Attachment {
         format!("data:{};base64,{}", self.file.media_type, self.marker)
     }
 
-    /// OpenAI goes by the name, and people misname files.
+    /// OpenAI tells a file's type by its name, and people misname files.
     fn filename(&self) -> String {
         let name = &self.file.name;
         if self.kind() == Kind::Pdf && !name.ends_with(".pdf") { format!("{name}.pdf") } else { name.clone() }

@@ -29,14 +29,14 @@ pub struct Replay<'a> {
 }
 
 pub struct Call {
-    /// No other call of the conversation has it.
+    /// Unique within the conversation.
     pub id: String,
     pub came_with_id: bool,
     pub name: String,
     /// Always an object.
     pub args: Value,
     pub result: ToolResult,
-    /// Those in the result.
+    /// The files in the result.
     pub files: Vec<Attachment>,
 }
 

@@ -42,7 +42,7 @@ impl Api {
         }
     }
 
-    /// Those that a server speaks. One server may speak several, so the gateway listens for all of them.
+    /// The APIs that real servers speak. One server may speak several, so the gateway listens for all of them.
     pub fn real() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied().filter(|api| *api != Self::Simulated)
     }
@@ -52,11 +52,11 @@ pub trait Wire: Sync {
     fn vendor(&self) -> Vendor;
     fn headers(&self, key: Option<&str>, options: &Options) -> Vec<(&'static str, String)>;
     fn url(&self, request: &Request) -> Url;
-    /// Nulls at the top level are dropped.
+    /// The request's body. Nulls at its top level are dropped later.
     fn body(&self, request: &Request) -> Value;
     /// Reads a 2xx. One that holds no whole answer is a failure, but a whole answer may be empty.
     fn answer(&self, body: &Value) -> Result<Answer, Fault>;
-    /// Also how many of the input tokens count against no limit.
+    /// The usage, and how many of the input tokens count against no limit.
     fn usage(&self, body: &Value) -> Option<(Usage, u64)>;
     /// `None` for an event in the middle of a stream, and for one of another format.
     fn milestone(&self, event: &Value) -> Option<Milestone>;
@@ -74,11 +74,11 @@ pub struct Vendor {
     pub key_variable: &'static str,
     /// Where SDKs put their key.
     pub key_headers: &'static [&'static str],
-    /// The SDK begins each path with a version, as against leaving that to the base URL.
+    /// Whether the SDK begins each path with a version, and does not leave that to the base URL.
     pub adds_version: bool,
     /// The query parameter that carries `api_version`, if one does.
     pub version_parameter: Option<&'static str>,
-    /// The header that does.
+    /// The header that carries `api_version`, if one does.
     pub version_header: Option<&'static str>,
     /// The paths that are safe to post twice, by how they end. Others can name a model too, and create
     /// something that lasts, such as a fine-tuning job, a batch or a video.
@@ -217,7 +217,7 @@ fn error_type(status: u16) -> &'static str {
     }
 }
 
-/// Providers refuse an empty list where they would take none.
+/// Null in place of an empty list, since providers refuse an empty list where they accept an absent one.
 fn unless_empty(items: Vec<Value>) -> Value {
     if items.is_empty() { Value::Null } else { items.into() }
 }

@@ -45,7 +45,7 @@ fn parameters(written: &Value) -> Value {
     shown
 }
 
-/// Its own, and those of the schemas that it is made of.
+/// The schema's own properties, and those of the schemas that it is made of.
 fn properties(schema: &Value) -> Map<String, Value> {
     let parts = BRANCHES.iter().flat_map(|keyword| items(&schema[keyword])).chain([schema]);
     let parts =
@@ -85,7 +85,8 @@ impl Aliases {
         walk(&mut schema.as_modern_json().clone(), &mut |keywords| {
             let names = keywords.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
             for name in names.filter(|name| !(1..=64).contains(&name.len()) || !name.chars().all(is_plain)) {
-                // The hash keeps it from being any other key of the arguments, even of an object with free keys.
+                // The hash keeps the alias from clashing with another key of the arguments, even in an object with free
+                // keys.
                 let alias = format!("{:.57}_{:.6}", name.replace(|c| !is_plain(c), "_"), json::hash(name));
                 aliases.insert(name.clone(), alias);
             }
@@ -141,7 +142,7 @@ impl Aliases {
         });
     }
 
-    /// Its real name may be all that says what it is for.
+    /// Renames a property and keeps its real name in the schema, since that may be all that says what it is for.
     fn property(&self, (name, mut schema): (String, Value)) -> (String, Value) {
         let Some(alias) = self.0.get(&name) else { return (name, schema) };
         if schema.is_object() {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::closed::{Closed, close};
 use super::{Api, Request};
 
-/// OpenAI wants one.
+/// OpenAI requires a name for the schema.
 const NAME: &str = "answer";
 /// Anthropic's limits.
 const MOST_OPTIONAL: usize = 24;
@@ -34,7 +34,7 @@ const OWN_FORMATS: [&str; 16] = [
 ];
 
 impl Api {
-    /// Returns whether it did.
+    /// Returns whether it added the schema to the request.
     pub fn ask_for_schema(self, request: &Request, body: &mut Value) -> bool {
         let conversation = request.conversation;
         let Some(schema) = conversation.output_schema.as_ref().filter(|_| self.may_enforce(request)) else {

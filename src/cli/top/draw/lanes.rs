@@ -55,7 +55,7 @@ pub fn draw(frame: &mut Frame, app: &App, area: Rect) {
     frame.render_widget(note, below);
 }
 
-/// With the time until it next changes, or else the limit that sets its pace.
+/// The lane's state, with the time until it next changes, or else the limit that sets its pace.
 fn state(app: &App, lane: &LaneStatus) -> String {
     match (lane.until.or(lane.probe_at).filter(|at| *at > app.at), &lane.waits_for) {
         (Some(at), _) => format!("{} {}", lane.state, brief(between(app.at, at))),
@@ -73,7 +73,7 @@ fn colour(state: LaneState) -> Color {
     }
 }
 
-/// Why the chosen lane is stalled, or else its limits. Until one is chosen, that is the worst off.
+/// Why the chosen lane is stalled, or else its limits. Until the user chooses, the lane is the one in the worst state.
 fn note(app: &App, area: Rect) -> Text<'static> {
     let Some(lane) = app.lane() else { return " No lane has been used yet.".dim().into() };
     let limits = lane.limits.iter().map(|it| {
@@ -83,7 +83,7 @@ fn note(app: &App, area: Rect) -> Text<'static> {
     let limits = limits.reduce(|all, next| format!("{all}, {next}")).map(|all| format!("{}: {all}", lane_name(lane)));
     let lines =
         wrap(lane.message.as_ref().or(limits.as_ref()).map_or("", String::as_str), area.width.max(2) as usize - 1, 0);
-    // What to do about it comes last, so a long message loses its middle.
+    // The advice is at the end of a message, so a long one is cut in the middle.
     let all = lines.len();
     let kept = lines.into_iter().enumerate().filter_map(|(index, line)| match index {
         _ if all <= LONGEST_NOTE || index == 0 || index >= all - 2 => Some(format!(" {line}")),

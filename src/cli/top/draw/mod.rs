@@ -60,7 +60,7 @@ fn overview(frame: &mut Frame, app: &App, area: Rect) {
     jobs::failures(frame, app, failures);
 }
 
-/// Those in trouble come first, since the list may be cut short.
+/// Hosts in trouble come first, since the list may be cut short.
 fn hosts(app: &App, width: u16) -> Text<'static> {
     let mut hosts: Vec<_> = app.status.hosts.iter().collect();
     hosts.sort_by_key(|host| host.state == HostState::Up);
@@ -157,7 +157,7 @@ fn cell(text: &str) -> String {
     one_line(&rienda_actors::json::clip(text, 400))
 }
 
-/// Of a column that is as wide as its texts, within limits.
+/// The width of a column that fits its texts, within limits.
 fn fitted(texts: impl Iterator<Item = usize>, least: usize, most: u16) -> Constraint {
     Length(texts.fold(least, usize::max).min(most.into()) as u16)
 }

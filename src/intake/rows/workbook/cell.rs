@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time, date};
 use serde_json::{Number, Value};
 
-/// Beyond this, a float is no longer each whole number.
+/// Beyond this, a float cannot hold every whole number.
 const LARGEST_WHOLE: f64 = (1u64 << 53) as f64;
 
 #[derive(Clone, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Placed {
     pub span: Span,
 }
 
-/// More than one of either, for the first cell of those that are merged.
+/// How many rows and columns a cell covers, which is more than one for the first cell of a merge.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Span {
     pub rows: u32,
@@ -44,7 +44,7 @@ impl Span {
     pub const SINGLE: Self = Self { rows: 1, columns: 1 };
 }
 
-/// Excel lists them apart from the cells.
+/// A sheet's merged ranges, which Excel lists apart from the cells.
 pub struct Merges(HashMap<(u32, u32), Span>);
 
 impl Merges {

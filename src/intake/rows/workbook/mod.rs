@@ -84,7 +84,7 @@ fn open<'a>(mut file: impl Read + Seek + 'a, largest: u64) -> Result<Box<dyn Boo
     }
 }
 
-/// Unpacks each part into nothing. That tests its checksum, and that it is no larger than it claims.
+/// Unpacks each part and discards it, to test its checksum and that it is no larger than it claims.
 fn check_parts(package: &mut ZipArchive<impl Read + Seek>, largest: u64) -> Result<(), String> {
     let mut claimed = 0u64;
     for index in 0..package.len() {

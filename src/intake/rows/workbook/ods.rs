@@ -29,7 +29,7 @@ impl<F: Read + Seek> Ods<F> {
 
     fn content(&mut self) -> Result<Content<impl BufRead + '_>, String> {
         let mut styles = Styles::default();
-        // It has no sheet, but it has named styles and most number formats.
+        // `styles.xml` has no sheet, but it has the named styles and most number formats.
         if self.0.index_for_name("styles.xml").is_some() {
             let mut part = self.part("styles.xml", styles)?;
             part.next_sheet()?;
@@ -89,7 +89,7 @@ impl Repeated {
 
 #[derive(Default)]
 struct Styles {
-    /// Those that hide a sheet.
+    /// The styles that hide a sheet.
     hidden: HashSet<String>,
     /// Number formats that pad with zeros, and the cell styles that use one.
     padded: HashSet<String>,
@@ -215,7 +215,7 @@ impl<R: BufRead> Content<R> {
         let shown = self.shown()?;
         let cell = match (&*kind, shown) {
             (_, shown) if kind == "error" || own_kind == "error" => Cell::Error(shown.unwrap_or_default()),
-            // What LibreOffice makes of Excel's.
+            // LibreOffice turns Excel's booleans into these formulas.
             _ if matches!(&*formula, "of:=TRUE()" | "of:=FALSE()") => Cell::Flag(formula == "of:=TRUE()"),
             ("float", Some(shown)) if is_padded => Cell::Text(shown),
             ("float" | "percentage" | "currency", _) if !number.is_empty() => Cell::number(parse(&number)?),
@@ -282,7 +282,7 @@ fn attributes<const N: usize>(element: &BytesStart, names: [&str; N]) -> Result<
     Ok(values)
 }
 
-/// One, unless it is stated.
+/// A count that is not stated is 1.
 fn count(text: &str) -> Result<u32, String> {
     if text.is_empty() { Ok(1) } else { parse(text) }
 }

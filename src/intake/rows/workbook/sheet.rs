@@ -12,7 +12,7 @@ use crate::intake::LARGEST_INPUT;
 use crate::intake::rows::table::{self, Heading, MOST_TITLE_ROWS, Record, filled};
 use crate::intake::rows::{Header, Place, Reading, Sink};
 
-/// What Excel and LibreOffice have.
+/// The limit of Excel and LibreOffice.
 pub const MOST_COLUMNS: u32 = 16_384;
 /// Counted from the first column to each row's last value.
 pub const MOST_CELLS: u64 = 100_000_000;
@@ -114,7 +114,7 @@ impl Rows<'_> {
             Ok(())
         };
         while let Some(placed) = next {
-            // LibreOffice keeps what a merge hides.
+            // LibreOffice keeps the values of cells that a merge hides, which must be ignored.
             let nearest = self.merged.range(..=placed.column).next_back();
             let is_hidden = nearest.is_some_and(|(left, merged)| placed.column - left < merged.span.columns);
             if !is_hidden && !placed.cell.is_blank() {

@@ -9,7 +9,7 @@ use super::{Book, Cells, LOCKED, Sheet, broken};
 use crate::text::size;
 
 const LARGEST_FILE: u64 = 256 << 20;
-/// Over all sheets. Each takes memory for every cell between its first and its last.
+/// Counted over all sheets. A sheet takes memory for every cell between its first and its last.
 const MOST_CELLS: usize = 10_000_000;
 
 pub fn open<F: Read + Seek>(mut file: F) -> Result<Xls<F>, String> {

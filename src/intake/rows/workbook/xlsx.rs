@@ -12,7 +12,7 @@ use crate::text::pattern;
 
 pub struct Xlsx<F> {
     book: calamine::Xlsx<F>,
-    /// A library wrote it, and left its formulas for the next program that opens it.
+    /// A library wrote the file, and left its formulas to be calculated by the next program that opens it.
     awaits_calculation: bool,
 }
 
@@ -39,7 +39,7 @@ impl<F: Read + Seek> Xlsx<F> {
         while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(broken)? {
             let lacks_result = match cell.value {
                 DataRef::Empty => true,
-                // XlsxWriter, and so pandas, puts 0 for each.
+                // XlsxWriter, and so pandas, stores 0 as the result of every formula.
                 DataRef::Float(number) => self.awaits_calculation && number == 0.0,
                 DataRef::DateTime(serial) => self.awaits_calculation && serial.as_f64() == 0.0,
                 _ => false,

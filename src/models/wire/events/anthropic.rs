@@ -31,7 +31,7 @@ impl Assembly for Message {
     fn add(&mut self, event: &Event) -> Result<String, Fault> {
         let (value, index) = (&event.value, event.value["index"].as_u64());
         match text(&value["type"]) {
-            // A proxy that tries again in the middle would have the calls of both answers run.
+            // A proxy that retries in mid-stream would otherwise get the calls of both answers run.
             "message_start" if !self.blocks.is_empty() => return Err(no_answer("its stream began a second time")),
             "message_start" => {
                 self.fields.update(&value["message"], &["content", "usage", "stop_reason"]);

@@ -12,7 +12,7 @@ use super::{Assembly, Event, Fields, first_choice, text};
 
 /// The strings that a chunk restates, and does not continue.
 const LABELS: [&str; 7] = ["role", "type", "id", "name", "format", "signature", "thought_signature"];
-/// What some servers say of a chunk alone, and refuse in a message that comes back.
+/// Fields that some servers put in a chunk, and refuse when the message is sent back.
 const OF_THE_CHUNK: [&str; 3] = ["channel", "token_id", "index"];
 
 #[derive(Default)]
@@ -96,7 +96,8 @@ impl Completion {
 }
 
 impl Call {
-    /// In doubt it is not: two calls taken for one are refused, while one taken for two would run twice.
+    /// Whether `piece` begins another call. If unsure, no: two calls taken for one are refused, while one taken for two
+    /// would run twice.
     fn is_followed_by(&self, piece: &Value) -> bool {
         let (id, name) = (text(&piece["id"]), text(&piece["function"]["name"]));
         let is_whole =
@@ -152,7 +153,7 @@ fn merge(into: &mut Value, name: &str, piece: &Value) {
     }
 }
 
-/// A block of reasoning comes as many, and its signature, which is last, holds only for all of them as one.
+/// A block of reasoning comes in many parts, which must be joined, since its signature covers them as one.
 fn is_continued(last: &Value, part: &Value) -> bool {
     let grows = ["text", "summary", "thinking"].iter().any(|name| last.get(name).is_some());
     let is_alike = part.is_object() && last["type"] == part["type"] && last["index"] == part["index"];

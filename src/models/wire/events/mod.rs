@@ -53,7 +53,7 @@ impl Api {
 struct Fields(Map<String, Value>);
 
 impl Fields {
-    /// A null or an empty text takes nothing back.
+    /// A null or an empty string does not overwrite an earlier value.
     fn update(&mut self, from: &Value, except: &[&str]) {
         for (name, new) in from.as_object().into_iter().flatten().filter(|(name, _)| !except.contains(&name.as_str())) {
             if self.0.get(name) == Some(new) {
@@ -68,7 +68,7 @@ impl Fields {
         }
     }
 
-    /// With more, which keep the digits of their numbers.
+    /// The object with `more` fields, which keep the digits of their numbers.
     fn with<'a>(&'a self, more: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
         Json::object(self.0.iter().map(|(name, value)| (name.as_str(), Json::of(value))).chain(more))
     }

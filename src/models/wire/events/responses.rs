@@ -25,7 +25,7 @@ impl Assembly for Response {
     fn add(&mut self, event: &Event) -> Result<String, Fault> {
         let value = &event.value;
         match text(&value["type"]) {
-            // A proxy that tries again in the middle would have the calls of both answers run.
+            // A proxy that retries in mid-stream would otherwise get the calls of both answers run.
             "response.created" if !self.done.is_empty() => return Err(no_answer("its stream began a second time")),
             "response.output_text.delta" => return Ok(text(&value["delta"]).to_owned()),
             "response.output_item.added" if value["item"].is_object() => self.begun += 1,
