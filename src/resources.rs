@@ -9,13 +9,13 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rienda_actors::fault::Fault;
 
-/// Asked for even if the jobs need fewer, since clients need some too.
+/// The limit that is asked for even if the jobs need fewer files, since clients need some too.
 const AMPLE: u64 = 65_536;
-/// For the database, the log, the listeners and alerts.
+/// Files that are kept for the database, the log, the listeners and alerts.
 const OWN: u64 = 48;
 /// Three pipes, and a handle on the process.
 const PER_CHILD: u64 = 4;
-/// Clients have one file in this many.
+/// Clients' connections get one in this many of the allowed files.
 const CLIENTS_SHARE: u64 = 4;
 
 /// What a config would have open.
@@ -68,7 +68,7 @@ impl Demand {
         OWN + self.lasting_children as u64 * PER_CHILD
     }
 
-    /// What its request uses, and the idle connection that the one before has left.
+    /// The files that a job's request uses, and the idle connection that its previous request has left.
     fn per_job(self) -> u64 {
         1 + if self.jobs_start_children { PER_CHILD } else { 1 }
     }
@@ -86,7 +86,7 @@ pub fn room_for_clients() -> usize {
 /// The fault of a request that could not be sent, or a process that could not be started.
 pub fn unsent(message: String, cause: Option<&(dyn Error + 'static)>) -> Fault {
     let causes = std::iter::successors(cause, |error| Error::source(*error));
-    // Resolvers and readers of certificates do not always say that they lacked a file.
+    // Resolvers and certificate readers do not always report a lack of files as such, so test for one.
     let probe = (0..PER_CHILD).map(|_| File::open("/dev/null")).collect::<io::Result<Vec<_>>>().err();
     if causes.filter_map(<dyn Error>::downcast_ref).any(is_shortage) || probe.as_ref().is_some_and(is_shortage) {
         Fault::shortage(format!("{message}; the daemon is short of files, memory or processes, and will try again"))

@@ -111,7 +111,7 @@ fn unread_edits(context: &Context, task: &str, digest: &str, current: &Definitio
     if config.digest() == digest {
         return None;
     }
-    // A file that lacks the task only leads to the socket.
+    // A config file that lacks the task serves only to find the daemon's socket, so there is nothing to compare.
     let written = config.settings(&Disabled { providers: [].into(), tools: [].into() }).tasks.remove(task)?;
     let changed = differences(current, &written);
     let what = if changed.is_empty() { String::new() } else { format!(" in {}", listed(&changed)) };

@@ -16,7 +16,7 @@ use crate::text::size;
 /// Requests carry images and documents.
 const LARGEST_REQUEST: usize = 32 << 20;
 const UPLOAD_TIME: Duration = MINUTE;
-/// What each request may hold without asking, so that small ones get through whatever large ones do.
+/// What each request may hold without reserving memory, so that small ones get through whatever large ones do.
 const SMALL_REQUEST: usize = 32 << 10;
 const ALL_REQUESTS: usize = 128 << 20;
 /// Bytes of bodies in memory. Separate from the API's limit, which webhooks need, since these may wait for minutes.

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{Host, alerts};
 
-/// Longer than the pause of any job that is waiting to write.
+/// A round is longer than the pause between retries of any job that is waiting to write.
 const ROUND: Duration = Duration::from_secs(2);
 /// How many copies of the time the probe writes. On a full disk a tiny write may still fit where a job's does not.
 const BALLAST: usize = 10_000;

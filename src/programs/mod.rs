@@ -41,7 +41,7 @@ struct ProgramTool {
     launcher: Launcher,
     timeout: Duration,
     replay_ignore: Vec<regex_lite::Regex>,
-    /// Those that it may use, the first of each kind first.
+    /// The providers that the program may use. Of each API, the first is the one that its SDK is pointed at.
     providers: Vec<(String, Api)>,
     sessions: Arc<Sessions>,
     files: Files,
@@ -82,7 +82,7 @@ impl ProgramTool {
             .envs(call.link.as_ref().map(|link| ("RIENDA_NOW", format!("{:.0}", link.first_start))));
         for (name, api) in &self.providers {
             let vendor = api.wire().vendor();
-            // An earlier provider of the kind comes first, and so does the program's own `env`.
+            // Skipped if an earlier provider of this API, or the program's own `env`, has set the variable.
             if env(&command, vendor.url_variable).is_none() {
                 command.env(vendor.url_variable, format!("{url}/gateway/{name}")).env(vendor.key_variable, key);
             }
@@ -96,7 +96,7 @@ impl ProgramTool {
             .rfind(|line| !line.trim().is_empty())
             .map(|line| format!(": {}", json::clip(line.trim(), 300)));
         let (verdict, fault) = exit::read(ran.status, self.timeout);
-        // A plain exit code is how a program crashes.
+        // A program that crashes exits with an ordinary error code, so such a code leaves its outcome unknown.
         let verdict = if verdict == OutcomeKind::Errored { OutcomeKind::Unknown } else { verdict };
         let failed = || Fault { message: fault.message + last_words.as_deref().unwrap_or_default(), ..fault };
         verdict.outcome(|| result(stdout.trim_end_matches(['\r', '\n']), ran.is_whole), failed)

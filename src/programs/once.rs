@@ -19,7 +19,7 @@ use crate::tools::{Adapter, exit};
 
 #[derive(Default)]
 pub(super) struct Runners {
-    /// By key: those that would run the command, each waiting for its call id.
+    /// The programs' requests to run a command, by key, each waiting for its call id.
     waiting: Mutex<Vec<(String, oneshot::Sender<String>)>>,
     /// By call id: where the outcome goes.
     running: Mutex<HashMap<String, oneshot::Sender<Outcome>>>,
@@ -67,7 +67,7 @@ fn outcome(status: Option<u16>, stdout: String) -> Outcome {
 pub struct OnceTool(pub Arc<Sessions>);
 
 impl OnceTool {
-    /// Tells one of those who wait to run the command.
+    /// Tells one of the waiting requests to run the command.
     fn hand_over(&self, call: &ToolCall) -> Option<oneshot::Receiver<Outcome>> {
         let session = self.0.of_job(&call.job.id)?;
         let (report, reported) = oneshot::channel();

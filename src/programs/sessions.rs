@@ -33,7 +33,7 @@ pub struct Session {
     pub(super) runners: Runners,
 }
 
-/// It outlives reloads of the config.
+/// The sessions outlive reloads of the config.
 #[derive(Default)]
 pub struct Sessions {
     pub port: SetOnce<ProgramPort>,
@@ -52,7 +52,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Sessions {
-    /// It opens beside the daemon's start, or after the reload that adds the first program.
+    /// Waits briefly, since the port opens while the daemon starts, or after the reload that adds the first program.
     pub(super) async fn port(&self) -> Option<ProgramPort> {
         tokio::time::timeout(Duration::from_secs(5), self.port.wait()).await.ok().cloned()
     }

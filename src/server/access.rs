@@ -26,18 +26,18 @@ pub enum Entrance {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
-    /// It needs no token, or checks a signature of its own.
+    /// The route needs no token, or checks a signature of its own.
     Anyone,
-    /// It asks for a program's key, or for an API key, in its own way.
+    /// The route checks a program's key, or an API key, in its own way.
     Key,
     /// Any token. The route finds the [`Caller`] and the [`Sender`] among the request's extensions, and keeps a client to its own.
     Client,
     /// The same, if the caller may see the job that the path names.
     Owner,
-    /// It tells of every client's work.
+    /// The route shows every client's work.
     Overseer,
     Operator,
-    /// It gives away the socket's own rights.
+    /// The route hands out the socket's own rights.
     Socket,
 }
 
@@ -60,7 +60,7 @@ impl Credential {
         })
     }
 
-    /// Whose it is just now.
+    /// Who holds this credential under the present config.
     pub async fn caller(&self, host: &Host) -> Result<Option<Caller>, ApiError> {
         Ok(match self {
             Self::Socket => Some(Caller::Socket),
@@ -123,7 +123,7 @@ pub async fn admit(
     Ok(next.run(Request::from_parts(head, body)).await)
 }
 
-/// An order as the caller's own, if it may make it. A client is not told which other tasks there are.
+/// Makes an order in the caller's name, if the caller may run the task. A client is not told which other tasks exist.
 pub fn order(
     host: &Host,
     caller: &Caller,

@@ -62,7 +62,7 @@ pub async fn submit(
         encoding,
         every_row: query.every_row,
         name: query.batch,
-        // Whoever does not wait prints no results, so there are none to be lost and asked for again.
+        // A caller that does not wait prints no results, so a finished batch need not stay open for it to ask again.
         attach: if query.wait { Attach::UntilClosed } else { Attach::WhileUnfinished },
         key_field: query.key_field,
         thread: query.thread,
@@ -103,7 +103,7 @@ pub async fn read(State(host): Shared, Path(name): Path<String>) -> Result<Json<
     Ok(Json(BatchStatus { forecast, ..batch }))
 }
 
-/// Its path is another route's too.
+/// Reads the batch that is named `close`, whose path is also that of the route which closes batches.
 pub async fn read_the_one_named_close(host: Shared) -> Result<Json<BatchStatus>, ApiError> {
     read(host, Path("close".into())).await
 }

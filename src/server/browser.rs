@@ -14,7 +14,7 @@ use crate::host::passes::SESSION_LIFE;
 
 const PREFIX: &str = "rienda-";
 
-/// The secret in its cookie, if it has one. It is refused if the console did not make the request.
+/// The secret in the request's cookie, if it has one. The request is refused if the console did not make it.
 pub async fn session(host: &Host, head: &Parts) -> Result<Option<String>, ApiError> {
     let cookies = head.headers.get_all(COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     let mut ours = Vec::from_iter(cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('=')));
@@ -34,7 +34,7 @@ pub fn check(host: &Host, head: &Parts) -> Result<(), ApiError> {
 
 fn check_against(public_url: Option<&Url>, head: &Parts) -> Result<(), &'static str> {
     let header = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
-    // A stranger's name can be made to lead here, and their page would then be of the same origin.
+    // Guards against DNS rebinding: a stranger's name can be made to lead here, and their page would have our origin.
     let is_own_name = |name: &str| {
         name == "localhost"
             || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -68,7 +68,7 @@ pub async fn cookie(host: &Host, head: &Parts, secret: &str) -> Result<String, A
     Ok(format!("{name}={secret}; Path={path}; Max-Age={life}; HttpOnly; SameSite=Strict{secure}"))
 }
 
-/// Each store has its own, since cookies know nothing of ports.
+/// Each store has its own cookie name, since daemons on different ports of one host share their cookies.
 async fn cookie_name(host: &Host) -> Result<String, ApiError> {
     Ok(format!("{PREFIX}{:.8}", host.loaded().seals.of("cookie").await?))
 }

@@ -13,7 +13,7 @@ use crate::console;
 pub const GUARDS: [(HeaderName, &str); 3] =
     [(CONTENT_SECURITY_POLICY, console::POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (REFERRER_POLICY, "same-origin")];
 
-/// It is relative, since a proxy may have a prefix before the path.
+/// The location is relative, since a proxy may have a prefix before the path.
 pub async fn redirect() -> Redirect {
     Redirect::temporary("console/")
 }
@@ -22,7 +22,7 @@ pub async fn file(uri: Uri, headers: HeaderMap) -> Result<Response, ApiError> {
     let path = uri.path().strip_prefix("/console/").filter(|path| !path.is_empty()).unwrap_or("index.html");
     let (media_type, bytes) = console::file(path).ok_or_else(|| ApiError::not_found("the console has no such file"))?;
     let tag = format!("\"{}\"", rienda_actors::json::hash(&bytes));
-    // A proxy that compresses makes the tag a weak one.
+    // Only the end is compared, since a proxy that compresses turns the tag into a weak one (`W/`).
     let is_known = headers.get(IF_NONE_MATCH).is_some_and(|known| known.as_bytes().ends_with(tag.as_bytes()));
     let about = [(CONTENT_TYPE, media_type), (CACHE_CONTROL, "no-cache"), (ETAG, &tag)];
     let (status, body) =

@@ -25,7 +25,7 @@ use super::view::ErrorBody;
 use super::{ApiError, Shared};
 use crate::host::{Caller, Host};
 
-/// The time between two, since each asks the store.
+/// The time between two checks of the session, since each asks the store.
 const SESSION_CHECKS: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize, IntoParams)]

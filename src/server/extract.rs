@@ -13,9 +13,9 @@ use super::ApiError;
 use crate::intake::LARGEST_INPUT;
 
 const BODY_TIME: Duration = Duration::from_secs(10);
-/// What each request may hold without asking, so that small ones get through whatever large ones do.
+/// What each request may hold without reserving memory, so that small ones get through whatever large ones do.
 const SMALL_BODY: usize = 32 << 10;
-/// Bytes beyond that, over all requests.
+/// The bytes beyond [`SMALL_BODY`] that all requests together may hold.
 static ROOM: Semaphore = Semaphore::const_new(128 << 20);
 
 /// A whole request body.

@@ -23,7 +23,7 @@ use super::{ApiError, Shared};
 use crate::files::{FileError, LARGEST_FILE, StoredFile};
 use crate::host::Caller;
 
-/// The largest file at one megabit a second.
+/// Enough for the largest file at one megabit a second.
 const UPLOAD_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Deserialize, IntoParams)]

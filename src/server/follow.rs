@@ -67,10 +67,10 @@ struct Follower {
     desk: Desk,
     events: Receiver<Arc<Event>>,
     follow: Follow,
-    /// Follows how many jobs finish between two reads, so that few are read in vain.
+    /// How many jobs one read asks for. It follows how many finish between two reads, so that few are read in vain.
     page: usize,
     next_look: Instant,
-    /// Since when all that is unfinished has been asleep, waiting for a signal or stuck.
+    /// Since when every unfinished job has been asleep, waiting for a signal or stuck.
     waits_since: Option<Instant>,
     /// Once set, the remaining jobs are sent as they are.
     stuck: Option<Vec<String>>,
@@ -78,7 +78,7 @@ struct Follower {
 
 struct Stuck {
     reasons: Vec<String>,
-    /// One of them is a sleep, or a wait for a signal or a vendor's batch.
+    /// Whether one of the waits is a sleep, or is for a signal or a vendor's batch.
     ends_by_itself: bool,
 }
 
@@ -123,7 +123,7 @@ impl Follower {
             Group::Job(_) => None,
         };
         if counts.as_ref().is_none_or(|counts| counts[&job::State::Running] == 0) {
-            // They may have come from an earlier daemon, or have got behind a job that did.
+            // A hosted daemon runs only invited jobs, and these may be from an earlier daemon, or behind a job that is.
             self.engine.invite(&self.follow.group).await?;
             let (found, max_wait) = (self.why_stuck().await?, self.follow.max_wait.unwrap_or(MAX_WAIT));
             self.waits_since = found.as_ref().and(self.waits_since.or(Some(began)));
@@ -163,7 +163,8 @@ impl Follower {
                     let job = self.desk.job_with_journal(id).await?;
                     match unshipped(&job).and_then(|model| hopeless(&Queue::only(model))) {
                         Some(stalls) => reasons.extend(stalls),
-                        // It is what was asked for, so no default cuts it short.
+                        // The user asked for the batch tier's long wait, so only an explicit `--max-wait` cuts it
+                        // short.
                         None if self.follow.max_wait.is_none() => return Ok(None),
                         None => {
                             ends_by_itself = true;
@@ -171,7 +172,7 @@ impl Follower {
                         }
                     }
                 }
-                // Its children are among the waits themselves.
+                // The job's children have their own entries in `waits`.
                 (job::State::Queued, None) if wait.reason == Some(Reason::Child) => {}
                 (job::State::Queued, None) if matches!(wait.reason, Some(Reason::Sleep | Reason::Signal)) => {
                     ends_by_itself = true;

@@ -49,7 +49,7 @@ pub async fn submit(
     }
     let (id, is_new) = accept(&host, &caller, Submit { key: header.or(submit.key), ..submit }).await?;
     let mut job = host.desk.job(&id).await?;
-    // No browser reaches the socket, and what the command line prints ends up in logs.
+    // No `stream_url` on the socket: no browser reaches it, and what the command line prints ends up in logs.
     if !matches!(caller, Caller::Socket) {
         job.stream_url = Some(live::link(&host, &id, &headers).await?);
     }
@@ -120,7 +120,7 @@ pub async fn read(
     Extension(sender): Extension<Sender>,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>, ApiError> {
-    // A prompt is the config's, and not a client's to read. The command line makes do with the journal.
+    // A prompt comes from the config, which a client must not read. The command line needs only the journal.
     let is_explained = caller.is_operator() && sender.via != Via::Cli;
     Ok(Json(if is_explained { host.desk.job_explained(&id).await? } else { host.desk.job_with_journal(&id).await? }))
 }

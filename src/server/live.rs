@@ -24,7 +24,7 @@ use crate::intake::webhook::same;
 
 /// Between looks at a job that another host may be running.
 const SHARED_TICK: Duration = Duration::from_millis(500);
-/// Otherwise each change is announced, and a look is only a safeguard.
+/// With a single host every change is announced, so a look is only a safeguard.
 const TICK: Duration = Duration::from_secs(15);
 
 /// Watch a job
@@ -85,11 +85,11 @@ async fn open(
 struct Reader {
     host: Arc<Host>,
     id: JobId,
-    /// Its reader is a customer, who must not see the job's input, its failures or an operator's commands.
+    /// The reader may be a customer, who must not see the job's input, its failures or an operator's commands.
     is_public: bool,
     watcher: Watcher,
     events: Receiver<Arc<Event>>,
-    /// How many records of the journal.
+    /// How many of the journal's records have been passed on.
     heard: usize,
     earliest_look: Instant,
     next_look: Instant,

@@ -47,7 +47,7 @@ fn router(host: Arc<Host>, entrance: Entrance) -> Router {
         .with_state(host)
 }
 
-/// Whoever can open the socket is the operator, who may be reading in a pager.
+/// No limit on a slow reader: whoever can open the socket is the operator, who may be reading in a pager.
 pub async fn serve_socket(socket: UnixListener, host: Arc<Host>) {
     listen::serve(socket, router(host, Entrance::Socket), None).await;
 }

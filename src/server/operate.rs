@@ -106,11 +106,11 @@ pub async fn commands(
     Ok(Json(host.desk.command_many(&request, &by).await?))
 }
 
-/// It goes on if the caller hangs up, as a proxy may while a large database is rewritten.
+/// The erasure goes on if the caller hangs up, as a proxy may while a large database is rewritten.
 pub async fn erase(State(host): Shared, Body(erasure): Body<Erasure>) -> Result<Json<Erased>, ApiError> {
     let erasing = tokio::spawn(async move {
         let erased = host.desk.erase(&erasure).await;
-        // A job may have been waiting for one of their keys.
+        // A job may have been waiting for a key that an erased job held.
         host.engine.look_for_work();
         erased
     });

@@ -86,7 +86,7 @@ struct Document;
 
 struct Table {
     routes: Vec<(Access, String, MethodRouter<Arc<Host>>)>,
-    /// It is never served, and only gathers the OpenAPI document.
+    /// This router is never served, and only gathers the OpenAPI document.
     documented: OpenApiRouter<Arc<Host>>,
 }
 
@@ -108,7 +108,7 @@ impl Table {
         Self { documented: self.documented.routes(route), ..self }
     }
 
-    /// Of the routes that stand before it.
+    /// Serves the OpenAPI document of the routes that were added before this call.
     fn document(mut self, access: Access, path: &str) -> Self {
         let mut document = std::mem::take(&mut self.documented).into_openapi();
         let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));

@@ -31,7 +31,7 @@ pub async fn read(State(host): Shared, head: Parts) -> Result<Response, ApiError
 pub async fn sign_in(State(host): Shared, head: Parts, Body(proof): Body<Proof>) -> Result<Response, ApiError> {
     browser::check(&host, &head)?;
     let secret = match proof {
-        // It is too long to be guessed, so whoever has the socket gets in however busy the guessers are.
+        // A ticket is too long to guess and so skips the brake: whoever has the socket gets in even during an attack.
         Proof::Ticket(ticket) => host.redeem_ticket(&ticket).await?.ok_or_else(|| {
             ApiError::unauthorized("this link has been used, or is too old; `rienda console` prints a new one")
         })?,

@@ -130,7 +130,7 @@ pub struct Definitions {
     /// A digest of the config as the daemon read it.
     pub config: String,
     pub current: Option<std::sync::Arc<Definition>>,
-    /// Those of the group's jobs.
+    /// The definitions that the group's jobs were stored with.
     pub stored: Vec<InUse>,
 }
 
@@ -157,7 +157,7 @@ pub struct Follow {
     /// How long to sit through sleeps and waits for signals.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_wait: Option<Period>,
-    /// An older caller would not know those lines.
+    /// Asks for [`Frame::Spent`] lines, which an older caller would not know.
     #[serde(default)]
     pub with_spent: bool,
 }
@@ -196,7 +196,7 @@ pub struct Status {
     /// The features that wait until every host is upgraded.
     #[serde(default)]
     pub withheld: Vec<String>,
-    /// Those of a day or a month.
+    /// The daily and monthly budgets.
     #[serde(default)]
     pub budgets: Vec<BudgetStatus>,
     #[serde(default)]
@@ -212,7 +212,7 @@ pub struct Status {
     pub trouble: Option<String>,
 }
 
-/// It signs one browser in.
+/// A link that signs one browser in to the console.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ConsoleLink {
     pub url: String,

@@ -10,7 +10,7 @@ use crate::desk::view::Job;
 use crate::intake::batch::About;
 use crate::intake::rows::plain;
 
-/// For the fields of inputs, and again for those of outputs. A value with further ones goes whole into one cell.
+/// The most columns for inputs' fields, and again for outputs'. A value with further fields goes whole into one cell.
 const MOST_FIELDS: usize = 8000;
 const ENDING: [&str; 4] = ["state", "error", "model", "cost"];
 
@@ -26,7 +26,7 @@ struct Side {
     by_field: HashMap<String, usize>,
     /// The same for a table's own columns, whose fields an earlier prompt may have spelt in another way.
     by_plain_name: HashMap<String, usize>,
-    /// For values that have no fields.
+    /// The column for values that have no fields.
     whole: Option<usize>,
 }
 

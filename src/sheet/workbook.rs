@@ -10,17 +10,17 @@ use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use super::shown;
 
-/// Below the header.
+/// Excel's limit, less the header.
 pub const MOST_ROWS: u64 = (1 << 20) - 1;
 /// In UTF-16 units.
 const LONGEST_TEXT: usize = 32_767;
 const CUT_MARK: &str = " [cut: too long for a cell]";
-/// A spreadsheet would round a number with more.
+/// A spreadsheet would round a number with more digits.
 const MOST_DIGITS: usize = 15;
 /// In characters.
 const WIDTHS: (usize, usize) = (8, 50);
 
-/// Returns how many texts were cut. `has_dates` if ISO text stands for them.
+/// Returns how many texts were cut. With `has_dates`, ISO dates in the text are written as dates.
 pub fn write(
     to: &File,
     titles: &[String],
@@ -55,7 +55,7 @@ struct Cells<'a> {
     sheet: &'a mut Worksheet,
     /// For a date, and for one with a time.
     dates: Option<[Format; 2]>,
-    /// Of each column's longest text.
+    /// The width of each column's longest text.
     widths: Vec<usize>,
     cut: u64,
 }
@@ -98,7 +98,7 @@ fn number_in(json: &str) -> Option<f64> {
     json.parse().ok().filter(|number: &f64| number.is_finite() && whole_digits <= MOST_DIGITS)
 }
 
-/// Only in the spelling that a workbook's dates are read into.
+/// Takes text for a date only in the exact form that reading a workbook gives its dates.
 fn date_in(text: &str) -> Option<ExcelDateTime> {
     let moment: DateTime = text.parse().ok()?;
     let is_as_read = text == moment.date().to_string() || text == moment.to_string();

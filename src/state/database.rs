@@ -48,7 +48,7 @@ impl Location {
         database_path(&self.state_dir)
     }
 
-    /// A variable that is not set must never mean SQLite, where the host would have the limits to itself.
+    /// An unset variable is an error and never means SQLite, where this host would ignore the fleet's shared limits.
     fn url(&self) -> anyhow::Result<Option<&str>> {
         match &self.url {
             Some(Err(why)) => bail!("`database` cannot be used: {why}"),
@@ -75,7 +75,7 @@ impl Location {
         })
     }
 
-    /// Brings it up to date. `None` if there is none yet. A file takes its folder's lock.
+    /// Opens the database and brings it up to date. `None` if there is none yet. A SQLite file needs its folder's lock.
     pub async fn open_existing(&self, locked: Option<&Folder>) -> anyhow::Result<Option<Database>> {
         match (self.shared()?, locked) {
             (None, Some(folder)) if self.file().exists() => self.open(folder).await.map(Some),
@@ -87,7 +87,7 @@ impl Location {
         }
     }
 
-    /// Only for reading, and as it is. `None` if there is none yet.
+    /// Opens the database for reading, and migrates nothing. `None` if there is none yet.
     pub async fn visit(&self) -> anyhow::Result<Option<Database>> {
         let Some(url) = self.shared()? else {
             let file = self.file();
@@ -104,7 +104,7 @@ impl Location {
         let file = self.file();
         ensure!(file.exists(), "there is no {} to move; `rienda serve` starts without one", file.display());
         let moved = transfer::move_up(&file, &Postgres::open(url).await?).await?;
-        // Its unfinished jobs would run a second time if a daemon opened it again.
+        // The file is renamed, since its unfinished jobs would run a second time if a daemon opened it again.
         let kept = file.with_extension("db-migrated");
         std::fs::rename(&file, &kept)
             .with_context(|| format!("it is copied, but {} cannot be renamed", file.display()))?;
@@ -119,7 +119,7 @@ pub enum Database {
 }
 
 impl Database {
-    /// It stands in for one that no daemon has made yet.
+    /// Stands in for a database that no daemon has made yet.
     pub fn empty() -> anyhow::Result<Self> {
         Ok(Self::File(Arc::new(Sqlite::in_memory()?), PathBuf::new()))
     }

@@ -26,7 +26,7 @@ pub fn database_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.db")
 }
 
-/// It has the id under which the folder's last daemon joined a shared database.
+/// The file with the id under which the folder's last daemon joined a shared database.
 pub fn host_path(state_dir: &Path) -> PathBuf {
     state_dir.join("rienda.host")
 }
@@ -55,7 +55,7 @@ impl Folder {
         }
     }
 
-    /// `None` if another process has it.
+    /// `None` if another process has the lock.
     pub fn lock(path: &Path) -> anyhow::Result<Option<Self>> {
         let unusable = || format!("cannot use the state folder {}; check `state_dir` and its owner", path.display());
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
@@ -72,7 +72,7 @@ impl Folder {
         }
     }
 
-    /// The lock proves that it has ended.
+    /// The id of the folder's last daemon. Since this process has the lock, that daemon has ended.
     pub fn last_host(&self) -> anyhow::Result<Option<HostId>> {
         let record = host_path(&self.path);
         match std::fs::read_to_string(&record) {
@@ -88,7 +88,7 @@ impl Folder {
         std::fs::write(&record, host).with_context(|| format!("cannot keep this host's id in {}", record.display()))
     }
 
-    /// A daemon that died while it made one has left its copy, and SQLite's files beside it.
+    /// A daemon that died during a backup has left its copy, and SQLite's files beside it.
     pub fn remove_partial_backups(&self) {
         let is_partial = |file: &DirEntry| file.file_name().to_string_lossy().starts_with(PARTIAL_BACKUP);
         let remove_all = |files: ReadDir| files.flatten().filter(is_partial).try_for_each(|file| remove(&file.path()));
@@ -99,7 +99,8 @@ impl Folder {
 
     /// Replaces the socket of a daemon that died. `group` may use the socket, and see nothing else here.
     pub fn bind(&self, group: Option<&str>) -> anyhow::Result<UnixListener> {
-        // It gets its mode under another name, so that there is no moment at which anyone may connect.
+        // The socket is bound under another name until its mode is set, so that there is no moment when anyone may
+        // connect.
         let (socket, unready) = (socket_path(&self.path), self.path.join("rienda.next"));
         let failed = || {
             format!(

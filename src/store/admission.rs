@@ -18,10 +18,11 @@ pub struct Common {
     pub wake_at: Option<i64>,
     pub run_at: Option<i64>,
     pub at: i64,
-    /// Its batch has rows from before.
+    /// Whether the submission adds to a batch that has rows already.
     pub joins: bool,
     pub redo: Option<Redo>,
-    /// The `n` of the last job that may be redone. A job of its own may end while later rows are being stored.
+    /// The `n` of the last job that may be redone, since this submission's own jobs may end while later rows are
+    /// stored.
     pub redo_through: i64,
 }
 
@@ -45,7 +46,8 @@ impl Common {
         }
     }
 
-    /// A batch's budget is known by the creation of its jobs, so later ones are as old as the batch, and were delayed.
+    /// A batch's budget is found by its jobs' creation time. So jobs that join later get the batch's, and count as
+    /// delayed.
     pub fn joining(self, earlier: &Earlier) -> Self {
         let run_at = self.run_at.or(Some(self.at));
         Self { batch: Some(earlier.name.clone()), joins: true, at: earlier.created_at, run_at, ..self }

@@ -9,7 +9,7 @@ use rienda_actors::time::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// Of every chunk but a file's last. It is part of the stored format, and a multiple of three for base64.
+/// The size of every chunk but a file's last. It is part of the stored format, and a multiple of three for base64.
 pub const CHUNK: usize = 96 << 10;
 
 /// A file as a value. It may stand anywhere in a job's input.
@@ -37,7 +37,7 @@ pub trait FileStore: Store {
 
     async fn put_chunk(&self, id: &str, seq: i64, bytes: Vec<u8>) -> Result<()>;
 
-    /// Until then, nothing finds it.
+    /// Nothing finds the file until this is called.
     async fn complete_file(&self, id: &str) -> Result<()>;
 
     async fn files(&self, ids: Vec<String>) -> Result<Vec<StoredFile>>;
@@ -48,8 +48,8 @@ pub trait FileStore: Store {
     async fn sweep_files(&self, came_before: Timestamp) -> Result<()>;
 }
 
-/// The condition for that on `files f`, in either dialect. `$1` is the time.
+/// The condition under which `sweep_files` removes a row of `files f`, in either dialect. `$1` is the time.
 pub(super) const UNWANTED: &str =
     "(f.untaken = 0 OR f.came_at < $1) AND NOT EXISTS (SELECT 1 FROM file_holds h WHERE h.file = f.id)";
-/// How many of those are listed at once.
+/// How many unwanted files are listed at once.
 pub(super) const PORTION: usize = 500;

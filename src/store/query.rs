@@ -1,4 +1,4 @@
-//! What the two stores ask in the same words.
+//! The SQL that both stores share.
 
 use rienda_actors::store::{Batches, Filter, Group, Wait};
 
@@ -30,7 +30,7 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
     all.into_iter().filter_map(|(condition, value)| Some((condition, value?))).collect()
 }
 
-/// A delayed job is blocked as well, until its time comes, but by no other job.
+/// Whether job `j` waits for another job. A delayed job is `blocked` too, but only until its time comes.
 const IS_BEHIND: &str = "(j.behind IS NOT NULL OR (j.blocked AND NOT coalesce(j.wake_at = j.run_at, false)))";
 
 /// The table `past`, with the `n` and `finished_at` of the jobs of a [`Past`](rienda_actors::store::Past).
@@ -43,14 +43,14 @@ pub const PAST: &str = "WITH done AS (
         ORDER BY finished_at DESC LIMIT $4
     ), past AS (SELECT * FROM done UNION ALL SELECT * FROM others)";
 
-/// The letters of the job `$1`.
+/// The posts that have been paired with the waits of the job `$1`.
 pub const MAIL: &str = "SELECT w.name, p.data, p.at FROM jobs j CROSS JOIN waits w CROSS JOIN posts p
     WHERE j.id = $1 AND w.job = j.n AND p.n = w.post ORDER BY w.post";
 
-/// Whether the job of the wait `w` can go on. One that was ended without its journal has left its waits open.
+/// Whether the wait `w` is open and its job can go on. A job that was ended without its journal leaves its waits open.
 const IS_LIVE: &str = "w.post IS NULL AND j.n = w.job AND j.state IN ('queued', 'running')";
 
-/// Of the topics from `$1` up to `$2`.
+/// Counts the open waits of each topic from `$1` up to `$2`.
 pub fn audiences() -> String {
     format!(
         "SELECT w.topic, count(*), max(w.n) FROM waits w CROSS JOIN jobs j
@@ -58,12 +58,12 @@ pub fn audiences() -> String {
     )
 }
 
-/// What follows every name that begins with this prefix.
+/// An upper bound for the names that begin with this prefix.
 pub fn past_prefix(prefix: &str) -> String {
     format!("{prefix}{}", char::MAX)
 }
 
-/// On the topic `$1` past `$2`, of the guest `$3` unless that is empty, and at most `$4`.
+/// The open waits on the topic `$1` after wait `$2`, of the guest `$3` unless that is empty, and at most `$4`.
 pub fn waiters() -> String {
     format!(
         "SELECT w.n, j.id, w.name FROM waits w CROSS JOIN jobs j
@@ -115,8 +115,8 @@ fn chain<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
     (sql, name)
 }
 
-/// Invites the guest `$2` to the chain, and to all that are ahead of it in its threads. `locking` ends
-/// the choice of rows. Returns the statement, and its first parameter.
+/// Invites the guest `$2` to the chain, and to all jobs that are ahead of it in its threads. `locking` is appended to
+/// the query that chooses the rows. Returns the statement, and its first parameter.
 pub fn invite<'a>(group: &'a Group, batch_jobs: &str, locking: &str) -> (String, &'a str) {
     let (chain, name) = chain(group, batch_jobs);
     let sql = format!(
@@ -152,7 +152,7 @@ pub fn waits<'a>(group: &'a Group, batch_jobs: &str) -> (String, &'a str) {
     (sql, name)
 }
 
-/// Of what that query found, the jobs that are behind no other. If there are none, the rest wait in a circle.
+/// Of the rows of [`waits`], the jobs that are behind no other. If there are none, the rest wait in a cycle.
 pub fn foremost(waits: Vec<Wait>) -> Vec<Wait> {
     let (behind, ahead): (Vec<_>, Vec<_>) = waits.into_iter().partition(|wait| wait.is_circular);
     if ahead.is_empty() { behind } else { ahead }

@@ -9,9 +9,9 @@ pub struct Dialect {
     pub batch_jobs: &'static str,
     /// A table in which the `n` of one `thread` are found through an index.
     pub thread_jobs: &'static str,
-    /// What has a query use an index that it names, where the planner would not by itself.
+    /// The clause that forces a query to use a named index, where the planner would not by itself.
     pub index_hint: Option<&'static str>,
-    /// It ignores case.
+    /// The `LIKE` operator that ignores case.
     pub like: &'static str,
 }
 
@@ -37,7 +37,7 @@ impl Values {
         Self(vec![Value::Text(text.to_owned())])
     }
 
-    /// Each returns its name.
+    /// Adds a value, and returns its placeholder.
     pub fn number(&mut self, number: i64) -> String {
         self.add(Value::Number(number))
     }
@@ -69,7 +69,7 @@ impl dyn Select + '_ {
         Ok(self.rows(sql, values).await?.into_iter().map(fit).collect())
     }
 
-    /// Of the first row.
+    /// The number in the first row.
     pub async fn number(&self, sql: String, values: Values) -> Result<Option<i64>> {
         Ok(self.rows(sql, values).await?.first().map(|(number, _)| *number))
     }

@@ -18,7 +18,8 @@ use tokio_postgres::{IsolationLevel, Transaction};
 
 use super::{Postgres, sqlite};
 
-/// All but `counts` and `file_holds`, which follow from others. Files come last, or the jobs would seem to take them up.
+/// All but `counts` and `file_holds`, which are derived. Files come last, or copying the jobs would mark them as taken
+/// up.
 const TABLES: [&str; 17] = [
     "definitions",
     "jobs",
@@ -40,7 +41,7 @@ const TABLES: [&str; 17] = [
 ];
 /// The one column that is neither text nor a number. In a row it is `\x` and hex, as PostgreSQL writes it.
 const BYTES: &str = "bytes";
-/// Their `n` is never used twice, since other rows may point at one that was removed.
+/// Tables whose `n` is never used twice, since other rows may point at one that was removed.
 const NUMBERED: [&str; 4] = ["jobs", "batches", "posts", "waits"];
 const PORTION_BYTES: usize = 1 << 20;
 /// A slow disk under the SQLite file must not look like a host that has frozen.

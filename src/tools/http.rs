@@ -35,7 +35,8 @@ pub struct HttpTool {
     signer: Option<Box<Signer>>,
     timeout: Duration,
     outcomes: Outcomes,
-    /// Those in headers. A result may rightly repeat its own URL, as links do.
+    /// The secrets in headers. Only these are redacted from a result, which may rightly repeat its own URL, as links
+    /// do.
     credentials: Secrets,
     secrets: Secrets,
     files: Files,
@@ -97,7 +98,7 @@ impl HttpTool {
         Ok(request.header(CONTENT_LENGTH, length).body(body).timeout(time_left))
     }
 
-    /// The body is apart, with the encoding of its files. Only there do they have `data`.
+    /// Returns the body separately, with the encoding of its files. Only in the body do files have a `data` field.
     fn compose(
         &self,
         call: &ToolCall,

@@ -33,7 +33,7 @@ impl Answered<'_> {
         }
     }
 
-    /// Conditions go before codes. `refused` is last, as it is the one that gets the broad condition.
+    /// Conditions are tried before codes. `refused` is tried last, since users give it the broadest condition.
     fn verdict(&self, Outcomes { done, not_run, refused, unknown }: &Outcomes) -> Result<OutcomeKind, String> {
         let lists = [
             (unknown, OutcomeKind::Unknown),

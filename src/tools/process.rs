@@ -17,7 +17,7 @@ use super::reaper;
 use crate::config::file::Named;
 use crate::config::secret::{SecretText, Secrets};
 
-/// All that a child inherits. The daemon's keys are in the rest.
+/// All the variables that a child inherits. The others may hold the daemon's API keys.
 const INHERITED: [&str; 9] =
     ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// How much of the end of stderr is kept.
@@ -58,7 +58,7 @@ impl Launcher {
 pub struct Group {
     pub child: Box<dyn ChildWrapper>,
     leader: Option<Pid>,
-    /// It has finished, and what it left running is its own business.
+    /// The child has finished, so what it left running is not killed.
     is_spared: bool,
 }
 
@@ -147,7 +147,7 @@ pub async fn run_keeping(
     Ok(Ran { status, stdout, is_whole, stderr })
 }
 
-/// Reads to the end whatever is kept, so that the child never blocks on a full pipe.
+/// Reads to the end, however little is kept, so that the child never blocks on a full pipe.
 pub async fn drain(stream: Option<impl AsyncRead + Unpin>, mut keep: impl FnMut(&[u8])) {
     let Some(mut stream) = stream else { return };
     let mut buffer = vec![0; 8192];

@@ -53,7 +53,7 @@ pub fn run() {
         }
     }
     for group in groups {
-        // It may have ended by itself.
+        // The group may have ended by itself.
         killpg(Pid::from_raw(group), Signal::SIGKILL).unwrap_or_default();
     }
 }

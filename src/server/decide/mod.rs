@@ -20,7 +20,7 @@ use crate::desk::view::Job;
 use crate::host::Host;
 use crate::intake::webhook::same;
 
-/// From when the job began to wait.
+/// How long a link works, from when the job began to wait.
 const LIFE: Duration = Duration::from_secs(7 * DAY.as_secs());
 
 pub async fn show(State(host): Shared, Path(segment): Path<String>) -> Result<Page, Page> {
@@ -40,7 +40,7 @@ pub async fn decide(State(host): Shared, Path(segment): Path<String>, form: Byte
     }
 }
 
-/// The question, if the link is true and that is still open.
+/// The link's question, if its seal is valid and the question is still open.
 async fn open(host: &Host, segment: &str) -> Result<(Job, Question), Page> {
     let (link, seal) = DecisionLink::read(segment).ok_or_else(Page::not_a_link)?;
     let true_seal = host.loaded().seals.of_decision(&link).await.map_err(|error| Page::unavailable(&error))?;

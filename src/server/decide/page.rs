@@ -103,7 +103,7 @@ impl Page {
     }
 }
 
-/// Nothing is left out, since what is approved is all of it.
+/// No argument is left out, since the person approves all of them.
 fn fields(args: &Json) -> String {
     let fields = if args.is_object() { args.fields() } else { vec![("arguments".into(), args.clone())] };
     let row =
@@ -111,7 +111,7 @@ fn fields(args: &Json) -> String {
     format!(r#"<dl class="fields">{}</dl>"#, String::from_iter(fields.iter().map(row)))
 }
 
-/// A tree would round a long number, so a value that has one stays on its line.
+/// Pretty-printing would round a long number, so a value that has one stays on one line.
 fn field(value: &Json) -> String {
     match (value.is_object() || value.is_list()) && !json::has_long_number(value.as_str()) {
         true => format!("<pre>{}</pre>", escape(&format!("{:#}", value.to_value()))),
@@ -119,7 +119,7 @@ fn field(value: &Json) -> String {
     }
 }
 
-/// It also shows the characters that would turn an amount or an address around.
+/// Also makes visible the direction marks that would reverse how an amount or an address reads.
 fn escape(text: &str) -> String {
     quick_xml::escape::escape(crate::text::printable(text)).into_owned()
 }

@@ -57,7 +57,7 @@ async fn start(host: &Host, caller: &Caller, offer: Offer, arguments: Json) -> R
     Ok(Wait { job, patience: PATIENCE, ends_when_held: true, is_cancelling: false })
 }
 
-/// The assistant knows by now if a person is needed, and would only ask again at once.
+/// Keeps waiting while the job is held, since the assistant knows that already and would only ask again at once.
 async fn wait_again(host: &Host, caller: &Caller, arguments: &Json) -> Result<Wait, ApiError> {
     let job = own_job(host, caller, arguments).await?;
     host.engine.invite(&Group::Job(job.clone())).await?;

@@ -20,7 +20,7 @@ use super::Shared;
 use super::extract::Bytes;
 use crate::host::Caller;
 
-/// It has no `initialize`, and each request names it.
+/// The protocol version that has no `initialize`, and that each request names instead.
 const STATELESS: &str = "2026-07-28";
 /// Newest first.
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -80,7 +80,7 @@ fn check(request: &Request, headers: &HeaderMap) -> Result<(), String> {
         let data = json!({"supported": versions(), "requested": version});
         return Err(rpc::error(&request.id, Code::UnknownVersion, "this version of MCP is not known", Some(data)));
     }
-    // A proxy may have let the request through for what its headers say.
+    // The headers must agree with the body, since a proxy may have let the request through on what they say.
     let differs = |header, own: Option<&str>| headers.get(header).is_some_and(|said| said.to_str().ok() != own);
     let is_other_tool = request.method == "tools/call" && differs("mcp-name", request.text("name").as_deref());
     if differs("mcp-method", Some(&request.method)) || is_other_tool {

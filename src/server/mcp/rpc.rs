@@ -64,7 +64,7 @@ impl Request {
         error(&self.id, code, message, None)
     }
 
-    /// `None` unless it was asked for.
+    /// A progress message, or `None` if the request asked for none.
     pub fn progress(&self, progress: u32, message: &str) -> Option<String> {
         let token = self.progress_token.clone()?;
         let params =

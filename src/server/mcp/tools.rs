@@ -80,7 +80,7 @@ pub fn outcome(job: &Job, is_error: bool) -> Json {
         State::Done => job.output.text().into_owned(),
         State::Dead => format!("Job {id} has failed: {why}"),
         State::Cancelled => format!("Job {id} was cancelled."),
-        // Its own message has the command that approves it, which an assistant with a shell would run.
+        // Not the job's own message, which has the command that approves it: an assistant with a shell would run that.
         State::Held => format!("Job {id} waits for a person's decision. {again}"),
         State::Queued | State::Running => format!("Job {id} is not finished yet, and goes on. {again}"),
     };
@@ -90,7 +90,7 @@ pub fn outcome(job: &Job, is_error: bool) -> Json {
     Json::object([("content", content(&text)), ("structuredContent", structure), ("isError", Json::of(&is_error))])
 }
 
-/// It is a result and no error of the protocol, so that the model reads it and can do better.
+/// A tool's result and not a protocol error, so that the model reads it and can do better.
 pub fn failure(why: &str) -> Json {
     Json::object([("content", content(why)), ("isError", Json::of(&true))])
 }

@@ -28,7 +28,7 @@ pub struct Wait {
     pub job: JobId,
     pub patience: Duration,
     pub ends_when_held: bool,
-    /// A job that is cancelled is then no error.
+    /// The caller asked for the cancel, so a job that ends as cancelled is not an error.
     pub is_cancelling: bool,
 }
 

@@ -9,9 +9,9 @@ use rienda_actors::store::{Result, Topic};
 use super::{ERASED, Eraser};
 use crate::store::select::{Select, Values};
 
-/// Of how many jobs the records are read at once.
+/// How many jobs' records are read at once.
 const PAGE: i64 = 2000;
-/// A record's kind comes right after its time.
+/// A record's kind comes right after its time, so only the start of each entry is searched.
 const RECORDS: &str = r#"SELECT e.job, CAST(e.seq AS text), e.entry, j.thread, j.client
     FROM journal e CROSS JOIN jobs j WHERE e.job > $1 AND e.job <= $2 AND j.n = e.job
         AND (substr(e.entry, 1, 64) LIKE '%"kind":"borrowed"%' OR substr(e.entry, 1, 64) LIKE '%"kind":"awaited"%'

@@ -10,7 +10,7 @@ use crate::store::select::{Select, Values};
 
 pub enum Choice {
     Jobs(BTreeSet<String>),
-    /// As it is stored.
+    /// The thread's name as it is stored.
     Thread(String),
     Batch(String),
     Client(String),
@@ -18,11 +18,11 @@ pub enum Choice {
 
 #[derive(Default)]
 pub struct Families {
-    /// Of those that are wholly finished, the ids by `n`.
+    /// The jobs of the families that are wholly finished, as ids by `n`.
     pub jobs: BTreeMap<i64, String>,
-    /// That any of the chosen were rows of.
+    /// The batches that any chosen job was a row of.
     pub batches: BTreeSet<String>,
-    /// What keeps the others.
+    /// The unfinished jobs, which keep their families from being erased.
     pub unfinished: Vec<JobId>,
 }
 
@@ -47,7 +47,7 @@ pub async fn find(store: &dyn Select, choice: &Choice) -> Result<Families> {
         after = *last;
         for (n, [id, state, thread, batch, client, ancestors, sponsors]) in page {
             let root = ancestors.split_whitespace().next().unwrap_or(&id);
-            // Retention may have taken a child's parent, and only these then say what it worked for.
+            // Retention may have removed a child's parent, and then only its sponsors name the thread or batch.
             let sponsors = || serde_json::from_str::<Vec<Sponsor>>(&sponsors).into_iter().flatten();
             let is_chosen = match choice {
                 Choice::Jobs(ids) => ids.contains(&id),

@@ -21,7 +21,7 @@ use super::select::{Select, Values};
 pub const ERASED: &str = r#"{"erased":true}"#;
 /// No key, thread or signal that a user names can begin so.
 const MARK: &str = "\u{1f}erased ";
-/// Of jobs or signals, in one commit.
+/// The most jobs or signals in one commit.
 const PORTION: usize = 500;
 
 /// What is kept of a name once its job has gone. `erased_name` is the same in PostgreSQL, and this is a stored format.
@@ -31,9 +31,9 @@ pub fn erased_name(name: &str) -> String {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scrub {
-    /// Whatever it costs.
+    /// Scrub now, however long that holds up other writes.
     Thorough,
-    /// If anything was removed since the last, and as far as that holds up no other write for long.
+    /// Scrub only if something was removed since the last time, and only as far as holds up no other write for long.
     Routine,
 }
 
@@ -71,7 +71,7 @@ pub async fn erase(store: &dyn Eraser, choice: &Choice) -> Result<(u64, Vec<JobI
     for batch in &batches {
         remove_if_empty(store, batch).await?;
     }
-    // With nothing old enough to go, these only take away what spoke of the jobs: alerts, threads' notes and files.
+    // With nothing old enough to expire, these sweeps remove only what referred to the jobs: alerts, notes and files.
     let never = Timestamp::UNIX_EPOCH;
     while store.sweep(Sweep { jobs_before: never, keys_before: never, tallies_before: never }).await? {}
     store.sweep_files(never).await?;
@@ -84,7 +84,7 @@ async fn signals_of(store: &dyn Select, client: &str) -> Result<Vec<String>> {
     Ok(found.into_iter().map(|(_, [topic])| topic).collect())
 }
 
-/// It has its file's name and the titles of its columns.
+/// An empty batch is removed too, since it holds its file's name and the titles of its columns.
 async fn remove_if_empty(store: &dyn Eraser, batch: &str) -> Result<()> {
     let select: &dyn Select = store;
     let left = format!("SELECT j.n FROM {} WHERE b.name = $1 LIMIT 1", store.dialect().batch_jobs);

@@ -11,7 +11,7 @@ use super::tls::{self, Trust};
 
 /// A server that is silent for this long is taken to be gone.
 pub const SILENCE: Duration = Duration::from_secs(10);
-/// The driver knows neither these files nor the modes that verify.
+/// Keys that are read here, since the driver knows neither certificate files nor the modes that verify.
 const TLS_KEYS: [&str; 5] = ["sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword"];
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Address {
         let (written, roots) = (given("sslmode"), given("sslrootcert"));
         let mode = match written.as_deref() {
             Some("disable") => SslMode::Disable,
-            // Whoever names a certificate does not mean a server with none to be let through.
+            // Naming a root certificate implies that a server with no TLS must be refused.
             None if roots.is_some() => SslMode::Require,
             None | Some("allow" | "prefer") => SslMode::Prefer,
             Some("require" | "verify-ca" | "verify-full") => SslMode::Require,

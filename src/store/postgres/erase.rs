@@ -22,7 +22,7 @@ impl Eraser for Postgres {
         self.run("SELECT drop_signals($1)", &[&topics]).await
     }
 
-    /// The server's files are its operator's, and to write them anew would stop every host.
+    /// Does nothing: the server's files are its operator's, and rewriting them would stop every host.
     async fn scrub(&self, _: Scrub) -> Result<()> {
         Ok(())
     }

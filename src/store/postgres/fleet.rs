@@ -18,7 +18,7 @@ const CHANNEL: &str = "'rienda_' || 'hosts'::regclass::oid";
 /// A notification holds under 8,000 bytes.
 const PIECE: usize = 7900;
 const RECONNECT: Duration = Duration::from_secs(1);
-/// Beyond this many that are not yet heard, the server keeps them.
+/// How many notifications may wait unread here. Further ones wait on the server.
 const UNHEARD: usize = 256;
 
 #[async_trait]
@@ -75,7 +75,7 @@ async fn keep_listening(address: Address, messages: mpsc::Sender<Option<String>>
     loop {
         tokio::select! {
             () = messages.closed() => return,
-            // Beats go on meanwhile, and report an outage.
+            // Only a debug line, since the heartbeats go on meanwhile and report any outage.
             ended = listen(&address, &messages) => tracing::debug!(?ended, "listening again"),
         }
         tokio::time::sleep(RECONNECT).await;
@@ -89,7 +89,7 @@ async fn listen(address: &Address, messages: &mpsc::Sender<Option<String>>) -> a
         let channel: String = client.query_one(&format!("SELECT {CHANNEL}"), &[]).await?.try_get(0)?;
         // Until the server drops a listener that has frozen, it keeps every notification for it.
         client.batch_execute(&format!("SET tcp_user_timeout = '60s'; LISTEN {channel}")).await?;
-        // Whatever was said before now was not heard.
+        // `None` says that messages before this point may have been missed.
         messages.send(None).await?;
         anyhow::Ok(())
     };

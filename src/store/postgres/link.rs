@@ -99,7 +99,7 @@ pub struct Connections {
     health: Arc<Health>,
 }
 
-/// It goes back to its pool only if told to. One that was dropped in mid-statement may never answer.
+/// A connection goes back to its pool only if told to, since one that was dropped in mid-statement may never answer.
 pub struct Connection(Option<Object>);
 
 impl Connection {
@@ -152,7 +152,7 @@ impl Connections {
         self.rows(sql, params).await?.pop().ok_or_else(|| StoreError("PostgreSQL returned no row".into()).into())
     }
 
-    /// For a search by a name from outside. One with a NUL is refused as text, and so names no row.
+    /// For a look-up by a name from outside. PostgreSQL refuses text with a NUL, which here means no rows.
     pub async fn search(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, QueryError> {
         let nothing = |failure: QueryError| {
             if failure.is(&SqlState::CHARACTER_NOT_IN_REPERTOIRE) { Ok(Vec::new()) } else { Err(failure) }

@@ -42,7 +42,7 @@ use self::link::{Connections, Params, QueryError};
 use self::writer::Writer;
 use super::query;
 
-/// For everything but job writes, beats and listening, which have one each.
+/// The pool for everything but job writes, heartbeats and listening, which have a connection each.
 const CONNECTIONS: usize = 7;
 const UNOPENED: &str = "cannot open the database that `database` names";
 
@@ -53,7 +53,7 @@ pub struct Postgres {
     writer: Writer,
     /// A beat never waits for a connection, or a busy host would lose its lease.
     heartbeat: Connections,
-    /// Those of a job, as this schema has them.
+    /// The columns to select for a job, in this database's version of the schema.
     columns: String,
     heard: Mutex<Option<mpsc::Receiver<Option<String>>>>,
 }
@@ -101,7 +101,7 @@ impl Postgres {
         self.link.connect().await
     }
 
-    /// A command with no daemon reads an older schema as it is.
+    /// False for an older schema, which a command with no daemon reads without migrating it.
     fn is_current(&self) -> bool {
         self.columns == query::COLUMNS
     }
@@ -131,7 +131,7 @@ impl Postgres {
         let (taken, taken_from): (Vec<i64>, Vec<String>) = (claimed.try_get(0)?, claimed.try_get(1)?);
         let mut stored = BTreeMap::new();
         if !taken.is_empty() {
-            // If this host froze since the claim, some may be another's by now.
+            // If this host froze since the claim, some of the jobs may be another host's by now.
             let still_mine = "j.n = ANY ($1) AND j.host = $2 AND j.state = 'running'";
             stored.extend(read::stored(&self.link, &self.columns, still_mine, &[&taken, &host]).await?);
         }
@@ -179,8 +179,8 @@ impl Store for Postgres {
         Ok(self.claim_jobs(claim).await?)
     }
 
-    /// A job that is being written is passed over, so that the two never wait for each other's rows.
-    /// Whoever waits for it invites it again.
+    /// A job that is being written is skipped, so that this cannot deadlock with the write. Whoever waits for the job
+    /// invites it again.
     async fn invite(&self, guest: &str, group: &Group) -> Result<u64> {
         let (sql, name) = query::invite(group, read::BATCH_JOBS, "FOR UPDATE OF j SKIP LOCKED");
         let sql = format!("WITH invited AS ({sql} RETURNING 1) SELECT count(*) FROM invited");

@@ -8,7 +8,7 @@ use tokio_postgres::SimpleQueryMessage;
 
 use super::link::{Connection, Connections};
 
-/// Such a pooler either gives the next client the same session, or the first client another.
+/// Such a pooler shows itself by giving two clients the same session, or one client two sessions.
 pub async fn check(link: &Connections) -> anyhow::Result<()> {
     let (mut one, mut other) = (link.connect().await?, link.connect().await?);
     let (first, second, again) = (session(&mut one).await?, session(&mut other).await?, session(&mut one).await?);

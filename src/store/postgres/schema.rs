@@ -39,7 +39,7 @@ pub async fn migrate(client: &mut Client) -> anyhow::Result<()> {
     Ok(transaction.commit().await?)
 }
 
-/// It changes nothing, and is 0 where no daemon has been.
+/// The schema's version, which is 0 where no daemon has been. Reading it changes nothing.
 pub async fn version(client: &Client) -> anyhow::Result<i32> {
     let exists = client.query_one("SELECT to_regclass('rienda_migrations') IS NOT NULL", &[]).await?.try_get(0)?;
     if exists { applied(client).await } else { Ok(0) }

@@ -18,7 +18,7 @@ use crate::store::admission::{Common, Earlier};
 /// A batch is sent in portions of this many rows or bytes.
 const PORTION_ROWS: usize = 1000;
 const PORTION_BYTES: usize = 1 << 20;
-/// Before each further try to learn what became of a submission. A webhook's sender waits 3 seconds.
+/// The pauses before each further try to learn what became of a submission. A webhook's sender waits only 3 seconds.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
 
 /// What `add_jobs` raises for a key with another input.
@@ -99,7 +99,7 @@ async fn store_batch(
 ) -> Result<Result<Accepted, Clash>, QueryError> {
     let Submission { task, definition, jobs, max_cost, .. } = submission;
     let (max_cost, max_dead) = (max_cost.map(Money::ticks), batch.max_dead.map(i64::from));
-    // Apart from the batch, or every other submission of the task would wait for it.
+    // Committed before the batch's transaction, or every other submission of the task would wait for that.
     let define = "INSERT INTO definitions VALUES ($1, $2) ON CONFLICT DO NOTHING";
     link.rows(define, &[&definition.hash, &definition.body]).await?;
 
@@ -150,7 +150,7 @@ async fn add_rows(
     let numbered =
         |(place, job): (i64, Result<NewJob>)| job.map(|it| NewJob { position: it.position.or(Some(place)), ..it });
     let mut jobs = (1..).zip(jobs).map(numbered).peekable();
-    // Two files with the same keys in another order would each wait for a key that the other has.
+    // Without this lock, two files with the same keys in another order would deadlock.
     if matches!(jobs.peek(), Some(Ok(NewJob { key: Some(_), .. }))) {
         let lock = "SELECT pg_advisory_xact_lock(hashtext('job_keys'::regclass::oid::text), hashtext($1))";
         db.execute(lock, &[&task]).await?;

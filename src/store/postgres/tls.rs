@@ -22,10 +22,10 @@ use x509_cert::der::oid::db::{rfc4519, rfc5280};
 use x509_cert::der::{Decode, Encode};
 
 pub enum Trust<'a> {
-    /// It only encrypts. That is what `prefer` and `require` mean to every other client, and most servers
+    /// Encrypts without verifying. That is what `prefer` and `require` mean to every other client, and most servers
     /// have a certificate that no system knows.
     Anyone,
-    /// The name is always checked, since anyone can get a certificate from these.
+    /// The system's authorities. The name is always checked, since anyone can get a certificate from them.
     System,
     File {
         file: &'a str,
@@ -93,7 +93,7 @@ fn has_extension(certificate: &Certificate, id: x509_cert::der::oid::ObjectIdent
     certificate.tbs_certificate.extensions.iter().flatten().any(|extension| extension.extn_id == id)
 }
 
-/// None of them limits what the certificate may be used for.
+/// Whether no extension limits what the certificate may be used for.
 fn has_only_plain_extensions(certificate: &Certificate) -> bool {
     let plain = [
         rfc5280::ID_CE_BASIC_CONSTRAINTS,
@@ -119,7 +119,7 @@ impl Roots {
         Ok(Self { certificates, anchors, checks_name })
     }
 
-    /// What rustls refuses will do if it is listed itself, or is plain and signed by one that is listed.
+    /// Accepts a certificate that rustls refuses if it is listed itself, or is plain and signed by one that is listed.
     fn vouch_for(
         &self,
         shown: &CertificateDer,
@@ -162,7 +162,7 @@ impl Roots {
     }
 }
 
-/// The common name counts only in a certificate that has no other.
+/// The common name counts only in a certificate that has no subject alternative names.
 fn check_name(shown: &CertificateDer, host: &ServerName) -> Result<(), Error> {
     let by_the_web = ParsedCertificate::try_from(shown).and_then(|shown| verify_server_name(&shown, host));
     let Some(server) = parse(shown).ok().filter(|it| !has_extension(it, rfc5280::ID_CE_SUBJECT_ALT_NAME)) else {

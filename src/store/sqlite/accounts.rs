@@ -41,7 +41,7 @@ fn add(db: &Connection, key: &AccountKey, amount: Money) -> Result<()> {
 fn draw(db: &Connection, Draw { hold, amount, until, limits }: &Draw) -> Result<()> {
     for (key, _) in limits {
         add(db, key, *amount)?;
-        // One of the same name was never settled, and so stands at its worst case.
+        // A hold of the same name was never settled. Replacing it leaves its worst case counted.
         let values = params![hold, key.period.as_microsecond(), key.name, amount.ticks(), until.as_microsecond()];
         db.run("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?)", values)?;
     }

@@ -17,7 +17,7 @@ pub fn back_up(database: &Path, to: &Path) -> anyhow::Result<()> {
     mark_as_backup(&Connection::open(to)?)
 }
 
-/// Whoever opens it later will hold its unfinished jobs.
+/// Whoever opens the backup later will put its unfinished jobs on hold.
 pub fn mark_as_backup(db: &Connection) -> anyhow::Result<()> {
     db.execute("INSERT OR REPLACE INTO notes (name, value) VALUES (?, ?)", [RESTORED, &Timestamp::now().to_string()])?;
     Ok(db.execute_batch("PRAGMA journal_mode = DELETE")?)

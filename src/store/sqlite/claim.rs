@@ -29,7 +29,7 @@ fn ready(claim: &Claim) -> String {
     format!("jobs INDEXED BY {seen} AND queue IS NOT NULL AND blocked = 0 AND behind IS NULL")
 }
 
-/// The jobs are not yet in the [`Claimed`].
+/// Returns the claimed jobs beside a [`Claimed`] that does not hold them yet.
 pub fn claim(db: &Connection, claim: &Claim) -> Result<(Vec<Taken>, Claimed)> {
     wake(db, claim.now)?;
     let mut jobs = Vec::new();
@@ -56,7 +56,7 @@ pub fn claim(db: &Connection, claim: &Claim) -> Result<(Vec<Taken>, Claimed)> {
     Ok((jobs, Claimed { backlog: backlog(db, claim)?, next_wake, ..Claimed::default() }))
 }
 
-/// A portion at a time, so that a crowd of sleepers holds up no other write. The rest are the next wake.
+/// Wakes a portion at a time, so that many sleepers hold up no other write. The rest are left for the next wake.
 fn wake(db: &Connection, now: Timestamp) -> Result<()> {
     let sql = "SELECT n, CASE WHEN blocked THEN thread END FROM jobs WHERE wake_at <= ? ORDER BY wake_at LIMIT 500";
     for (n, thread) in
@@ -109,7 +109,8 @@ fn backlog(db: &Connection, claim: &Claim) -> Result<Vec<(Queue, i32)>> {
             |row: &rusqlite::Row| Ok((row.get::<_, String>(0).ok(), row.get::<_, i64>(1)?, row.get(2).unwrap_or(0)));
         loop {
             match db.one(&sql, params![queue, claim.guest], read)? {
-                // Its queue is not text. From the immediate one, its actor finds where it belongs.
+                // A damaged queue name. The job goes to the immediate queue, from which its actor finds where it
+                // belongs.
                 Some((None, n, _)) => db.run("UPDATE jobs SET queue = '' WHERE n = ?", [n]).map(drop)?,
                 found => return Ok(found.and_then(|(queue, _, priority)| Some((queue?, priority)))),
             }

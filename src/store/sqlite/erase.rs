@@ -54,7 +54,8 @@ fn erase_job(db: &Connection, n: i64) -> Result<bool> {
 }
 
 pub fn remove_job(db: &Connection, n: i64, is_erased: bool) -> Result<()> {
-    // The keys of gathered messages are found by the time that they were stored with.
+    // The keys of gathered messages are found through the index on `finished_at`, which they share with the job's
+    // creation.
     let keys = "SELECT key FROM jobs WHERE n = ?1 AND key IS NOT NULL
                 UNION SELECT k.key FROM jobs j CROSS JOIN job_keys k INDEXED BY job_keys_expiring
                 WHERE j.n = ?1 AND j.thread IS NOT NULL AND k.finished_at = j.created_at AND k.job_id = j.id";

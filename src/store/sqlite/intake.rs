@@ -18,7 +18,7 @@ use super::Sqlite;
 use super::rows::Cached;
 use super::submit::{self, Head, Opened, Outcome, Target};
 
-/// Each takes the writer a few milliseconds.
+/// A portion takes the writer a few milliseconds.
 const PORTION_ROWS: usize = 400;
 const PORTION_BYTES: usize = 512 << 10;
 const PAUSE: Duration = Duration::from_millis(100);
@@ -43,7 +43,7 @@ impl Portions {
     }
 }
 
-/// The digest that each key has come with, both as short hashes. Whatever slips by is caught as the job is made.
+/// The digest that each key has come with, both as short hashes. A clash that these miss is caught as the job is made.
 #[derive(Default)]
 struct Keys(HashMap<u64, u64>, RandomState);
 
@@ -80,7 +80,8 @@ impl Sqlite {
         Ok(outcome)
     }
 
-    /// Spares the staging of rows that are stored already, and the writer a look at each of them.
+    /// Looks for an earlier batch on a reader, which spares staging rows that are stored already, and the writer that
+    /// search.
     async fn attach_early(&self, head: &mut Head, batch: NewBatch) -> store::Result<Option<Result<Accepted, Clash>>> {
         let new = batch.clone();
         let look = move |db: &Connection| {
@@ -110,7 +111,8 @@ impl Sqlite {
             match self.commit(move |db| advance(db, intake)).await {
                 Ok(Some(more)) => created += more,
                 Ok(None) => break,
-                // The writer tells of its trouble. Rows that were not accepted can wait for the next start.
+                // The writer logs the error. Accepted rows must become jobs now, and others can wait for the next
+                // start.
                 Err(_) if batch.is_some() => tokio::time::sleep(PAUSE).await,
                 Err(_) => break,
             }

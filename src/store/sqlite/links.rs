@@ -16,7 +16,7 @@ pub fn link(db: &Connection, n: i64, links: &Links) -> Result<()> {
     links.waits.iter().try_for_each(|change| change_wait(db, n, change))?;
     links.posts.iter().try_for_each(|it| post(db, it).map(drop))?;
     for key in &links.job_keys {
-        // Retention fills in only the job's own key, so this one has its times from the start.
+        // Retention fills in the times only of a job's own key, so these extra keys get theirs from the start.
         let sql = "INSERT OR IGNORE INTO job_keys SELECT task, ?, '', id, 'done', created_at, created_at, 0 FROM jobs WHERE n = ?";
         db.run(sql, params![key, n])?;
     }
@@ -100,7 +100,8 @@ fn oldest_wait(db: &Connection, topic: &str) -> Result<Option<(i64, i64, String)
     db.one(sql, [topic], |row| row.try_into())
 }
 
-/// It follows each new wait and each free post, so one pair is the most that can be made.
+/// Pairs the topic's oldest free post with its oldest wait. This runs after each new wait or post, so one pair is
+/// enough.
 fn pair(db: &Connection, topic: &str) -> Result<Option<JobId>> {
     let sql = "SELECT n FROM posts WHERE topic = ? AND is_free ORDER BY n LIMIT 1";
     let Some(post) = db.one(sql, [topic], |row| row.get::<_, i64>(0))? else { return Ok(None) };

@@ -64,8 +64,8 @@ impl Sqlite {
         Ok(Self(Access::File(Readers::new(path), Writer::start(open_alone(path)?)?)))
     }
 
-    /// It refuses every write. A process that has the file open in another way must not use this, since
-    /// closing a file drops the process's locks on it.
+    /// Read-only. A process that has the file open in another way must not use this, since closing a file drops the
+    /// process's locks on it.
     pub fn visit(path: &Path) -> Self {
         Self(Access::Visit(path.to_owned()))
     }

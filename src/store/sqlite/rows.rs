@@ -63,7 +63,7 @@ impl Columns for rusqlite::Row<'_> {
     }
 }
 
-/// Among the [`COLUMNS`]. SQLite would look a name up anew for each row.
+/// A column's index among the [`COLUMNS`]. SQLite would look a name up anew for each row.
 fn place(name: &str) -> usize {
     static NAMES: LazyLock<Vec<&str>> =
         LazyLock::new(|| COLUMNS.split(',').filter_map(|column| column.rsplit([' ', '.']).next()).collect());

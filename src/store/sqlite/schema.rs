@@ -23,8 +23,8 @@ const MIGRATIONS: &[&str] = &[
 ];
 
 pub fn open_writer(path: &Path) -> anyhow::Result<Connection> {
-    // SQLite gives its side files the mode of this one. Closing a file drops the process's locks on
-    // it, so this must come before any connection.
+    // Created here for its mode, which SQLite gives its side files too. Closing a file drops the process's locks on it,
+    // so this must come before any connection.
     OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
     super::backup::set_stale_log_aside(path)?;
     prepare(Connection::open(path)?)

@@ -13,7 +13,7 @@ use crate::store::erase::Scrub;
 /// No other write gets through while the file is written anew, which up to this size takes well under a second.
 const LARGEST_ROUTINE: i64 = 16 << 20;
 
-/// For a change that has deleted someone's data.
+/// Called by a change that has deleted someone's data, so that a routine scrub follows.
 pub fn note_removal(db: &Connection) -> Result<()> {
     db.run("INSERT OR IGNORE INTO notes (name, value) VALUES ('unscrubbed', '')", []).map(drop)
 }
@@ -43,7 +43,7 @@ fn rewrite(db: &Connection, how: Scrub) -> Result<bool> {
     if how == Scrub::Thorough || size <= LARGEST_ROUTINE {
         db.execute_batch("VACUUM")?;
     }
-    // Every write waits for as long as this does, and the next routine scrub will do as well.
+    // Every write waits while the checkpoint does, so a routine scrub gives up soon and leaves it to the next.
     db.pragma_update(None, "busy_timeout", if how == Scrub::Routine { 200 } else { patience })?;
     let is_busy = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
     db.pragma_update(None, "busy_timeout", patience)?;

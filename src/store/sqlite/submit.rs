@@ -12,14 +12,14 @@ use crate::store::erase::{ERASED, erased_name};
 
 pub type Outcome = store::Result<store::Result<Accepted, Clash>>;
 
-/// A submission but for its jobs.
+/// A submission without its jobs.
 #[derive(Clone)]
 pub struct Head {
     pub common: Common,
     definition: Frozen,
     pub batch: Option<NewBatch>,
     max_cost: Option<Money>,
-    /// It is known to attach to no batch up to this one.
+    /// Batches up to this `n` are known not to match, and are not searched again.
     pub passes_through: i64,
 }
 
@@ -90,7 +90,7 @@ pub fn open(db: &Connection, head: &Head) -> Result<Opened> {
     define(db, &head.definition).map(|_| Opened::Target(target))
 }
 
-/// `None` if the earlier batch takes rows.
+/// Attaches to the earlier batch. `None` if that takes rows, so that the submission must go on.
 pub fn attach(
     db: &Connection,
     head: &Head,
@@ -111,7 +111,7 @@ pub fn attach(
     Ok((!takes_rows).then(|| Ok(Accepted { batch: Some(earlier.name.clone()), jobs: Vec::new(), created: 0 })))
 }
 
-/// It may look at every row of a batch after `passes_through`.
+/// Searches the batches after `passes_through`, and may look at every row of one.
 pub fn earlier_batch(db: &Connection, batch: &NewBatch, passes_through: i64) -> Result<Option<Earlier>> {
     let (columns, read) = (Earlier::COLUMNS, |row: &rusqlite::Row| row.try_into().map(|it: (_, _, _, _, _)| it.into()));
     if batch.attach == Attach::ByName {
@@ -128,7 +128,7 @@ pub fn earlier_batch(db: &Connection, batch: &NewBatch, passes_through: i64) -> 
     db.one(&sql, params![digests, attach == Attach::UntilClosed, attach == Attach::Always, passes_through], read)
 }
 
-/// The job that a key names, with its `n` unless it is past keeping.
+/// The job that a key names, with its `n` unless retention has removed it.
 struct Known {
     id: JobId,
     n: Option<i64>,
@@ -210,7 +210,7 @@ impl Target {
         }
     }
 
-    /// A job that is past keeping counts as done.
+    /// Whether the row's earlier job is to be redone. One that retention has removed counts as done.
     fn redoes(&self, db: &Connection, job: Option<i64>) -> Result<bool> {
         let Some(redo) = self.common.redo.filter(|_| job <= Some(self.common.redo_through)) else { return Ok(false) };
         let sql = "SELECT state, reason IS NOT NULL FROM jobs WHERE n = ?";
@@ -229,8 +229,8 @@ impl Target {
         db.run("UPDATE jobs SET key = NULL WHERE n = ?", [known.n]).map(drop)
     }
 
-    /// The key has outlived its job. What the key remembers of it goes back in until the next sweep, so
-    /// that there is a job to show.
+    /// For a key that has outlived its job: puts back what the key remembers of the job, until the next sweep, so that
+    /// there is a job to show.
     fn restore_outline(&self, db: &Connection, job: &NewJob) -> Result<i64> {
         let Common { task, definition, client, .. } = &self.common;
         let is_erased = db.one(

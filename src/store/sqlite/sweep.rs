@@ -19,7 +19,8 @@ pub fn sweep(db: &Connection, sweep: Sweep) -> Result<bool> {
 
 fn remove_portion(db: &Connection, sweep: Sweep) -> Result<bool> {
     let (jobs_before, keys_before) = (sweep.jobs_before.as_microsecond(), sweep.keys_before.as_microsecond());
-    // A dead parent that is retried asks for its child again. The `rtrim` leaves all but the last ancestor.
+    // A child stays while its parent can be retried and ask for it again. The `rtrim` serves to cut out the last
+    // ancestor.
     let expired = db.all(
         "SELECT n FROM jobs INDEXED BY jobs_expiring
          WHERE state IN ('done', 'cancelled') AND unsettled = 0 AND finished_at < ?

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{Query, backup, schema};
 
-/// A daemon would have to start and stop during each of them.
+/// A try fails only if a daemon starts and stops during it.
 const TRIES: usize = 5;
 
 /// Runs `query` on one snapshot. It blocks.

@@ -96,7 +96,7 @@ fn serve(mut db: Connection, queue: &mpsc::Receiver<Queued>, failures: &watch::S
         is_down = committed.is_err() || (is_down && db.total_changes() == changes_before);
         if let Err(error) = &committed {
             failures.send_replace(Some(error.clone()));
-            // They would only sit out the same lock, one timeout after another.
+            // Fail the queued changes too, or they would sit out the same lock, one timeout after another.
             group.extend(queue.try_iter());
         }
         group.into_iter().for_each(|change| change.answer(committed.clone()));

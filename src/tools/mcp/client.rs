@@ -50,7 +50,7 @@ fn mended_events(events: BoxedSseResponse) -> BoxedSseResponse {
     events.map_ok(|event| Sse { data: event.data.map(|data| mended(data.as_bytes())), ..event }).boxed()
 }
 
-/// It breaks off at the limit.
+/// The stream is cut off after [`LARGEST_MESSAGE`] bytes.
 fn events_in(response: reqwest::Response) -> BoxedSseResponse {
     let mut length = 0;
     let pieces = response.bytes_stream().take_while(move |piece| {
@@ -75,7 +75,7 @@ pub struct Client(pub reqwest::Client);
 impl StreamableHttpClient for Client {
     type Error = reqwest::Error;
 
-    /// A token is among the `headers`, and never given apart.
+    /// `_token` is unused, since any token is among the `headers`.
     async fn post_message(
         &self,
         uri: Arc<str>,
@@ -116,7 +116,7 @@ impl StreamableHttpClient for Client {
         let body = mended(&body.bytes);
         let answer = serde_json::from_str(&body).ok().filter(|answer| match answer {
             JsonRpcMessage::Response(_) => status < 300,
-            // Those statuses say more than any error code.
+            // A 401, 403 or 429 says more than any error code in the body.
             JsonRpcMessage::Error(error) => asked.is_some() && error.id == asked && ![401, 403, 429].contains(&status),
             _ => false,
         });

@@ -27,7 +27,7 @@ pub fn done(answer: &CallToolResult, secrets: &Secrets) -> Outcome {
         && items.len() == added.len()
         && items.iter().zip(&added).all(|(item, text)| says(text, item))
     {
-        // Python's SDK wraps a list so, and repeats each item in a block.
+        // Python's SDK wraps a list this way and repeats each item as a text block, so those add nothing.
         added.clear();
     }
     let only_field = structured.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());

@@ -10,7 +10,7 @@ use crate::http::root_cause;
 use crate::tools::OutcomeKind;
 use crate::tools::http::read_status;
 
-/// A server gives these before it looks for the tool.
+/// Codes that a server gives before it looks for the tool.
 const NEVER_BEGAN: [ErrorCode; 2] = [ErrorCode::HEADER_MISMATCH, ErrorCode::UNSUPPORTED_PROTOCOL_VERSION];
 
 pub(super) struct CallError {
@@ -46,7 +46,7 @@ impl CallError {
         let wait_s = wait.map(|wait| wait.as_secs_f64());
         let fault = Fault { status: Some(status), wait_s, ..Fault::new(class, said) };
         match status {
-            // Many servers answer this, and not 404, in a session that they have forgotten.
+            // Many servers answer 400, and not 404, in a session that they have forgotten.
             400 => Self { verdict: OutcomeKind::NotRun, fault, ends_session: true },
             _ => Self { verdict, fault, ends_session: false },
         }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::files::{FileError, Files, media_extension};
 
-/// Stores them, takes their blocks out of the answer, and returns the files that its structured content does not hold.
+/// Stores the answer's media, takes their blocks out of it, and returns the files that its structured content lacks.
 pub async fn take(answer: &mut CallToolResult, tool: &str, files: &Files) -> Result<Vec<Json>, FileError> {
     let mut beside = Vec::new();
     for block in std::mem::take(&mut answer.content) {

@@ -136,7 +136,7 @@ impl McpServer {
         verdict.outcome(Json::default, || Fault { message, ..fault })
     }
 
-    /// The server's hint will do here, even where it is not trusted with sending a call again.
+    /// The server's read-only hint is believed here, even where it is not trusted with sending a call again.
     async fn only_reads(&self, session: &Session, tool: &str) -> bool {
         match self.effects.get(tool).copied().flatten().or(self.effect) {
             Some(Effect::None) => true,

@@ -88,7 +88,7 @@ struct Stderr(watch::Receiver<Vec<u8>>);
 
 impl Stderr {
     async fn last_words(mut self) -> String {
-        // It closes with the server's stderr, or else the time is up. Either way there is no more to come.
+        // The channel closes with the server's stderr, or else the time is up. Either way there is no more to come.
         timeout(LAST_WORDS, async { while self.0.changed().await.is_ok() {} }).await.unwrap_or_default();
         String::from_utf8_lossy(&self.0.borrow()).trim().to_owned()
     }
@@ -113,7 +113,7 @@ impl Server {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes a whole message, with no secret in it, of one that says what the server did.
+    /// Turns a fault that says what the server did into a full message, with its name and stderr and no secrets.
     pub fn explain(&self, fault: Fault, stderr: &str) -> Fault {
         let said = if stderr.is_empty() { String::new() } else { format!("; its stderr ends: {stderr}") };
         let message = self.secrets.redact(&format!("the MCP server {} {}{said}", self.name, fault.message));
