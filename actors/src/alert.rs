@@ -19,9 +19,9 @@ pub enum AlertKind {
     Unreadable,
     HookFailed,
     Budget,
-    /// It is sent past the store, and never stored.
+    /// Sent directly, and never stored.
     StoreDown,
-    /// One of a later release.
+    /// A kind that only a later release knows.
     #[serde(other)]
     Other,
 }

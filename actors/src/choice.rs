@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::lane::LaneId;
 
-/// They are all in the name of a queue, which a database has to index.
+/// Bounds the list, since all of its models are in the name of a queue, which a database has to index.
 const MOST_EQUALS: usize = 16;
 
 /// Never empty.
@@ -27,7 +27,7 @@ impl Choice {
         &self.0
     }
 
-    /// The model that this one would stand in for, if it is only a fallback.
+    /// If `model` is only a fallback, the model that it stands in for.
     pub fn replaced_by(&self, model: &LaneId) -> Option<&LaneId> {
         (!self.0.contains(model)).then(|| self.first())
     }

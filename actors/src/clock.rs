@@ -14,7 +14,7 @@ use crate::time::{DAY, HOUR, Timestamp, between};
 pub const JUMP: Duration = HOUR;
 /// A reading that is sooner than this after the last is not worth a write.
 const STEP: Duration = Duration::from_secs(15 * 60);
-/// A daemon that is started now and then, as from cron, is off for less than this.
+/// The longest gap that is taken for a daemon that was off, as between runs from cron.
 const LONGEST_REST: Duration = Duration::from_secs(45 * DAY.as_secs());
 
 /// Whether a time that has supposedly passed was taken from a clock that has since been set back.
@@ -27,7 +27,7 @@ pub fn is_ahead(past: Timestamp, now: Timestamp) -> bool {
 pub struct Timeline {
     #[serde(with = "micros")]
     seen: Timestamp,
-    /// Those that have not yet stood for a day, oldest first.
+    /// The forward jumps that are not yet a day old, oldest first.
     #[serde(default)]
     jumps: Vec<Jump>,
 }
@@ -59,7 +59,7 @@ impl Timeline {
             Movement::Back { from }
         } else if is_ahead(now, from) {
             if between(from, now) > LONGEST_REST {
-                // It is no proof that the jumps before it have stood.
+                // So long a gap must not count toward the day that earlier jumps have to last.
                 let gap = between(from, now);
                 self.jumps.iter_mut().for_each(|jump| (jump.from, jump.to) = (jump.from + gap, jump.to + gap));
             }

@@ -57,7 +57,7 @@ pub struct Exchange {
     pub prompt: String,
     #[serde(default, skip_serializing_if = "Json::is_null")]
     pub attached: Json,
-    /// Those in which it called tools. None is signed.
+    /// The turns in which it called tools. None is signed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
     pub answer: String,
@@ -112,7 +112,7 @@ pub struct Conversation {
     /// By the names that the model sees.
     pub tools: Vec<(String, ToolSpec)>,
     pub messages: Vec<Message>,
-    /// What `attach` came to. It goes with the prompt, which is the last message before the first turn.
+    /// The rendered `attach`. It goes with the prompt, which is the last message before the first turn.
     pub attached: Json,
     pub max_tokens: Option<u32>,
     /// What the final answer must fit. The system prompt already says so.
@@ -126,12 +126,12 @@ pub struct Conversation {
     pub params: Map<String, Value>,
     /// The provider whose API `params` were written for.
     pub params_for: String,
-    /// Whose files it may read.
+    /// The client whose files the request may read.
     pub client: Option<String>,
 }
 
 impl Conversation {
-    /// Also the provider's own, by way of `params`.
+    /// Counts the provider's own tools too, which are given in `params`.
     pub fn offers_tools(&self) -> bool {
         !self.tools.is_empty() || self.params.contains_key("tools")
     }

@@ -9,23 +9,23 @@ use serde::{Deserialize, Serialize};
 use crate::conversation::{Conversation, Message, ToolResult};
 use crate::json::Json;
 
-/// In the system prompt, so that users' own words stay as they are.
+/// Goes in the system prompt, so that users' own words stay as they are.
 const HISTORY_MARKER: &str = "[Earlier messages of this conversation were left out to fit the context.]";
-/// At least what a result's marker takes. A shorter result gains nothing by a cut.
+/// An upper bound on the size of a result's marker. A shorter result gains nothing by a cut.
 const MARKER_BYTES: usize = 128;
 
-/// This is a stored format. So are the markers, in that signatures cover them.
+/// This is a stored format. So is the text of the markers, since providers' signatures cover it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cut {
-    /// Of the thread's history, oldest first.
+    /// How many exchanges of the thread's history are left out, oldest first.
     pub exchanges: usize,
-    /// A later one for the same call takes the place of an earlier.
+    /// A later entry for the same call replaces an earlier one.
     pub results: Vec<Shortened>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shortened {
-    /// Both count from 1, as steps do.
+    /// `turn` and `call` count from 1, as steps do.
     pub turn: u32,
     pub call: usize,
     /// The bytes at its start that are still sent.
@@ -49,7 +49,7 @@ impl Cut {
         if self.exchanges > 0 { Some(1) } else { self.results.iter().map(|result| result.turn + 1).min() }
     }
 
-    /// To a conversation that is whole.
+    /// `conversation` must not have been cut before.
     pub fn apply(&self, conversation: &mut Conversation) {
         let dropped = exchanges(conversation).count().min(self.exchanges);
         if dropped > 0 {
@@ -71,7 +71,7 @@ impl Cut {
         }
     }
 
-    /// What more must go from a conversation that has this cut, for what is [`removable`] to come to `room`.
+    /// What more to cut from a conversation that already has this cut, so that its [`removable`] part fits `room`.
     pub fn further(&self, conversation: &Conversation, room: usize) -> Self {
         let mut excess = removable(conversation).saturating_sub(room);
         let is_needed = |bytes: &usize| {
@@ -152,7 +152,7 @@ fn cap(mut sizes: Vec<usize>, mut room: usize) -> usize {
     usize::MAX
 }
 
-/// It is text from then on, and so holds no file.
+/// The result becomes plain text, and so loses its files.
 fn shortened(result: &Json, kept: usize) -> Json {
     let (text, files) = (result.text(), if result.weight_of_files() > 0 { "its files and " } else { "" });
     let (start, rest) = text.split_at(text.floor_char_boundary(kept));

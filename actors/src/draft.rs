@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use crate::id::JobId;
 
-/// By job, and by which of its model requests it is. A step would not tell an attempt from the one before it.
+/// Drafts by job and by the number of its model request. A step id would not tell one attempt from the next.
 pub(crate) type Pages = BTreeMap<(JobId, u32), watch::Receiver<String>>;
 
 /// This host's answers that are on their way.

@@ -39,7 +39,7 @@ pub struct Terms {
     pub priority: i32,
     pub delay: Option<Delay>,
     pub client: Option<String>,
-    /// For a batch.
+    /// A batch's budget.
     pub max_cost: Option<Money>,
 }
 
@@ -75,12 +75,12 @@ impl Engine {
         JobId::new(self.now(), &mut *self.context.rng())
     }
 
-    /// What this host writes.
+    /// The events of this host.
     pub fn events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.context.events.subscribe()
     }
 
-    /// The same, and after a beat or two what the other hosts write, at a cost to them.
+    /// The events of all hosts. The others begin to send theirs after a beat or two, which costs them work.
     pub fn all_events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.context.peers.as_ref().map_or(&self.context.events, |peers| &peers.events).subscribe()
     }
@@ -95,13 +95,13 @@ impl Engine {
         self.context.peers.iter().flat_map(|peers| peers.census().hosts()).collect()
     }
 
-    /// The newest that every living host reads.
+    /// The newest format that every living host reads.
     pub fn format(&self) -> Format {
         self.context.format()
     }
 
     /// Notes the time in the store, and mends what a clock that was ahead has left there. It must be
-    /// called well within every [`JUMP`](crate::clock::JUMP), or the time between looks like one.
+    /// called far more often than every [`JUMP`](crate::clock::JUMP), or the gap looks like a jump of the clock.
     pub async fn read_clock(&self) -> store::Result<Timestamp> {
         let (believed, movement) = retention::read_clock(&self.context).await?;
         if movement != Movement::Steady {
@@ -125,7 +125,7 @@ impl Engine {
         self.context.alerted.subscribe()
     }
 
-    /// As the store's, and its alerts are then delivered.
+    /// Like the store's `swap_note`, and also wakes the delivery of alerts.
     pub async fn swap_note(&self, note: Note) -> store::Result<bool> {
         self.context.swap_note(note).await
     }
@@ -174,7 +174,7 @@ impl Engine {
         .await
     }
 
-    /// Has a guest run these jobs, and those that they are behind just now. Any other engine runs all.
+    /// Lets a guest engine run these jobs, and those that they are behind just now. Any other engine runs all jobs.
     pub async fn invite(&self, group: &Group) -> store::Result<()> {
         let Some(guest) = &self.context.guest else { return Ok(()) };
         let invited = self.store().invite(guest, group).await;
@@ -242,7 +242,7 @@ impl Engine {
         self.lanes.permit(self.settings().client_lane(client), std::slice::from_ref(lane), request).await.1
     }
 
-    /// The budgets of such a request.
+    /// The budgets of a request that belongs to no job.
     pub async fn till(&self, payer: Arc<Payer>, provider: &str) -> store::Result<Till> {
         Till::new(self.context.clone(), payer, provider).await
     }
@@ -253,7 +253,7 @@ impl Engine {
         tell(&self.supervisor, supervisor::Message::Reconsider);
     }
 
-    /// Logs and counts such a request.
+    /// Logs and counts a request that no job's actor sent.
     pub fn observe(&self, request: &Observed) {
         self.context.observe(request);
     }

@@ -11,7 +11,7 @@ use crate::price::{PriceList, Rates, Tier};
 
 /// The tokens that a vendor puts around any request.
 const HIDDEN: u64 = 100;
-/// Those that it adds for tools or a schema, and again for each tool that it describes itself.
+/// The tokens that a vendor adds for tools or a schema, and again for each tool that it describes itself.
 const HIDDEN_FOR_TOOLS: u64 = 1000;
 
 const OUTPUT_CAPS: [&str; 5] =
@@ -35,7 +35,7 @@ const UNBOUNDED: [&str; 10] = [
 /// These choose a tier or a region with prices of its own.
 const TIERS: [&str; 4] = ["service_tier", "serviceTier", "speed", "inference_geo"];
 const PLAIN_TIERS: [&str; 6] = ["auto", "default", "standard", "standard_only", "flex", "global"];
-/// How the types begin of the tools that the caller runs.
+/// The prefixes of the types of tools that the caller runs, and not the vendor.
 const OWN_TOOLS: [&str; 9] =
     ["function", "custom", "namespace", "bash_", "text_editor_", "computer", "memory_", "local_shell", "apply_patch"];
 /// These bring in tokens that the request's bytes do not show: media, and what the vendor has stored.
@@ -59,18 +59,18 @@ const OPAQUE: [&str; 18] = [
     "item_reference",
     "encrypted_content",
 ];
-/// The caller's own schemas and arguments, in which any name may stand.
+/// Fields that hold the caller's own schemas and arguments, in which any key may appear.
 const FREE_FORM: [&str; 8] =
     ["tools", "functions", "response_format", "schema", "args", "metadata", "responseSchema", "responseJsonSchema"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
-    /// No tokenizer makes more than one token of a byte.
+    /// An upper bound, from the bytes: no tokenizer makes more than one token of a byte.
     input_tokens: u64,
     is_opaque: bool,
     max_tokens: Option<u64>,
     copies: u64,
-    /// It may meet the rates of audio, or of a cache that lasts long.
+    /// The request may be charged the higher rates of audio, or of a long-lived cache.
     is_dear: bool,
     tier: Tier,
 }
@@ -230,7 +230,7 @@ fn vendors_own(tool: &Value) -> Option<&str> {
     }
 }
 
-/// At any depth, as a key or as a `type`.
+/// Whether any of `names` appears at any depth, as a key or as a `type`.
 fn has_key(object: &Map<String, Value>, names: &[&str]) -> bool {
     fn within(value: &Value, names: &[&str]) -> bool {
         match value {

@@ -20,7 +20,7 @@ pub enum Class {
     Quota,
     Auth,
     Invalid,
-    /// One of a later release.
+    /// A class that only a later release knows.
     #[serde(other)]
     Other,
 }
@@ -37,7 +37,7 @@ impl Class {
 pub struct TooLong {
     /// The most input tokens that it would have taken.
     pub limit: Option<u32>,
-    /// Those that it counted.
+    /// The input tokens that it counted.
     pub tokens: Option<u32>,
 }
 
@@ -56,16 +56,16 @@ pub struct Fault {
     pub lane_wide: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub too_long: Option<TooLong>,
-    /// The provider is well, and what the model wrote is of no use. It matters only until the attempt is settled.
+    /// The provider works, but what the model wrote is of no use. Not stored: it only matters for settling the attempt.
     #[serde(skip)]
     pub bad_sample: bool,
-    /// The next request will be put another way, so this one spends no attempt. That too matters only until then.
+    /// The next request will be put another way, so this one spends no attempt. Not stored.
     #[serde(skip)]
     pub is_remedied: bool,
-    /// It never left this host. That too matters only until then.
+    /// The request never left this host. Not stored.
     #[serde(skip)]
     pub is_unsent: bool,
-    /// It shared a connection with a request whose failure the lane has been told of.
+    /// The request shared a connection with another, whose failure the lane has already been told of.
     #[serde(skip)]
     pub is_echo: bool,
 }
@@ -111,7 +111,7 @@ impl Fault {
         self.wait_s.map(crate::time::seconds).filter(|wait| !wait.is_zero())
     }
 
-    /// It says something of this request, and nothing of its lane.
+    /// Whether the fault is this request's own, and says nothing of its lane.
     pub fn is_own(&self) -> bool {
         self.bad_sample || (self.class == Class::Invalid && !self.lane_wide)
     }
@@ -164,7 +164,7 @@ pub enum Reason {
     Signal,
     Child,
     VendorBatch,
-    /// One of a later release.
+    /// A reason that only a later release knows.
     #[serde(other)]
     Other,
 }

@@ -35,7 +35,7 @@ pub trait Fleet: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct Roll {
     pub at: Timestamp,
-    /// Oldest first. One whose lease has run out stays for some minutes.
+    /// Oldest first. A host whose lease has run out stays listed for some minutes.
     pub hosts: Vec<Lease>,
     /// Hosts that have running jobs and no lease.
     pub lapsed: Vec<HostId>,
@@ -71,7 +71,7 @@ impl Membership {
         Self { fleet, host: "visitor".into(), predecessor, lease: HOUR * 24, about, duties }
     }
 
-    /// Reads the roll as a host that has left.
+    /// Reads the roll without joining it: the beat has no lease and no report.
     pub(crate) async fn roll(&self) -> Result<Roll> {
         self.fleet.beat(&self.host, Duration::ZERO, String::new()).await
     }
@@ -96,7 +96,7 @@ pub struct About {
 #[serde(default)]
 pub struct HostReport {
     pub about: About,
-    /// The newest that it reads.
+    /// The newest format that the host reads.
     pub format: Format,
     pub running: usize,
     pub draining: bool,
@@ -121,7 +121,7 @@ pub struct HostStatus {
     pub id: HostId,
     #[serde(flatten)]
     pub about: About,
-    /// The newest that it reads.
+    /// The newest format that the host reads.
     #[serde(default)]
     pub format: Format,
     pub state: HostState,

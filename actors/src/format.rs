@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-/// The default is the first, since the hosts that read no other report none.
+/// The default is the first format, since hosts that read only that one report none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Format(pub i32);
 

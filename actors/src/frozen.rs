@@ -1,4 +1,4 @@
-//! A definition as it is stored, which is apart from the config's structs that it is made of.
+//! A definition's stored form, which is kept stable while the config's structs gain keys.
 //!
 //! The keys of the first format are always written. Any other is written only where it differs from its
 //! default, so a new key of the config changes no hash until it is used. A definition that does use one
@@ -33,9 +33,9 @@ struct Wrapped {
 
 /// One kind of object in a stored definition.
 struct Shape {
-    /// Of the first format. Never add to them.
+    /// The keys of the first format. Never add to them.
     keys: &'static str,
-    /// Such an object with nothing set that need not be. A key's default must never change.
+    /// Such an object with every optional key at its default. A key's default must never change.
     plain: LazyLock<Value>,
     /// Paths to the objects within it, in which `*` is every element or field.
     parts: &'static [(&'static str, &'static Shape)],
@@ -90,7 +90,7 @@ fn plain<T: Serialize + DeserializeOwned>(least: Value) -> Value {
 }
 
 impl Shape {
-    /// Drops the later keys that are not used, and returns whether any is.
+    /// Drops the keys of later formats that are at their default, and returns whether any is left.
     fn trim(&self, object: &mut Value) -> bool {
         // The first format has no list in the place of an object.
         let Some(fields) = object.as_object_mut() else { return object.is_array() };

@@ -19,7 +19,7 @@ impl JobId {
         Self::of(now, rng.next_u64())
     }
 
-    /// For the child that a call makes. Its id has its parent's random bits in it, so a plan needs none.
+    /// The id of the child that a call makes. The call id has the parent's random bits, so planning needs no rng.
     pub fn of_child(now: Timestamp, call_id: &str) -> Self {
         Self::of(now, u64::from_str_radix(&crate::json::hash(call_id)[..16], 16).unwrap_or_default())
     }

@@ -1,7 +1,7 @@
 //! A job's text as its models write it.
 //!
-//! Only the answers that are on their way are kept, as drafts. Whatever is finished a reader takes from the journal, so one
-//! that is late, slow or on another host misses nothing, and no job ever waits for one.
+//! Only answers that are on their way are kept, as drafts. A reader takes finished ones from the journal, so a
+//! reader that is late, slow or on another host misses nothing, and no job ever waits for a reader.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +43,7 @@ pub enum News {
 pub struct Watcher {
     job: JobId,
     drafts: watch::Receiver<Pages>,
-    /// Those that have been asked for, and have no outcome yet.
+    /// The turns that have been asked for, and have no outcome yet.
     turns: BTreeMap<StepId, Turn>,
     /// How many model requests it has heard of.
     asked: u32,
@@ -54,7 +54,7 @@ pub struct Watcher {
 #[derive(Default)]
 struct Turn {
     request: u32,
-    /// It stays readable after its attempt has ended.
+    /// The turn's draft, which stays readable after its attempt has ended.
     page: Option<watch::Receiver<String>>,
     told: usize,
 }
@@ -73,7 +73,7 @@ impl Watcher {
             Record::Answered { step, answer, .. } => {
                 let turn = self.turns.remove(step).unwrap_or_default();
                 let page = turn.page.as_ref().filter(|_| turn.told > 0).map(|page| page.borrow());
-                // Where the answer is a tidied form of what was written, the reader gets the rest of what it began.
+                // If the answer was tidied and no longer begins with what the reader has seen, finish from the draft.
                 let whole = page.as_deref().filter(|page| !answer.text.starts_with(&page[..turn.told]));
                 text(&whole.unwrap_or(&answer.text)[turn.told..], step)
             }

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
-/// Prices go down to a billionth for a token, and xAI bills in these.
+/// Prices go down to a billionth for a token, and xAI bills in ticks of this size.
 const TICKS_IN_ONE: i64 = 10_000_000_000;
 
 /// Never negative. It is written as a plain number, such as `0.25`.
@@ -27,7 +27,7 @@ impl Money {
         Self(NonZeroU64::MIN.saturating_add(ticks)).min(Self::MOST)
     }
 
-    /// Ten thousand million make one.
+    /// The amount in ticks, of which ten billion make one unit of the currency.
     pub fn ticks(self) -> i64 {
         self.0.get().cast_signed() - 1
     }
@@ -103,7 +103,7 @@ impl AddAssign for Money {
     }
 }
 
-/// It stops at zero.
+/// Saturates at zero.
 impl Sub for Money {
     type Output = Self;
 

@@ -1,4 +1,4 @@
-//! A wait for a time or a signal. It is journalled as a call, so a step's and a program's are one thing.
+//! A wait for a time or a signal. It is journalled as a call, so workflows and programs share one mechanism.
 
 use serde::{Deserialize, Serialize};
 

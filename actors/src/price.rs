@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::money::Money;
 use crate::usage::Usage;
 
-/// What OpenAI, Anthropic and Google charge.
+/// The part of the usual rates that OpenAI, Anthropic and Google charge in a batch.
 const BATCH_FACTOR: f64 = 0.5;
 
 /// The way in which a model is asked.
@@ -35,7 +35,7 @@ pub enum Tier {
     Batch,
 }
 
-/// Each is for a million tokens.
+/// Each rate is for a million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rates {
     pub input: Money,
@@ -50,7 +50,7 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// With no rate of its own for any kind of token.
+    /// One rate for every kind of input token, and one for every kind of output.
     pub fn flat(input: Money, output: Money) -> Self {
         let (cached_input, cache_write, long_cache_write, audio_input) = (input, input, input, input);
         Self {
@@ -119,7 +119,7 @@ impl Price {
         std::iter::once(&self.rates).chain(reached.map(|(_, rates)| rates))
     }
 
-    /// One request with so many tokens at each rate. It is rounded up, once.
+    /// The cost of one request with so many tokens at each rate. Only the sum is rounded up.
     pub fn of(&self, tokens: impl IntoIterator<Item = (u64, Money)>) -> Money {
         let each = tokens.into_iter().map(|(tokens, rate)| u128::from(tokens) * rate.ticks() as u128);
         Money::from_ticks(each.sum::<u128>().div_ceil(1_000_000)) + self.per_request
@@ -141,14 +141,14 @@ pub type PriceBook = BTreeMap<String, Arc<Price>>;
 /// The prices of one provider's models.
 #[derive(Clone, Debug, Default)]
 pub struct PriceList {
-    /// Of the models that the config says something about.
+    /// The prices of the models that the config says something about.
     pub own: BTreeMap<String, Arc<Price>>,
     pub book: Arc<PriceBook>,
     /// What may stand before a model's name in the book, best first.
     pub prefixes: Vec<String>,
-    /// Its cap on the output leaves reasoning out, so only a model's own limit bounds a request.
+    /// The provider's `max_tokens` leaves reasoning out, so only a model's own limit bounds a request.
     pub reasons_past_cap: bool,
-    /// Cached input is no cheaper in a batch.
+    /// The batch discount does not stack with that for cached input.
     pub discounts_once: bool,
 }
 

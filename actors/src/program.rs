@@ -43,7 +43,7 @@ pub struct Recording {
     pub is_binary: bool,
 }
 
-/// What a model request is known again by.
+/// The digests by which a model request is recognised at a later start.
 #[derive(Clone, Debug)]
 pub struct Digests {
     pub exact: String,
@@ -88,13 +88,13 @@ pub(crate) enum Request {
 #[error("this start of the program has ended")]
 pub struct Ended;
 
-/// Good for one start of one job.
+/// A program's way back to its job, valid for one start.
 #[derive(Clone)]
 pub struct Link {
     pub(crate) job: Arc<dyn Fn(Request) + Send + Sync>,
-    /// Of the first start of all.
+    /// When the job's program first started.
     pub first_start: Timestamp,
-    /// For its model requests.
+    /// Who pays for the program's model requests.
     pub payer: Arc<Payer>,
 }
 

@@ -76,7 +76,7 @@ impl Retry {
             wait if self.persists_until.is_some() => {
                 return Some(now + wait.unwrap_or_default().min(LONGEST_WAIT).max(self.delay(spent, rng)));
             }
-            // The lane sits out a long limit, and probes it.
+            // Retry at once: the lane itself waits out a long limit, and probes it.
             Some(wait) if wait > LONGEST_WAIT && fault.class == Class::RateLimit => return Some(now),
             Some(wait) => return Some(now + wait.min(LONGEST_WAIT)),
             None => {}

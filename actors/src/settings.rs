@@ -28,9 +28,9 @@ pub struct ToolPolicy {
     pub approval_timeout: Option<Duration>,
     /// A call makes a job of this task.
     pub task: Option<String>,
-    /// In place of the arguments.
+    /// The child's input, in place of the call's arguments.
     pub input: Option<JsonTemplate>,
-    /// It does not wait for that job.
+    /// The call does not wait for the child.
     pub detach: bool,
     /// `None` leaves it to the effect.
     pub parallel: Option<bool>,
@@ -45,7 +45,7 @@ pub struct ProviderPolicy {
     /// The shared lane of each model that is in a pool.
     pub pools: BTreeMap<String, String>,
     pub prices: PriceList,
-    /// Between two looks at its batches. `None` if its format has no Batch API.
+    /// The time between two polls of its vendor batches. `None` if its format has no Batch API.
     pub poll: Option<Duration>,
     pub retry: Retry,
 }
@@ -62,7 +62,7 @@ pub struct Settings {
     pub programs: BTreeMap<LaneId, Vec<String>>,
     pub tasks: BTreeMap<String, Arc<Definition>>,
     pub budgets: Budgets,
-    /// Of the times that name none, and where a budget's day begins.
+    /// The zone of times that name none, and in which a budget's day begins.
     pub zone: TimeZone,
     /// With no slash at its end. Without one, no decision has a link.
     pub public_url: Option<String>,
@@ -133,7 +133,7 @@ impl Settings {
         self.prices(model.provider()).get(model.model()).map(Arc::as_ref)
     }
 
-    /// Without prices no batch can have been given a budget, so then no request has one.
+    /// Whether any request can be under a budget. With no prices, not even a batch can have been given one.
     pub fn counts_money(&self) -> bool {
         let has_prices = |it: &ProviderPolicy| !it.prices.own.is_empty() || !it.prices.book.is_empty();
         !self.budgets.is_empty() || self.providers.values().any(has_prices)

@@ -20,7 +20,7 @@ pub enum Role {
     Undo,
     /// It asks whether its parent ran.
     Check,
-    /// It tells whoever asked for the job.
+    /// It tells whoever asked for the job what became of it.
     Hook,
 }
 
@@ -61,7 +61,7 @@ impl StepId {
         spelling.as_str().into()
     }
 
-    /// Of a hook with `each`. It holds no dot, since it is a hook like any other.
+    /// One item of a hook with `each`. The id holds no dot, so that it counts as a hook like any other.
     pub fn hook_item(&self, place: usize) -> Self {
         format!("{self}+{place}").as_str().into()
     }
@@ -79,7 +79,7 @@ impl StepId {
         "delivery".into()
     }
 
-    /// It counts from 1, as do rounds.
+    /// Items count from 1, as do rounds.
     pub fn item(&self, place: usize) -> Self {
         self.child("item", place)
     }
@@ -88,7 +88,7 @@ impl StepId {
         self.child("round", round)
     }
 
-    /// The wait that follows it.
+    /// The wait that follows this step.
     pub fn pause(&self) -> Self {
         format!("{self}.pause").as_str().into()
     }

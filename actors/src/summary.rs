@@ -55,7 +55,7 @@ pub struct Queue(pub String);
 impl Queue {
     const SUSPECTS: &str = "suspects";
     const MONEY: &str = "$";
-    /// It stands before the share. Neither a lane's name nor JSON can hold it.
+    /// Separates a queue's name from its share. Neither a lane's name nor JSON can hold it.
     const SHARE: &str = " \u{1f}";
 
     /// For jobs that need no lane to take their next step.
@@ -103,7 +103,7 @@ impl Queue {
         if equals > 1 { Self(format!("{} ={equals}", Self::of(lanes).0)) } else { Self::of(lanes) }
     }
 
-    /// The treasury says when there is room in it.
+    /// For jobs that wait for a budget. The treasury says when there is room.
     pub fn for_money(expenses: &str) -> Self {
         Self(format!("{}{expenses}", Self::MONEY))
     }
@@ -112,7 +112,7 @@ impl Queue {
         self.parts().0.strip_prefix(Self::MONEY)
     }
 
-    /// The share of it that a client's batch, or its lone jobs, wait in. What needs no room has no shares.
+    /// The share of the queue for a client's batch, or its lone jobs. The immediate and suspects' queues have none.
     pub fn within(&self, client: Option<&str>, batch: Option<&str>) -> Self {
         if client.or(batch).is_none() || self.0.is_empty() || self.is_suspects() {
             return self.clone();
@@ -138,7 +138,7 @@ impl Queue {
         self.0.split_once(Self::SHARE).map_or((&self.0, None), |(whole, share)| (whole, share.split_once(':')))
     }
 
-    /// None unless there are several.
+    /// The lanes that are as good as each other. Empty unless there are several.
     pub fn equals(&self) -> impl Iterator<Item = LaneId> {
         let equals = self.0.split(' ').find_map(|word| word.strip_prefix('=')?.parse().ok());
         self.lanes().take(equals.unwrap_or(0))
@@ -191,7 +191,7 @@ pub struct Detail {
     pub is_set_aside: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<OpenHook>,
-    /// It has a question, whatever its state. Stores keep a copy of this where an index can have it.
+    /// The job has a question for a person, whatever its state. Stores copy this to where it can be indexed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_person: bool,
     /// The job whose output it took, in place of running.
@@ -207,12 +207,12 @@ pub struct OpenHook {
     pub call_id: Option<String>,
     /// The job that goes on trying it.
     pub courier: Option<JobId>,
-    /// Why it failed, where none does.
+    /// Why the hook failed, if it has no courier.
     pub error: Option<String>,
 }
 
 impl Detail {
-    /// With that of its children. `None` if a price is unknown.
+    /// The job's cost with that of its children. `None` if a price is unknown.
     pub fn cost(&self) -> Option<Money> {
         let children = self.children.unwrap_or_default();
         Some(self.usage.known_cost().filter(|_| !children.has_unpriced)? + children.cost)
@@ -260,7 +260,7 @@ impl Crashes {
         self.caught_in >= Self::SUSPICIOUS
     }
 
-    /// How many it was caught in as a suspect.
+    /// How many crashes the job was caught in after it became a suspect.
     pub fn beyond_suspicion(self) -> u32 {
         self.caught_in.saturating_sub(Self::SUSPICIOUS)
     }

@@ -14,7 +14,7 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 /// Keeps every sum of a timestamp and a duration far from overflow.
 const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
 
-/// The same for a time that someone typed: the end of the year 8999.
+/// Keeps a time that someone typed far from overflow too: it is the end of the year 8999.
 const LAST: Timestamp = Timestamp::constant(221_845_392_000, 0);
 
 /// The time from `earlier` to `later`, or zero if the clock went back.

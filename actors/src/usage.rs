@@ -11,7 +11,7 @@ pub struct Usage {
     /// The part of `input_tokens` that the provider read from its cache.
     #[serde(default)]
     pub cached_input_tokens: u64,
-    /// The part that it wrote there.
+    /// The part of `input_tokens` that the provider wrote to its cache.
     #[serde(default)]
     pub cache_write_tokens: u64,
     /// In a reply, what the provider said that it cost. From then on, what it was charged.

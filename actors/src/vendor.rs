@@ -16,17 +16,17 @@ use crate::time::Timestamp;
 /// An `id` is the vendor's name for a batch. Only [`Parcel::create`] is not safe to repeat.
 #[async_trait]
 pub trait BatchApi: Send + Sync {
-    /// In one batch.
+    /// The most requests in one batch.
     fn most_lines(&self) -> usize;
 
     fn parcel(self: Arc<Self>, model: &LaneId, mark: &str) -> Result<Box<dyn Parcel>, Fault>;
 
-    /// Looks for the batch of a request to create that had no answer. It is none of the `others`.
+    /// Looks for a batch whose create request got no answer. `others` are the ids of batches known not to be it.
     async fn find(&self, shipment: &Shipment, others: &[&str], now: Timestamp) -> Result<Found, Fault>;
 
     async fn look(&self, id: &str) -> Result<Standing, Fault>;
 
-    /// Of a batch that has ended, in any order.
+    /// The result lines of a batch that has ended, in any order.
     async fn results(&self, id: &str) -> Result<BoxStream<'_, Result<Line, Fault>>, Fault>;
 
     /// What a job makes of the response to this conversation.
@@ -100,7 +100,7 @@ pub struct Berth {
 impl Berth {
     const WORD: &str = "line ";
 
-    /// How the topics of a provider's begin.
+    /// The prefix of all of a provider's berth topics.
     pub fn prefix(provider: &str) -> String {
         format!("{}{}", Self::WORD, LaneId::whole(provider))
     }
@@ -153,7 +153,7 @@ impl Shipment {
     }
 }
 
-/// Of the note that lists a provider's shipments, and of the duty to send them.
+/// The name of the note that lists a provider's shipments, and of the duty to send them.
 pub fn manifest_name(provider: &str) -> String {
     format!("vendor_batches/{provider}")
 }

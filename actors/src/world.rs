@@ -25,7 +25,7 @@ pub struct World {
     pub observer: Arc<dyn Observer>,
     /// `None` if no other engine uses the store.
     pub membership: Option<Membership>,
-    /// The engine's own name, if it is to run only the jobs that it is asked about.
+    /// Set for a guest, an engine that runs only the jobs that it is invited to. This is its name.
     pub guest: Option<String>,
 }
 
@@ -136,10 +136,10 @@ pub struct JobFacts {
     pub input: Json,
     /// The messages that were gathered before `input`.
     pub earlier_inputs: Vec<Json>,
-    /// Whose files it may read. Templates do not see it.
+    /// The client whose files the job may read. Templates do not see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
-    /// What its results may use. Templates do not see it.
+    /// The stored format that its results may use. Templates do not see it.
     pub format: crate::format::Format,
 }
 

@@ -29,9 +29,9 @@ use crate::job::{JobId, Queue};
 use crate::lane::{Gate, LaneId};
 use crate::store::{Claim, Claimed, Stored};
 
-/// After a claim fails, before the next.
+/// The pause between a failed claim and the next.
 const STORE_PAUSE: Duration = Duration::from_millis(250);
-/// A claim that timed out on its way to a shared store may still arrive there.
+/// When to look again for the jobs of a failed claim: one that timed out may still reach a shared store.
 const SECOND_LOOK: Duration = Duration::from_secs(60);
 
 pub enum Message {
@@ -49,7 +49,7 @@ pub enum Message {
     Admitted(ActorId),
     /// This job's actor holds so many more bytes.
     Grew(ActorId, usize),
-    /// `None` if it failed.
+    /// `None` if the claim failed.
     Claimed(Option<Claimed>),
     Recovered,
     /// The job of an actor that crashed is back in the store.
@@ -59,7 +59,7 @@ pub enum Message {
     Provider(String, oneshot::Sender<ActorRef<provider::Message>>),
     Providers(oneshot::Sender<Vec<ActorRef<provider::Message>>>),
     Gates(oneshot::Sender<Gates>),
-    /// Its own part of this host's next report.
+    /// Asks for the supervisor's part of this host's next report.
     Report(oneshot::Sender<HostReport>),
     /// The lease was renewed, and these hosts have lost theirs.
     Beat(Arc<Census>, Vec<HostId>),
@@ -72,7 +72,7 @@ pub enum Message {
         program: LaneId,
         model: LaneId,
     },
-    /// `true` is answered once no job is active.
+    /// Starts or ends a drain. `true` is answered once no job is active.
     Drain(bool, oneshot::Sender<()>),
     /// Answered once no job is active.
     WindDown(oneshot::Sender<()>),
@@ -89,7 +89,7 @@ struct Active {
     /// It has not yet had a permit.
     is_invited: bool,
     bytes: usize,
-    /// Ends the time that it has to itself.
+    /// For a suspect that runs alone, the timer after which other jobs may start again.
     _solitude: Option<Owned>,
     requeuing: Option<Owned>,
 }
@@ -97,7 +97,7 @@ struct Active {
 pub struct State {
     lanes: Lanes,
     providers: BTreeMap<String, ActorRef<provider::Message>>,
-    /// It outlives each provider's actors.
+    /// Kept here so that it outlives a provider's actor that crashes.
     permits_out: BTreeMap<String, provider::PermitsOut>,
     active: BTreeMap<ActorId, Active>,
     /// The latest actor of each active job.
@@ -190,7 +190,7 @@ impl Actor for Supervisor {
             Message::Claimed(claimed) => self.on_claimed(&myself, state, claimed).await?,
             Message::Recovered => {
                 (state.claiming, state.has_new_work) = (None, true);
-                // Not sooner, or they would send the requests of a backup that was put back.
+                // Shippers start only now, or they would send the requests of a restored backup.
                 let ship = || Owned::spawn(shipper::keep(self.context.clone(), state.lanes.clone()));
                 state._shippers.get_or_insert_with(ship);
             }
@@ -207,7 +207,7 @@ impl Actor for Supervisor {
                 answer(reply, HostReport { running, draining, ..HostReport::default() });
             }
             Message::Beat(census, lapsed) => {
-                // One that crashed keeps its shares from the other hosts until its successor bids anew.
+                // Restart crashed provider actors: their old bids keep shares from other hosts until they bid anew.
                 for name in state.permits_out.keys().cloned().collect::<Vec<_>>() {
                     self.provider(&myself, state, &name).await?;
                 }
@@ -333,7 +333,7 @@ impl Supervisor {
                 return tell(&myself, Message::Claimed(None));
             };
             for hash in &claimed.passed_over {
-                // Once it is known, the next claim includes it.
+                // Once the definition is cached, the next claim includes it.
                 if context.definition(hash).await.is_ok() && context.runnable().is_some_and(|it| it.contains(hash)) {
                     tell(&myself, Message::NewWork);
                 }
@@ -342,8 +342,8 @@ impl Supervisor {
         }));
     }
 
-    /// Starts to put back running jobs that have no actor, if there may be any. It takes the place of
-    /// a claim, whose jobs would look like those.
+    /// Starts to requeue running jobs that have no actor, if there may be any. It never runs beside a
+    /// claim, whose jobs have no actor yet either, and would be requeued too.
     fn recover(&self, myself: &ActorRef<Message>, state: &mut State) -> bool {
         let is_look_due = state.looks_due.pop_if(|due| *due <= Instant::now()).is_some();
         if !is_look_due && state.lapsed.is_empty() {
@@ -371,7 +371,7 @@ impl Supervisor {
     ) -> Result<(), ActorProcessingErr> {
         state.claiming = None;
         let Some(claimed) = claimed else {
-            // It may have been committed all the same.
+            // The failed claim may have been committed all the same.
             state.looks_due = vec![Instant::now() + SECOND_LOOK, Instant::now()];
             return Ok(());
         };
@@ -435,7 +435,7 @@ impl State {
         }
     }
 
-    /// The actor's last write may have parked its job, or freed a thread or a key.
+    /// Forgets an actor and looks for work: its last write may have parked its job, or freed a thread or a key.
     fn remove(&mut self, actor: ActorId) {
         self.admit(actor);
         if let Some(Active { claim: (id, _), invitation, bytes, .. }) = self.active.remove(&actor) {

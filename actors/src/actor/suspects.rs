@@ -14,7 +14,7 @@ use crate::time::MINUTE;
 pub struct Lineup {
     all: usize,
     suspects: usize,
-    /// Those that this crash makes suspects.
+    /// The jobs that this crash makes suspects.
     newcomers: usize,
 }
 

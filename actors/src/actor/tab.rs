@@ -15,7 +15,8 @@ use crate::money::Money;
 use crate::store::{Bookings, Result, Settlement, StoreError};
 use crate::usage::Usage;
 
-/// Nobody settles these after a kill, so jobs do not count on them for long. One that ends later is settled all the same.
+/// Short, since nobody settles a tab after a kill, and jobs must not wait long for its money. A request that ends later
+/// is still settled.
 const EXPECTED_BACK: Duration = Duration::from_secs(120);
 
 /// Opens a [`Tab`] for each attempt at one request.
@@ -46,7 +47,7 @@ impl Till {
         !self.limits.is_empty()
     }
 
-    /// Under a budget it must come before [`open`](Self::open). The error says why the request can never be sent.
+    /// Under a budget, call this before [`open`](Self::open). The error says why the request can never be sent.
     pub fn quote(&mut self, model: &LaneId, extent: Result<Extent, String>) -> Result<(), String> {
         self.quote = Some(Quote::new(&self.context, self.limits.clone(), model, extent)?);
         Ok(())
@@ -66,7 +67,7 @@ impl Till {
         loop {
             let hold = JobId::new(context.now(), &mut *context.rng()).to_string();
             let draw = Some(quote.draw(context, hold.clone(), EXPECTED_BACK));
-            // Already, so that it is given back if the caller leaves during the commit.
+            // Set before the commit, so that `Drop` gives the money back if the caller leaves during it.
             tab.hold = Some((hold, quote.worst));
             if context.store.book(Bookings { draw, ..Bookings::default() }, Vec::new()).await? {
                 return Ok(Ok(tab));
@@ -86,7 +87,7 @@ impl Till {
     }
 }
 
-/// It is settled however it ends. If it was sent and nobody closes it, that is at its worst case.
+/// One attempt's bill, settled however it ends. If it is sent and then dropped unclosed, it costs its worst case.
 pub struct Tab {
     context: Arc<Context>,
     payer: Arc<Payer>,
@@ -111,7 +112,7 @@ impl Tab {
         self.hold.as_ref().map(|(_, reserved)| *reserved)
     }
 
-    /// It is tried once, since a repeat could count twice. If it fails, the worst case stands.
+    /// Books the cost with no retry, since a repeat could count twice. If that fails, the worst case stays counted.
     fn settle(&mut self, cost: Money) {
         let (context, alerts) = (self.context.clone(), Vec::from_iter(overrun(&self.model, self.reserved(), cost)));
         let hold = self.hold.take().map(|(hold, _)| hold);

@@ -18,7 +18,7 @@ use crate::money::Money;
 use crate::store::{Balance, Bookings, Note, Result};
 use crate::time::{MINUTE, between};
 
-/// The least time between two looks while jobs wait, and while only alerts do.
+/// The least time between two reviews: while jobs wait for money, and while only alerts are at stake.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(100));
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub struct Treasury {
 
 #[derive(Default)]
 struct Docket {
-    /// Those with requests in flight.
+    /// The accounts with requests in flight.
     drawn_on: BTreeSet<Account>,
     refused: BTreeSet<Expense>,
     queues: Vec<Queue>,
@@ -65,7 +65,7 @@ impl Treasury {
         self.nudge.notify_one();
     }
 
-    /// These queues hold jobs.
+    /// Sets the queues in which jobs wait for money.
     pub fn attend(&self, queues: Vec<Queue>) {
         let mut docket = lock(&self.docket);
         if !(queues.is_empty() && docket.queues.is_empty()) {
@@ -86,7 +86,7 @@ impl Treasury {
 }
 
 impl Context {
-    /// These are durable.
+    /// Wakes whoever waits for money or alerts, once these bookings are durable.
     pub fn booked(&self, bookings: &Bookings, has_alerts: bool) {
         self.alerted.send_if_modified(|()| has_alerts);
         if bookings.settlements.iter().any(|settlement| settlement.hold.is_some()) {
@@ -163,7 +163,7 @@ async fn review(context: &Context) -> Result<Review> {
     Ok(Review { gates, edition })
 }
 
-/// A note says what was last told, so that each level is told once for a period and a limit, by one host.
+/// Alerts on a budget. A note keeps the last level told, so each is told once per period and limit, by one host.
 async fn raise(context: &Context, limit: &Limit, balance: Balance, is_used_up: bool) -> Result<()> {
     let (Limit { account, most }, spent, remedy) = (limit, balance.spent(), limit.account.remedy());
     let (level, text) = match is_used_up {

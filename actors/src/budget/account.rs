@@ -9,7 +9,7 @@ use crate::json;
 use crate::store::AccountKey;
 use crate::time::{DAY, Timestamp};
 
-/// As long as the report's other figures.
+/// Accounts are kept for as long as the report's other figures.
 const DAYS_KEPT: u32 = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
@@ -36,7 +36,7 @@ pub enum Account {
     Provider(String, Term),
     Task(String, Term),
     Client(String, Term),
-    /// By a digest, since an account outlives its thread.
+    /// Named by a digest of the thread, since the account outlives the thread.
     Thread {
         task: String,
         digest: String,
@@ -46,7 +46,7 @@ pub enum Account {
         run: String,
         since: Timestamp,
     },
-    /// A name can be used again once its batch is swept.
+    /// `since` tells batches apart, since a name can be used again once its batch is swept.
     Batch {
         name: String,
         since: Timestamp,
@@ -59,7 +59,7 @@ impl Account {
         Self::Thread { task: task.to_owned(), digest: json::hash(thread)[..32].to_owned() }
     }
 
-    /// A job that is past it dies. Past any other, it waits.
+    /// Whether a job dies when this budget is used up. For the other budgets it waits.
     pub fn is_fatal(&self) -> bool {
         matches!(self, Self::Job { .. } | Self::Thread { .. })
     }
@@ -67,7 +67,7 @@ impl Account {
     pub fn key(&self, zone: &TimeZone, now: Timestamp) -> AccountKey {
         let period = match self {
             Self::Job { since, .. } | Self::Batch { since, .. } => *since,
-            // The date itself and not its midnight there, so that another zone does not begin the day anew.
+            // The local date, taken as UTC midnight, so that a change of zone does not begin the day anew.
             _ => self.dates(zone, now).and_then(|(first, _)| midnight(first, &TimeZone::UTC)).unwrap_or(now),
         };
         let ends_at = period + DAY * if self.is_fatal() { 1 } else { DAYS_KEPT };
@@ -78,7 +78,7 @@ impl Account {
         midnight(self.dates(zone, now)?.1, zone)
     }
 
-    /// The first of its present period, and of the next.
+    /// The first day of the account's present period, and of the next.
     fn dates(&self, zone: &TimeZone, now: Timestamp) -> Option<(Date, Date)> {
         let term = match self {
             Self::Provider(_, term) | Self::Task(_, term) | Self::Client(_, term) => *term,
@@ -92,7 +92,7 @@ impl Account {
         })
     }
 
-    /// How a person gives it more.
+    /// Tells a person how to raise this budget.
     pub fn remedy(&self) -> String {
         let (key, owner) = match self {
             Self::Provider(name, term) => (term.to_string(), format!("[providers.{name}]")),

@@ -20,9 +20,9 @@ pub struct Limit {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Funding {
-    /// So many times.
+    /// The request fits this many times.
     Fits(usize),
-    /// It would, if the requests in flight gave back all that they hold.
+    /// The request would fit if those in flight gave back all that they hold.
     Crowded,
     UsedUp,
 }
@@ -56,7 +56,7 @@ pub struct Expense {
 }
 
 impl Expense {
-    /// `need` did not fit `room`. It is rounded down as far as it still would not, by at most an eighth. So like requests
+    /// Rounds `need` down by at most an eighth, keeping it above the `room` that it did not fit. So similar requests
     /// share a queue, a large one holds up no small one, and none is kept from room that it would fit.
     pub fn new(account: Account, need: Money, room: Money) -> Self {
         let coarsest = need.ticks().max(1).ilog2().saturating_sub(3);
@@ -64,12 +64,12 @@ impl Expense {
         Self { need: rounded.find(|need| *need > room).unwrap_or(need), has_recourse: account.is_fatal(), account }
     }
 
-    /// Any one of them will do.
+    /// The queue of jobs that can go on once any one of these expenses fits.
     pub fn queue(expenses: impl IntoIterator<Item = Self>) -> Queue {
         Queue::for_money(&json::encode(&Vec::from_iter(expenses)))
     }
 
-    /// Empty for any other queue, and for one of a later release.
+    /// The expenses that a queue waits for. Empty for any other kind of queue, and for one of a later release.
     pub fn all_of(queue: &Queue) -> Vec<Self> {
         queue.money().and_then(|expenses| serde_json::from_str(expenses).ok()).unwrap_or_default()
     }

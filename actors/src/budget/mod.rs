@@ -50,7 +50,7 @@ impl Payer {
     }
 }
 
-/// Those in the config. An entry with none is left out.
+/// The budgets in the config. An entry that sets none is left out.
 #[derive(Clone, Debug, Default)]
 pub struct Budgets {
     pub providers: BTreeMap<String, Budget>,
@@ -76,7 +76,7 @@ impl Budgets {
         }
     }
 
-    /// Each once, and the provider's last. `max_cost` is that of the payer's batch.
+    /// The limits that a request is under, each once and the provider's last. `max_cost` is that of the payer's batch.
     pub fn over(&self, payer: &Payer, provider: &str, max_cost: Option<Money>) -> Vec<Limit> {
         let both = |name: &str, account: fn(String, Term) -> Account| {
             [Term::Day, Term::Month].map(|term| account(name.to_owned(), term))

@@ -8,7 +8,7 @@ use crate::lane::{Gate, LaneState, Stall};
 use crate::store::StoredBatch;
 use crate::summary::Queue;
 
-/// It is the name of their queue, so this is a stored format.
+/// Its JSON is the name of their queue, so this is a stored format.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Toll {

@@ -14,7 +14,7 @@ pub struct Field {
     pub kind: FieldKind,
 }
 
-/// Where two uses of a field disagree, the later of these wins.
+/// Where two uses of a field disagree, the later variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FieldKind {
@@ -25,7 +25,7 @@ pub enum FieldKind {
 }
 
 impl Definition {
-    /// In the order in which they are first named. None if it takes its input whole, as a program does.
+    /// The input's fields, in the order first named. Empty if the task takes its input whole, as a program does.
     pub fn fields(&self) -> Vec<Field> {
         let (checked, mut fields) = (self.input_check().0, Vec::<Field>::new());
         for (template, as_a_whole) in self.input_readers() {
@@ -55,7 +55,7 @@ impl Definition {
         fields
     }
 
-    /// The templates whose `input` is the job's, each with what a field must be that it takes whole.
+    /// The templates whose `input` is the job's, each with the kind of a field that it uses whole.
     fn input_readers(&self) -> Vec<(Template, FieldKind)> {
         let leaves = |template: &Option<JsonTemplate>, kind| {
             template.iter().flat_map(JsonTemplate::leaves).map(|leaf| (leaf, kind)).collect::<Vec<_>>()

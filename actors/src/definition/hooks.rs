@@ -12,7 +12,7 @@ use super::ToolUse;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hooks(pub Vec<ToolUse>);
 
-/// None and one are written as they are in the first format.
+/// Writes no hook as null and a single hook bare, as the first format does.
 impl Serialize for Hooks {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.0.len() > 1 { self.0.serialize(serializer) } else { self.0.first().serialize(serializer) }

@@ -110,7 +110,7 @@ impl Agent {
     }
 }
 
-/// Its command and its limits are current, like a tool's.
+/// Has no command or limits: like a tool's, they are taken from the present config.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub name: String,
@@ -189,7 +189,7 @@ impl Task {
         }
     }
 
-    /// Each list under its key.
+    /// Each list of hooks, with its occasion.
     pub fn hooks(&self) -> [(Occasion, &[ToolUse]); 3] {
         static NONE: Hooks = Hooks(Vec::new());
         let [done, dead, held] = match self {
@@ -212,7 +212,7 @@ impl Task {
         undos.chain(self.hooks().into_iter().flat_map(|(_, hooks)| hooks)).chain(own)
     }
 
-    /// All that are not an agent's own.
+    /// All of the task's templates, except an agent's own prompts.
     pub fn templates(&self) -> impl Iterator<Item = Template> {
         let output = if let Self::Workflow(workflow) = self { workflow.output.as_ref() } else { None };
         let whole = self
@@ -235,7 +235,7 @@ pub struct Definition {
     pub unlisted: BTreeSet<String>,
     /// The model chosen at submission in place of the agents' own.
     pub chosen_model: Option<LaneId>,
-    /// The same for the tier.
+    /// The tier chosen at submission in place of the agents' own.
     pub chosen_tier: Option<Tier>,
 }
 
@@ -284,8 +284,8 @@ impl Definition {
         )
     }
 
-    /// Whether one input would be put to the same use. The tier makes no difference to that, and each job lists the
-    /// tools of MCP servers for itself.
+    /// Whether both would do the same with the same input. The tier is ignored, and so are the tools of MCP
+    /// servers, which each job lists for itself.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
         let essence = |it: &Self| {
             let Self { task, agents, mut tools, .. } = it.clone().with_tier(Tier::Standard);
@@ -321,7 +321,7 @@ impl Definition {
         Ok(())
     }
 
-    /// Those that its models, or its program, may call.
+    /// The tools that its models, or its program, may call.
     fn offered_tools(&self) -> impl Iterator<Item = &String> {
         let own = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
         self.all_agents().flat_map(|agent| &agent.tools).chain(own)

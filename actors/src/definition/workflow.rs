@@ -119,20 +119,20 @@ impl Step {
         fields.collect::<Result<Vec<_>, _>>().map(Json::object)
     }
 
-    /// All but those of its undo.
+    /// All of the step's templates, except those of its undo.
     pub fn templates(&self) -> impl Iterator<Item = Template> {
         let plain =
             self.pause().map(|(_, template)| template).chain(&self.when).chain(self.repeat.iter().map(|it| &it.until));
         self.given().into_iter().chain(&self.each).flat_map(JsonTemplate::leaves).chain(plain.cloned())
     }
 
-    /// With `each`, a `when` that reads `item` is asked for each one.
+    /// Whether the step has `each` and a `when` that reads `item`, which is then decided for each item.
     pub fn chooses_items(&self) -> bool {
         let reads_item = |when: &Template| when.reads().iter().any(|name| name.split('.').next() == Some("item"));
         self.each.is_some() && self.when.as_ref().is_some_and(reads_item)
     }
 
-    /// Whether what one has journalled would stand in the same places for the other.
+    /// Whether both steps journal their work under the same step ids, so that one can take over from the other.
     pub fn is_shaped_like(&self, other: &Self) -> bool {
         let shape = |it: &Self| [it.tool.is_some(), it.agent.is_some(), it.each.is_some(), it.repeat.is_some()];
         self.name == other.name && shape(self) == shape(other)
@@ -144,7 +144,7 @@ impl Step {
 pub struct Graph {
     /// What each step waits for. A name that is no step is left out.
     pub after: Vec<Vec<usize>>,
-    /// Each step comes later than all that it waits for. Those in or behind a circle are missing.
+    /// Each step comes after all that it waits for. Steps in a cycle, or waiting for one, are missing.
     pub order: Vec<usize>,
 }
 
@@ -165,7 +165,7 @@ impl Graph {
         Self { after, order }
     }
 
-    /// All that are over before this step begins. It is among them only if it is in a circle.
+    /// All the steps that are over before this one begins. That includes itself only if it is in a cycle.
     pub fn before(&self, place: usize) -> BTreeSet<usize> {
         let (mut found, mut next) = (BTreeSet::new(), vec![place]);
         while let Some(step) = next.pop() {

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 #[derive(Deserialize)]
 pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-/// An object's fields. Of two with one name, the last has the first's place.
+/// An object's fields. A repeated name keeps its first position and its last value.
 pub struct Fields<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {

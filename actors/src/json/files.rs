@@ -7,7 +7,7 @@ const FIELD: &str = "$file";
 const WRITTEN: &str = r#""$file":"#;
 /// The bytes of text that cost about as many tokens as a picture or a page does.
 const PICTURE: u64 = 6_000;
-/// Of a PDF, a scanned page. Of a recording, a minute or less.
+/// A rough size of what costs as much as a picture: a scanned page of a PDF, or up to a minute of a recording.
 const BYTES_PER_PICTURE: u64 = 200 << 10;
 
 impl Json {
@@ -15,7 +15,7 @@ impl Json {
         self.as_str().contains(WRITTEN)
     }
 
-    /// If this value itself has the shape of a file.
+    /// The file's id, if this value itself has the shape of a file.
     pub fn file_id(&self) -> Option<String> {
         Some(self.mentions_files().then(|| self.get(FIELD))??.string()?.into_owned())
     }
@@ -29,7 +29,7 @@ impl Json {
         self.file_id().map(|id| (id, self.clone())).into_iter().chain(inner.flat_map(|it| it.file_values())).collect()
     }
 
-    /// With what `value_of` gives for an id in place of each value that has it.
+    /// Replaces each file value, at any depth, with what `value_of` gives for its id, if anything.
     pub fn replace_files(&self, value_of: &impl Fn(&str) -> Option<Self>) -> Self {
         let inner = |it: &Self| it.replace_files(value_of);
         match self.file_id().and_then(|id| value_of(&id)) {
@@ -40,7 +40,7 @@ impl Json {
         }
     }
 
-    /// The bytes of text that would cost a model about as many tokens as its files. It goes by what the values say.
+    /// The bytes of text that would cost about as many tokens as its files, going by their stated `size` and `type`.
     pub fn weight_of_files(&self) -> usize {
         let weight = |(_, file): (String, Self)| {
             let size = file.get("size").and_then(|size| size.parse::<u32>().ok()).map_or(0, u64::from);

@@ -9,7 +9,7 @@ use super::fields::Fields;
 use super::tokens::tokens;
 use super::{MAX_DEPTH, encode};
 
-/// Room for what wraps a value of the greatest depth, within what the parser takes.
+/// `MAX_DEPTH` plus room for what wraps a value, and still within the parser's limit.
 const DEEPEST: usize = MAX_DEPTH + 32;
 
 /// How a value is written out again.
@@ -67,7 +67,7 @@ fn has_repeat(names: &mut [Range<usize>], text: &str) -> bool {
     names.windows(2).any(|pair| name(&pair[0]) == name(&pair[1]))
 }
 
-/// With each name once.
+/// Writes an object again with each name once, and sorted if `form` asks for that.
 fn rearranged(object: &str, form: Form) -> Result<String> {
     let Fields(mut fields) = serde_json::from_str(object)?;
     if form == Form::Sorted {
@@ -78,7 +78,7 @@ fn rearranged(object: &str, form: Form) -> Result<String> {
     String::from_utf8(out).map_err(Error::custom)
 }
 
-/// Whether a tree of this JSON would lose digits. Asking is far cheaper than reading it a second time.
+/// Whether parsing this JSON into a `Value` would lose digits. Asking is far cheaper than reading it a second time.
 pub fn has_long_number(json: impl AsRef<[u8]>) -> bool {
     let is_long = |number| usual_spelling(number).is_ok_and(|usual| is_rounding(number, &usual));
     str::from_utf8(json.as_ref()).is_ok_and(|text| tokens(text).filter(|it| may_be_respelled(it)).any(is_long))

@@ -36,7 +36,7 @@ impl Json {
         Self::read(text).ok().filter(|json| !json.is_too_deep()).unwrap_or_else(|| Self::of(text))
     }
 
-    /// For text that a [`Json`] gave, as in the store.
+    /// Reads text that a [`Json`] wrote, as in the store, and so does not respell it.
     pub fn stored(text: &str) -> serde_json::Result<Self> {
         serde_json::from_str(text).map(|raw: &RawValue| Self::new(raw.get()))
     }
@@ -46,7 +46,7 @@ impl Json {
         Self::new(&encode(&value))
     }
 
-    /// For a tree that was read from one of these texts, and may have lost digits on the way.
+    /// `value` with its exact digits, taken from whichever of `sources` it was parsed from.
     pub fn as_in<Text: AsRef<[u8]>>(sources: impl IntoIterator<Item = Text>, value: &Value) -> Self {
         let plain = Self::of(value);
         let mut exact =
@@ -105,13 +105,13 @@ impl Json {
         self.as_str().starts_with('[')
     }
 
-    /// In their order. None unless it is an object.
+    /// The fields in their order. Empty unless this is an object.
     pub fn fields(&self) -> Vec<(Cow<'_, str>, Self)> {
         let fields = self.is_object().then(|| serde_json::from_str(self.as_str()).ok()).flatten();
         fields.into_iter().flat_map(|Fields(fields)| fields).map(|(name, raw)| (name, self.part_at(raw))).collect()
     }
 
-    /// None unless it is a list.
+    /// Empty unless this is a list.
     pub fn items(&self) -> impl ExactSizeIterator<Item = Self> {
         let items: Option<Vec<&RawValue>> = self.is_list().then(|| serde_json::from_str(self.as_str()).ok()).flatten();
         items.unwrap_or_default().into_iter().map(|raw| self.part_at(raw))
@@ -159,7 +159,7 @@ impl Json {
         hash(rewritten(self.as_str(), Form::Sorted).as_deref().unwrap_or(self.as_str()))
     }
 
-    /// As a release that rounded long numbers had it, for finding the keys which that one stored.
+    /// The value with long numbers rounded, as an older release had it, for finding the keys that release stored.
     pub fn rounded(&self) -> Self {
         rewritten(self.as_str(), Form::Rounded).map_or_else(|_| self.clone(), |text| Self::new(&text))
     }

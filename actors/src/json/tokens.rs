@@ -1,6 +1,6 @@
 //! JSON text as its brackets, commas, colons, strings, numbers and words.
 
-/// It checks nothing: text that is not JSON gives tokens that mean nothing. None is empty.
+/// Checks nothing: text that is not JSON gives tokens that mean nothing. No token is empty.
 pub fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_ascii_start();

@@ -8,7 +8,7 @@ use super::LONGEST_WAIT;
 use crate::fault::{Class, Fault};
 use crate::time::{MINUTE, Timestamp, between};
 
-/// The gravest last.
+/// Ordered by gravity, the gravest last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -56,8 +56,8 @@ impl Block {
         [&mut self.since, &mut self.probe_at].into_iter().chain(&mut self.until).for_each(|at| *at -= jump);
     }
 
-    /// No probe is ever put off for longer than [`LONGEST_WAIT`], so one that is shows a clock that was
-    /// ahead. A minute is allowed for between the clocks of hosts.
+    /// No probe is put off for longer than [`LONGEST_WAIT`], so a later one was set by a clock that was
+    /// ahead, and is brought back. Hosts' clocks may differ by a minute.
     pub fn correct_times(&mut self, now: Timestamp) {
         if between(now, self.probe_at) > LONGEST_WAIT + MINUTE {
             let since = self.since.min(now);
@@ -73,7 +73,7 @@ impl Block {
         !self.probing && now >= self.probe_at + delay
     }
 
-    /// When it next changes with no request settling.
+    /// When the block next ends or wants a probe, if no request settles first.
     pub fn next_change(&self, now: Timestamp, delay: Duration) -> Option<Timestamp> {
         let probe = Some(self.probe_at + delay).filter(|at| !self.probing && now < *at);
         self.until.into_iter().chain(probe).min()

@@ -1,13 +1,13 @@
 //! Even pacing at a rate that may change at any moment.
 
-/// In seconds of the rate.
+/// The most that a refund may leave in a bucket, in seconds of its rate.
 const MOST_SAVED: f64 = 0.25;
 
 /// Some time that has passed on a lane.
 #[derive(Clone, Copy)]
 pub struct Spell {
     pub seconds: f64,
-    /// This host's part of the lane meanwhile.
+    /// This host's part of the lane during that time, from 0 to 1.
     pub part: f64,
     /// What other hosts sent per second.
     pub others: f64,
@@ -33,13 +33,13 @@ impl Bucket {
         // What was saved at a higher rate would be a burst at this one.
         let saved = self.level.min(rate * MOST_SAVED);
         let (seconds, rate) = (spell.seconds, rate * spell.part);
-        // A little credit makes up for late timers. It is a share of what a one-second window has
-        // to spare, which at one request a second is nothing.
+        // A little credit makes up for late timers. It is a tenth of what a one-second window has
+        // to spare beyond one request, so at one request a second there is none.
         let credit = (rate - typical).max(0.0) * 0.1;
         self.level = (self.level + seconds * rate).min(credit.max(saved));
     }
 
-    /// No debt outlasts a minute, by when the provider's window has moved on.
+    /// The debt is capped at about a minute of the rate, by when the provider's window has moved on.
     pub fn take(&mut self, cost: f64, rate: f64) {
         self.level = (self.level - cost).max(-(rate * 62.0).max(1.0));
     }

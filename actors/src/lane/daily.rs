@@ -21,8 +21,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// What was used under a clock that was ahead counts as used now. A small lead stands: it may be
-    /// another host's, and to take it back over midnight would begin that day twice.
+    /// Usage dated by a clock that was ahead counts as used now. A lead of up to an hour stays: it may be
+    /// another host's, and moving it back over midnight would reset that day twice.
     pub fn correct_time(&mut self, now: Timestamp) {
         if time::between(now, self.at) > HOUR {
             self.at = now;

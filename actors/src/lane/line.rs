@@ -17,7 +17,7 @@ pub struct Request {
     pub party: Party,
     /// Zero for a job that has not begun; else one more than its failures at this step.
     pub progress: u32,
-    /// It was started for this very lane, so it is not sent back for a long line.
+    /// The job was started for this very lane, so a long line does not send it back to the store.
     pub invited: bool,
 }
 
@@ -28,7 +28,7 @@ pub struct Waiter<W> {
     pub who: W,
 }
 
-/// Short, because the backlog stays in the store.
+/// The requests that wait for a permit. The line is short, because the backlog stays in the store.
 #[derive(Debug)]
 pub struct Line<W> {
     waiters: Vec<Waiter<W>>,

@@ -24,9 +24,9 @@ pub struct Draw {
     pub(super) unit: Unit,
     pub(super) limit: NonZeroU64,
     pub(super) zone: Option<TimeZone>,
-    /// What the next request lacks.
+    /// The amount that the next request lacks.
     pub(super) least: f64,
-    /// What would save the host from asking again soon.
+    /// More to take if there is plenty, so that the host need not ask again soon.
     pub(super) spare: f64,
 }
 
@@ -43,7 +43,7 @@ impl Memory {
         if unit == Unit::Requests { &mut self.requests_today } else { &mut self.tokens_today }
     }
 
-    /// Takes up one host's change. Where another host got there first, the graver trouble stands.
+    /// Takes up one host's change. If another host changed the block first, the graver cause wins.
     pub fn merge(&mut self, from: &Self, to: &Self, now: Timestamp) {
         let gravity = |memory: &Self| memory.lasting_block(now).map(|block| block.cause);
         if self.lasting_block(now) == from.lasting_block(now) || gravity(to) > gravity(self) {
@@ -61,7 +61,7 @@ impl Memory {
         self.tokens_today.correct_time(now);
     }
 
-    /// As another host would read it.
+    /// The block as another host would read it: `None` if it has run out, and with no probe in flight.
     pub(super) fn lasting_block(&self, now: Timestamp) -> Option<Block> {
         let block = self.block.as_ref().filter(|block| block.until.is_none_or(|until| until > now))?;
         Some(Block { probing: false, ..block.clone() })

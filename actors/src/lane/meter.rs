@@ -69,7 +69,7 @@ pub struct Meter {
     pub configured: Option<NonZeroU64>,
     told: Option<NonZeroU64>,
     bucket: Bucket,
-    /// All that any of our hosts ever sent, so that two samples show how much of a change was ours.
+    /// The running total sent by all of our hosts, so that two samples show how much of a change was ours.
     sent: f64,
     last_sample: Option<Sample>,
     /// Per second: how fast the provider's count refills, net of what other clients take.
@@ -140,7 +140,7 @@ impl Meter {
         let (limit, whole_rate) = (reading.limit.get() as f64, reading.limit.get() as f64 / 60.0);
         // Some providers round what is left to a thousand tokens.
         let noise = if self.unit == Unit::Requests { 1.0 } else { self.unit.of(typical).max(1000.0) };
-        // A count that is full cannot show how fast it refills.
+        // A quota that is nearly full cannot show how fast it refills.
         if limit - sample.remaining <= whole_rate * 0.25 + noise * 3.0 {
             (self.last_sample, self.refill, self.share) = (None, None, None);
             return;

@@ -56,13 +56,13 @@ pub const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// Beyond this long a job with a fallback uses it.
 pub const DIVERTING_WAIT: Duration = Duration::from_secs(30);
 
-/// Leave to send one request.
+/// Permission to send one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Grant {
     reserved: Reservation,
     /// The lane's epoch when it was granted.
     epoch: u64,
-    /// It tests a stalled lane, so its failure is not the job's.
+    /// The request tests a stalled lane, so its failure costs the job no attempt.
     pub probe: bool,
 }
 
@@ -93,8 +93,8 @@ pub struct Lane<W> {
     memory: Memory,
     /// `None` if this host has the lane to itself.
     share: Option<Share>,
-    /// Grows whenever a block begins or ends. The outcome of an older grant is old news, and settles
-    /// tokens only: that is what makes one burst of 429s one slowdown.
+    /// Grows whenever a block begins or ends. The outcome of a grant from an older epoch settles only its
+    /// tokens, unless it halts the lane. That is why one burst of 429s causes only one slowdown.
     epoch: u64,
     pace: Pace,
     breaker: Breaker,
@@ -154,7 +154,7 @@ impl<W> Lane<W> {
         self.reopen();
     }
 
-    /// Dead jobs are coming back, so someone believes the trouble is over.
+    /// Restarts the ramp and probes an open-ended block now: dead jobs are being retried, so the trouble may be over.
     pub fn redrive(&mut self) {
         self.pace.start_over();
         if let Some(block) = self.memory.block.as_mut().filter(|block| block.until.is_none()) {
@@ -273,8 +273,8 @@ impl<W> Lane<W> {
         self.in_flight >= self.concurrency()
     }
 
-    /// Enough waiters to keep the lane busy while the next are fetched. A power of two, so that a
-    /// rate that creeps does not keep the supervisor busy.
+    /// How many waiters keep the lane busy while the next are fetched. A power of two, so that a
+    /// slowly changing rate does not keep sending the supervisor new gates.
     fn appetite(&self) -> usize {
         let jobs = (self.pace.own_rate() * 0.1 + 1.0).min(self.concurrency() as f64).min(256.0);
         (jobs as usize).next_power_of_two()
@@ -291,7 +291,7 @@ impl<W> Lane<W> {
             .filter_map(move |(name, unit, limit, tally)| Some((name, unit, Allowance { limit: limit?, zone }, tally)))
     }
 
-    /// Until when, and by which configured limit.
+    /// If a configured daily limit is used up: until when, and that limit's name.
     fn out_for_the_day(&self) -> Option<(Timestamp, &'static str)> {
         let full = self.allowances().filter_map(|(name, unit, allowance, tally)| {
             let lacking = Some(self.typical(unit) - self.credit(unit)).filter(|lacking| *lacking > 0.0)?;

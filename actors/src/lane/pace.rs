@@ -22,7 +22,7 @@ const NEAR_THE_TOP: f64 = 0.8;
 /// What was set aside for one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
-    /// Its estimated input and output.
+    /// The estimated input and output tokens.
     tokens: (u64, u64),
     pub size: Size,
     at: f64,
@@ -40,7 +40,7 @@ impl Reservation {
 pub struct Pace {
     meters: [Meter; 4],
     ramp: Option<Ramp>,
-    /// In seconds. Unlike the clock, it never goes back.
+    /// The lane's age in seconds. Unlike the clock, it never goes back.
     age: f64,
     /// Requests per second, averaged over [`SHOWN_OVER`] seconds.
     pub shown_rate: f64,
@@ -119,7 +119,7 @@ impl Pace {
         self.ramp_rate().unwrap_or_else(|| self.ceiling())
     }
 
-    /// This host's part of that.
+    /// This host's part of [`rate`](Self::rate).
     pub fn own_rate(&self) -> f64 {
         self.rate() * self.part.max(f64::MIN_POSITIVE)
     }
@@ -177,13 +177,13 @@ impl Pace {
         self.below(size, |meter| meter.configured)
     }
 
-    /// The same, of the limits that headers told.
+    /// A limit per minute, told by headers, that is smaller than this one request.
     pub fn told_below(&self, size: Size) -> Option<(&'static str, NonZeroU64)> {
         self.below(size, Meter::told)
     }
 
     fn below(&self, size: Size, limit: fn(&Meter) -> Option<NonZeroU64>) -> Option<(&'static str, NonZeroU64)> {
-        // The lower of two guesses, and no output, since a wrong yes would kill a job that fits.
+        // Take the lower of two guesses and no output, since an overestimate would kill a job that fits.
         let input_tokens = self.estimator.estimate(size).input_tokens.min(size.plain_tokens());
         let least = Usage::new(input_tokens, 0);
         self.meters.iter().find_map(|meter| {

@@ -7,8 +7,8 @@ use super::policy::RampPolicy;
 
 /// After a 429 the lane goes on at no more than this share of the rate that was accepted.
 const AFTER_REFUSAL: f64 = 0.7;
-/// A provider that lets traffic double every `double_every` judges it by a shorter span than that.
-/// This share of it is the shortest that is allowed for: a rest so long leaves nothing to build on.
+/// A provider that lets traffic double every `double_every` measures it over a shorter window than that.
+/// This is the shortest one assumed, as a share of `double_every`: after a pause so long, the ramp starts over.
 const SHORTEST_VIEW: f64 = 0.25;
 
 #[derive(Debug)]
@@ -27,13 +27,13 @@ pub struct Climb {
 }
 
 impl Climb {
-    /// Whether a refusal this many seconds into it shows that it began too high. By then it has not
-    /// yet made up for [`AFTER_REFUSAL`].
+    /// Whether a refusal this many seconds into the climb shows that it began too high: so early, the rate
+    /// has not yet made up for the cut of [`AFTER_REFUSAL`].
     pub fn began_too_high(self, seconds: f64) -> bool {
         !self.is_from_foot && seconds < self.seconds.min(-AFTER_REFUSAL.ln() * self.memory)
     }
 
-    /// How many of its first `seconds` would have been saved by beginning at the rate that they end at.
+    /// How much of the climb's first `seconds` would have been saved by sending at their final rate throughout.
     pub fn lag(self, seconds: f64) -> f64 {
         let seconds = seconds.min(self.seconds);
         if seconds > 0.0 { seconds + self.memory * (-seconds / self.memory).exp_m1() } else { 0.0 }
@@ -81,7 +81,7 @@ impl Slope {
 
 /// Rates are in requests per second, and `size` is the tokens of a usual request.
 impl Ramp {
-    /// Keeps the height of the `old` one.
+    /// Keeps the rates that the `old` ramp had reached.
     pub fn new(policy: RampPolicy, old: Option<Self>) -> Self {
         let (requests, tokens) = old.map(|old| (old.requests, old.tokens)).unwrap_or_default();
         Self {
@@ -113,7 +113,7 @@ impl Ramp {
         self.requests.charge(1.0, self.memory());
     }
 
-    /// Gives them back if they are negative.
+    /// A negative amount gives tokens back.
     pub fn take_tokens(&mut self, tokens: f64) {
         self.tokens.charge(tokens, self.memory());
     }

@@ -86,7 +86,7 @@ impl<W> Lane<W> {
                 }
             }
         };
-        // The probe may be about to end it.
+        // A stall is not hopeless while a probe may be about to end it.
         stall.hopeless_from = stall.hopeless_from.filter(|_| !is_probing);
         stall
     }

@@ -15,7 +15,7 @@ const RECOVERY: f64 = 40.0;
 pub struct Search {
     /// Requests per second, over about the last second.
     pace: f64,
-    /// Requests sent and not refused since the last episode began.
+    /// Requests sent and not refused since the last episode of 429s began.
     taken: f64,
     episode: Option<Episode>,
     /// Episodes since the last success.
@@ -29,9 +29,9 @@ struct Episode {
     rate: Option<f64>,
     age: f64,
     pause: f64,
-    /// From the end of the pause to that rate.
+    /// The ramp's way from the end of the pause back up to `rate`.
     climb: Climb,
-    /// The lane was refused on its way up to that rate, and is trying for it once more.
+    /// The lane was refused while it climbed to `rate`, and gets one more try at that rate.
     is_excused: bool,
 }
 
@@ -44,7 +44,7 @@ impl Episode {
         (self.age - self.pause - self.climb.seconds).max(0.0)
     }
 
-    /// Its age, less what the ramp has cost.
+    /// The episode's age, less the time that the ramp has cost.
     fn span(self) -> f64 {
         self.age - self.climb.lag(self.age - self.pause)
     }
@@ -54,7 +54,7 @@ impl Search {
     /// Requests per second.
     pub fn rate(&self) -> Option<f64> {
         let episode = self.episode?;
-        // Growth by request keeps rare 429s that have nothing to do with our rate from adding up.
+        // Each accepted request adds a little, so that rare 429s unrelated to our rate do not add up to a slowdown.
         let earned = 1.0 + 0.0025 * self.taken.clamp(0.0, 40.0);
         Some(episode.rate? * earned * (episode.active() / episode.recovery()).powi(2).exp2())
     }
@@ -93,7 +93,7 @@ impl Search {
         self.streak = 0;
     }
 
-    /// The lane has opened again. An episode whose rest was cut short would hold it back for all of that rest.
+    /// The lane has reopened. An episode whose pause was cut short is dropped, or it would hold the lane back still.
     pub fn reopened(&mut self) {
         self.streak = 0;
         self.episode.take_if(|episode| episode.age < episode.pause);
@@ -102,8 +102,8 @@ impl Search {
     /// Begins an episode: the first 429 of a burst, after which the lane rests for `pause` seconds.
     /// Returns the requests per second that the provider is known to accept.
     ///
-    /// Two refusals are put down to how fast traffic grew, and lower no rate: one that follows straight
-    /// on a rest, and the first while the lane `is_climbing` to a rate that was stated or found.
+    /// Two kinds of refusal are blamed on how fast traffic grew, and lower no rate: one that comes straight
+    /// after a pause, and the first while the lane `is_climbing` to a rate that was stated or found.
     pub fn slow_down(&mut self, pause: f64, is_climbing: bool) -> f64 {
         let (current, last) = (self.rate(), self.episode.filter(|last| last.age > 0.0));
         let measured = last.map(|last| self.taken.max(0.0) / last.span());
@@ -115,7 +115,7 @@ impl Search {
             _ if self.streak > 0 || self.taken < 1.0 => current,
             _ if is_too_steep => last.and_then(|last| last.rate),
             Some((last, measured)) => {
-                // The pace alone is next to nothing if news of the refusal comes late.
+                // `pace` alone will not do: it has decayed to almost nothing if the refusal arrives late.
                 let ceiling = current.unwrap_or(self.pace.max(measured)).min(self.pace.max(1.0));
                 // Idle spells would pass for a low limit, so one episode cuts only so deep.
                 let floor = (ceiling * 0.25 * (1.0 - last.pause / last.age)).max(0.1 / pause.max(1.0));
@@ -130,7 +130,7 @@ impl Search {
         if is_too_steep { 0.0 } else { measured.map_or(self.pace, |measured| measured.min(self.pace)) }
     }
 
-    /// The rate of the episode that has just begun will be reached only after this.
+    /// Notes the ramp's climb to the rate of the episode that has just begun.
     pub fn allow_for(&mut self, climb: Climb) {
         self.episode.iter_mut().for_each(|episode| episode.climb = climb);
     }

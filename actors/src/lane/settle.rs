@@ -36,7 +36,7 @@ pub enum Feedback {
 }
 
 impl<W> Lane<W> {
-    /// Returns a truer reading of a failure, if the lane has one.
+    /// Returns a corrected fault if the lane knows better, as for a 429 on a request that can never fit.
     pub fn settle(&mut self, grant: &Grant, feedback: Feedback, now: Timestamp) -> Option<Fault> {
         self.advance(now);
         let feedback = match feedback {
@@ -69,7 +69,7 @@ impl<W> Lane<W> {
                 self.read(grant, &readings);
             }
             Feedback::Failed { fault, readings } => {
-                // A refused request is in our count and not in theirs, so only its limits are taken.
+                // We counted the refused request and the provider did not, so take the limits and not `remaining`.
                 let limits: Vec<_> = readings.iter().map(|reading| Reading { remaining: None, ..*reading }).collect();
                 self.read(grant, &limits);
                 if fault.class == Class::RateLimit {
@@ -82,7 +82,7 @@ impl<W> Lane<W> {
                         return Some(Fault { class, message, ..fault });
                     }
                 }
-                // A halt is never old news: the balance is empty whenever the request was sent.
+                // A halt counts even from an old epoch: no credit or a bad key holds whenever the request was sent.
                 let is_halted = self.memory.block.as_ref().is_some_and(|block| block.cause == Cause::Halt);
                 if is_news || (fault.halts() && !is_halted) {
                     self.fail(&fault);

@@ -15,7 +15,7 @@ use super::memory::{Credit, Draw, Memory};
 use super::meter::Unit;
 use crate::time::{Timestamp, between};
 
-/// How much of a want is left after one more beat without it.
+/// How much of a host's demand is kept at each beat, so that it fades gradually.
 const FADE: f64 = 0.7;
 /// A host asks for enough of a daily limit to last this many seconds.
 const DRAW_LASTS: f64 = 2.0;
@@ -25,7 +25,7 @@ const PROBE_STAGGER: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Portion {
-    /// Of every limit per minute, and of the ramp: from 0 to 1.
+    /// The part of every limit per minute, and of the ramp: from 0 to 1.
     pub(super) rate: f64,
     /// Requests in flight.
     pub(super) slots: f64,
@@ -56,7 +56,7 @@ pub struct Table {
     pub others: Vec<Bid>,
     /// How many of the others come before this host.
     pub place: usize,
-    /// Changes now and then, on all hosts alike.
+    /// Rotates the order of the hosts now and then, on all of them alike.
     pub turn: usize,
 }
 
@@ -90,19 +90,19 @@ impl Table {
 /// One host's standing on a shared lane.
 #[derive(Debug, Default)]
 pub struct Share {
-    /// What it may use now.
+    /// What this host may use now.
     pub portion: Portion,
     pub others_in_flight: u64,
     pub probe_delay: Duration,
     last_bid: Bid,
-    /// When that was made, and the lane's running totals then.
+    /// When `last_bid` was made, and the lane's running totals then.
     last_totals: Option<(Timestamp, [f64; 4])>,
     credits: Vec<Credit>,
     is_drawing: bool,
 }
 
 impl<W> Lane<W> {
-    /// Makes it one host's part of a lane. It grants little or nothing until it has conferred.
+    /// Makes this one host's part of a shared lane. It grants little or nothing until it has conferred.
     pub fn shared(mut self) -> Self {
         (self.share, self.pace.part) = (Some(Share::default()), 0.0);
         self
@@ -127,7 +127,7 @@ impl<W> Lane<W> {
         let slots = table.fair_span(all_slots, wants, |it| it.slots.round());
         let fair = Portion { rate: rate.1 - rate.0, slots: (slots.1 + 1e-6).floor() - (slots.0 + 1e-6).floor() };
 
-        // The last bid may not have been published yet, and still will be.
+        // Stay within the last bid too: it may still be on its way to the other hosts.
         let take = |whole: f64, of: fn(Portion) -> f64| {
             let left = whole - table.of_others(|bid| of(bid.holds));
             of(fair).min(of(table.mine.holds)).min(of(last.holds)).min(left).max(0.0)
@@ -158,7 +158,7 @@ impl<W> Lane<W> {
         }
     }
 
-    /// Takes up the counts of all hosts, and this one's part of them.
+    /// Takes up the daily counts of all hosts, and the credit that this host has drawn.
     pub fn adopt_counts(&mut self, stored: &Memory, credits: impl Iterator<Item = Credit>) {
         self.watching_the_day(|lane| {
             (lane.memory.requests_today, lane.memory.tokens_today) = (stored.requests_today, stored.tokens_today);
@@ -196,7 +196,8 @@ impl<W> Lane<W> {
         })
     }
 
-    /// The caller must answer it, through [`adopt_counts`](Self::adopt_counts).
+    /// A draw on a daily limit, if one is needed. The caller must answer it through
+    /// [`adopt_counts`](Self::adopt_counts).
     pub fn take_draw(&mut self) -> Option<Draw> {
         let draw = self.lacking().filter(|_| !self.line.is_empty() && self.out_for_the_day().is_none())?;
         (!std::mem::replace(&mut self.share.as_mut()?.is_drawing, true)).then_some(draw)

@@ -11,7 +11,7 @@ impl Fault {
     }
 
     pub fn is_shortage(&self) -> bool {
-        // What the other side says comes with a status, or in another class.
+        // A provider cannot fake the code: its faults come with a status, or in another class.
         (self.class, self.status, self.code.as_deref()) == (Class::Network, None, Some(CODE))
     }
 }

@@ -35,12 +35,12 @@ pub struct Stall {
     pub until: Option<Timestamp>,
     /// Long enough that a job with a fallback should use it.
     pub diverts: bool,
-    /// From when on it is not worth a caller's wait.
+    /// The time from which the stall is not worth a caller's wait.
     pub hopeless_from: Option<Timestamp>,
 }
 
 impl Stall {
-    /// One that only a person ends.
+    /// A stall that only a person ends.
     pub fn indefinite(state: LaneState, reason: Reason, message: String) -> Self {
         Self { state, reason, message, until: None, diverts: true, hopeless_from: Some(Timestamp::MIN) }
     }
@@ -64,7 +64,7 @@ pub struct Gate {
 }
 
 impl Default for Gate {
-    /// A lane that has not spoken yet is sent one job, which makes it speak.
+    /// A lane that has announced no gate yet is sent one job, which makes it announce one.
     fn default() -> Self {
         Self { room: 1, failing: false, stall: None }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Past this many, those who have been away are forgotten, and all begin level.
+/// At this many parties, all past turns are forgotten, and everyone begins level.
 const REMEMBERED: usize = 8192;
 
 /// Whose work a request is. Two whose hashes clash only share their turns.
@@ -30,7 +30,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// The lowest is next.
+    /// The party's place in the order of turns. The lowest is next.
     pub fn place(&self, party: Party) -> (u64, u64) {
         let last = |turn: Option<&u64>| turn.copied().unwrap_or(0);
         (last(self.last_of_client.get(&party.client)), last(self.last_of_party.get(&party)))

@@ -38,7 +38,7 @@ pub fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>))
     }
 }
 
-/// One that needs no change comes back as it is, with any `$schema`.
+/// A schema that needs no change comes back as it is, with any `$schema`.
 pub fn modernised(written: &Value) -> Value {
     let mut schema = written.clone();
     walk(&mut schema, &mut |keywords| {
@@ -124,7 +124,7 @@ fn translate_type(kind: &mut Value) {
     });
 }
 
-/// Reads `"city": "string"` as a type. If it is none, it is then left out as any other would be.
+/// Reads `"city": "string"` as a type. If the value names no type, `is_valid` drops it later.
 fn make_schema(value: &mut Value) {
     if !is_schema(value) {
         *value = json!({"type": value});
@@ -135,7 +135,7 @@ fn is_schema(value: &Value) -> bool {
     value.is_object() || value.is_boolean()
 }
 
-/// The schemas within `value` are not looked at, since each has its own turn.
+/// The schemas within `value` are not looked at, since `walk` visits each of them.
 fn is_valid(keyword: &str, value: &Value) -> bool {
     match keyword {
         _ if NAMED.contains(&keyword) => value.is_object(),

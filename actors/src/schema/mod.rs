@@ -28,11 +28,11 @@ impl Schema {
         Self::try_from(json!({"type": "object", "properties": {}})).expect("a constant schema")
     }
 
-    /// For a schema that is not the user's to correct. One that compiles is taken as it is.
+    /// Repairs a schema that the user cannot correct. One that compiles is taken as it is.
     pub fn mended(written: Value) -> Result<Self, String> {
         Self::try_from(written.clone()).or_else(|_| {
             let mut modern = dialect::modernised(&written);
-            // These name drafts and documents that are not to be had.
+            // These name drafts and documents that are never fetched.
             walk(&mut modern, &mut |keywords| keywords.retain(|keyword, _| keyword != "$schema" && keyword != "$id"));
             Self::try_from(modern)
         })
@@ -47,7 +47,7 @@ impl Schema {
         self.0.modern.get_or_init(|| dialect::modernised(self.as_json()))
     }
 
-    /// The tree that a check needs is many times the size of the text, and the usual schema of a tool needs none.
+    /// Skips parsing for a tool's default schema, since the tree is many times the size of the text.
     pub fn check_text(&self, value: &Json) -> Result<(), String> {
         let is_any_object = *self.as_json() == json!({"type": "object", "properties": {}});
         if is_any_object && value.is_object() { Ok(()) } else { self.check(&value.to_value()) }

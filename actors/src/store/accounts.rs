@@ -11,15 +11,15 @@ use crate::time::Timestamp;
 pub struct AccountKey {
     pub name: String,
     pub period: Timestamp,
-    /// It is swept as the key of a job that ended then would be. It is never before `period`.
+    /// The account is swept when the key of a job that ended at this time would be. Never before `period`.
     pub ends_at: Timestamp,
 }
 
-/// The part of a [`Write`](super::Write) that a job with no price has no use for.
+/// The money in a [`Write`](super::Write). It is empty for a job with no price.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bookings {
     pub settlements: Vec<Settlement>,
-    /// It is judged before the settlements, and made after them.
+    /// Checked against its limits before the settlements, and applied after them.
     pub draw: Option<Box<Draw>>,
 }
 
@@ -31,12 +31,12 @@ impl Bookings {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draw {
-    /// No other hold that is open has this name.
+    /// The name of the new hold, which no other open hold has.
     pub hold: String,
     pub amount: Money,
-    /// From then on, none of it is expected back.
+    /// After this time, none of the amount is expected back.
     pub until: Timestamp,
-    /// It is refused unless each of these accounts has that much room below its limit. No account is named twice.
+    /// The draw is refused unless each of these accounts has room for `amount`. No account is named twice.
     pub limits: Vec<(AccountKey, Money)>,
 }
 
@@ -44,7 +44,7 @@ pub struct Draw {
 pub struct Settlement {
     pub hold: Option<String>,
     pub cost: Money,
-    /// Those of these that the hold is not on are charged the cost as well.
+    /// Further accounts to charge the cost to. Any that the hold is on is charged only once.
     pub also: Vec<AccountKey>,
 }
 
@@ -53,7 +53,7 @@ pub struct Balance {
     pub used: Money,
     /// The part of `used` that may still come back.
     pub held: Money,
-    /// When the first of those holds is no longer expected to.
+    /// When the first of the open holds stops being expected back.
     pub held_until: Option<Timestamp>,
 }
 

@@ -8,16 +8,16 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug, Default)]
 pub struct NewBatch {
     pub name: String,
-    /// Of the task and all the file's rows.
+    /// The digest of the task and all the file's rows.
     pub digest: String,
     /// Other digests under which the same rows may have been stored.
     pub aliases: Vec<String>,
     pub attach: Attach,
     /// The store does not look inside.
     pub about: Option<String>,
-    /// It leaves rows out. A later submission of the same file attaches to it, and adds those.
+    /// The batch leaves rows out. A later submission of the same file attaches to it, and adds those.
     pub is_sample: bool,
-    /// It replaces that of an earlier batch.
+    /// Replaces the limit of an earlier batch that this one attaches to.
     pub max_dead: Option<u32>,
     /// A row whose job in an earlier batch, or under its key, has ended in this way gets a new one.
     pub redo: Option<Redo>,
@@ -55,7 +55,7 @@ pub enum Redo {
     All,
 }
 
-/// Newest first.
+/// Which batches to read. They come newest first.
 #[derive(Clone, Debug)]
 pub enum Batches {
     Named(String),
@@ -72,12 +72,12 @@ pub struct StoredBatch {
     pub cursor: i64,
     pub name: String,
     pub digest: String,
-    /// Its jobs all have this too, even those that were added later.
+    /// All of its jobs have this time too, even those that were added later.
     pub created_at: Timestamp,
     pub about: Option<String>,
     pub is_sample: bool,
     pub max_cost: Option<Money>,
     pub max_dead: Option<u32>,
-    /// So many of its jobs are dead.
+    /// At least `max_dead` of its jobs are dead.
     pub has_reached_max_dead: bool,
 }

@@ -13,7 +13,7 @@ pub struct Claim {
     pub only: Option<Vec<String>>,
     /// A guest sees only the jobs that it was [invited](super::Store::invite) to.
     pub guest: Option<String>,
-    /// What it raises jobs to. On a shared store, it sees none of a newer format than this build reads.
+    /// The format that claimed jobs are raised to. On a shared store, jobs too new for this build are not seen.
     pub format: Format,
     pub now: Timestamp,
     /// Served in order, until `limit` jobs are claimed.
@@ -25,7 +25,7 @@ pub struct Claim {
 pub struct Want {
     pub queue: Queue,
     pub jobs: usize,
-    /// No job is taken once those before it have this many [bytes](Stored::bytes). So none is too large to be taken.
+    /// Taking stops once the jobs so far hold this many [bytes](Stored::bytes), so no single job is too large.
     pub bytes: usize,
     /// Within a priority, take the jobs that have made least progress, not most.
     pub untried_first: bool,

@@ -14,7 +14,7 @@ use crate::money::Money;
 use crate::summary::{Queue, State, Summary};
 use crate::time::Timestamp;
 
-/// The part of a [`Write`](super::Write) that most jobs have no use for.
+/// The children, waits and posts in a [`Write`](super::Write). It is empty for most jobs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Links {
     pub children: Vec<Child>,
@@ -67,7 +67,7 @@ pub struct Child {
 pub struct Topic(pub String);
 
 impl Topic {
-    /// It is the id itself, which is how the store finds the children that a job waits for.
+    /// The topic is the bare id, which is how the store finds the children that a job waits for.
     pub fn end_of(child: &JobId) -> Self {
         Self(child.to_string())
     }
@@ -76,7 +76,7 @@ impl Topic {
         Self(format!("signal {}", client::scoped(client, name)))
     }
 
-    /// A journal names signals plainly, and its job waits for those of its client.
+    /// Scopes a signal's topic to the job's client, since a journal names signals without it.
     pub fn of(&self, client: Option<&str>) -> Self {
         self.0.strip_prefix("signal ").map_or_else(|| self.clone(), |name| Self::signal(client, name))
     }
@@ -84,7 +84,7 @@ impl Topic {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WaitChange {
-    /// One of the job's own.
+    /// The wait's name, unique within its job.
     pub name: String,
     pub to: WaitState,
 }
@@ -103,7 +103,7 @@ pub enum WaitState {
 pub struct Audience {
     pub topic: Topic,
     pub waits: u64,
-    /// The cursor of the latest. No cursor is used twice.
+    /// The cursor of the newest wait. No cursor is used twice.
     pub newest: i64,
 }
 
@@ -111,7 +111,7 @@ pub struct Audience {
 pub struct Waiter {
     pub cursor: i64,
     pub job: JobId,
-    /// The wait's.
+    /// The wait's name.
     pub name: String,
 }
 
@@ -122,7 +122,7 @@ pub struct Post {
     pub key: Option<String>,
     pub data: String,
     pub at: Timestamp,
-    /// If no wait is open, it is kept for a later one. Otherwise it is dropped.
+    /// What happens if no wait is open: the post is kept for a later wait, or else dropped.
     pub is_kept: bool,
 }
 

@@ -51,10 +51,10 @@ pub trait Store: Send + Sync {
     /// The posts that the job's waits are paired with.
     async fn mail(&self, job: &JobId) -> Result<Vec<Letter>>;
 
-    /// The topics that begin so, and on which queued or running jobs wait.
+    /// The topics with this prefix on which queued or running jobs wait.
     async fn audiences(&self, prefix: &str) -> Result<Vec<Audience>>;
 
-    /// Up to `limit` such waits on a topic past the cursor `after`, oldest first. A guest sees only its own jobs'.
+    /// Up to `limit` of those jobs' waits on a topic, past the cursor `after`, oldest first. A guest sees only its own.
     async fn waiters(&self, topic: &Topic, guest: Option<&str>, after: i64, limit: usize) -> Result<Vec<Waiter>>;
 
     /// Wakes some of the jobs that are due, and marks the best of each wanted queue as running.
@@ -74,7 +74,7 @@ pub trait Store: Send + Sync {
     /// The hash of every definition that a job has had.
     async fn definitions(&self) -> Result<Vec<String>>;
 
-    /// Those of these keys that the task has seen, each with its job, which may be past keeping.
+    /// Those of these keys that the task has seen, each with its job, which retention may have removed.
     async fn known_keys(&self, task: &str, keys: Vec<String>) -> Result<Vec<(Keyed, JobId)>>;
 
     /// Up to `limit` jobs past the cursor `after`: a batch's in the order of its rows, others oldest first.
@@ -109,10 +109,10 @@ pub trait Store: Send + Sync {
     /// For a request that belongs to no job. Returns false, having written nothing, if its draw does not fit.
     async fn book(&self, bookings: Bookings, alerts: Vec<Alert>) -> Result<bool>;
 
-    /// One for each key, in order.
+    /// One balance for each key, in order.
     async fn balances(&self, keys: Vec<AccountKey>, now: Timestamp) -> Result<Vec<Balance>>;
 
-    /// The accounts whose names begin so, of the periods that begin at or after `since`.
+    /// The accounts whose names have this prefix, for the periods that begin at or after `since`.
     async fn statements(&self, prefix: &str, since: Timestamp) -> Result<Vec<Statement>>;
 
     /// Adds to counters that outlive the jobs they count.
@@ -121,7 +121,7 @@ pub trait Store: Send + Sync {
     /// Those of the periods that begin at or after `since`, oldest first.
     async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>>;
 
-    /// Removes some of what is past keeping, and says whether more is left.
+    /// Removes some of what is past retention, and says whether more is left.
     async fn sweep(&self, sweep: Sweep) -> Result<bool>;
 }
 
@@ -131,13 +131,13 @@ pub struct Note {
     /// `None` if there is no such note yet.
     pub was: Option<String>,
     pub value: String,
-    /// Raised with it.
+    /// Stored together with the note.
     pub alerts: Vec<Alert>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unsent {
-    /// As it is stored, which for an alert of a later release is not what this one would make it.
+    /// The topic as stored, since this release may compute another for an alert of a later one.
     pub topic: String,
     pub alert: Alert,
     pub count: u64,

@@ -22,9 +22,9 @@ pub struct Row {
     pub created_at: Timestamp,
     /// When it was to begin, if that was not at once.
     pub run_at: Option<Timestamp>,
-    /// For a child, its parent comes last.
+    /// The root job first and the parent last. Empty unless the job is a child.
     pub ancestors: Vec<JobId>,
-    /// The same jobs, as budgets know them.
+    /// The same ancestors, as budgets know them.
     pub sponsors: Vec<Sponsor>,
     /// Its `key` and `thread` are [scoped](crate::client::scoped) to this.
     pub client: Option<String>,
@@ -35,10 +35,10 @@ pub struct Row {
     pub claim: i64,
     /// Who made that claim.
     pub host: HostId,
-    /// What its records may use. Only hosts that read this format claim it.
+    /// The format that its records may use. Only hosts that read this format claim the job.
     pub format: Format,
     pub summary: Summary,
-    /// Why some of the row cannot be read. What cannot is left at its default.
+    /// Why part of the row cannot be read. Such fields are left at their defaults.
     pub damage: Option<String>,
 }
 
@@ -48,7 +48,7 @@ impl Row {
         self.sponsors.first().map_or(&self.batch, |root| &root.batch).as_deref()
     }
 
-    /// Where in a queue it waits, and so do its children.
+    /// The share of `queue` in which the job and its children wait: that of its client and batch.
     pub fn share_of(&self, queue: &Queue) -> Queue {
         match self.format.allows(Feature::Clients) {
             true => queue.within(self.client.as_deref(), self.working_batch()),
@@ -106,12 +106,12 @@ pub struct Filter {
     pub state: Option<State>,
     #[serde(default, deserialize_with = "Reason::deserialize_known")]
     pub reason: Option<Reason>,
-    /// Any job in a queue passes for `reason`, since only its lanes know why it waits.
+    /// Lets any job in a queue match `reason`, since only its lanes know why it waits.
     #[serde(skip)]
     pub any_queued: bool,
     pub task: Option<String>,
     pub thread: Option<String>,
-    /// It narrows `thread` alone, whose index has it.
+    /// Works only together with `thread`, whose index covers it.
     #[serde(skip)]
     pub is_unfinished: bool,
     pub batch: Option<String>,

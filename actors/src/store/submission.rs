@@ -19,7 +19,7 @@ pub struct Frozen {
 
 pub struct Submission {
     pub client: Option<String>,
-    /// For its batch, or for the earlier one that it joins.
+    /// The budget of its batch, or of the earlier batch that it joins.
     pub max_cost: Option<Money>,
     pub task: String,
     pub definition: Frozen,
@@ -35,7 +35,7 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// Of each of its jobs.
+    /// The summary that each of its jobs starts with.
     pub fn summary(&self) -> Summary {
         match self.delay {
             None => Summary { queue: Some(self.queue.clone()), wake_at: self.wake_at, ..Summary::default() },
@@ -51,9 +51,9 @@ impl Submission {
 /// Until when a new job sleeps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delay {
-    /// It joins its thread only then.
+    /// The job joins its thread only when it wakes.
     Apart(Timestamp),
-    /// It has its place in its thread meanwhile.
+    /// The job holds its place in its thread while it sleeps.
     InLine(Timestamp),
 }
 
@@ -77,7 +77,7 @@ pub struct NewJob {
     pub ended: Option<Box<Ended>>,
 }
 
-/// The whole story of a job that never runs.
+/// The end state and whole journal of a job that never runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ended {
     pub state: State,

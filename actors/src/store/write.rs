@@ -24,7 +24,7 @@ pub struct Write {
 }
 
 impl Write {
-    /// One that changes nothing else, and so needs no journal to have been read.
+    /// A write that changes only the summary, and so needs no journal to have been read.
     pub fn of_summary(row: &Row, summary: Summary) -> Self {
         let (entries, keys, alerts) = Default::default();
         Self {
@@ -76,7 +76,7 @@ pub enum Written {
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyOwner {
     pub call_id: String,
-    /// Empty once its job is erased, when any arguments pass for the same.
+    /// Empty once the owner's job is erased. Any arguments then count as the same.
     pub args_digest: String,
     pub result: Option<String>,
 }

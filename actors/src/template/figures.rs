@@ -17,20 +17,20 @@ pub fn flag(text: &str) -> Option<bool> {
     }
 }
 
-/// As `1.234`, which is above a thousand in much of the world.
+/// Whether the point may separate thousands, as in `1.234`, which is above a thousand in much of the world.
 pub fn may_be_grouped(text: &str) -> bool {
     let (whole, rest) = text.trim().trim_start_matches('-').split_once('.').unwrap_or_default();
     matches!(whole.parse::<u16>(), Ok(1..1000)) && rest.len() == 3 && is_digits(rest)
 }
 
-/// A quantity in any dress, such as `5`, `$1,200.50`, `12 %` or `9:30`.
+/// A number with any of the usual signs and separators, such as `5`, `$1,200.50`, `12 %` or `9:30`.
 pub fn is_amount(text: &str) -> bool {
     let is_dress = |c: char| "$€£¥₹%()+-".contains(c) || c.is_whitespace();
     let parts = text.trim_matches(is_dress).split([',', '.', ':', '\'', ' ', '\u{a0}', '\u{202f}']);
     parts.into_iter().all(is_digits)
 }
 
-/// The same with or without a unit, as in `12 kg`.
+/// An amount with or without a unit, as in `12 kg`.
 pub fn is_measure(text: &str) -> bool {
     is_amount(text.trim_end().trim_end_matches(char::is_alphabetic))
 }

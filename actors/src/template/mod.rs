@@ -26,13 +26,13 @@ const FUEL: u64 = 5_000_000;
 
 static PLAIN: LazyLock<Environment> = LazyLock::new(|| environment(Ok, Source::Json));
 static URL: LazyLock<Environment> = LazyLock::new(|| environment(escape_for_url, Source::Json));
-/// The others fail at the first missing name, which would make `a or b` fail where `b` holds.
+/// For conditions. A strict environment fails at the first missing name, so `a or b` would fail though `b` is true.
 static LENIENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = environment(Ok, Source::Json);
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
     environment
 });
-/// Goes on past what is not known yet, such as the results of steps.
+/// For trial runs, which go on past what is not known yet, such as the results of steps.
 static TRIAL: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = environment(Ok, Source::Table);
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
@@ -110,7 +110,7 @@ impl Template {
         value.map_err(|error| self.explain(&error, scope))
     }
 
-    /// For one that must come to true or false, or to a plain word for either.
+    /// Renders a template that must come to true or false, or to a plain word for either.
     pub fn decide(&self, scope: &Scope) -> Result<bool, String> {
         match &*self.value(scope)?.text().trim().to_lowercase() {
             "true" | "yes" | "1" => Ok(true),
@@ -137,7 +137,7 @@ impl Template {
         names.into_iter().flatten().filter(|name| !is_builtin(name)).collect()
     }
 
-    /// The same part by part, and on past constant brackets, as in `steps.c["lines"][0].sku`.
+    /// Like `reads`, but split into parts, and following constant brackets, as in `steps.c["lines"][0].sku`.
     pub fn paths(&self) -> BTreeSet<Vec<String>> {
         let reads = self.reads();
         let is_from_outside = |path: &Vec<String>| reads.iter().any(|read| read.split('.').next() == Some(&path[0]));
@@ -149,7 +149,7 @@ impl Template {
         self.program().is_ok_and(|program| program.is_prepared_to_miss(name))
     }
 
-    /// Its calls that fail whatever it is filled with. They compile, since stored jobs may hold them.
+    /// Its calls of unknown filters, tests or methods. Such templates still compile, since stored jobs may hold them.
     pub fn unknown_calls(&self) -> Vec<String> {
         self.program().map(|program| program.unknown_calls(&PLAIN)).unwrap_or_default()
     }
@@ -159,8 +159,8 @@ impl Template {
         self.program().is_ok_and(|program| program.computes())
     }
 
-    /// For a scope whose texts are a table's cells, which may have been meant as numbers or flags. Finds a
-    /// use of one that would silently go another way if it was.
+    /// A trial run on a table's cells, which are all text but may be meant as numbers or flags. Fails where
+    /// the template would silently give another result for the number or flag.
     pub fn try_on_cells(&self, scope: &Scope) -> Result<(), String> {
         match self.program().and_then(|program| program.run(&TRIAL, Source::Table, scope)) {
             Err(error) if Misread::within(&error).is_some() => Err(self.explain(&error, scope)),

@@ -11,7 +11,7 @@ use super::figures;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Source {
-    /// Whoever wrote it could have written a number, so its texts are meant as texts.
+    /// The data's author could have written a number, so a text is meant as text.
     #[default]
     Json,
     Table,
@@ -44,7 +44,7 @@ pub struct Site {
     pub source: Source,
     /// Whether each of the last two is a constant: what its author put in quotes is text.
     pub is_constant: [bool; 2],
-    /// A condition is read again in its branches, so it asks whether there is a value at all.
+    /// The condition's value is read again in its branches, so the condition only asks whether there is a value.
     pub is_read_again: bool,
 }
 
@@ -79,7 +79,7 @@ fn refuse<T>(text: &str, why: &'static str) -> Result<T, Error> {
     Err(Error::from(ErrorKind::InvalidOperation).with_source(Misread { text: text.to_owned(), why }))
 }
 
-/// Puts in the place of each operand what it is meant as.
+/// Replaces each operand with the value that it is meant as, or refuses one that is ambiguous.
 pub fn read(operation: Operation, site: Site, operands: &mut [Value]) -> Result<(), Error> {
     use Operation::*;
     let is_cell = site.source == Source::Table;

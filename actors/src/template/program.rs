@@ -88,7 +88,7 @@ impl<'source> Program<'source> {
         [second.is_some_and(ends_in_constant), ends_in_constant(index)]
     }
 
-    /// The name whose value is made just before `end`.
+    /// The path of the name whose value is pushed just before the instruction at `end`.
     fn path_before(&self, end: usize) -> Option<Vec<String>> {
         let (mut path, last) = match self.0[..end] {
             [.., Instruction::Lookup(name)] => (Vec::new(), name.to_owned()),
@@ -138,7 +138,7 @@ impl<'source> Program<'source> {
         let is_within = |read: String| format!("{read}.").starts_with(&format!("{name}."));
         let mut reads = (1..=self.0.len()).filter(|end| self.name_before(*end).is_some_and(is_within));
         reads.any(|end| {
-            // What takes the value, past any arguments of its own.
+            // Find the instruction that consumes the value, skipping those that push its other arguments.
             let mut above = 0;
             self.0[end..]
                 .iter()
@@ -175,7 +175,7 @@ impl<'source> Program<'source> {
     }
 }
 
-/// With its line, which a [`Program`] does not keep.
+/// The first unknown call, with its line, which a [`Program`] does not keep.
 pub fn first_unknown_call(
     environment: &Environment,
     template: &minijinja::Template,
@@ -198,7 +198,7 @@ fn unknown_call(environment: &Environment, instruction: &Instruction) -> Option<
         Instruction::PerformTest(name, ..) if lacks_test(name) => {
             Some(format!("there is no test `{name}`; templates have MiniJinja's built-in ones"))
         }
-        // Those of `loop` are the only ones.
+        // The methods of `loop` are the only ones that exist.
         Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => {
             Some(format!("values have no methods such as `.{name}()`; use a filter, as in `| trim` or `| items`"))
         }

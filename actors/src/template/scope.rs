@@ -11,7 +11,7 @@ use crate::json::{Json, MAX_DEPTH};
 
 /// No template can spell this name.
 const DIGITS: &str = "$digits";
-/// A part of this many bytes keeps what it has found out about itself, so that reading it again is cheap.
+/// A list or object of at least this many bytes caches its parsed parts, so that reading it again is cheap.
 const LARGE: usize = 256;
 
 /// The names that a template can read.
@@ -83,8 +83,8 @@ pub(super) fn to_text(state: &State, value: &Value) -> Result<String, Error> {
     Ok(digits.write(value)?.text().into_owned())
 }
 
-/// A template computes with floats, and a number that it only passes on must keep all its digits. So this has
-/// the text that each float was last read from.
+/// The text that each float was last read from. A template computes with floats, but a number that it only
+/// passes on must keep all its digits.
 #[derive(Debug, Default)]
 struct Digits(Mutex<HashMap<u64, Json>>);
 

@@ -1,22 +1,22 @@
 //! When a model's waiting requests are sent, and how many at a time. Its clock is the shipper's polls.
 //!
-//! A vendor caps the tokens that may be queued with it, and does not say at how many. So a refusal halves the next
-//! batch, or if others are running waits for one of them to end, and each batch that is taken doubles it.
+//! A vendor caps the tokens queued with it, and does not say at how many. So a refusal halves the next batch or, if
+//! others are running, waits for one of them to end. Each batch that is accepted doubles the size again.
 
 use crate::store::Audience;
 
-/// However many requests keep coming.
+/// A batch goes after this many polls, even if requests keep coming.
 const MOST_POLLS: u32 = 10;
-/// After refusals, in polls.
+/// The longest pause after refusals, in polls.
 const LONGEST_REST: u32 = 20;
 
 #[derive(Debug, Default)]
 pub struct Tray {
-    /// The latest request at the last look.
+    /// The cursor of the newest request at the last poll.
     newest: i64,
-    /// For how many looks there have been requests.
+    /// For how many polls requests have been waiting.
     polls: u32,
-    /// `None` until a batch is refused.
+    /// The cap on a batch's size. `None` until a batch is refused.
     most_lines: Option<usize>,
     last_taken: String,
     refusals: u32,
@@ -44,7 +44,7 @@ impl Tray {
         (self.polls, self.trouble) = (if has_left_some { MOST_POLLS } else { 0 }, None);
     }
 
-    /// The vendor works on the batch with this mark. Marks grow with time, so each batch counts once.
+    /// Notes that the vendor accepted the batch with this mark. Marks grow with time, so each batch counts once.
     pub fn taken(&mut self, mark: &str) {
         if *mark > *self.last_taken {
             mark.clone_into(&mut self.last_taken);
@@ -59,7 +59,7 @@ impl Tray {
             self.full_at = Some(crowd);
         } else {
             self.most_lines = Some((lines / 2).max(1));
-            // While there is something to halve, the next try is not the same as this one.
+            // Back off further only once there is nothing left to halve, since a smaller batch may pass.
             self.refusals += u32::from(lines <= 1);
             self.rest = 2u32.saturating_pow(self.refusals).min(LONGEST_REST) - 1;
         }

@@ -48,7 +48,7 @@ pub fn unit(name: &str) -> StrDeserializer<'_, de::value::Error> {
     StrDeserializer::new(name)
 }
 
-/// For two types that have their fields in one object.
+/// Reads one object as two types, each of which takes its own fields from it.
 pub fn read_twice<'de, D: Deserializer<'de>, A: DeserializeOwned, B: DeserializeOwned>(
     deserializer: D,
 ) -> Result<(A, B), D::Error> {

@@ -5,7 +5,7 @@ use serde::ser::{Error, Impossible, Serialize, SerializeMap, SerializeStruct, Se
 /// Takes a variant that is empty, has named fields or wraps a struct.
 pub struct Tagging<S> {
     tag: &'static str,
-    /// Of the variant, once it is known.
+    /// The variant's name, once it is known.
     name: &'static str,
     inner: S,
 }
