@@ -185,7 +185,9 @@ impl<'a> Results<'a> {
             if self.was_hosting && !self.stuck.iter().all(|why| why.contains("--max-dead")) {
                 let resumes = self.stuck.iter().any(|why| why.contains("provider resume"));
                 let too = if resumes { ", which `provider resume` needs too" } else { "" };
-                log::note(format!("They go on only under a daemon{too}: `{rienda} serve`."));
+                log::note(format!(
+                    "They go on only under a daemon{too}: `{rienda} serve`, or a `run` of the same file or key."
+                ));
             }
         }
         if self.counts.keys().all(|state| *state == State::Done) { Ok(()) } else { Err(Exit::NotDone) }

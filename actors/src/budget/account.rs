@@ -100,7 +100,11 @@ impl Account {
             Self::Task(task, term) => (term.to_string(), format!("`{task}`")),
             Self::Thread { task, .. } => ("thread_day".into(), format!("`{task}`")),
             Self::Job { task, .. } => ("job".into(), format!("`{task}`")),
-            Self::Batch { .. } | Self::Report(_) => return "run the same command with a higher --max-cost".into(),
+            // Without its name, a batch that has ended would run anew.
+            Self::Batch { name, .. } => {
+                return format!("repeat the command with a higher --max-cost, as --batch {name}");
+            }
+            Self::Report(_) => return "raise its limit".into(),
         };
         format!("raise `budget.{key}` of {owner} and run `rienda reload`")
     }
