@@ -44,7 +44,7 @@ impl Definition {
                     None => as_a_whole,
                 };
                 // What a branch reads may never be needed.
-                let is_certain = !template.is_prepared_to_miss(&dotted) && !template.source().contains("if ");
+                let is_certain = !template.is_prepared_to_miss(&dotted) && !template.has_branches();
                 let required = is_certain && checked.contains(&template);
                 match fields.iter_mut().find(|field| field.name == *name) {
                     Some(known) => (known.required, known.kind) = (known.required || required, known.kind.max(kind)),

@@ -144,6 +144,10 @@ impl Template {
         self.program().iter().flat_map(Program::paths).filter(is_from_outside).collect()
     }
 
+    pub fn has_branches(&self) -> bool {
+        self.program().is_ok_and(|program| program.has_branches())
+    }
+
     /// Whether it may do without the dotted name, as with `default` or `is defined`.
     pub fn is_prepared_to_miss(&self, name: &str) -> bool {
         self.program().is_ok_and(|program| program.is_prepared_to_miss(name))

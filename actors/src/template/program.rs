@@ -130,6 +130,10 @@ impl<'source> Program<'source> {
         name.is_some() && (index + 1..=end).any(|at| !is_condition(at) && self.name_before(at) == name)
     }
 
+    pub fn has_branches(&self) -> bool {
+        self.0.iter().any(|it| matches!(it, Instruction::JumpIfFalse(_)))
+    }
+
     pub fn is_prepared_to_miss(&self, name: &str) -> bool {
         let copes = |it: &Instruction| {
             use Instruction::{ApplyFilter, PerformTest};
