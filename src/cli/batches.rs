@@ -26,7 +26,8 @@ pub async fn list(context: &Context, desk: &DeskClient<'_>) -> Result {
 }
 
 pub async fn write(desk: &DeskClient<'_>, filter: Filter, path: &Path) -> Result {
-    let (out, batch) = (Out::check(path, None)?, desk.batch(filter.batch.as_deref().unwrap_or_default()).await?);
+    let batch = desk.batch(filter.batch.as_deref().unwrap_or_default()).await?;
+    let out = Out::check(path, batch.file_name.as_deref().map(Path::new))?;
     let (mut draft, mut pages) = (out.begin(batch.about())?, desk.pages(filter));
     while let Some(jobs) = pages.next().await? {
         jobs.iter().try_for_each(|job| draft.push(job))?;

@@ -75,7 +75,7 @@ impl HostingClient {
                     outcome = request(&self.client) => outcome,
                     error = daemon.failed() => Err(error.into()),
                     _ = signals.next() => {
-                        log::note("Stopping once the calls in flight have settled. The jobs stay stored.\nThe same `run --file` resumes a file, and `rienda serve` resumes every job.");
+                        log::note("Stopping once the calls in flight have settled. The jobs stay stored.\nThe same `run --file`, less any --redo, resumes a file, and `rienda serve` resumes every job.");
                         self.own.iter().for_each(|own| log::note(format!("To give them up: {}", self.context.how_to_cancel(own))));
                         Err(Exit::NotDone)
                     }

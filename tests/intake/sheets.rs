@@ -37,6 +37,7 @@ fn a_sheet_has_the_users_own_columns_and_every_row_by_command_and_over_http() {
     assert_eq!(lines[1], "good;-12,50;'=1+1;done good;done;;p/m;2.0");
     assert!(lines[2].starts_with("bad;3;;;dead;") && lines[2].contains("nonsense") && lines.len() == 3, "{sheet}");
 
+    assert_mentions(&rig.fails(2, &["jobs", "--batch", "b", "--out", "rows.csv"]).stderr, &["it is the input"]);
     std::fs::remove_file(rig.path("rows.csv")).unwrap();
     rig.ask(&["jobs", "--batch", "b", "--out", "again.csv"]);
     assert_eq!(rig.read("again.csv"), sheet);
@@ -86,6 +87,7 @@ fn an_edited_sheet_reuses_the_rows_that_the_task_sees_no_change_in() {
     let (rig, model) = rig("text,note\none,a\ntwo,b\nbad,c\n");
     let first = rig.fails(1, &[&["--json"], &run(&[])[..]].concat()).values();
     rig.write("rows.csv", "text,note\nnew,z\ntwo,changed\none,a\n");
+    assert_mentions(&rig.fails(2, &run(&["--redo", "dead"])).stderr, &["use --reuse"]);
     let second = rig.ask(&run(&["--reuse"]));
     assert_eq!(column(&second, "output"), ["done new", "done two", "done one"]);
     assert_eq!((&second[1]["reused_from"], &second[1]["input"]["note"]), (&first[1]["id"], &json!("changed")));

@@ -96,7 +96,7 @@ mod tests {
 
     #[test]
     fn an_agents_fields_come_in_the_order_written() {
-        let prompt = "{{ input.text }} {{ input.buyer.name }} {{ input.note | default('') }} {{ input.rows[0] }}
+        let prompt = "Say if {{ input.text }} {{ input.buyer.name }} {{ input.note | default('') }} {{ input.rows[0] }}
                       {% for tag in input.tags %}{{ tag }}{% endfor %}";
         assert_eq!(
             fields(json!({"agent": {"model": "p/m", "prompt": prompt, "attach": "{{ input.scan }}"}})),

@@ -165,7 +165,12 @@ impl Batch {
         let which = self.name.clone().map_or_else(|| Batches::Like(new.digests().cloned().collect()), Batches::Named);
         let earlier =
             engine.store().batches(which).await?.pop().filter(|it| new.digests().any(|own| *own == it.digest));
-        let Some(StoredBatch { name, is_sample, .. }) = earlier else { return Ok(()) };
+        let Some(StoredBatch { name, is_sample, .. }) = earlier else {
+            // Every row would run, where only some were asked for.
+            let is_partial = new.redo.is_some_and(|redo| redo != Redo::All) && self.choices.reuse.is_none();
+            let why = "no batch has these very rows, so none can be redone. If the file was edited, use --reuse";
+            return if is_partial { Err(Refusal::Invalid(self.refused(why.into()))) } else { Ok(()) };
+        };
         if new.is_sample && !is_sample {
             let is_open = |(state, jobs): (&State, &u64)| !state.is_finished() && *jobs > 0;
             let attaches = self.name.is_some() || engine.store().counts(Some(&name)).await?.iter().any(is_open);
