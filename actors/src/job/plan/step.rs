@@ -72,10 +72,12 @@ impl Planner<'_> {
             }
         };
         let (mut next, mut has_failed) = (0, false);
+        let has_begun = |place: &usize| self.job.facts.has_begun_step(&whole.id.item(*place));
+        let last_begun = std::cell::LazyCell::new(|| (1..=list.len()).rfind(has_begun).unwrap_or(0));
         self.together(std::iter::from_fn(|| {
             if next == open.len() && open.len() < step.concurrency() && results.len() < list.len() {
-                // After a failure no new item begins. One that began before a crash must still be settled.
-                if has_failed && !self.job.facts.has_begun_step(&whole.id.item(results.len() + 1)) {
+                // After a failure no new item begins. Those that began earlier must settle, also past a skipped one.
+                if has_failed && results.len() >= *last_begun {
                     return None;
                 }
                 open.push((results.len(), Course::default()));
