@@ -47,7 +47,7 @@ fn old_requests(model: &Mock) -> usize {
 #[test]
 fn another_run_leaves_the_rows_alone_and_the_same_run_resumes_them() {
     on_each_store(|rig, model| {
-        assert_mentions(&interrupt(rig, model, &OLD), &["The same `run --file` resumes", "rienda cancel --batch old"]);
+        assert_mentions(&interrupt(rig, model, &OLD), &["resumes a file", "rienda cancel --batch old"]);
         let (before, ran) = (old_requests(model), rig.fails(0, &NEW));
         assert_mentions(&ran.stderr, &["2 done", "left alone", "rienda serve", "12 jobs: rienda cancel --batch old"]);
         assert_eq!(old_requests(model), before);
