@@ -53,9 +53,13 @@ impl Quote {
     /// Reserves the worst case under the name `hold`, which is expected to be settled within `lasts`.
     pub fn draw(&self, context: &Context, hold: String, lasts: Duration) -> Box<Draw> {
         let (settings, now) = (context.settings(), context.now());
-        context.treasury.watch(&self.limits);
         let limits = self.limits.iter().map(|it| (it.account.key(&settings.zone, now), it.most)).collect();
         Box::new(Draw { hold, amount: self.worst, until: now + lasts, limits })
+    }
+
+    /// Follows the write of its draw. If it came before, a review could find nothing held, and stop watching.
+    pub fn drawn(&self, context: &Context) {
+        context.treasury.watch(&self.limits);
     }
 
     /// Why the draw was refused. `None` if there is room by now.

@@ -70,6 +70,7 @@ impl Till {
             // Set before the commit, so that `Drop` gives the money back if the caller leaves during it.
             tab.hold = Some((hold, quote.worst));
             if context.store.book(Bookings { draw, ..Bookings::default() }, Vec::new()).await? {
+                quote.drawn(context);
                 return Ok(Ok(tab));
             }
             tab.hold = None;

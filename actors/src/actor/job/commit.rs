@@ -3,6 +3,7 @@
 use super::Message;
 use super::driver::{Driven, Driver, Flow, unreadable};
 use crate::actor::context::persist;
+use crate::actor::quote::Quote;
 use crate::actor::{supervisor, tell};
 use crate::fault::Reason;
 use crate::job::{Place, State};
@@ -43,10 +44,18 @@ impl Driver {
     }
 
     pub(super) async fn save(&mut self, place: &Place) -> Driven<Saved> {
-        self.save_drawing(place, None).await
+        self.commit(place, None).await
     }
 
-    pub(super) async fn save_drawing(&mut self, place: &Place, draw: Option<Box<Draw>>) -> Driven<Saved> {
+    /// Saves an intent, and draws its worst case if it has a quote.
+    pub(super) async fn save_intent(&mut self, drawn: Option<(&Quote, Box<Draw>)>) -> Driven<Saved> {
+        let (quote, draw) = drawn.unzip();
+        let saved = self.commit(&Place::Running, draw).await;
+        quote.into_iter().for_each(|quote| quote.drawn(&self.env.context));
+        saved
+    }
+
+    async fn commit(&mut self, place: &Place, draw: Option<Box<Draw>>) -> Driven<Saved> {
         let context = &self.env.context;
         let mut write = self.job.write(place, context.now());
         self.job.settle_in(&mut write, &context.settings(), context.now());

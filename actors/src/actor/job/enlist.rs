@@ -6,7 +6,7 @@ use super::commit::Saved;
 use super::driver::{Driven, Driver, Flow};
 use crate::fault::{Class, Fault, Reason};
 use crate::format::Feature;
-use crate::job::{Place, Queue, Record, StepId, WaitOn, Work};
+use crate::job::{Queue, Record, StepId, WaitOn, Work};
 use crate::time::{DAY, MINUTE};
 
 /// A batch may take two days, and may have to wait for the one before.
@@ -37,7 +37,7 @@ impl Driver {
         self.job.record(Record::Batched { step: step.clone(), batch: None }, context.now());
         // With no money to draw, the intent can go in the write that parks the job.
         if let Some(quote) = quote
-            && let Saved::Short = self.save_drawing(&Place::Running, draw).await?
+            && let Saved::Short = self.save_intent(Some(&quote).zip(draw)).await?
         {
             return self.on_short(step, &work, &quote).await;
         }

@@ -13,7 +13,7 @@ use super::send::{Sent, send};
 use crate::actor::lanes::Permit;
 use crate::budget::charge;
 use crate::fault::Fault;
-use crate::job::{Action, Attempt, Place, Queue, Record, Role, StepId, WaitOn, Work};
+use crate::job::{Action, Attempt, Queue, Record, Role, StepId, WaitOn, Work};
 use crate::lane::{Denial, LaneId, Party, Request, Size};
 use crate::store::KeyOwner;
 use crate::time::between;
@@ -167,7 +167,7 @@ impl Driver {
         let context = &self.env.context;
         let draw = quote.as_ref().map(|quote| quote.draw(context, self.job.hold(step), EXPECTED_BACK));
         self.job.record(work.intent(step.clone(), &lane, draw.as_ref().map(|draw| draw.amount)), context.now());
-        match self.save_drawing(&Place::Running, draw).await? {
+        match self.save_intent(quote.as_ref().zip(draw)).await? {
             Saved::Yes | Saved::Stale { landed: true } => {
                 self.make_room(false);
                 self.barred.retain(|(own, _)| own != step);
