@@ -2,13 +2,14 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::Version;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use futures_util::stream;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -30,9 +31,9 @@ impl Model {
         let (is_open, versions) = (watch::Sender::new(true), Arc::<Mutex<Vec<_>>>::default());
         let (mut opened, seen) = (is_open.subscribe(), versions.clone());
         let answer = async move |version: Version, Json(request): Json<Value>| -> Response {
-            seen.lock().unwrap().push(version);
+            seen.lock().push(version);
             opened.wait_for(|is_open| *is_open).await.unwrap();
-            if request["messages"][0]["content"] == "refuse" && seen.lock().unwrap().len() == 1 {
+            if request["messages"][0]["content"] == "refuse" && seen.lock().len() == 1 {
                 let refusal = Err::<String, _>(h2::Error::from(h2::Reason::REFUSED_STREAM));
                 return Body::from_stream(stream::iter([refusal])).into_response();
             }
@@ -54,7 +55,7 @@ impl Model {
     }
 
     fn versions(&self) -> Vec<Version> {
-        self.versions.lock().unwrap().clone()
+        self.versions.lock().clone()
     }
 
     /// Returns once that many more requests wait for their answers.
@@ -122,7 +123,7 @@ fn more_requests_than_a_connection_takes_are_all_sent_at_once() {
         rig.serve();
         rig.ask(&RUN);
         model.hold(&rig, 150);
-        assert!(model.server.connections.lock().unwrap().len() <= most_connections);
+        assert!(model.server.connections.lock().len() <= most_connections);
         assert!(model.release(&rig).iter().all(|job| job["failures"] == json!([])));
         assert_eq!(model.versions(), [version; 151]);
     }
@@ -135,7 +136,7 @@ fn a_connection_that_breaks_under_many_requests_is_one_failure_to_the_breaker() 
     rig.serve();
     rig.ask(&RUN);
     model.hold(&rig, 30);
-    model.server.connections.lock().unwrap().abort_all();
+    model.server.connections.lock().abort_all();
     // An open breaker would let only one probe through.
     until_true("every request to be sent again", || model.versions().len() == 61);
     assert!(model.release(&rig).iter().all(|job| fate(job) == "done" && job["failures"][0]["class"] == "network"));

@@ -9,10 +9,11 @@ mod upgrading;
 mod watching;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::support::{Latch, Mock, Reply, Rig, Schema, assert_mentions, fate, one_step, provider, until_true};
@@ -63,10 +64,10 @@ fn strict_model(rate: f64) -> (Mock, Arc<Mutex<usize>>) {
     let (bucket, refused) = (Mutex::new((rate, Instant::now())), Arc::new(Mutex::new(0)));
     let count = refused.clone();
     let model = Mock::new(move |request| {
-        let mut bucket = bucket.lock().unwrap();
+        let mut bucket = bucket.lock();
         *bucket = ((bucket.0 + bucket.1.elapsed().as_secs_f64() * rate).min(rate), Instant::now());
         if bucket.0 < 1.0 {
-            *count.lock().unwrap() += 1;
+            *count.lock() += 1;
             return Reply::error(429, "rate_limit_exceeded");
         }
         bucket.0 -= 1.0;
@@ -121,7 +122,7 @@ fn concurrency_is_one_for_the_fleet() {
     let (in_flight, most) = (Arc::new(()), Arc::new(Mutex::new(0)));
     let seen = most.clone();
     let model = Mock::new(move |request| {
-        let (counted, mut most) = (in_flight.clone(), seen.lock().unwrap());
+        let (counted, mut most) = (in_flight.clone(), seen.lock());
         *most = (Arc::strong_count(&counted) - 1).max(*most);
         drop(most);
         std::thread::sleep(std::time::Duration::from_millis(30));
@@ -130,7 +131,7 @@ fn concurrency_is_one_for_the_fleet() {
     let fleet = hosts::<3>(&schema.url, &agent(&model, "concurrency = 2"));
     submit_rows(&fleet[0], "a", 80);
     until_true("all jobs", || jobs_in(&fleet[1], "done") == 80);
-    assert_eq!(*most.lock().unwrap(), 2);
+    assert_eq!(*most.lock(), 2);
 }
 
 #[test]

@@ -4,9 +4,10 @@ mod shared;
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, ClientBuilder, Url};
 use rienda_actors::fault::{Class, Fault};
@@ -75,7 +76,7 @@ pub fn client(url: &Url, timeout: Duration) -> Result<Client, String> {
     type Kind = (bool, bool, Duration);
     static CLIENTS: LazyLock<Mutex<HashMap<Kind, Client>>> = LazyLock::new(Mutex::default);
     let kind @ (is_tls, ..) = (url.scheme() == "https", is_loopback(url), connect_timeout(timeout));
-    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut clients = CLIENTS.lock();
     if let Some(client) = clients.get(&kind) {
         return Ok(client.clone());
     }

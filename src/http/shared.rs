@@ -4,10 +4,11 @@
 //! unsent while their permits age. So each connection here is a client of its own.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::{Client, Response, Url, Version};
 use rienda_actors::fault::Fault;
 
@@ -50,8 +51,7 @@ pub struct Seat {
 
 impl Connections {
     fn with_room(&self, url: &Url, timeout: Duration) -> Result<Arc<Connection>, String> {
-        let (mut all, insists) =
-            (self.all.lock().unwrap_or_else(PoisonError::into_inner), self.speaks_http2.load(Relaxed));
+        let (mut all, insists) = (self.all.lock(), self.speaks_http2.load(Relaxed));
         all.retain(|it| !it.has_broken.load(Relaxed) && (it.insists || !insists));
         Ok(match all.iter().find(|it| Arc::strong_count(it) <= MOST_STREAMS) {
             Some(found) => found.clone(),

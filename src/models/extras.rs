@@ -1,8 +1,8 @@
 //! What Rienda adds to a job's request of its own accord, and leaves out for a model that has refused it.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use reqwest::Url;
 use rienda_actors::conversation::Conversation;
 use rienda_actors::fault::{Class, Fault};
@@ -35,7 +35,7 @@ pub struct Refusals(Mutex<BTreeSet<(LaneId, Extra)>>);
 
 impl Refusals {
     fn has(&self, model: &LaneId, extra: &Extra) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(&(model.clone(), extra.clone()))
+        self.0.lock().contains(&(model.clone(), extra.clone()))
     }
 
     /// If the fault is the refusal of one of the `asked` extras, remembers that, and makes it cost no attempt.
@@ -43,7 +43,7 @@ impl Refusals {
         let Some(extra) = asked.into_iter().find(|extra| extra.is_refused(incoming, fault)) else { return };
         let message = format!("{}: {}", extra.remedy(), fault.message);
         *fault = Fault { class: Class::Invalid, message, lane_wide: false, is_remedied: true, ..fault.clone() };
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert((model.clone(), extra));
+        self.0.lock().insert((model.clone(), extra));
     }
 }
 

@@ -12,9 +12,10 @@ mod tallies;
 mod tests;
 mod traces;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rienda_actors::Engine;
 use rienda_actors::clock::is_ahead;
 use rienda_actors::store::{Row, Store, StoreError};
@@ -66,7 +67,7 @@ impl Observatory {
     pub async fn metrics(&self, engine: &Engine, started_at: Timestamp) -> Result<String, StoreError> {
         let (jobs, lanes) = (self.store.counts(None).await?, engine.lanes().await);
         let lanes: Vec<_> =
-            lanes.iter().map(|it| (lock(&self.labels).lane(&it.provider, &it.model, false), it)).collect();
+            lanes.iter().map(|it| (self.labels.lock().lane(&it.provider, &it.model, false), it)).collect();
         Ok(self.metrics.render(started_at, &jobs, &lanes, &costs::budgets(engine).await?))
     }
 
@@ -82,21 +83,16 @@ impl Observatory {
 
 impl Observer for Observatory {
     fn request(&self, request: &Observed) {
-        let labelled = lock(&self.labels).request(request);
+        let labelled = self.labels.lock().request(request);
         self.metrics.request(request, &labelled);
         self.ledger.request(request, &labelled);
         self.tracer.record(|spans| spans.request(request, &labelled));
     }
 
     fn finished(&self, job: &Row) {
-        let task = lock(&self.labels).task(&job.task);
+        let task = self.labels.lock().task(&job.task);
         self.metrics.finished(job, &task);
         self.ledger.finished(job, task);
         self.tracer.record(|spans| spans.job(job));
     }
-}
-
-/// Ignores poisoning, since counts stay usable whatever panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

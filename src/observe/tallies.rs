@@ -1,9 +1,10 @@
 //! The report's figures: added up in memory, and added to the store's soon after.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rienda_actors::job::State;
 use rienda_actors::json::encode;
 use rienda_actors::store::{Row, Store, Tally};
@@ -12,8 +13,8 @@ use rienda_actors::world::Observed;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::GATHERING;
 use super::labels::{FailureKind, Labelled, Lane, Name};
-use super::{GATHERING, lock};
 
 pub const PERIOD: Duration = HOUR;
 /// The chart has only a few series, so it can afford more rows of each.
@@ -116,7 +117,7 @@ impl Ledger {
     }
 
     fn add(&self, at: Timestamp, amounts: impl IntoIterator<Item = (Series, u64)>) {
-        let mut unsaved = lock(&self.unsaved);
+        let mut unsaved = self.unsaved.lock();
         if unsaved.is_empty() {
             self.changed.notify_one();
         }
@@ -127,7 +128,7 @@ impl Ledger {
     }
 
     pub fn take(&self) -> Vec<Tally> {
-        let unsaved = std::mem::take(&mut *lock(&self.unsaved));
+        let unsaved = std::mem::take(&mut *self.unsaved.lock());
         let tally =
             |((period, series), sum): (_, u64)| Tally { period, series: encode(&series), amount: sum.cast_signed() };
         unsaved.into_iter().map(tally).collect()

@@ -1,12 +1,13 @@
 //! Posts spans to a collector as OTLP over HTTP. A collector that is slow or down costs spans, never time.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prost::Message;
 use reqwest::Url;
@@ -15,8 +16,8 @@ use rienda_actors::time::MINUTE;
 use secrecy::ExposeSecret;
 use tokio::sync::{mpsc, watch};
 
+use super::GATHERING;
 use super::spans::{Spans, text};
-use super::{GATHERING, lock};
 use crate::config::Config;
 use crate::config::file::Traces;
 use crate::config::secret::Secrets;
@@ -117,11 +118,11 @@ impl Tracer {
         let collector = config.file.traces.as_ref().map(Traces::collector);
         // The error is dropped, since loading the config has reported it already.
         let collector = collector.and_then(Result::ok);
-        *lock(&self.setup) = collector.map(|collector| Arc::new(Setup { spans: Spans::new(&config.file), collector }));
+        *self.setup.lock() = collector.map(|collector| Arc::new(Setup { spans: Spans::new(&config.file), collector }));
     }
 
     fn setup(&self) -> Option<Arc<Setup>> {
-        lock(&self.setup).clone()
+        self.setup.lock().clone()
     }
 
     /// Makes the span only if traces are on and the queue has room.

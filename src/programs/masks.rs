@@ -1,13 +1,13 @@
 //! Finds what differs between two starts of a program in one and the same model request.
 
 use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use regex_lite::{Captures, Regex};
 use rienda_actors::json::Json;
 use rienda_actors::time::{DAY, Timestamp};
 
-use super::sessions::lock;
 use crate::text::pattern;
 
 /// A text with no space in this many bytes is a file, and is not searched.
@@ -48,12 +48,12 @@ impl Masks {
 
     pub fn learn(&self, data: &Json) {
         let text = &data.as_str()[..data.as_str().floor_char_boundary(MOST_DATA)];
-        lock(&self.data).extend(VOLATILE.find_iter(text).map(|found| found.as_str().to_owned()));
+        self.data.lock().extend(VOLATILE.find_iter(text).map(|found| found.as_str().to_owned()));
     }
 
     /// `None` if there is nothing to mask.
     pub fn apply(&self, body: &str, now: Timestamp) -> Option<String> {
-        let data = lock(&self.data);
+        let data = self.data.lock();
         let lifetime = (self.first_start - DAY * 2).to_string()..(now + DAY * 2).to_string();
         let mask = |found: &Captures| {
             let is_other_day = found.name("date").is_some_and(|date| !lifetime.contains(&date.as_str().to_owned()));

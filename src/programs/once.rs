@@ -4,9 +4,10 @@
 //! reports how that ended.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::Json;
 use rienda_actors::program::{CallResult, Ended, ONCE};
@@ -14,7 +15,7 @@ use rienda_actors::world::{Outcome, ToolCall};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::sessions::{Session, Sessions, lock};
+use super::sessions::{Session, Sessions};
 use crate::tools::{Adapter, exit};
 
 #[derive(Default)]
@@ -28,8 +29,8 @@ pub(super) struct Runners {
 impl Runners {
     /// Whatever was running is now in doubt.
     pub fn close(&self) {
-        lock(&self.waiting).clear();
-        lock(&self.running).clear();
+        self.waiting.lock().clear();
+        self.running.lock().clear();
     }
 }
 
@@ -43,10 +44,10 @@ impl Session {
     /// `report` tells how the last [`Turn::Run`] ended: its call id, exit status and output.
     pub async fn once(&self, key: String, report: Option<(String, Option<u16>, String)>) -> Result<Turn, Ended> {
         let (go, told_to_run) = oneshot::channel();
-        lock(&self.runners.waiting).retain(|(_, runner)| !runner.is_closed());
-        lock(&self.runners.waiting).push((key.clone(), go));
+        self.runners.waiting.lock().retain(|(_, runner)| !runner.is_closed());
+        self.runners.waiting.lock().push((key.clone(), go));
         if let Some((call_id, status, stdout)) = report
-            && let Some(tool) = lock(&self.runners.running).remove(&call_id)
+            && let Some(tool) = self.runners.running.lock().remove(&call_id)
         {
             tool.send(outcome(status, stdout)).map_err(|_| Ended)?;
         }
@@ -71,8 +72,8 @@ impl OnceTool {
     fn hand_over(&self, call: &ToolCall) -> Option<oneshot::Receiver<Outcome>> {
         let session = self.0.of_job(&call.job.id)?;
         let (report, reported) = oneshot::channel();
-        lock(&session.runners.running).insert(call.id.clone(), report);
-        let mut waiting = lock(&session.runners.waiting);
+        session.runners.running.lock().insert(call.id.clone(), report);
+        let mut waiting = session.runners.waiting.lock();
         let mut runners = waiting.extract_if(.., |(key, _)| call.args.get("key").is_some_and(|own| own.text() == *key));
         runners.any(|(_, runner)| runner.send(call.id.clone()).is_ok()).then_some(reported)
     }

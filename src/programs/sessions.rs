@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rienda_actors::job::JobId;
 use rienda_actors::json;
 use rienda_actors::program::Link;
@@ -47,10 +48,6 @@ pub struct Open<'a> {
     sessions: &'a Sessions,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Sessions {
     /// Waits briefly, since the port opens while the daemon starts, or after the reload that adds the first program.
     pub(super) async fn port(&self) -> Option<ProgramPort> {
@@ -60,22 +57,22 @@ impl Sessions {
     pub(super) fn open(&self, job: JobFacts, link: Link, providers: Vec<String>, masks: Masks) -> Open<'_> {
         let key = format!("rienda-{}", hex::encode(rand::random::<[u8; 24]>()));
         let (ended, runners) = Default::default();
-        lock(&self.open).insert(json::hash(&key), Arc::new(Session { job, link, providers, masks, ended, runners }));
+        self.open.lock().insert(json::hash(&key), Arc::new(Session { job, link, providers, masks, ended, runners }));
         Open { key, sessions: self }
     }
 
     pub fn by_key(&self, key: &str) -> Option<Arc<Session>> {
-        lock(&self.open).get(&json::hash(key)).cloned()
+        self.open.lock().get(&json::hash(key)).cloned()
     }
 
     pub(super) fn of_job(&self, job: &JobId) -> Option<Arc<Session>> {
-        lock(&self.open).values().find(|session| session.job.id == *job).cloned()
+        self.open.lock().values().find(|session| session.job.id == *job).cloned()
     }
 }
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        if let Some(session) = lock(&self.sessions.open).remove(&json::hash(&self.key)) {
+        if let Some(session) = self.sessions.open.lock().remove(&json::hash(&self.key)) {
             session.runners.close();
             session.ended.cancel();
         }

@@ -1,9 +1,10 @@
 //! Whoever submits the jobs, and a person who tells the truth and has no sense of timing.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use parking_lot::Mutex;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rienda_actors::Engine;
@@ -44,7 +45,7 @@ impl Operator {
 
     async fn submit_up_to(&self, engine: &Engine, jobs: usize) {
         loop {
-            let number = self.accepted.lock().unwrap().len();
+            let number = self.accepted.lock().len();
             if number >= jobs {
                 return;
             }
@@ -52,7 +53,7 @@ impl Operator {
                 self.outside.pause_up_to(longest).await;
             }
             let accepted = self.submit(engine, number).await;
-            self.accepted.lock().unwrap().extend(accepted);
+            self.accepted.lock().extend(accepted);
         }
     }
 
@@ -68,7 +69,7 @@ impl Operator {
 
     /// Children too, each with its number.
     fn known_jobs(&self) -> Vec<(usize, JobId)> {
-        let (accepted, state) = (self.accepted.lock().unwrap(), self.outside.state());
+        let (accepted, state) = (self.accepted.lock(), self.outside.state());
         accepted.iter().cloned().enumerate().chain((state.submitted..).zip(state.children.iter().cloned())).collect()
     }
 

@@ -118,7 +118,7 @@ async fn play(Scenario { workload, rng, trouble, trouble_lasts, crash_at, skips 
     // A job that is submitted again after its sweep comes back under its id, with no journal.
     jobs.dedup_by_key(|job| job.row.id.clone());
     let evidence = Evidence { workload: &outside.workload, outside: &state, jobs: &jobs, alerts: &alerts };
-    audit(&evidence, &operator.accepted.lock().unwrap(), has_recovered)?;
+    audit(&evidence, &operator.accepted.lock(), has_recovered)?;
     let effects = state
         .seen
         .iter()

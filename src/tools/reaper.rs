@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 static REAPER: Mutex<Option<Child>> = Mutex::new(None);
 
@@ -24,7 +24,7 @@ pub fn forget(group: Pid) {
 }
 
 fn tell(message: i32) {
-    let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut reaper = REAPER.lock();
     let told = reaper.take().map_or_else(start, Ok).and_then(|mut child| {
         child.stdin.as_mut().map_or(Ok(()), |stdin| stdin.write_all(format!("{message}\n").as_bytes()))?;
         Ok(child)

@@ -46,7 +46,7 @@ fn a_killed_host_a_frozen_one_and_a_restarted_database_lose_nothing_and_repeat_n
             "{charges} charges for {job}"
         );
     }
-    let (refused, sent) = (*refused.lock().unwrap(), model.count());
+    let (refused, sent) = (*refused.lock(), model.count());
     assert!(refused * 100 < sent, "{refused} of {sent} requests were refused");
 }
 
@@ -78,7 +78,7 @@ fn losing_answers(server: String, marks: &'static [&'static str]) -> (String, Ar
             let (server, lost) = (TcpStream::connect(&server).unwrap(), lost.clone());
             let (is_cut, cut) = Some(Arc::new(AtomicBool::new(false))).map(|it| (it.clone(), it)).unwrap();
             let watch = move |bytes: &[u8]| {
-                let (text, mut lost) = (String::from_utf8_lossy(bytes), lost.lock().unwrap());
+                let (text, mut lost) = (String::from_utf8_lossy(bytes), lost.lock());
                 if let Some(mark) = marks.iter().find(|mark| text.contains(**mark) && !lost.contains(*mark)) {
                     lost.push(*mark);
                     cut.store(true, Ordering::SeqCst);
@@ -122,7 +122,7 @@ fn a_commit_whose_answer_is_lost_is_neither_dropped_nor_applied_twice() {
     let [rig] = hosts(&url, &format!("[tools.pay]\nurl = '{}'\n{}", tool.url, one_step("pay")));
 
     let job = rig.outcome("pay", json!({"order": "the-order"}));
-    assert_eq!(*lost.lock().unwrap(), MARKS);
+    assert_eq!(*lost.lock(), MARKS);
     assert_eq!((fate(&job), tool.count(), rig.ask(&["jobs"]).len()), ("done".into(), 1, 1));
     let kinds: Vec<_> = job["journal"].as_array().unwrap().iter().map(|entry| &entry["kind"]).collect();
     assert_eq!(kinds, ["planned", "sent", "returned", "finished"]);

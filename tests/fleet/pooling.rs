@@ -35,14 +35,14 @@ fn pooler(server: &str) -> String {
     let serve = move |mut client: TcpStream| -> Result<()> {
         let startup = message(&mut client, 4)?;
         {
-            let (session, greeting) = &mut *shared.lock().unwrap();
+            let (session, greeting) = &mut *shared.lock();
             if greeting.is_empty() {
                 *greeting = exchange(session, &startup)?;
             }
             client.write_all(greeting)?;
         }
         while let query @ [b'Q', ..] = &*message(&mut client, 5)? {
-            client.write_all(&exchange(&mut shared.lock().unwrap().0, query)?)?;
+            client.write_all(&exchange(&mut shared.lock().0, query)?)?;
         }
         Ok(())
     };

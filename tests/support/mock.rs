@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug)]
@@ -83,12 +84,12 @@ impl Mock {
 
     /// Changes how later requests are answered.
     pub fn answer(&self, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
-        *self.handler.lock().unwrap() = Arc::new(handler);
+        *self.handler.lock() = Arc::new(handler);
     }
 
     /// Each is recorded before it is answered.
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().clone()
     }
 
     fn serve(&self, mut stream: TcpStream) -> std::io::Result<()> {
@@ -101,8 +102,8 @@ impl Mock {
         reader.read_exact(&mut body)?;
         let mut words = first.split(' ').map(str::to_owned);
         let request = Request { method: words.next().unwrap(), path: words.next().unwrap(), headers, body };
-        let handler = self.handler.lock().unwrap().clone();
-        self.requests.lock().unwrap().push(request.clone());
+        let handler = self.handler.lock().clone();
+        self.requests.lock().push(request.clone());
         handler(&request).0(&mut stream)
     }
 }

@@ -1,13 +1,14 @@
 //! An HTTPS server on loopback, with a certificate that no system trusts. The benchmark uses it too.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
@@ -44,8 +45,8 @@ impl TlsServer {
         let (listener, connections) = (socket.listen(8192)?, Arc::<Mutex<JoinSet<_>>>::default());
         let (address, accepted) = (listener.local_addr()?, connections.clone());
         runtime.spawn(async move {
-            while let (Ok((stream, _)), Ok(mut accepted)) = (listener.accept().await, accepted.lock()) {
-                accepted.spawn(serve(stream, acceptor.clone(), router.clone()));
+            while let Ok((stream, _)) = listener.accept().await {
+                accepted.lock().spawn(serve(stream, acceptor.clone(), router.clone()));
             }
         });
         Ok(Self { address, certificate: own.cert.pem(), connections, runtime: Some(runtime) })

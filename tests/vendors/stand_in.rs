@@ -1,8 +1,9 @@
 //! One server for the three Batch APIs, with the oddities that each has been seen to have.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::support::{Mock, Reply, Request};
@@ -59,11 +60,11 @@ impl Vendor {
         let state = State { ending, is_slow: false, hangs_once_made: false, most_lines: 100, api, uploads, batches };
         let state = Arc::new(Mutex::new(state));
         let served = state.clone();
-        Self { api, mock: Mock::new(move |request| served.lock().unwrap().serve(request)), state }
+        Self { api, mock: Mock::new(move |request| served.lock().serve(request)), state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap()
+        self.state.lock()
     }
 
     /// In all of its batches so far.

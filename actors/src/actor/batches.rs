@@ -1,12 +1,12 @@
 //! The limits of the batches that are running, so that not every job has to read them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::context::lock;
 use crate::store::{Batches, Result, Store, StoredBatch};
 
 /// For how long a host may miss what another has changed.
@@ -25,14 +25,14 @@ struct Known {
 impl BatchCache {
     pub async fn get(&self, store: &dyn Store, name: &str) -> Result<Option<Arc<StoredBatch>>> {
         let edition = {
-            let known = lock(&self.0);
+            let known = self.0.lock();
             match known.by_name.get(name) {
                 Some((at, batch)) if at.elapsed() < LASTS => return Ok(batch.clone()),
                 _ => known.edition,
             }
         };
         let batch = store.batches(Batches::Named(name.to_owned())).await?.pop().map(Arc::new);
-        let mut known = lock(&self.0);
+        let mut known = self.0.lock();
         known.by_name.retain(|_, (at, _)| at.elapsed() < LASTS);
         if edition == known.edition {
             known.by_name.insert(name.to_owned(), (Instant::now(), batch.clone()));
@@ -42,14 +42,14 @@ impl BatchCache {
 
     /// One of the batch's jobs has died, or is dead no longer.
     pub fn recount(&self, name: &str) {
-        let is_uncounted = matches!(lock(&self.0).by_name.get(name), Some((_, Some(it))) if it.max_dead.is_none());
+        let is_uncounted = matches!(self.0.lock().by_name.get(name), Some((_, Some(it))) if it.max_dead.is_none());
         if !is_uncounted {
             self.clear();
         }
     }
 
     pub fn clear(&self) {
-        let mut known = lock(&self.0);
+        let mut known = self.0.lock();
         known.by_name.clear();
         known.edition += 1;
     }

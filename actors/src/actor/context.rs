@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::future::Future;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use ractor::ActorRef;
 use rand::rngs::StdRng;
 use tokio::sync::{RwLock, broadcast, watch};
@@ -57,11 +58,6 @@ pub struct Context {
     pub supervisor: OnceLock<ActorRef<supervisor::Message>>,
 }
 
-/// Ignores poisoning, since none of these locks guards an invariant that a panic could break.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Context {
     pub fn new(world: World, peers: Option<Arc<Peers>>, setup: Setup, rng: StdRng) -> Self {
         Self {
@@ -95,7 +91,7 @@ impl Context {
     }
 
     pub fn rng(&self) -> MutexGuard<'_, StdRng> {
-        lock(&self.rng)
+        self.rng.lock()
     }
 
     pub async fn batch(&self, name: &str) -> store::Result<Option<Arc<StoredBatch>>> {
@@ -116,12 +112,12 @@ impl Context {
 
     /// The inner error is one that only a person can mend.
     pub async fn definition(&self, hash: &str) -> store::Result<Result<Arc<Definition>, Unthawed>> {
-        if let Some(known @ (Ok(_) | Err(Unthawed::Newer(_)))) = lock(&self.definitions).get(hash) {
+        if let Some(known @ (Ok(_) | Err(Unthawed::Newer(_)))) = self.definitions.lock().get(hash) {
             return Ok(known.clone());
         }
         let body = self.store.definition(hash).await?.ok_or_else(|| Unthawed::Damaged("it is missing".into()));
         let read = body.and_then(|body| thaw(&body)).map(Arc::new);
-        lock(&self.definitions).insert(hash.to_owned(), read.clone());
+        self.definitions.lock().insert(hash.to_owned(), read.clone());
         Ok(read)
     }
 
@@ -129,7 +125,7 @@ impl Context {
     /// ones, whose jobs it claims to set them aside.
     pub fn runnable(&self) -> Option<Vec<String>> {
         self.peers.as_ref()?;
-        let (settings, known) = (self.settings(), lock(&self.definitions));
+        let (settings, known) = (self.settings(), self.definitions.lock());
         let runnable = known.iter().filter(|(_, read)| match read {
             Ok(definition) => settings.unusable(definition).is_none(),
             Err(unthawed) => matches!(unthawed, Unthawed::Damaged(_)),
@@ -229,7 +225,7 @@ impl Context {
                 Record::Finished { state, .. } => tracing::info!(target: ENDINGS, job, task, "job {state}"),
                 Record::Cut { step, limit, refused_by, .. } => {
                     tracing::info!(job, task, %step, limit, "request cut to fit the context");
-                    refused_by.iter().for_each(|model| lock(&self.windows).learn(task, model, *limit, entry.at));
+                    refused_by.iter().for_each(|model| self.windows.lock().learn(task, model, *limit, entry.at));
                 }
                 _ => {}
             }

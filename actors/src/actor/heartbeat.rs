@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::context::lock;
 use super::peers::{Census, Notice, Peers};
 use super::supervisor::Message;
 use super::tell;
@@ -45,7 +44,7 @@ async fn beat(peers: &Peers, supervisor: &ActorRef<Message>) {
             format: Format::NEWEST,
             is_watched: peers.events.receiver_count() > 0,
             duties: (me.duties)(),
-            bids: lock(&peers.bids).clone(),
+            bids: peers.bids.lock().clone(),
             ..load
         };
         let asked = Instant::now();
@@ -125,7 +124,7 @@ async fn listen(peers: &Peers, supervisor: &ActorRef<Message>) {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
+    use parking_lot::Mutex;
 
     use super::*;
     use crate::fleet::{About, Fleet, Membership, Roll};
@@ -141,7 +140,7 @@ mod tests {
         }
 
         async fn say(&self, message: String) -> Result<()> {
-            let mut failures = lock(&self.0);
+            let mut failures = self.0.lock();
             let Some(left) = failures.checked_sub(1) else {
                 self.1.send(message).unwrap();
                 return Ok(());

@@ -1,13 +1,13 @@
 //! The way to a permit, for anything that sends requests.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
 
-use super::context::lock;
 use super::{provider, supervisor, tell};
 use crate::conversation::Usage;
 use crate::fault::{Class, Fault};
@@ -103,19 +103,19 @@ impl Lanes {
             if let Ok(answer) = answer.await {
                 return Some(answer);
             }
-            lock(&self.providers).remove(name);
+            self.providers.lock().remove(name);
             tokio::time::sleep(RESTART_PAUSE).await;
         }
     }
 
     async fn provider(&self, name: &str) -> Option<ActorRef<provider::Message>> {
-        if let Some(known) = lock(&self.providers).get(name) {
+        if let Some(known) = self.providers.lock().get(name) {
             return Some(known.clone());
         }
         let (reply, answer) = oneshot::channel();
         tell(&self.supervisor, supervisor::Message::Provider(name.to_owned(), reply));
         let provider = answer.await.ok()?;
-        lock(&self.providers).insert(name.to_owned(), provider.clone());
+        self.providers.lock().insert(name.to_owned(), provider.clone());
         Some(provider)
     }
 

@@ -1,15 +1,15 @@
 //! What this host knows of the others, and its own lease. A host that is alone has none of this.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc};
 use tokio::time::Instant;
 
-use super::context::lock;
 use crate::event::Event;
 use crate::fleet::{HostId, HostReport, HostState, HostStatus, Lease, Membership, Roll};
 use crate::format::Format;
@@ -160,7 +160,7 @@ impl Peers {
 
     /// After a beat that was begun at `asked`. Returns whether the lease had run out before it.
     pub fn renew(&self, asked: Instant, census: Arc<Census>) -> bool {
-        let mut tenure = lock(&self.tenure);
+        let mut tenure = self.tenure.lock();
         let was_over = tenure.until <= Instant::now();
         *tenure = Tenure { until: asked + self.lease_lasts(), term: tenure.term + u64::from(was_over), census };
         was_over
@@ -168,12 +168,12 @@ impl Peers {
 
     /// `None` while this host has no lease.
     pub fn term(&self) -> Option<u64> {
-        let tenure = lock(&self.tenure);
+        let tenure = self.tenure.lock();
         (Instant::now() < tenure.until).then_some(tenure.term)
     }
 
     pub fn census(&self) -> Arc<Census> {
-        lock(&self.tenure).census.clone()
+        self.tenure.lock().census.clone()
     }
 
     pub fn leads(&self, duty: &str) -> bool {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{mpsc, oneshot};
 
-use super::context::{Context, lock};
+use super::context::Context;
 use super::lanes::{Permit, Stage};
 use super::ledger::{Change, Deferred, Ledger, Save, Saved, Synced};
 use super::peers::Census;
@@ -97,7 +97,7 @@ impl Actor for Provider {
             tracing::warn!(provider = self.name, "going on while requests from before its crash are still in flight");
         }
         if let Some(peers) = &self.context.peers {
-            lock(&peers.bids).retain(|lane, _| lane.provider() != self.name);
+            peers.bids.lock().retain(|lane, _| lane.provider() != self.name);
         }
         let ledger = Ledger::open(self.context.clone(), self.name.clone()).await;
         let ((saves, queue), reader) = (mpsc::unbounded_channel(), myself.clone());
@@ -189,7 +189,7 @@ impl Provider {
             .lanes
             .iter_mut()
             .filter_map(|(id, (lane, _))| Some((id.clone(), lane.confer(&census.table(id), now)?)));
-        lock(&peers.bids).extend(bids);
+        peers.bids.lock().extend(bids);
         state.term = peers.term();
     }
 

@@ -3,13 +3,14 @@
 //! It guards nothing: only the store's draw decides what may be spent. So it may be late, or be lost in a crash.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::context::{Context, lock, persist};
+use super::context::{Context, persist};
 use crate::alert::{Alert, AlertKind};
 use crate::budget::{Account, Expense, Funding, Limit, Toll};
 use crate::job::Queue;
@@ -52,7 +53,7 @@ enum Level {
 
 impl Treasury {
     pub fn watch(&self, limits: &[Limit]) {
-        let mut docket = lock(&self.docket);
+        let mut docket = self.docket.lock();
         for Limit { account, .. } in limits.iter().filter(|limit| !limit.account.is_fatal()) {
             if !docket.drawn_on.contains(account) {
                 docket.drawn_on.insert(account.clone());
@@ -61,13 +62,13 @@ impl Treasury {
     }
 
     pub fn note_refusal(&self, expense: Expense) {
-        lock(&self.docket).refused.insert(expense);
+        self.docket.lock().refused.insert(expense);
         self.nudge.notify_one();
     }
 
     /// Sets the queues in which jobs wait for money.
     pub fn attend(&self, queues: Vec<Queue>) {
-        let mut docket = lock(&self.docket);
+        let mut docket = self.docket.lock();
         if !(queues.is_empty() && docket.queues.is_empty()) {
             docket.queues = queues;
             self.nudge.notify_one();
@@ -76,12 +77,12 @@ impl Treasury {
 
     /// A limit may have changed, so all that was found before is void.
     pub fn reconsider(&self) {
-        lock(&self.docket).edition += 1;
+        self.docket.lock().edition += 1;
         self.nudge.notify_one();
     }
 
     pub fn is_current(&self, review: &Review) -> bool {
-        lock(&self.docket).edition == review.edition
+        self.docket.lock().edition == review.edition
     }
 }
 
@@ -117,7 +118,7 @@ pub async fn keep(context: Arc<Context>, report: impl Fn(Review)) {
 
 async fn review(context: &Context) -> Result<Review> {
     let (drawn_on, refused, queues, edition) = {
-        let mut docket = lock(&context.treasury.docket);
+        let mut docket = context.treasury.docket.lock();
         (
             std::mem::take(&mut docket.drawn_on),
             std::mem::take(&mut docket.refused),

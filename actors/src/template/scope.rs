@@ -1,10 +1,11 @@
 //! What a template reads. JSON is taken apart only as far as it is looked into.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::json::{Json, MAX_DEPTH};
@@ -91,10 +92,6 @@ struct Digits(Mutex<HashMap<u64, Json>>);
 impl Object for Digits {}
 
 impl Digits {
-    fn spellings(&self) -> MutexGuard<'_, HashMap<u64, Json>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn read(self: &Arc<Self>, json: &Json) -> Value {
         let text = json.as_str();
         if json.is_object() || json.is_list() {
@@ -110,7 +107,7 @@ impl Digits {
         };
         let float = || {
             let float = text.parse::<f64>().ok()?;
-            self.spellings().insert(float.to_bits(), json.clone());
+            self.0.lock().insert(float.to_bits(), json.clone());
             Some(Value::from(float))
         };
         let flag = || text.parse::<bool>().map(Value::from).ok();
@@ -129,7 +126,7 @@ impl Digits {
         };
         let float = || f64::try_from(value.clone()).ok().filter(|_| value.is_number() && !value.is_integer());
         let as_read = value.downcast_object_ref::<Container>().and_then(|container| container.json.clone());
-        if let Some(json) = as_read.or_else(|| self.spellings().get(&float()?.to_bits()).cloned()) {
+        if let Some(json) = as_read.or_else(|| self.0.lock().get(&float()?.to_bits()).cloned()) {
             return Ok(json);
         }
         Ok(match value.kind() {

@@ -1,7 +1,6 @@
 //! How the server has been answering, on any of a host's connections.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::Mutex;
 use rienda_actors::store::StoreError;
 use rienda_actors::time::MINUTE;
 use tokio::sync::watch;
@@ -28,17 +27,13 @@ impl Health {
         Self { state, failures: watch::Sender::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Returns once the server has answered nothing for [`SILENCE`], counted from now at the earliest.
     /// While beats are answered, a statement is only slow.
     pub async fn silence(&self) {
         let mut since = Instant::now();
         loop {
             tokio::time::sleep_until(since + SILENCE).await;
-            let answered_at = self.state().answered_at;
+            let answered_at = self.state.lock().answered_at;
             if answered_at <= since {
                 return;
             }
@@ -48,7 +43,7 @@ impl Health {
 
     /// Logs an outage once as it begins, and once as it ends.
     pub fn note(&self, failure: Option<&QueryError>) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let Some(failure) = failure else {
             state.answered_at = Instant::now();
             if std::mem::take(&mut state.is_down) {

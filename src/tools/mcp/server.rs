@@ -2,9 +2,10 @@
 //! after it was lost, ever more slowly while the server keeps failing.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use rienda_actors::fault::{Class, Fault};
@@ -109,10 +110,6 @@ impl Server {
         Ok(Self { name: name.to_owned(), timeout: config.timeout.0, secrets, address, state, starting })
     }
 
-    fn state(&self) -> MutexGuard<'_, SessionState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Turns a fault that says what the server did into a full message, with its name and stderr and no secrets.
     pub fn explain(&self, fault: Fault, stderr: &str) -> Fault {
         let said = if stderr.is_empty() { String::new() } else { format!("; its stderr ends: {stderr}") };
@@ -123,7 +120,7 @@ impl Server {
     pub async fn session(&self, deadline: Instant) -> Result<Arc<Session>, Fault> {
         let busy = |_| self.explain(Fault::new(Class::Timeout, "is still starting"), "");
         let _turn = timeout_at(deadline, self.starting.lock()).await.map_err(busy)?;
-        match &*self.state() {
+        match &*self.state.lock() {
             SessionState { session: Some(session), .. } if !session.client.is_transport_closed() => {
                 return Ok(session.clone());
             }
@@ -135,11 +132,11 @@ impl Server {
         let (tail, stderr) = watch::channel(Vec::new());
         let silent = |_| Err(Fault::new(Class::Timeout, format!("made no handshake within {}", Period(self.timeout))));
         let started = timeout_at(deadline, self.start(tail)).await.unwrap_or_else(silent).map(Arc::new);
-        self.state().session = started.clone().ok();
+        self.state.lock().session = started.clone().ok();
         let Err(fault) = started else { return started };
         let fault = Fault { message: format!("did not start: it {}", fault.message), ..fault };
         let fault = self.explain(fault, &Stderr(stderr).last_words().await);
-        Err(self.state().set_back(fault))
+        Err(self.state.lock().set_back(fault))
     }
 
     /// The older handshake goes first, since a server that knows only that may never answer the newer.
@@ -195,13 +192,13 @@ impl Server {
     }
 
     pub fn note_answer(&self) {
-        self.state().setbacks = 0;
+        self.state.lock().setbacks = 0;
     }
 
     /// The next call starts the server anew. This one ends once the calls that still use it have.
     pub async fn abandon(&self, session: &Arc<Session>, fault: Fault) -> Fault {
-        let was_current = self.state().session.take_if(|current| Arc::ptr_eq(current, session)).is_some();
+        let was_current = self.state.lock().session.take_if(|current| Arc::ptr_eq(current, session)).is_some();
         let fault = self.explain(fault, &session.stderr.clone().last_words().await);
-        if was_current { self.state().set_back(fault) } else { fault }
+        if was_current { self.state.lock().set_back(fault) } else { fault }
     }
 }

@@ -11,7 +11,7 @@ use super::activity::{Activity, Progress, Stage};
 use super::program::Running;
 use super::{JobActor, Message};
 use crate::actor::aside::Unreadable;
-use crate::actor::context::{lock, persist};
+use crate::actor::context::persist;
 use crate::actor::dispatch::Invitation;
 use crate::actor::{Alarm, Owned, supervisor, tell};
 use crate::budget::Expense;
@@ -116,7 +116,7 @@ impl Driver {
         self.read_mail().await?;
         let now = self.env.context.now();
         self.job.recover(|step| self.activities.get(step).is_some_and(|activity| activity.is_sending()), now);
-        self.job.windows = lock(&self.env.context.windows).of(&self.job.row.task, now);
+        self.job.windows = self.env.context.windows.lock().of(&self.job.row.task, now);
         let needs = self.job.poll(&self.env.context.settings(), now);
         self.end_unneeded(&needs).await?;
         let mut waits = Vec::new();

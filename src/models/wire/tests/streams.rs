@@ -1,11 +1,11 @@
 //! Streams as vendors send them, as networks cut them, and as other servers bend them.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::body::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
+use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rienda_actors::live::Draft;
@@ -23,7 +23,7 @@ struct Canned(Mutex<Option<Arriving>>);
 #[async_trait]
 impl StandIn for Canned {
     async fn answer(&self, _: Api, _: &LaneId, _: &Conversation, _: &Value) -> Result<Arriving, Fault> {
-        Ok(self.0.lock().unwrap().take().unwrap())
+        Ok(self.0.lock().take().unwrap())
     }
 }
 
