@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 
+use super::amend;
 use super::aside::{self, Unreadable};
 use super::context::{Context, persist};
 use super::lanes::Lanes;
@@ -9,7 +10,7 @@ use super::provider;
 use crate::clock::is_ahead;
 use crate::format::Format;
 use crate::frozen::Unthawed;
-use crate::job::{Command, Job, JobId, Place, Queue, Sender, State, WaitOn};
+use crate::job::{Command, Job, JobId, Sender, State};
 use crate::lane::LaneId;
 use crate::store::{Filter, Note, RESTORED, Row, StoreError, Written};
 use crate::time::Timestamp;
@@ -109,25 +110,18 @@ async fn write_one(
         if job.unsaved().is_empty() {
             return Ok(job.working_children());
         }
-        let place = match command {
-            // Its actor decides what follows, since it may have a request in flight.
-            _ if job.row.summary.state == State::Running => Place::Running,
-            // A host that knows the job's tools decides too, except for a cancel or hold, which must always work.
-            Command::Cancel | Command::HoldAsRestored => job.park(&settings, now),
-            _ if is_for_others => Place::Parked(vec![WaitOn::Lane(Queue::immediate(), None)]),
-            _ => job.park(&settings, now),
-        };
+        // A cancel or a hold must work on any host.
+        let is_for_others = is_for_others && !matches!(command, Command::Cancel | Command::HoldAsRestored);
+        let place = amend::place(&mut job, is_for_others, &settings, now);
         if let (Command::Retry { .. }, Some((queue, _))) = (command, place.queue()) {
             for lane in queue.lanes() {
                 lanes.redrive(lane).await;
             }
         }
-        let mut write = job.write(&place, now);
-        job.settle_in(&mut write, &settings, now);
+        let write = amend::write(&job, &place, &settings, now);
         let summary = write.summary.clone();
         if context.store.write(write).await? == Written::Committed {
-            let entries = job.saved(summary);
-            context.publish(&job.row, entries);
+            amend::publish(context, &mut job, summary);
             return Ok(job.working_children());
         }
     }

@@ -164,7 +164,7 @@ impl Context {
     }
 
     /// Tells whoever runs the job that one of its waits may have a post.
-    pub fn mailed(&self, job: &JobId) {
+    fn mailed(&self, job: &JobId) {
         self.notify(Notice::Mail(job.clone()));
         self.supervisor
             .get()

@@ -1,5 +1,6 @@
 //! The actor tree: a supervisor over one actor per provider and one per active job.
 
+mod amend;
 mod aside;
 mod batches;
 pub mod clerk;

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::Shipper;
+use crate::actor::amend;
 use crate::actor::aside::{self, Unreadable};
 use crate::actor::context::persist;
 use crate::budget::charge;
 use crate::conversation::{Conversation, Usage};
 use crate::fault::{Class, Fault};
-use crate::job::{Action, Attempt, Job, JobId, Need, Place, Queue, Record, State, StepId, WaitOn, Work};
+use crate::job::{Action, Attempt, Job, JobId, Need, Record, State, StepId, Work};
 use crate::json;
 use crate::price::Tier;
 use crate::store::{Waiter, Written};
@@ -137,23 +138,15 @@ impl Shipper {
             if job.unsaved().is_empty() {
                 break;
             }
-            let place = match job.row.summary.state {
-                State::Running => Place::Running,
-                // A host that knows its tools decides what follows.
-                _ if settings.unusable(job.definition()).is_some() => {
-                    Place::Parked(vec![WaitOn::Lane(Queue::immediate(), None)])
-                }
-                _ => job.park(&settings, now),
-            };
-            let mut write = job.write(&place, now);
-            job.settle_in(&mut write, &settings, now);
+            let is_for_others = settings.unusable(job.definition()).is_some();
+            let place = amend::place(&mut job, is_for_others, &settings, now);
+            let write = amend::write(&job, &place, &settings, now);
             let written = persist(|| context.store.write(write.clone())).await;
             // Announce even a stale write, since it may be the repeat of one that was committed.
             context.booked(&write.bookings, !write.alerts.is_empty());
             context.changed(id);
             if written == Written::Committed {
-                let entries = job.saved(write.summary);
-                context.publish(&job.row, entries);
+                amend::publish(context, &mut job, write.summary);
                 return attempts.iter().for_each(|attempt| context.observe(&attempt.observed(&job)));
             }
         }
