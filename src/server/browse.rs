@@ -2,12 +2,11 @@
 
 use axum::extract::State;
 use axum::{Extension, Json};
-use rienda_actors::fault::Reason;
-use rienda_actors::job::{self, JobId};
-use rienda_actors::store::Filter;
-use serde::{Deserialize, Serialize};
+use rienda_actors::job::JobId;
+use serde::Serialize;
 
 use super::extract::Query;
+use super::filter::filtered_query;
 use super::jobs::within;
 use super::{ApiError, Shared};
 use crate::desk::LARGEST_PAGE;
@@ -16,22 +15,16 @@ use crate::host::{Caller, Host, Offer};
 use crate::intake::check_name;
 use crate::store::search::{Among, Search};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Wanted {
-    q: Option<String>,
-    state: Option<job::State>,
-    #[serde(default, deserialize_with = "Reason::deserialize_known")]
-    reason: Option<Reason>,
-    task: Option<String>,
-    thread: Option<String>,
-    batch: Option<String>,
-    client: Option<String>,
-    parent: Option<JobId>,
-    before: Option<i64>,
-    limit: Option<u32>,
-    #[serde(default)]
-    whole: bool,
+filtered_query! {
+    pub struct Wanted {
+        q: Option<String>,
+        #[param(value_type = Option<String>)]
+        parent: Option<JobId>,
+        before: Option<i64>,
+        limit: Option<u32>,
+        #[serde(default)]
+        whole: bool,
+    }
 }
 
 pub async fn search(State(host): Shared, Query(mut wanted): Query<Wanted>) -> Result<Json<Findings>, ApiError> {
@@ -47,14 +40,13 @@ pub async fn inbox(State(host): Shared, Query(wanted): Query<Wanted>) -> Result<
 }
 
 async fn find(host: &Host, among: Among, wanted: Wanted) -> Result<Json<Findings>, ApiError> {
-    let Wanted { q, state, reason, task, thread, batch, client, parent, before, limit, whole } = wanted;
-    if parent.is_some() || (batch.is_some() && among != Among::All) {
+    let (filter, Wanted { q, parent, before, limit, whole, .. }) = (wanted.filter(), wanted);
+    if parent.is_some() || (filter.batch.is_some() && among != Among::All) {
         return Err(ApiError::bad_request("`batch` and `parent` go only with /v1/search, and only one at a time"));
     }
     let text = q.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
     text.iter().try_for_each(|text| check_name("search", text)).map_err(ApiError::bad_request)?;
     let limit = within("limit", limit.unwrap_or(50), 1..=LARGEST_PAGE)? as usize;
-    let filter = Filter { state, reason, task, thread, batch, client, ..Filter::default() };
     Ok(Json(host.desk.search(Search { among, filter, text, before, limit }, whole).await?))
 }
 

@@ -6,17 +6,16 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
-use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Command, JobId, Sender, Via};
-use rienda_actors::store::Filter;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::extract::{Body, Path, Query};
+use super::filter::filtered_query;
 use super::view::{ErrorBody, Submit};
 use super::{ApiError, Shared, access, follow, live};
 use crate::desk::LARGEST_PAGE;
-use crate::desk::view::{Job, Page, one_of};
+use crate::desk::view::{Job, Page};
 use crate::host::{Caller, Host};
 use crate::intake::new_job;
 
@@ -69,25 +68,14 @@ pub async fn accept(host: &Host, caller: &Caller, submit: Submit) -> Result<(Job
     Ok((id, created > 0))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Listing {
-    #[param(schema_with = one_of::<job::State>, required = false)]
-    state: Option<job::State>,
-    #[param(schema_with = one_of::<Reason>, required = false)]
-    #[serde(default, deserialize_with = "Reason::deserialize_known")]
-    reason: Option<Reason>,
-    task: Option<String>,
-    thread: Option<String>,
-    batch: Option<String>,
-    /// A client lists only its own.
-    client: Option<String>,
-    /// The `next` of the page before.
-    after: Option<i64>,
-    /// The default is 100.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
+filtered_query! {
+    pub struct Listing {
+        /// The `next` of the page before.
+        after: Option<i64>,
+        /// The default is 100.
+        #[param(minimum = 1, maximum = 1000)]
+        limit: Option<u32>,
+    }
 }
 
 /// List jobs
@@ -102,11 +90,10 @@ pub async fn list(
     Extension(caller): Extension<Caller>,
     Query(listing): Query<Listing>,
 ) -> Result<Json<Page>, ApiError> {
-    let Listing { state, reason, task, thread, batch, client, after, limit } = listing;
-    let client = caller.confined_to().map(str::to_owned).or(client);
-    let limit = within("limit", limit.unwrap_or(100), 1..=LARGEST_PAGE)?;
-    let filter = Filter { state, reason, task, thread, batch, client, ..Filter::default() };
-    Ok(Json(host.desk.page(&filter, after.unwrap_or(0), limit).await?))
+    let mut filter = listing.filter();
+    filter.client = caller.confined_to().map(str::to_owned).or(filter.client);
+    let limit = within("limit", listing.limit.unwrap_or(100), 1..=LARGEST_PAGE)?;
+    Ok(Json(host.desk.page(&filter, listing.after.unwrap_or(0), limit).await?))
 }
 
 /// Read a job, with its journal

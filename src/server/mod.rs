@@ -10,6 +10,7 @@ mod error;
 mod events;
 mod extract;
 mod files;
+mod filter;
 mod follow;
 mod hooks;
 mod jobs;
