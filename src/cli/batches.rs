@@ -27,13 +27,13 @@ pub async fn list(context: &Context, desk: &DeskClient<'_>) -> Result {
 
 pub async fn write(desk: &DeskClient<'_>, filter: Filter, path: &Path) -> Result {
     let batch = desk.batch(filter.batch.as_deref().unwrap_or_default()).await?;
-    let out = Out::check(path, batch.file_name.as_deref().map(Path::new))?;
-    let (mut draft, mut pages) = (out.begin(batch.about())?, desk.pages(filter));
+    let out = Out::check(path, batch.about.file_name.as_deref().map(Path::new))?;
+    let (mut draft, mut pages) = (out.begin(batch.about.clone())?, desk.pages(filter));
     while let Some(jobs) = pages.next().await? {
         jobs.iter().try_for_each(|job| draft.push(job))?;
     }
     draft.finish()?;
-    let gone = batch.rows.filter(|_| !batch.is_sample).unwrap_or(0).saturating_sub(batch.jobs.values().sum());
+    let gone = batch.about.rows.filter(|_| !batch.is_sample).unwrap_or(0).saturating_sub(batch.jobs.values().sum());
     if gone > 0 {
         log::note(format!("warning: it lacks {} whose jobs were erased, or are past `keep`.", count(gone, "row")));
     }

@@ -13,38 +13,32 @@ use crate::intake::batch::{About, Table};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BatchStatus {
     pub name: String,
-    pub task: Option<String>,
-    pub file_name: Option<String>,
+    /// Lists leave out its `table` and `outputs`.
+    #[serde(flatten, serialize_with = "Shown::serialize")]
+    pub about: About,
     pub created_at: Timestamp,
-    /// How many rows the file has. A sample has jobs for only some.
-    pub rows: Option<u64>,
     pub is_sample: bool,
     pub jobs: Counts,
     /// Includes children, and rows that were since redone. It is null until something with a price has run.
     pub cost: Option<Money>,
     pub max_cost: Option<Money>,
     pub max_dead: Option<u32>,
-    /// The columns of its file, and the fields that its task promises. These three are left out of lists.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub table: Option<Table>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub outputs: Vec<String>,
-    /// For a sample that has run.
+    /// For a sample that has run. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forecast: Option<Forecast>,
 }
 
-impl BatchStatus {
-    pub fn about(&self) -> About {
-        let Self { task, file_name, rows, table, outputs, .. } = self;
-        About {
-            task: task.clone(),
-            file_name: file_name.clone(),
-            rows: *rows,
-            table: table.clone(),
-            outputs: outputs.clone(),
-        }
-    }
+/// Unlike the stored form, it leaves out the columns where there are none.
+#[derive(Serialize)]
+#[serde(remote = "About")]
+struct Shown {
+    task: Option<String>,
+    file_name: Option<String>,
+    rows: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<Table>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    outputs: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,7 +59,9 @@ impl Desk {
         let (next, mut batches) =
             (found.last().filter(|_| found.len() == limit as usize).map(|it| it.cursor), Vec::new());
         for batch in found {
-            batches.push(BatchStatus { table: None, outputs: Vec::new(), ..self.describe(batch).await? });
+            let mut status = self.describe(batch).await?;
+            (status.about.table, status.about.outputs) = (None, Vec::new());
+            batches.push(status);
         }
         Ok(BatchPage { batches, next })
     }
@@ -91,27 +87,13 @@ impl Desk {
     }
 
     async fn describe(&self, batch: StoredBatch) -> Result<BatchStatus> {
-        let (store, About { mut task, file_name, rows, table, outputs }) = (self.keeper.store(), About::of(&batch));
-        if task.is_none() {
-            task = store.list(&Group::Batch(batch.name.clone()).filter(), 0, 1).await?.pop().map(|job| job.row.task);
+        let (store, mut about) = (self.keeper.store(), About::of(&batch));
+        if about.task.is_none() {
+            about.task =
+                store.list(&Group::Batch(batch.name.clone()).filter(), 0, 1).await?.pop().map(|job| job.row.task);
         }
         let (jobs, cost) = (store.counts(Some(&batch.name)).await?, self.spent(&batch).await?);
         let StoredBatch { name, created_at, is_sample, max_cost, max_dead, .. } = batch;
-        let forecast = None;
-        Ok(BatchStatus {
-            name,
-            task,
-            file_name,
-            created_at,
-            rows,
-            is_sample,
-            jobs,
-            cost,
-            max_cost,
-            max_dead,
-            table,
-            outputs,
-            forecast,
-        })
+        Ok(BatchStatus { name, about, created_at, is_sample, jobs, cost, max_cost, max_dead, forecast: None })
     }
 }

@@ -131,7 +131,7 @@ impl Desk {
     /// `None` unless the batch is a sample whose jobs have finished, and one of them has run to its end.
     pub async fn forecast(&self, batch: &BatchStatus, lanes: &[LaneStatus]) -> Result<Option<Forecast>> {
         let has_finished = batch.jobs.iter().all(|(state, jobs)| state.is_finished() || *jobs == 0);
-        let Some(rows) = batch.rows.filter(|_| batch.is_sample && has_finished) else { return Ok(None) };
+        let Some(rows) = batch.about.rows.filter(|_| batch.is_sample && has_finished) else { return Ok(None) };
         let (store, settings, mut trial) = (self.keeper.store(), self.keeper.settings(), Trial::default());
         for job in store.list(&Group::Batch(batch.name.clone()).filter(), 0, MOST_JOBS).await? {
             let summary = &job.row.summary;

@@ -122,7 +122,7 @@ pub async fn download(
     let unwritten = |error| ApiError::unavailable(format!("cannot write the results: {error}"));
     let (scratch, filter) = (host.loaded().config.state_dir(), Group::Batch(name.clone()).filter());
     let (mut sheet, mut after) =
-        (Sheet::new(format, host.desk.batch(&name).await?.about(), &scratch).map_err(unwritten)?, 0);
+        (Sheet::new(format, host.desk.batch(&name).await?.about, &scratch).map_err(unwritten)?, 0);
     while let Page { jobs, next: Some(next) } = host.desk.page(&filter, after, LARGEST_PAGE).await? {
         jobs.iter().try_for_each(|job| sheet.push(job)).map_err(unwritten)?;
         after = next;

@@ -10,13 +10,13 @@ use crate::text::{count, one_line};
 
 pub fn batches(batches: &[BatchStatus]) -> String {
     let rows = batches.iter().map(|it| {
-        let of = it.rows.filter(|_| it.is_sample).map(|rows| format!(", a sample of {rows}")).unwrap_or_default();
+        let of = it.about.rows.filter(|_| it.is_sample).map(|rows| format!(", a sample of {rows}")).unwrap_or_default();
         let most = it.max_cost.map(|most| format!(" of {most}")).unwrap_or_default();
         [
             one_line(&it.name),
             it.created_at.strftime("%m-%d %H:%MZ").to_string(),
-            it.task.clone().unwrap_or_default(),
-            one_line(it.file_name.as_deref().unwrap_or_default()),
+            it.about.task.clone().unwrap_or_default(),
+            one_line(it.about.file_name.as_deref().unwrap_or_default()),
             tally(&it.jobs) + &of,
             it.cost.map(|cost| format!("{cost}{most}")).unwrap_or_default(),
         ]
