@@ -9,6 +9,7 @@ use futures_util::future::{BoxFuture, FutureExt, select_all};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::definition::whole_server;
 use crate::draft::Pages;
 pub use crate::draft::{Draft, Drafts};
 use crate::job::{JobId, Record, StepId};
@@ -77,7 +78,7 @@ impl Watcher {
                 let whole = page.as_deref().filter(|page| !answer.text.starts_with(&page[..turn.told]));
                 text(&whole.unwrap_or(&answer.text)[turn.told..], step)
             }
-            Record::Planned { step, tool, .. } if !program::is_start(tool) && !tool.ends_with(".*") => {
+            Record::Planned { step, tool, .. } if !program::is_start(tool) && whole_server(tool).is_none() => {
                 self.planned.insert(step.clone(), program::shown(tool).to_owned());
                 None
             }

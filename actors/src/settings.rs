@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::budget::Budgets;
 use crate::client::CLIENTS;
 pub use crate::definition::Effect;
-use crate::definition::{Definition, Task};
+use crate::definition::{Definition, Task, all_tools_of};
 use crate::lane::{LaneId, LanePolicy, TOOLS};
 use crate::price::{Price, PriceList};
 use crate::retry::Retry;
@@ -151,6 +151,6 @@ impl Settings {
     }
 
     pub fn tool(&self, name: &str) -> Option<&ToolPolicy> {
-        self.tools.get(name).or_else(|| self.tools.get(&format!("{}.*", name.split_once('.')?.0)))
+        self.tools.get(name).or_else(|| self.tools.get(&all_tools_of(name.split_once('.')?.0)))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use rienda_actors::client::CLIENTS;
-use rienda_actors::definition::{Definition, Program, Task, ToolSpec};
+use rienda_actors::definition::{Definition, Program, Task, ToolSpec, all_tools_of};
 use rienda_actors::lane::{LaneId, LanePolicy, Limits, TOOLS};
 use rienda_actors::schema::Schema;
 use rienda_actors::settings::{Effect, ProviderPolicy, Settings, ToolPolicy};
@@ -135,7 +135,7 @@ fn tools(file: &File) -> BTreeMap<String, ToolPolicy> {
         ..ToolPolicy::default()
     };
     for (name, server) in &file.mcp {
-        tools.insert(format!("{name}.*"), mcp_tool(server, &McpTool::default()));
+        tools.insert(all_tools_of(name), mcp_tool(server, &McpTool::default()));
         tools.extend(server.tools.iter().map(|(own, tool)| (format!("{name}.{own}"), mcp_tool(server, tool))));
     }
     tools

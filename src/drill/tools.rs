@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use rienda_actors::definition::whole_server;
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::job::{JobId, Record, StepId};
 use rienda_actors::settings::Effect;
@@ -97,7 +98,7 @@ impl Ledger {
 #[async_trait]
 impl Tools for Ledger {
     async fn call(&self, call: ToolCall) -> Outcome {
-        if let Some(server) = call.tool.strip_suffix(".*") {
+        if let Some(server) = whole_server(&call.tool) {
             return Outcome::Done(self.made_up.listing(server).into());
         }
         if let Some(finding) = self.finding(&call).await {

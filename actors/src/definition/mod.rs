@@ -3,112 +3,36 @@
 //! Providers sign earlier turns together with the prompts and tools before them, so none of this
 //! may change under a running job. Everything that may is in [`crate::settings`].
 
+mod agent;
 mod fields;
 mod hooks;
+mod input;
+mod listing;
 mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
+pub use self::agent::Agent;
 pub use self::fields::{Field, FieldKind};
 pub use self::hooks::Hooks;
+pub use self::input::InputCheck;
+use self::listing::covers;
+pub use self::listing::{all_tools_of, whole_server};
 pub use self::workflow::{Graph, Repeat, Step, Workflow};
-use crate::choice::Choice;
-use crate::json::Json;
 use crate::lane::LaneId;
-use crate::money::Budget;
 use crate::price::Tier;
 use crate::program;
 use crate::schema::Schema;
-use crate::spelling::did_you_mean;
 pub use crate::step::Occasion;
 use crate::step::StepId;
 use crate::summary::Queue;
-use crate::template::{JsonTemplate, Scope, Template};
+use crate::template::{JsonTemplate, Template};
 use crate::time::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Agent {
-    /// What it does, for the console and for assistants that choose among tasks.
-    #[serde(default, skip_serializing)]
-    pub description: Option<String>,
-    /// `PROVIDER/MODEL`. The model's name may hold slashes. Of a list, a new job takes the one with most room.
-    pub model: Choice,
-    /// Other models, in order, for when that one is stalled or keeps failing.
-    #[serde(default)]
-    pub fallback: Vec<LaneId>,
-    /// `batch` sends its requests through the vendor's Batch API, which costs less and may take a day for each turn.
-    #[serde(default)]
-    pub tier: Tier,
-    /// The system prompt, as a template over `input` and `job`.
-    pub system: Option<Template>,
-    /// A template over `input` and `job`. The default is the input itself.
-    pub prompt: Option<Template>,
-    /// Files to send with the prompt: a template that comes to a file, a list of them, or nothing.
-    pub attach: Option<JsonTemplate>,
-    /// Tools by name; an MCP server's as `SERVER.TOOL` or `SERVER.*`.
-    #[serde(default)]
-    pub tools: Vec<String>,
-    /// For each answer. An answer that is cut short fails the job.
-    pub max_tokens: Option<NonZeroU32>,
-    /// Answers from the model. The default is 10.
-    pub max_turns: Option<NonZeroU32>,
-    /// Input and output tokens over all turns.
-    pub token_budget: Option<NonZeroU64>,
-    /// The most that it may spend. Like a limit, it is always taken from the present config.
-    #[serde(default, skip_serializing)]
-    pub budget: Option<Budget>,
-    /// From submission. No new request starts after it.
-    pub deadline: Option<Period>,
-    /// Earlier exchanges of the job's thread to include.
-    #[serde(default)]
-    pub history: u8,
-    /// The most input tokens that a request may hold. Past that, it loses old history and then parts of tool results.
-    pub context: Option<NonZeroU64>,
-    /// A JSON Schema that the answer must fit. The output is then JSON.
-    pub output_schema: Option<Schema>,
-    /// Whether the API is to enforce `output_schema`. The default is yes where the schema and the model allow.
-    pub structured: Option<bool>,
-    /// Merged into each request as they are.
-    #[serde(default)]
-    pub params: Map<String, Value>,
-    /// A tool to call when a job is done, or a list of them.
-    #[serde(default)]
-    pub on_done: Hooks,
-    /// The same, for when a job dies.
-    #[serde(default)]
-    pub on_dead: Hooks,
-    /// The same, for when a job begins to wait for a person.
-    #[serde(default)]
-    pub on_held: Hooks,
-}
-
-impl Agent {
-    pub fn max_turns(&self) -> u32 {
-        self.max_turns.map_or(10, NonZeroU32::get)
-    }
-
-    /// The model and its equals, then its fallbacks.
-    pub fn models(&self) -> impl Iterator<Item = &LaneId> {
-        self.model.all().iter().chain(&self.fallback)
-    }
-
-    /// The templates that its first request is made from.
-    pub fn prompts(&self) -> Vec<Template> {
-        let attached = self.attach.iter().flat_map(JsonTemplate::leaves);
-        self.system.iter().chain(&self.prompt).cloned().chain(attached).collect()
-    }
-
-    pub fn offers(&self, tool: &str) -> bool {
-        covers(&self.tools, tool)
-    }
-}
 
 /// Has no command or limits: like a tool's, they are taken from the present config.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,11 +45,6 @@ pub struct Program {
     pub on_dead: Hooks,
     #[serde(default)]
     pub on_held: Hooks,
-}
-
-/// Whether `tool` is among `names`, in which `server.*` stands for all of an MCP server's.
-fn covers(names: &[String], tool: &str) -> bool {
-    names.iter().any(|name| name.strip_suffix('*').map_or(name == tool, |server| tool.starts_with(server)))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -206,7 +125,7 @@ impl Task {
     }
 
     /// Its undos and hooks.
-    pub fn side_calls(&self) -> impl Iterator<Item = &ToolUse> {
+    fn side_calls(&self) -> impl Iterator<Item = &ToolUse> {
         let undos = self.steps().iter().filter_map(|step| step.undo.as_ref());
         let own = if let Self::Courier(hook) = self { Some(&**hook) } else { None };
         undos.chain(self.hooks().into_iter().flat_map(|(_, hooks)| hooks)).chain(own)
@@ -295,32 +214,6 @@ impl Definition {
         essence(self) == essence(other)
     }
 
-    /// Takes in the tools that an MCP server listed, under their full names. A server that lacks one
-    /// which is needed stays unlisted, so that the job stops there and a retry asks again.
-    pub fn with_listing(mut self, server: &str, listed: BTreeMap<String, ToolSpec>) -> Self {
-        let named = self.tool_names();
-        let all = named.contains(&format!("{server}.*"));
-        if self.check_listing(server, &listed.keys().cloned().collect::<Vec<_>>()).is_ok() {
-            self.unlisted.remove(server);
-        }
-        self.tools.extend(listed.into_iter().filter(|(name, _)| all || named.contains(name)));
-        self
-    }
-
-    /// Whether the `names` that an MCP server listed include all that the task needs of it.
-    pub fn check_listing(&self, server: &str, names: &[String]) -> Result<(), String> {
-        let required = self.task.steps().iter().filter(|step| !step.optional);
-        let called = required.flat_map(|step| step.tool.iter().chain(step.undo.as_ref().map(|undo| &undo.tool)));
-        for needed in self.offered_tools().chain(called) {
-            let Some(tool) = needed.strip_prefix(server).and_then(|rest| rest.strip_prefix('.')) else { continue };
-            if !names.iter().any(|name| tool == "*" || name == needed) {
-                let own = names.iter().filter_map(|name| name.get(server.len() + 1..));
-                return Err(format!("the MCP server has no tool {needed}; {}", did_you_mean(tool, own)));
-            }
-        }
-        Ok(())
-    }
-
     /// The tools that its models, or its program, may call.
     fn offered_tools(&self) -> impl Iterator<Item = &String> {
         let own = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
@@ -374,29 +267,6 @@ impl Definition {
         }
     }
 
-    /// The templates that need nothing but the input, and that a job cannot finish without.
-    pub fn input_check(&self) -> InputCheck {
-        InputCheck(match &self.task {
-            Task::Agent(agent) => agent.prompts(),
-            Task::Program(_) | Task::Courier(_) => Vec::new(),
-            Task::Workflow(workflow) => {
-                // An agent that is given no input of its own gets the job's.
-                let prompts = |step: &Step| self.agents.get(step.agent.as_ref()?).map(Agent::prompts);
-                let needed = |step: &Step| match (&step.when, &step.each) {
-                    (Some(when), _) => vec![when.clone()],
-                    (_, Some(each)) => each.leaves(),
-                    _ => step
-                        .templates()
-                        .chain(prompts(step).filter(|_| step.input.is_none()).into_iter().flatten())
-                        .collect(),
-                };
-                let is_early = |name: &String| matches!(name.split('.').next(), Some("input" | "job"));
-                let leaves = workflow.steps.iter().filter(|step| !step.optional).flat_map(needed);
-                leaves.filter(|leaf| leaf.reads().iter().all(is_early)).collect()
-            }
-        })
-    }
-
     /// Whether any template reads what this call of a workflow's step returned.
     pub fn reads_result_of(&self, call: &StepId) -> bool {
         let Some(step) = self.task.steps().iter().find(|step| call.is_run_of(&step.name)) else { return false };
@@ -424,25 +294,4 @@ impl Definition {
 fn reads_step(name: &str, step: &str) -> bool {
     let mut path = name.split('.');
     path.next() == Some("steps") && path.next().is_none_or(|read| read == step)
-}
-
-/// Finds an input that lacks a field, before any model is paid.
-pub struct InputCheck(Vec<Template>);
-
-impl InputCheck {
-    /// The fields of the input that it reads by name.
-    pub fn fields(&self) -> BTreeSet<String> {
-        let field = |name: String| Some(name.strip_prefix("input.")?.split('.').next()?.to_owned());
-        self.0.iter().flat_map(Template::reads).filter_map(field).collect()
-    }
-
-    pub fn check(&self, input: &Json) -> Result<(), String> {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        let unknown = ["id", "task", "key", "thread"].map(|name| (name, Json::of("")));
-        let job = unknown.into_iter().chain([("input", input.clone())]);
-        let scope = Scope::default().with("input", input).with_job(job, [input.clone()]);
-        self.0.iter().try_for_each(|template| template.text(&scope).map(drop))
-    }
 }

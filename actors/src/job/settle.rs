@@ -9,7 +9,7 @@ use super::Job;
 use super::facts::{Phase, Tries};
 use super::record::{Record, Then};
 use crate::conversation::{Answer, Usage};
-use crate::definition::ToolSpec;
+use crate::definition::{ToolSpec, whole_server};
 use crate::fault::{Class, Fault};
 use crate::format::Feature;
 use crate::json::Json;
@@ -89,7 +89,7 @@ impl Job {
                 (Fault::new(fault.class, message), false, effect != Effect::None)
             }
             Outcome::Done(result) => {
-                let server = call.tool.strip_suffix(".*").map(str::to_owned);
+                let server = whole_server(&call.tool).map(str::to_owned);
                 let result = server.map_or(result.clone(), |server| self.take_listing(&server, &result));
                 return self.record(Record::Returned { step, result, remark: None }, now);
             }

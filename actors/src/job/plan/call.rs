@@ -1,6 +1,7 @@
 //! The effect protocol for one tool call, whoever makes it: a model, a step, an undo, a check or a hook.
 
 use super::{Planned, Planner, Stop, stop, wait};
+use crate::definition::whole_server;
 use crate::fault::Reason;
 use crate::format::Feature;
 use crate::job::facts::{Call, Phase};
@@ -108,7 +109,7 @@ impl Planner<'_> {
     }
 
     fn send(&self, used: &Use, call: &Call, policy: &ToolPolicy) -> Planned<CallResult> {
-        let is_listing = call.tool.ends_with(".*");
+        let is_listing = whole_server(&call.tool).is_some();
         // Until the call may have run, it follows the config as that is now.
         if !call.doubt {
             // An older host would read a second `Planned` as a new call, and trust the first one's checks again.
@@ -170,7 +171,7 @@ impl Planner<'_> {
 
     /// The key to send the call with, or why it must not be sent at all.
     fn vet(&self, used: &Use, call: &Call) -> Result<Option<String>, String> {
-        let is_ours = call.tool.ends_with(".*") || program::is_start(&call.tool);
+        let is_ours = whole_server(&call.tool).is_some() || program::is_start(&call.tool);
         if (is_ours && used.purpose == Purpose::Step) || call.tool == program::ONCE {
             return Ok(None);
         }

@@ -33,7 +33,7 @@ use self::workflow::Flow;
 use super::Job;
 use super::need::{Need, Needs};
 use super::record::{Abort, Hold, Record};
-use crate::definition::{Occasion, Task};
+use crate::definition::{Occasion, Task, all_tools_of};
 use crate::fault::Reason;
 use crate::json::Json;
 use crate::settings::Settings;
@@ -231,7 +231,7 @@ impl Planner<'_> {
     fn list_tools(&self) -> Planned<()> {
         for server in &self.job.definition.unlisted {
             let step = StepId::listing(server, self.job.facts.round + 1);
-            let listed = self.call(Use::new(&step, &format!("{server}.*"), Purpose::Step), || Ok(json!({}).into()))?;
+            let listed = self.call(Use::new(&step, &all_tools_of(server), Purpose::Step), || Ok(json!({}).into()))?;
             let listed =
                 listed.map_err(|why| Stop::Fail(Reason::Tool, format!("cannot list the tools of {server}: {why}")))?;
             self.job
