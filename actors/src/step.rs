@@ -35,10 +35,16 @@ pub enum Occasion {
     Held,
 }
 
+const RUN: &str = "run";
+
 impl StepId {
     /// The start of a program.
     pub fn run() -> Self {
-        "run".into()
+        RUN.into()
+    }
+
+    pub fn is_program_start(&self) -> bool {
+        &*self.0 == RUN
     }
 
     /// The `occurrence`th of a program's calls with this digest.

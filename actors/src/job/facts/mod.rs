@@ -125,7 +125,7 @@ impl Facts {
         self.flow.is_suspended &=
             !matches!(record, Record::Returned { .. } | Record::Failed { .. } | Record::Elapsed { .. });
         self.has_begun |= matches!(record, Record::Asked { .. } | Record::Sent { .. } | Record::Spawned { .. });
-        if matches!(record, Record::Sent { step, .. } if **step == *"run") {
+        if matches!(record, Record::Sent { step, .. } if step.is_program_start()) {
             self.first_start.get_or_insert(at);
         }
         match record {
