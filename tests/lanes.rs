@@ -56,7 +56,10 @@ fn a_pause_survives_a_crash() {
     let id = rig.submit("a", json!("x"));
     rig.crash();
     until_lane(&rig, "lanes", "paused");
-    assert_mentions(&rig.fails(1, &["run", "a", "--input", "2"]).stderr, &["provider resume"]);
+    assert_mentions(
+        &rig.fails(1, &["run", "a", "--input", "2"]).stderr,
+        &["provider resume p", "which `provider resume` needs too"],
+    );
     assert_eq!(model.count(), 0);
 
     rig.ask(&["provider", "resume", "p"]);

@@ -50,7 +50,7 @@ async fn show(context: &Context, daemon: &mut HostingClient, id: &JobId) -> Resu
 async fn until_stuck(client: &Client, follow: &Follow) -> Result {
     let mut lines = client.lines(client.request(Method::POST, &["follow"]).json(follow)).await?;
     while let Some(line) = lines.next().await {
-        if matches!(client::parse(line?.as_bytes())?, Frame::End { stuck } if !stuck.is_empty()) {
+        if matches!(client::parse(line?.as_bytes())?, Frame::End { stuck, .. } if !stuck.is_empty()) {
             return Ok(());
         }
     }

@@ -1,9 +1,12 @@
 //! Waits for jobs, prints them in order, and says what became of them.
 
+use std::collections::BTreeSet;
+
 use futures_util::{FutureExt, StreamExt};
 use indicatif::{HumanDuration, ProgressBar};
 use reqwest::Method;
 use rienda_actors::job::State;
+use rienda_actors::lane::Remedy;
 use rienda_actors::money::Money;
 use rienda_actors::store::{Counts, Group};
 
@@ -38,6 +41,7 @@ pub struct Results<'a> {
     first_failed: Option<Box<Job>>,
     dead: Vec<String>,
     stuck: Vec<String>,
+    remedies: BTreeSet<Remedy>,
     /// What became of the hooks that their jobs did not deliver.
     hooks: Vec<String>,
     was_hosting: bool,
@@ -61,6 +65,7 @@ impl<'a> Results<'a> {
             first_failed: None,
             dead: Vec::new(),
             stuck: Vec::new(),
+            remedies: BTreeSet::new(),
             hooks: Vec::new(),
             was_hosting: false,
         }
@@ -96,8 +101,9 @@ impl<'a> Results<'a> {
                 }
                 Frame::Progress(counts) => self.show_progress(&counts),
                 Frame::Spent(spent) => self.spent = Some(spent),
-                Frame::End { stuck } => {
+                Frame::End { stuck, remedies } => {
                     self.stuck.extend(stuck);
+                    self.remedies.extend(remedies);
                     return Ok(());
                 }
             }
@@ -182,8 +188,8 @@ impl<'a> Results<'a> {
             log::note("Not waiting any longer. The unfinished jobs stay stored, because:");
             self.stuck.iter().take(10).for_each(|why| log::note(format!("  {why}")));
             // A stop at `--max-dead` has its own advice on how to go on.
-            if self.was_hosting && !self.stuck.iter().all(|why| why.contains("--max-dead")) {
-                let resumes = self.stuck.iter().any(|why| why.contains("provider resume"));
+            if self.was_hosting && self.remedies.iter().any(|remedy| *remedy != Remedy::MaxDead) {
+                let resumes = self.remedies.contains(&Remedy::ProviderResume);
                 let too = if resumes { ", which `provider resume` needs too" } else { "" };
                 log::note(format!(
                     "They go on only under a daemon{too}: `{rienda} serve`, or a `run` of the same file or key."

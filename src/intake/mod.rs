@@ -19,6 +19,7 @@ use rienda_actors::money::Money;
 use rienda_actors::price::Tier;
 use rienda_actors::settings::Settings;
 use rienda_actors::store::{Clash, Delay, Keyed, NewJob, StoreError};
+use rienda_actors::template::Unfilled;
 use rienda_actors::{Engine, Terms, time};
 
 use crate::text::{self, did_you_mean};
@@ -127,8 +128,8 @@ impl Order {
     }
 
     /// Adds a hint to the input check's message about a missing field.
-    pub fn unfit(&self, why: String, input: &Json) -> String {
-        if !why.ends_with("is missing") {
+    pub fn unfit(&self, why: Unfilled, input: &Json) -> String {
+        if let Unfilled::Failed(why) = why {
             return why;
         }
         let names = field_names(input).join(", ");

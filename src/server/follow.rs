@@ -1,5 +1,6 @@
 //! Streams the results of a job or a batch in input order, and ends when waiting longer is no use.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use rienda_actors::Engine;
 use rienda_actors::event::Event;
 use rienda_actors::fault::Reason;
 use rienda_actors::job::{self, Entry, JobId, Queue, Record};
-use rienda_actors::lane::LaneId;
+use rienda_actors::lane::{LaneId, Remedy, Stall};
 use rienda_actors::store::{Group, Listed};
 use rienda_actors::time::Period;
 use tokio::sync::broadcast::Receiver;
@@ -73,13 +74,27 @@ struct Follower {
     /// Since when every unfinished job has been asleep, waiting for a signal or stuck.
     waits_since: Option<Instant>,
     /// Once set, the remaining jobs are sent as they are.
-    stuck: Option<Vec<String>>,
+    stuck: Option<Stuck>,
 }
 
+#[derive(Default)]
 struct Stuck {
     reasons: Vec<String>,
+    remedies: BTreeSet<Remedy>,
     /// Whether one of the waits is a sleep, or is for a signal or a vendor's batch.
     ends_by_itself: bool,
+}
+
+impl Stuck {
+    fn because(&mut self, reason: String) {
+        self.reasons.push(reason);
+        self.remedies.insert(Remedy::Other);
+    }
+
+    fn behind(&mut self, stalls: Vec<Stall>) {
+        self.remedies.extend(stalls.iter().map(|stall| stall.remedy));
+        self.reasons.extend(stalls.into_iter().map(|stall| stall.message));
+    }
 }
 
 impl Follower {
@@ -87,7 +102,8 @@ impl Follower {
         loop {
             let mut jobs = self.engine.store().list(&self.follow.group.filter(), self.follow.after, self.page).await?;
             if jobs.is_empty() {
-                return Ok(vec![Frame::End { stuck: self.stuck.take().unwrap_or_default() }]);
+                let Stuck { reasons, remedies, .. } = self.stuck.take().unwrap_or_default();
+                return Ok(vec![Frame::End { stuck: reasons, remedies }]);
             }
             let is_ready = |job: &&Listed| self.stuck.is_some() || job.row.summary.state.is_finished();
             let waiting = jobs.split_off(jobs.iter().take_while(is_ready).count());
@@ -128,7 +144,7 @@ impl Follower {
             let (found, max_wait) = (self.why_stuck().await?, self.follow.max_wait.unwrap_or(MAX_WAIT));
             self.waits_since = found.as_ref().and(self.waits_since.or(Some(began)));
             let is_up = self.waits_since.is_some_and(|since| since.elapsed() >= max_wait.0);
-            self.stuck = found.filter(|stuck| is_up || !stuck.ends_by_itself).map(|stuck| stuck.reasons);
+            self.stuck = found.filter(|stuck| is_up || !stuck.ends_by_itself);
         }
         // Counting a large batch takes a while, and must stay a small part of the daemon's work.
         self.next_look = Instant::now() + TICK.max(began.elapsed() * 30);
@@ -142,55 +158,55 @@ impl Follower {
     /// What the unfinished jobs wait for, if all of it needs a person or a long time.
     async fn why_stuck(&self) -> Result<Option<Stuck>, ApiError> {
         let waits = self.engine.store().waits(&self.follow.group).await?;
-        let (viewer, now, mut reasons) = (self.desk.viewer().await, self.engine.now(), Vec::new());
+        let (viewer, now, mut stuck) = (self.desk.viewer().await, self.engine.now(), Stuck::default());
         let hopeless = |queue: &Queue| {
             let stalls = viewer.gates.stalls(queue, &viewer.settings);
             let is_hopeless = stalls.iter().all(|stall| stall.hopeless_from.is_some_and(|from| from <= now));
-            (is_hopeless && !stalls.is_empty()).then(|| stalls.into_iter().map(|stall| stall.message))
+            (is_hopeless && !stalls.is_empty()).then_some(stalls)
         };
-        let mut ends_by_itself = false;
         for wait in waits {
             let id = &wait.example;
             match (wait.state, &wait.queue) {
                 _ if wait.is_circular => {
-                    reasons.push(format!("job {id} waits for a key whose call is in doubt; see `rienda show {id}`"))
+                    stuck.because(format!("job {id} waits for a key whose call is in doubt; see `rienda show {id}`"))
                 }
                 (job::State::Queued, Some(queue)) => {
                     let Some(stalls) = hopeless(queue) else { return Ok(None) };
-                    reasons.extend(stalls);
+                    stuck.behind(stalls);
                 }
                 (job::State::Queued, None) if wait.reason == Some(Reason::VendorBatch) => {
                     let job = self.desk.job_with_journal(id).await?;
                     match unshipped(&job).and_then(|model| hopeless(&Queue::only(model))) {
-                        Some(stalls) => reasons.extend(stalls),
+                        Some(stalls) => stuck.behind(stalls),
                         // The user asked for the batch tier's long wait, so only an explicit `--max-wait` cuts it
                         // short.
                         None if self.follow.max_wait.is_none() => return Ok(None),
                         None => {
-                            ends_by_itself = true;
-                            reasons.push(format!("job {id}: {}. --max-wait is up", job.message.unwrap_or_default()));
+                            stuck.ends_by_itself = true;
+                            stuck.because(format!("job {id}: {}. --max-wait is up", job.message.unwrap_or_default()));
                         }
                     }
                 }
                 // The job's children have their own entries in `waits`.
                 (job::State::Queued, None) if wait.reason == Some(Reason::Child) => {}
                 (job::State::Queued, None) if matches!(wait.reason, Some(Reason::Sleep | Reason::Signal)) => {
-                    ends_by_itself = true;
+                    stuck.ends_by_itself = true;
                     let message = self.desk.job(id).await?.message.unwrap_or_default();
                     let how = if wait.reason == Some(Reason::Signal) { "; `rienda signal NAME` sends one" } else { "" };
-                    reasons.push(format!("job {id}: {message}, and --max-wait is up{how}"));
+                    stuck.because(format!("job {id}: {message}, and --max-wait is up{how}"));
                 }
                 (job::State::Queued | job::State::Running, _) => return Ok(None),
                 (job::State::Held, _) => {
-                    reasons.push(format!("job {id} is held: {}", self.desk.job(id).await?.message.unwrap_or_default()));
+                    stuck
+                        .because(format!("job {id} is held: {}", self.desk.job(id).await?.message.unwrap_or_default()));
                 }
-                _ => reasons.push(format!(
+                _ => stuck.because(format!(
                     "job {id} has a key that is needed, and its call is in doubt; see `rienda show {id}`"
                 )),
             }
         }
-        reasons.dedup();
-        Ok((!reasons.is_empty()).then_some(Stuck { reasons, ends_by_itself }))
+        stuck.reasons.dedup();
+        Ok((!stuck.reasons.is_empty()).then_some(stuck))
     }
 }
 

@@ -1,10 +1,11 @@
 //! The JSON that the daemon and its clients exchange. Fields may be added, and none changed.
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use rienda_actors::definition::Definition;
 use rienda_actors::json::Json;
-use rienda_actors::lane::{LaneId, LaneStatus};
+use rienda_actors::lane::{LaneId, LaneStatus, Remedy};
 use rienda_actors::money::Money;
 use rienda_actors::price::Tier;
 use rienda_actors::store::{Counts, Group, Redo};
@@ -176,6 +177,9 @@ pub enum Frame {
     /// The last line. Where jobs are unfinished, `stuck` says what they wait for.
     End {
         stuck: Vec<String>,
+        /// The kinds of advice among those.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        remedies: BTreeSet<Remedy>,
     },
 }
 

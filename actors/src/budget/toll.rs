@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::Reason;
 use crate::json;
-use crate::lane::{Gate, LaneState, Stall};
+use crate::lane::{Gate, LaneState, Remedy, Stall};
 use crate::store::StoredBatch;
 use crate::summary::Queue;
 
@@ -33,6 +33,7 @@ impl Toll {
              rows, or repeat the command with a higher --max-dead or none. After an edit of the task, add --redo \
              unfinished"
         );
-        Gate { room: 0, failing: false, stall: Some(Stall::indefinite(LaneState::Paused, Reason::Budget, message)) }
+        let stall = Stall { remedy: Remedy::MaxDead, ..Stall::indefinite(LaneState::Paused, Reason::Budget, message) };
+        Gate { room: 0, failing: false, stall: Some(stall) }
     }
 }

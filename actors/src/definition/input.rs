@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Agent, Definition, Step, Task};
 use crate::json::Json;
-use crate::template::{Scope, Template};
+use crate::template::{Scope, Template, Unfilled};
 
 impl Definition {
     /// The templates that need nothing but the input, and that a job cannot finish without.
@@ -41,13 +41,13 @@ impl InputCheck {
         self.0.iter().flat_map(Template::reads).filter_map(field).collect()
     }
 
-    pub fn check(&self, input: &Json) -> Result<(), String> {
+    pub fn check(&self, input: &Json) -> Result<(), Unfilled> {
         if self.0.is_empty() {
             return Ok(());
         }
         let unknown = ["id", "task", "key", "thread"].map(|name| (name, Json::of("")));
         let job = unknown.into_iter().chain([("input", input.clone())]);
         let scope = Scope::default().with("input", input).with_job(job, [input.clone()]);
-        self.0.iter().try_for_each(|template| template.text(&scope).map(drop))
+        self.0.iter().try_for_each(|template| template.try_on(&scope))
     }
 }

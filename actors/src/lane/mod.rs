@@ -42,7 +42,7 @@ pub use self::policy::{BreakerPolicy, LaneId, LanePolicy, Limits, RampPolicy, TO
 pub use self::settle::Feedback;
 use self::share::Share;
 pub use self::share::{Bid, Table};
-pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
+pub use self::status::{Gate, LaneState, LaneStatus, LimitStatus, Remedy, Source, Stall};
 pub use self::turns::{Party, Turns};
 use crate::alert::Alert;
 use crate::fault::{Class, Fault};

@@ -2,7 +2,7 @@
 
 use super::block::{Block, Cause};
 use super::policy::TOOLS;
-use super::status::{Gate, LaneState, LaneStatus, LimitStatus, Source, Stall};
+use super::status::{Gate, LaneState, LaneStatus, LimitStatus, Remedy, Source, Stall};
 use super::{DIVERTING_WAIT, LONGEST_WAIT, Lane};
 use crate::alert::{Alert, AlertKind};
 use crate::fault::{Class, Reason};
@@ -38,7 +38,12 @@ impl<W> Lane<W> {
     fn timed(&self, state: LaneState, reason: Reason, message: String, until: Timestamp) -> Stall {
         let left = between(self.now, until);
         let hopeless_from = (left > LONGEST_WAIT).then_some(Timestamp::MIN);
-        Stall { state, reason, message, until: Some(until), diverts: left > DIVERTING_WAIT, hopeless_from }
+        Stall {
+            until: Some(until),
+            diverts: left > DIVERTING_WAIT,
+            hopeless_from,
+            ..Stall::indefinite(state, reason, message)
+        }
     }
 
     fn blocked(&self, block: &Block) -> Stall {
@@ -76,16 +81,12 @@ impl<W> Lane<W> {
             Some(until) => self.timed(state, reason, message, until),
             None => {
                 let patience = if block.cause == Cause::Outage { LONGEST_WAIT } else { Default::default() };
-                Stall {
-                    state,
-                    reason,
-                    message,
-                    until: None,
-                    diverts: true,
-                    hopeless_from: Some(block.since + patience),
-                }
+                Stall { hopeless_from: Some(block.since + patience), ..Stall::indefinite(state, reason, message) }
             }
         };
+        if let (Cause::Outage, _) | (Cause::Halt, Class::Quota) = (block.cause, block.class) {
+            stall.remedy = Remedy::ProviderResume;
+        }
         // A stall is not hopeless while a probe may be about to end it.
         stall.hopeless_from = stall.hopeless_from.filter(|_| !is_probing);
         stall

@@ -25,6 +25,17 @@ pub enum LaneState {
     Disabled,
 }
 
+/// What a stall's message tells a person to do, for callers that add advice of their own. This is a public format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    ProviderResume,
+    /// To retry a batch's dead rows, or to allow it more.
+    MaxDead,
+    #[serde(other)]
+    Other,
+}
+
 /// Why a lane grants nothing for now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stall {
@@ -32,6 +43,7 @@ pub struct Stall {
     pub reason: Reason,
     /// The cause, and what to do about it.
     pub message: String,
+    pub remedy: Remedy,
     pub until: Option<Timestamp>,
     /// Long enough that a job with a fallback should use it.
     pub diverts: bool,
@@ -42,15 +54,20 @@ pub struct Stall {
 impl Stall {
     /// A stall that only a person ends.
     pub fn indefinite(state: LaneState, reason: Reason, message: String) -> Self {
-        Self { state, reason, message, until: None, diverts: true, hopeless_from: Some(Timestamp::MIN) }
+        Self {
+            state,
+            reason,
+            message,
+            remedy: Remedy::Other,
+            until: None,
+            diverts: true,
+            hopeless_from: Some(Timestamp::MIN),
+        }
     }
 
     pub fn paused(what: impl std::fmt::Display, provider: &str) -> Self {
-        Self::indefinite(
-            LaneState::Paused,
-            Reason::Paused,
-            format!("{what} is paused. To go on: rienda provider resume {provider}"),
-        )
+        let message = format!("{what} is paused. To go on: rienda provider resume {provider}");
+        Self { remedy: Remedy::ProviderResume, ..Self::indefinite(LaneState::Paused, Reason::Paused, message) }
     }
 }
 

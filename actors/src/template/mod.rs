@@ -75,6 +75,16 @@ impl TryFrom<String> for Template {
     }
 }
 
+/// Why a template could not be filled.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfilled {
+    /// The scope lacks this dotted name.
+    #[error("`{0}` is missing")]
+    Missing(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
 fn not_valid(error: &Error) -> String {
     format!("not a valid template: {}", cause(error))
 }
@@ -95,19 +105,24 @@ impl Template {
     }
 
     pub fn text(&self, scope: &Scope) -> Result<String, String> {
-        self.render(&PLAIN, scope)
+        self.render(&PLAIN, scope).map_err(|why| why.to_string())
+    }
+
+    /// Whether [`text`](Self::text) would succeed.
+    pub fn try_on(&self, scope: &Scope) -> Result<(), Unfilled> {
+        self.render(&PLAIN, scope).map(drop)
     }
 
     /// Renders with every value percent-encoded.
     pub fn url(&self, scope: &Scope) -> Result<String, String> {
-        self.render(&URL, scope)
+        self.render(&URL, scope).map_err(|why| why.to_string())
     }
 
     /// Renders to JSON: a template that is exactly one `{{ expression }}` keeps that value's type.
     pub fn value(&self, scope: &Scope) -> Result<Json, String> {
         let Some(program) = self.expression() else { return self.text(scope).map(|text| Json::of(&text)) };
         let value = program.run(&PLAIN, Source::Json, scope).and_then(|(_, value)| scope.to_json(&value));
-        value.map_err(|error| self.explain(&error, scope))
+        value.map_err(|error| self.explain(&error, scope).to_string())
     }
 
     /// Renders a template that must come to true or false, or to a plain word for either.
@@ -127,7 +142,7 @@ impl Template {
     pub(crate) fn holds(&self, scope: &Scope) -> Result<bool, String> {
         let Some(program) = self.expression() else { return Ok(false) };
         let value = program.run(&LENIENT, Source::Json, scope);
-        value.map(|(_, value)| value.is_true()).map_err(|error| self.explain(&error, scope))
+        value.map(|(_, value)| value.is_true()).map_err(|error| self.explain(&error, scope).to_string())
     }
 
     /// The dotted names that it reads, such as `input.order`.
@@ -167,7 +182,7 @@ impl Template {
     /// the template would silently give another result for the number or flag.
     pub fn try_on_cells(&self, scope: &Scope) -> Result<(), String> {
         match self.program().and_then(|program| program.run(&TRIAL, Source::Table, scope)) {
-            Err(error) if Misread::within(&error).is_some() => Err(self.explain(&error, scope)),
+            Err(error) if Misread::within(&error).is_some() => Err(self.explain(&error, scope).to_string()),
             _ => Ok(()),
         }
     }
@@ -181,7 +196,7 @@ impl Template {
         Program::of_expression(inner).ok()
     }
 
-    fn render(&self, environment: &Environment, scope: &Scope) -> Result<String, String> {
+    fn render(&self, environment: &Environment, scope: &Scope) -> Result<String, Unfilled> {
         if self.is_literal() {
             return Ok(self.0.clone());
         }
@@ -189,19 +204,19 @@ impl Template {
         rendered.map(|(text, _)| text).map_err(|error| self.explain(&error, scope))
     }
 
-    fn explain(&self, error: &Error, scope: &Scope) -> String {
+    fn explain(&self, error: &Error, scope: &Scope) -> Unfilled {
         let (reads, source) = (self.reads(), crate::json::clip(&self.0, 60));
         if let Some(Misread { text, why }) = Misread::within(error) {
             let holds_it = |name: &&String| scope.get(name).is_some_and(|value| value.as_str() == Some(text));
             let names: Vec<_> = reads.iter().filter(holds_it).map(String::as_str).collect();
             let what =
                 if names.is_empty() { format!("a value in `{source}`") } else { format!("`{}`", names.join("` or `")) };
-            return format!("{what} is the text {:?}, {why}", crate::json::clip(text, 60));
+            return Unfilled::Failed(format!("{what} is the text {:?}, {why}", crate::json::clip(text, 60)));
         }
         let missing = reads.into_iter().find(|name| scope.get(name).is_none());
         match missing.filter(|_| error.kind() == ErrorKind::UndefinedError) {
-            Some(name) => format!("`{name}` is missing"),
-            None => format!("`{source}` failed: {}", cause(error)),
+            Some(name) => Unfilled::Missing(name),
+            None => Unfilled::Failed(format!("`{source}` failed: {}", cause(error))),
         }
     }
 }
