@@ -5,6 +5,8 @@ mod console;
 mod flows;
 mod jobs;
 mod load;
+#[path = "../../tests/support/loopback.rs"]
+mod loopback;
 mod memory;
 mod postgres;
 mod report;

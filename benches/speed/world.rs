@@ -13,38 +13,27 @@ use axum::{Json, Router};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
-use tokio::runtime::Runtime;
 
+use crate::loopback::Loopback;
 use crate::rig::{SETTLE, until};
 use crate::talker::{stalls, talks};
 use crate::tls::TlsServer;
 
 pub const LONG_JOB_TURNS: usize = 100;
 
-/// An HTTP server with threads of its own, as it would have in another process.
+/// A server of plain HTTP.
 pub struct Server {
     pub url: String,
-    runtime: Option<Runtime>,
+    _port: Loopback,
 }
 
 impl Server {
     pub fn start(router: Router) -> Result<Self> {
-        let runtime = Runtime::new()?;
-        let _entered = runtime.enter();
-        let socket = TcpSocket::new_v4()?;
-        socket.bind(([127, 0, 0, 1], 0).into())?;
-        let listener = socket.listen(8192)?;
-        let url = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
-        runtime.spawn(axum::serve(listener, router.with_state(())).into_future());
-        Ok(Self { url, runtime: Some(runtime) })
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        let port = Loopback::serve(|listener| {
+            let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
+            axum::serve(listener, router.with_state(())).into_future()
+        })?;
+        Ok(Self { url: format!("http://{}", port.address), _port: port })
     }
 }
 

@@ -1,5 +1,6 @@
 //! A scratch folder with a config, the binary, and servers that stand in for the outside.
 
+mod loopback;
 mod mock;
 mod rig;
 mod scene;

@@ -9,10 +9,11 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::runtime::Runtime;
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+
+use super::loopback::Loopback;
 
 /// Beside `127.0.0.1`. It resolves nowhere, so only a proxy can reach it.
 pub const NAME: &str = "model.invalid";
@@ -26,7 +27,7 @@ pub struct TlsServer {
     /// One task for each connection so far.
     #[allow(dead_code, reason = "the benchmark neither counts nor breaks them")]
     pub connections: Arc<Mutex<JoinSet<Result<()>>>>,
-    runtime: Option<Runtime>,
+    _port: Loopback,
 }
 
 impl TlsServer {
@@ -39,17 +40,14 @@ impl TlsServer {
                 .with_no_client_auth()
                 .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())?;
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
-        let (acceptor, runtime, socket) = (TlsAcceptor::from(Arc::new(config)), Runtime::new()?, TcpSocket::new_v4()?);
-        let _entered = runtime.enter();
-        socket.bind(([127, 0, 0, 1], 0).into())?;
-        let (listener, connections) = (socket.listen(8192)?, Arc::<Mutex<JoinSet<_>>>::default());
-        let (address, accepted) = (listener.local_addr()?, connections.clone());
-        runtime.spawn(async move {
+        let (acceptor, connections) = (TlsAcceptor::from(Arc::new(config)), Arc::<Mutex<JoinSet<_>>>::default());
+        let accepted = connections.clone();
+        let port = Loopback::serve(|listener| async move {
             while let Ok((stream, _)) = listener.accept().await {
                 accepted.lock().spawn(serve(stream, acceptor.clone(), router.clone()));
             }
-        });
-        Ok(Self { address, certificate: own.cert.pem(), connections, runtime: Some(runtime) })
+        })?;
+        Ok(Self { address: port.address, certificate: own.cert.pem(), connections, _port: port })
     }
 }
 
@@ -61,10 +59,4 @@ async fn serve(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> Resu
         return Ok(server.max_concurrent_streams(MOST_STREAMS).serve_connection(TokioIo::new(stream), service).await?);
     }
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
-}
-
-impl Drop for TlsServer {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }
