@@ -101,6 +101,9 @@ fn an_edited_sheet_reuses_the_rows_that_the_task_sees_no_change_in() {
 fn a_batch_stops_at_its_limit_of_deaths_and_is_redone_with_the_edited_prompt() {
     let (rig, model) = rig("text\nfine\nbad 1\nbad 2\nbad 3\nbad 4\n");
     rig.write("config.toml", rig.read("config.toml").replace("daemon = {", "daemon = { max_running = 1,"));
+    for flag in ["--max-dead", "--sample"] {
+        assert_mentions(&rig.fails(2, &run(&[flag, "0"])).stderr, &[flag, "a number of rows from 1 up"]);
+    }
     let stopped = rig.fails(1, &run(&["--max-dead", "2"])).stderr;
     assert!(stopped.contains("--max-dead of 2") && !stopped.contains("only under a daemon"), "{stopped}");
     assert_eq!(

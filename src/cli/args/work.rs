@@ -1,7 +1,8 @@
 //! The flags of `run` and `submit`.
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::{IntErrorKind, NonZeroU32, NonZeroU64, ParseIntError};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{ArgGroup, Args};
 use rienda_actors::lane::LaneId;
@@ -49,10 +50,10 @@ pub struct Work {
     #[arg(long, value_name = "AMOUNT", conflicts_with = "input", allow_negative_numbers = true)]
     pub max_cost: Option<Money>,
     /// Start no more rows once this many have died
-    #[arg(long, value_name = "N", conflicts_with = "input")]
+    #[arg(long, value_name = "N", conflicts_with = "input", value_parser = rows::<NonZeroU32>)]
     pub max_dead: Option<NonZeroU32>,
     /// Run only this many rows, from across the file, and say what all will cost
-    #[arg(long, value_name = "N", conflicts_with = "input")]
+    #[arg(long, value_name = "N", conflicts_with = "input", value_parser = rows::<NonZeroU64>)]
     pub sample: Option<NonZeroU64>,
     /// Give a row the result of an earlier job that was asked the same, if one is kept
     #[arg(long, conflicts_with_all = ["input", "thread"])]
@@ -98,6 +99,13 @@ fn input(text: &str) -> Result<Input, String> {
         Some(path) => Ok(Input::File(path.into())),
         None => json(text).map(Input::Typed),
     }
+}
+
+fn rows<Count: FromStr<Err = ParseIntError>>(text: &str) -> Result<Count, String> {
+    text.parse().map_err(|error: ParseIntError| match error.kind() {
+        IntErrorKind::PosOverflow => "that is too many rows; leave the flag out to run them all".into(),
+        _ => "give a number of rows from 1 up, or leave the flag out to run them all".into(),
+    })
 }
 
 impl Work {
