@@ -12,6 +12,8 @@ use super::OutcomeKind;
 /// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
 const REFUSED: u16 = 65;
 pub const NOT_RUN: u16 = 75;
+/// Stored before the exit status, as the code of a fault.
+const CODE: &str = "exit_";
 
 /// `status` is `None` for a process that was ended at its `timeout`. The fault is for any verdict but `Done`.
 pub fn read(status: Option<ExitStatus>, timeout: Duration) -> (OutcomeKind, Fault) {
@@ -30,5 +32,10 @@ pub fn read_code(code: u16) -> (OutcomeKind, Fault) {
         NOT_RUN => OutcomeKind::NotRun,
         _ => OutcomeKind::Errored,
     };
-    (verdict, Fault::new(Class::Server, format!("exit status {code}")).with_code(format!("exit_{code}")))
+    (verdict, Fault::new(Class::Server, format!("exit status {code}")).with_code(format!("{CODE}{code}")))
+}
+
+/// Whether the fault is an exit status whose class is only the default, which says nothing of its cause.
+pub fn is_unclassified(fault: &Fault) -> bool {
+    fault.class == Class::Server && fault.code.as_ref().is_some_and(|code| code.starts_with(CODE))
 }

@@ -12,6 +12,7 @@ use rienda_actors::time::{Period, Timestamp, between};
 use super::family::{Descendant, open_hook, tree};
 use crate::desk::view::Job;
 use crate::text::{count, one_line};
+use crate::tools::exit;
 
 /// Where a value is cut. `show --json` has it whole.
 const GLIMPSE: usize = 300;
@@ -168,7 +169,8 @@ fn tell_record(entry: &Entry) -> (&str, String) {
                 Then::GaveUp => "given up".into(),
                 Then::InDoubt => "in doubt".into(),
             };
-            (step, format!("failed ({}): {}{request}; {then}", fault.class, clip(&fault.to_string(), GLIMPSE)))
+            let class = if exit::is_unclassified(fault) { String::new() } else { format!(" ({})", fault.class) };
+            (step, format!("failed{class}: {}{request}; {then}", clip(&fault.to_string(), GLIMPSE)))
         }
         Record::ChildCost { child, cost: Some(cost) } => ("", format!("job {child} has cost {cost}")),
         Record::ChildCost { child, cost: None } => ("", format!("job {child} has used a model with no price")),
