@@ -46,7 +46,7 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
         }
         None => match keys.iter().find_map(|key| loaded.callers.by_token(key)) {
             Some(caller) if caller.may_use(&name) => {
-                Arc::new(Payer { client: caller.client().map(str::to_owned), sponsors: Vec::new() })
+                Arc::new(Payer { client: caller.client().map(str::to_owned), ..Payer::default() })
             }
             Some(_) => return Err(Refusal::new(StatusCode::FORBIDDEN, "this is not among the client's `providers`")),
             None => {

@@ -122,7 +122,7 @@ impl Relay<'_> {
     /// Sits out a rate limit, and fails at once on anything that only a probe or a person ends.
     async fn permit(&self, lane: &LaneId, failures: u32, deadline: Instant) -> Result<Permit, Refusal> {
         let client = self.till.payer().client.as_deref();
-        let party = Party::of(client, self.till.payer().batch());
+        let party = Party::of(client, self.till.payer().batch.as_deref());
         let request =
             Request { size: self.call.size, priority: PRIORITY, party, progress: failures + 1, invited: true };
         let waited_out = || {

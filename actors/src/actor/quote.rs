@@ -17,7 +17,7 @@ pub struct Quote {
 
 impl Context {
     pub async fn limits(&self, payer: &Payer, provider: &str) -> Result<Vec<Limit>> {
-        let max_cost = match payer.batch() {
+        let max_cost = match &payer.batch {
             Some(batch) => self.batch(batch).await?.and_then(|batch| batch.max_cost),
             None => None,
         };

@@ -23,6 +23,8 @@ use crate::usage::Usage;
 #[derive(Clone, Debug, Default)]
 pub struct Payer {
     pub client: Option<String>,
+    /// The batch that the job works for.
+    pub batch: Option<String>,
     /// The job's ancestors, the job, and last the agent of a workflow's step.
     pub sponsors: Vec<Sponsor>,
 }
@@ -31,20 +33,17 @@ impl Payer {
     pub fn of(row: &Row) -> Self {
         let (task, thread, batch) = (row.task.clone(), row.thread.clone(), row.batch.clone());
         let own = Sponsor { run: row.id.to_string(), task, thread, batch, since: row.created_at };
-        Self { client: row.client.clone(), sponsors: row.sponsors.iter().cloned().chain([own]).collect() }
-    }
-
-    pub fn batch(&self) -> Option<&str> {
-        self.sponsors.first()?.batch.as_deref()
+        let sponsors = row.sponsors.iter().cloned().chain([own]).collect();
+        Self { client: row.client.clone(), batch: row.working_batch().map(str::to_owned), sponsors }
     }
 
     fn batch_account(&self) -> Option<Account> {
-        Some(Account::Batch { name: self.batch()?.to_owned(), since: self.sponsors.first()?.since })
+        Some(Account::Batch { name: self.batch.clone()?, since: self.sponsors.first()?.since })
     }
 
     /// The accounts that count a cost whether or not it is under a budget. A batch may be given one later.
     pub fn books(&self, model: &LaneId, zone: &TimeZone, now: Timestamp) -> Vec<AccountKey> {
-        let (task, batch) = (self.sponsors.first().map(|it| it.task.clone()), self.batch().map(str::to_owned));
+        let (task, batch) = (self.sponsors.first().map(|it| it.task.clone()), self.batch.clone());
         let line = Account::Report(Line(task, model.to_string(), self.client.clone(), batch));
         [line].into_iter().chain(self.batch_account()).map(|account| account.key(zone, now)).collect()
     }

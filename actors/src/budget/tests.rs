@@ -115,7 +115,7 @@ fn a_child_is_under_each_budget_of_its_ancestors_once() {
         clients: [("shop".into(), Budget { month: one, ..Budget::default() })].into(),
         providers: [("other".into(), Budget { day: one, ..Budget::default() })].into(),
     };
-    let limits = budgets.over(&Payer { client: Some("shop".into()), sponsors }, "p", None);
+    let limits = budgets.over(&Payer { client: Some("shop".into()), batch: None, sponsors }, "p", None);
     let job = |run: &str| Account::Job { task: "chat".into(), run: run.into(), since: Timestamp::UNIX_EPOCH };
     let (task, client) = (Account::Task("chat".into(), Term::Day), Account::Client("shop".into(), Term::Month));
     let expected = [job("1"), Account::of_thread("chat", "t"), task, job("3"), client];
