@@ -1,17 +1,19 @@
 //! An HTTPS server on loopback, with a certificate that no system trusts. The benchmark uses it too.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::runtime::Runtime;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+
+use super::loopback::Loopback;
 
 /// Beside `127.0.0.1`. It resolves nowhere, so only a proxy can reach it.
 pub const NAME: &str = "model.invalid";
@@ -25,7 +27,7 @@ pub struct TlsServer {
     /// One task for each connection so far.
     #[allow(dead_code, reason = "the benchmark neither counts nor breaks them")]
     pub connections: Arc<Mutex<JoinSet<Result<()>>>>,
-    runtime: Option<Runtime>,
+    _port: Loopback,
 }
 
 impl TlsServer {
@@ -38,17 +40,14 @@ impl TlsServer {
                 .with_no_client_auth()
                 .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())?;
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
-        let (acceptor, runtime, socket) = (TlsAcceptor::from(Arc::new(config)), Runtime::new()?, TcpSocket::new_v4()?);
-        let _entered = runtime.enter();
-        socket.bind(([127, 0, 0, 1], 0).into())?;
-        let (listener, connections) = (socket.listen(8192)?, Arc::<Mutex<JoinSet<_>>>::default());
-        let (address, accepted) = (listener.local_addr()?, connections.clone());
-        runtime.spawn(async move {
-            while let (Ok((stream, _)), Ok(mut accepted)) = (listener.accept().await, accepted.lock()) {
-                accepted.spawn(serve(stream, acceptor.clone(), router.clone()));
+        let (acceptor, connections) = (TlsAcceptor::from(Arc::new(config)), Arc::<Mutex<JoinSet<_>>>::default());
+        let accepted = connections.clone();
+        let port = Loopback::serve(|listener| async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                accepted.lock().spawn(serve(stream, acceptor.clone(), router.clone()));
             }
-        });
-        Ok(Self { address, certificate: own.cert.pem(), connections, runtime: Some(runtime) })
+        })?;
+        Ok(Self { address: port.address, certificate: own.cert.pem(), connections, _port: port })
     }
 }
 
@@ -60,10 +59,4 @@ async fn serve(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> Resu
         return Ok(server.max_concurrent_streams(MOST_STREAMS).serve_connection(TokioIo::new(stream), service).await?);
     }
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
-}
-
-impl Drop for TlsServer {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }
