@@ -7,10 +7,9 @@ use rienda_actors::store::Filter;
 
 use super::view::{Cause, Findings, Job, Viewer};
 use super::{Desk, DeskError, Result, stored};
+use crate::store::PAGE_BYTES;
 use crate::store::search::{Among, Found, Search};
 
-/// A page ends early at this size.
-const PAGE_BYTES: usize = 4 << 20;
 /// The longest text in a brief job, in characters.
 const GLIMPSE: usize = 300;
 /// A larger input or output is shown as the beginning of its text.

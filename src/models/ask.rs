@@ -97,7 +97,9 @@ impl Provider {
         }
         let mut headers = self.headers.clone();
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-        let (body, length) = enclosed.splice(json::encode(&body), files::encoding).await.map_err(FileError::unsent)?;
+        // Encoding leaves up to as much again unused, and a large body waits long to be sent. The copy is exact.
+        let text = json::encode(&body).as_str().to_owned();
+        let (body, length) = enclosed.splice(text, files::encoding).await.map_err(FileError::unsent)?;
         // Only a streamed body needs its length stated. Any header is held in three copies until the answer ends.
         match body.as_bytes() {
             Some(_) => headers.remove(CONTENT_LENGTH),

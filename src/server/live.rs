@@ -26,6 +26,9 @@ use crate::intake::webhook::same;
 const SHARED_TICK: Duration = Duration::from_millis(500);
 /// With a single host every change is announced, so a look is only a safeguard.
 const TICK: Duration = Duration::from_secs(15);
+/// The least time between two looks, for each byte of the job. Reading long journals must stay a small part of the
+/// daemon's work, and a short one must not wait for a timer.
+const REST_PER_BYTE: Duration = Duration::from_nanos(20);
 
 /// Watch a job
 ///
@@ -118,15 +121,14 @@ impl Reader {
     }
 
     async fn look(&mut self) -> Result<Vec<sse::Event>, ApiError> {
-        let (began, engine) = (Instant::now(), &self.host.engine);
+        let engine = &self.host.engine;
         self.events = self.events.resubscribe();
         let stored = engine.store().load(&self.id).await?.ok_or_else(|| ApiError::not_found("the job is gone"))?;
         // A record that cannot be read sets its job aside, and `end` then says so.
         let entries = stored.journal.iter().skip(self.heard).filter_map(|it| serde_json::from_str::<Entry>(it).ok());
         let mut events: Vec<_> = entries.filter_map(|it| self.watcher.hear(&it.record)).map(|it| event(&it)).collect();
         self.heard = stored.journal.len();
-        // A long journal takes a while to read, which must stay a small part of the daemon's work.
-        self.earliest_look = Instant::now() + began.elapsed() * 5;
+        self.earliest_look = Instant::now() + REST_PER_BYTE.mul_f64(stored.bytes() as f64);
         self.next_look = self.earliest_look + if engine.hosts().is_empty() { TICK } else { SHARED_TICK };
 
         let state = stored.row.summary.state;

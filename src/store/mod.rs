@@ -18,6 +18,7 @@ use rienda_actors::store::{Note, Store, StoreError};
 pub use postgres::Postgres;
 #[cfg(test)]
 pub use postgres::tests::Schema;
+pub use query::PAGE_BYTES;
 pub use sqlite::{Sqlite, back_up};
 
 /// A secret that is kept in the note of this name. The first host to need it makes it.
