@@ -10,6 +10,15 @@ pub const COLUMNS: &str = "j.id, j.task, j.key, j.thread, j.batch, j.priority, j
 /// A page ends early at this size, so that large jobs take no more memory than small ones.
 pub const PAGE_BYTES: usize = 4 << 20;
 
+/// What a list reads from, ready for more conditions, and the column of its cursor.
+/// After a join with `batches`, PostgreSQL would no longer know the rows' order, and would sort them all for each page.
+pub fn listed(filter: &Filter) -> (&'static str, &'static str) {
+    match filter.batch {
+        Some(_) => ("batch_rows r CROSS JOIN jobs j WHERE j.n = r.job", "r.position"),
+        None => ("jobs j WHERE true", "j.n"),
+    }
+}
+
 /// Each condition of the filter, with the value for its `?`.
 pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
     let all = [
@@ -25,7 +34,7 @@ pub fn conditions(filter: &Filter) -> Vec<(&'static str, &str)> {
             filter.thread.as_deref(),
         ),
         ("j.client = ?", filter.client.as_deref()),
-        ("b.name = ?", filter.batch.as_deref()),
+        ("r.batch = (SELECT n FROM batches WHERE name = ?)", filter.batch.as_deref()),
     ];
     all.into_iter().filter_map(|(condition, value)| Some((condition, value?))).collect()
 }

@@ -45,6 +45,7 @@ DECLARE
     s record;
     new record;
     known job_keys;
+    spelling text;
     job bigint;
     entered text[];
     place bigint := rows_before;
@@ -62,11 +63,13 @@ BEGIN
         CONTINUE WHEN s.joins AND EXISTS (
             SELECT FROM batch_rows r WHERE r.batch = of_batch AND r.position = place AND NOT redoes(s.redo, s.redo_through, r.job));
         IF s.redo IS NOT NULL THEN
-            WITH freed AS (
-                DELETE FROM job_keys k WHERE task = s.task AND key = ANY (ARRAY[new.key, erased_name(new.key)]) AND digest = new.digest
-                    AND redoes(s.redo, s.redo_through, (SELECT n FROM jobs WHERE id = k.job_id))
-                RETURNING job_id)
-            UPDATE jobs SET key = NULL WHERE id = (SELECT job_id FROM freed);
+            FOREACH spelling IN ARRAY spellings(new.key) LOOP
+                WITH freed AS (
+                    DELETE FROM job_keys k WHERE task = s.task AND key = spelling AND digest = new.digest
+                        AND redoes(s.redo, s.redo_through, (SELECT n FROM jobs WHERE id = k.job_id))
+                    RETURNING job_id)
+                UPDATE jobs SET key = NULL WHERE id = (SELECT job_id FROM freed);
+            END LOOP;
         END IF;
         known.job_id := new.id;
         job := NULL;

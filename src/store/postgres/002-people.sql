@@ -15,6 +15,12 @@ CREATE FUNCTION erased_name(plain text) RETURNS text LANGUAGE sql STABLE AS $$
                 ELSE chr(31) || 'erased ' || left(encode(sha256(convert_to(plain, 'UTF8')), 'hex'), 32) END
 $$;
 
+-- Look each up by itself, with `=`. A plan for `= ANY` or for a join that is made while there are few keys reads all
+-- the keys of the task or tool, and goes on doing so as they grow.
+CREATE FUNCTION spellings(plain text) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT ARRAY[plain, erased_name(plain)]
+$$;
+
 -- All that stays of a post is what makes a repeat of its key harmless.
 CREATE FUNCTION use_up(used bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -40,11 +46,11 @@ BEGIN
         FROM jobs j JOIN job_keys k ON k.finished_at = j.created_at AND k.job_id = j.id
         WHERE j.n = ANY (gone) AND j.thread IS NOT NULL
     LOOP
-        WITH was AS (
-            DELETE FROM job_keys WHERE task = named.task AND key = ANY (ARRAY[named.key, erased_name(named.key)]) RETURNING *)
+        WITH plain AS (DELETE FROM job_keys WHERE task = named.task AND key = named.key RETURNING *),
+             erased AS (DELETE FROM job_keys WHERE task = named.task AND key = erased_name(named.key) RETURNING *)
         INSERT INTO job_keys
         SELECT task, erased_name(key), digest, job_id, named.state, named.created_at, named.finished_at, is_erased OR for_good
-        FROM (SELECT * FROM was ORDER BY finished_at DESC) AS latest ON CONFLICT DO NOTHING;
+        FROM (TABLE plain UNION ALL TABLE erased ORDER BY finished_at DESC) AS latest ON CONFLICT DO NOTHING;
     END LOOP;
     UPDATE effect_keys k SET key = erased_name(key), result = '{"erased":true}',
         finished_at = (SELECT finished_at FROM jobs WHERE n = k.job)
@@ -85,9 +91,11 @@ BEGIN
         AND NOT EXISTS (SELECT FROM jobs WHERE thread = substr(name, 8) AND state IN ('dead', 'cancelled'));
 END $$;
 
--- As before, with `needs_person`, and with keys of which only a digest is left.
+-- As before, with `needs_person`, and with keys of which only a digest is left. Each of its statements finds its rows
+-- by a key. Left to choose, the server plans the update of a job anew for each write, which takes longer than the write.
 CREATE OR REPLACE FUNCTION write_jobs(writes jsonb)
-RETURNS TABLE (outcome text, owner_call text, owner_digest text, owner_result text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (outcome text, owner_call text, owner_digest text, owner_result text) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     w record;
     was record;
@@ -111,9 +119,10 @@ BEGIN
         outcome := CASE WHEN FOUND THEN 'committed' ELSE 'stale' END;
         IF FOUND AND w.keys <> '[]' THEN
             SELECT e.call_id, e.args_digest, e.result INTO owner_call, owner_digest, owner_result
-            FROM jsonb_to_recordset(w.keys) AS k (tool text, key text, call_id text, args_digest text)
-            JOIN effect_keys e ON e.tool = k.tool AND e.key = ANY (ARRAY[k.key, erased_name(k.key)]) AND e.call_id <> k.call_id
-            WHERE k.args_digest IS NOT NULL;
+            FROM jsonb_to_recordset(w.keys) AS k (tool text, key text, call_id text, args_digest text),
+                unnest(spellings(k.key)) AS spelling,
+                LATERAL (SELECT * FROM effect_keys WHERE tool = k.tool AND key = spelling LIMIT 1) AS e
+            WHERE k.args_digest IS NOT NULL AND e.call_id <> k.call_id;
             outcome := CASE WHEN FOUND THEN 'key_taken' ELSE outcome END;
         END IF;
         RETURN NEXT;

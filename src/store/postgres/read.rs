@@ -56,27 +56,31 @@ pub async fn stored(
     link.search(&sql, params).await?.iter().map(read).collect()
 }
 
-pub async fn list(link: &Connections, columns: &str, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
-    let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
-    let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
-    let mut page = format!("SELECT {columns}, {cursor} AS cursor FROM {tables} WHERE {cursor} > $1");
-    let mut values: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
-    for (condition, value) in &conditions {
-        values.push(value);
-        page += &format!(" AND {condition}").replace('?', &format!("${}", values.len()));
+/// Takes the cursor and the most rows, and then the values of the filter's conditions.
+pub fn page_query(columns: &str, filter: &Filter) -> String {
+    let (source, cursor) = query::listed(filter);
+    let mut page = format!("SELECT {columns}, {cursor} AS cursor FROM {source} AND {cursor} > $1");
+    for (place, (condition, _)) in (3..).zip(query::conditions(filter)) {
+        page += &format!(" AND {condition}").replace('?', &format!("${place}"));
     }
-    let sql = format!(
+    format!(
         "SELECT * FROM (
              SELECT *, sum(octet_length(input) + octet_length(detail))
                  OVER (ORDER BY cursor ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
              FROM ({page} ORDER BY {cursor} LIMIT $2) AS page) AS sized
          WHERE coalesce(bytes_before, 0) < {PAGE_BYTES} ORDER BY cursor"
-    );
+    )
+}
+
+pub async fn list(link: &Connections, columns: &str, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
+    let (limit, conditions) = (i64::try_from(limit).unwrap_or(i64::MAX), query::conditions(filter));
+    let mut values: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
+    values.extend(conditions.iter().map(|(_, value)| value as &(dyn ToSql + Sync)));
     let read = |found: &tokio_postgres::Row| {
         let input = decode::json(found.text("input")?);
         Ok(Listed { cursor: found.try_get("cursor")?, row: decode::row(found)?, input })
     };
-    link.search(&sql, &values).await?.iter().map(read).collect()
+    link.search(&page_query(columns, filter), &values).await?.iter().map(read).collect()
 }
 
 pub async fn recall(link: &Connections, past: &Past) -> Result<Vec<Vec<String>>> {
@@ -129,8 +133,8 @@ pub async fn uninvited(link: &Connections, guest: &str, limit: usize) -> Result<
 }
 
 pub async fn known_keys(link: &Connections, task: &str, keys: &[String]) -> Result<Vec<(Keyed, JobId)>> {
-    let sql = "SELECT asked, digest, job_id FROM unnest($2::text[]) AS asked
-               JOIN job_keys ON task = $1 AND key = ANY (ARRAY[asked, erased_name(asked)])";
+    let sql = "SELECT asked, digest, job_id FROM unnest($2::text[]) AS asked, unnest(spellings(asked)) AS spelling,
+               LATERAL (SELECT * FROM job_keys WHERE task = $1 AND key = spelling LIMIT 1) AS known";
     let read = |row: &tokio_postgres::Row| {
         Ok((Keyed { key: row.try_get(0)?, digest: row.try_get(1)? }, row.try_get::<_, String>(2)?.into()))
     };

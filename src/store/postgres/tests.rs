@@ -8,8 +8,8 @@ use rienda_actors::store::{Attach, Frozen, KeyOwner};
 
 use super::*;
 use crate::store::contract::{
-    ALL, LANE, Subject, at, batch, claim, claimed, claimed_ids, finished, job, jobs, keyed, submission, suite,
-    threaded, want,
+    ALL, LANE, Subject, at, batch, claim, claimed, claimed_ids, finished, job, jobs, key_change, keyed, submission,
+    suite, threaded, want,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -75,6 +75,50 @@ async fn batches_with_the_same_keys_in_opposite_orders_are_both_stored() {
     };
     let (up, down) = tokio::join!(one.offer(file("up", |row| row)), other.offer(file("down", |row| ROWS - 1 - row)));
     assert_eq!(up.unwrap().created + down.unwrap().created, ROWS);
+}
+
+#[tokio::test]
+async fn a_page_of_a_batch_reads_no_row_past_its_own() {
+    let Some(schema) = Schema::new() else { return };
+    let [store] = hosts(&schema).await;
+    let rows = (0..2000).map(|row| job(&row.to_string()));
+    Subject(store.clone()).offer(batch("sheet", "rows", Attach::ByName, rows)).await.unwrap();
+    let page = read::page_query(&store.columns, &Group::Batch("sheet".into()).filter());
+    let plan = store.link.rows(&format!("EXPLAIN ANALYZE {page}"), &[&100_i64, &5_i64, &"sheet"]).await.unwrap();
+    let plan: Vec<String> = plan.iter().map(|line| line.get(0)).collect();
+    let scan = plan.iter().find(|line| line.contains("on batch_rows")).unwrap();
+    assert!(scan.rsplit_once("rows=").unwrap().1.split([' ', '.']).next() == Some("5"), "{plan:#?}");
+}
+
+#[tokio::test]
+async fn a_key_is_found_without_reading_the_others_though_there_were_none_at_first() {
+    const READ: &str = "SELECT pg_stat_get_xact_tuples_returned('effect_keys_pkey'::regclass)
+                             + pg_stat_get_xact_tuples_returned('job_keys_pkey'::regclass)";
+    let Some(schema) = Schema::new() else { return };
+    let [postgres] = hosts(&schema).await;
+    let (store, names) = (Subject(postgres.clone()), Vec::from_iter((0..10).map(|n| n.to_string())));
+    store.add(names.iter().map(|name| keyed(name, name, "d"))).await;
+    let mut connection = postgres.connect().await.unwrap();
+    let session = connection.client().unwrap().transaction().await.unwrap();
+    let claim_key_and_leave = async |name: &str| {
+        let mut change = key_change(name, claimed());
+        change.key.key = name.into();
+        let write = Write { keys: vec![change], ..store.draft(name, finished(State::Done, 1)).await };
+        let writes = json!([writer::as_json(&write)]).to_string();
+        session.execute("SELECT write_jobs($1::text::jsonb)", &[&writes]).await.unwrap();
+        session.execute("SELECT erase_jobs(ARRAY(SELECT n FROM jobs WHERE id = $1))", &[&name]).await.unwrap();
+        session.query_one(READ, &[]).await.unwrap().get::<_, i64>(0)
+    };
+    let mut before = 0;
+    for name in &names[1..] {
+        before = claim_key_and_leave(name).await;
+    }
+    let more = "INSERT INTO effect_keys SELECT (SELECT tool FROM effect_keys LIMIT 1), 'k' || n, '', 0, ''
+                FROM generate_series(1, 1000) AS n;
+                INSERT INTO job_keys SELECT (SELECT task FROM jobs LIMIT 1), 'k' || n, '', '' FROM generate_series(1, 1000) AS n";
+    session.batch_execute(more).await.unwrap();
+    let read = claim_key_and_leave(&names[0]).await - before;
+    assert!((1..100).contains(&read), "{read} keys were read");
 }
 
 /// Waits until the sessions of that name which wait for a lock are as `wanted`, and returns them.

@@ -104,7 +104,7 @@ async fn commit(link: &Connections, group: &[Pending]) -> Result<Vec<Written>, Q
     rows.iter().map(outcome).collect()
 }
 
-fn as_json(write: &Write) -> Value {
+pub fn as_json(write: &Write) -> Value {
     let key = |KeyChange { key, call_id, to }: &KeyChange| {
         let (args_digest, result) = match to {
             KeyState::Claimed { args_digest } => (Some(args_digest), None),

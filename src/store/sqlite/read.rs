@@ -14,9 +14,9 @@ use crate::store::query::{self, COLUMNS, PAGE_BYTES};
 pub const BATCH_JOBS: &str = "batches b CROSS JOIN batch_rows r ON r.batch = b.n CROSS JOIN jobs j ON j.n = r.job";
 
 pub fn list(db: &Connection, filter: &Filter, after: i64, limit: usize) -> Result<Vec<Listed>> {
-    let (tables, cursor) = if filter.batch.is_some() { (BATCH_JOBS, "r.position") } else { ("jobs j", "j.n") };
+    let (source, cursor) = query::listed(filter);
     let conditions = query::conditions(filter);
-    let mut sql = format!("SELECT {COLUMNS}, {cursor} FROM {tables} WHERE {cursor} > ?");
+    let mut sql = format!("SELECT {COLUMNS}, {cursor} FROM {source} AND {cursor} > ?");
     let mut values: Vec<&dyn ToSql> = vec![&after];
     for (condition, value) in &conditions {
         sql += &format!(" AND {condition}");
