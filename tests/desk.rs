@@ -133,6 +133,9 @@ fn after_a_kill_settling_recovers_first_and_the_crash_counts_once() {
 
         let listed = rig.fails(0, &["jobs", "--state", "running"]);
         assert_eq!((listed.stdout.lines().count(), listed.stderr.contains("cut off")), (3, schema.is_none()));
+        let said = rig.fails(3, &["status"]).stderr.to_lowercase();
+        let times = ["no daemon", "rienda serve", "cut off: 3 jobs"].map(|words| said.matches(words).count());
+        assert_eq!(times, [1, 1, usize::from(schema.is_none())], "{said}");
         assert_eq!(fate(&rig.ask(&["resolve", &resolved, "--ran"])[0]), "done");
         let ran = rig.fails(0, &["cancel", &cancelled]);
         assert_mentions(&ran.stdout, &["held", "in_doubt"]);
@@ -188,7 +191,8 @@ fn where_nothing_is_stored_nothing_is_created() {
 #[test]
 fn a_reader_writes_nothing_and_waits_for_no_lock() {
     let rig = rig_on(None, &shop(&Mock::tool()));
-    rig.fails(1, &["run", "gift", "--input", &order().to_string()]);
+    let held = rig.fails(1, &["run", "gift", "--input", &order().to_string()]);
+    assert_mentions(&held.stderr, &["`rienda serve`. With no --key, typing this `run` again makes a second job"]);
     let (before, lock) = (files(&rig), File::open(rig.path("state/rienda.lock")).unwrap());
     lock.lock().unwrap();
     for mode in [0o500, 0o700] {

@@ -3,6 +3,7 @@
 mod alerts;
 mod files;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Latch, Mock, QUICK, Reply, Rig, assert_mentions, fate, one_step, provider, until, until_true};
@@ -56,10 +57,10 @@ fn a_pause_survives_a_crash() {
     let id = rig.submit("a", json!("x"));
     rig.crash();
     until_lane(&rig, "lanes", "paused");
-    assert_mentions(
-        &rig.fails(1, &["run", "a", "--input", "2"]).stderr,
-        &["provider resume p", "which `provider resume` needs too"],
-    );
+    assert_mentions(&rig.fails(1, &["run", "a", "--input", "2"]).stderr, &["provider resume p"]);
+    rig.stop(Signal::SIGTERM);
+    assert_mentions(&rig.fails(1, &["run", "a", "--input", "3"]).stderr, &["which `provider resume` needs too"]);
+    rig.serve();
     assert_eq!(model.count(), 0);
 
     rig.ask(&["provider", "resume", "p"]);
@@ -104,6 +105,20 @@ fn an_unknown_model_holds_up_no_other() {
     rig.fails(1, &["run", "a", "--input", "1", "--model", "p/typo"]);
     assert_eq!(until_lane(&rig, "lanes", "halted")["model"], "typo");
     assert_eq!(fate(&rig.outcome("a", json!("x"))), "done");
+}
+
+#[test]
+fn the_advice_on_a_wrong_set_up_works_once_run_has_ended() {
+    let (wrong, right) = (Mock::new(|_| Reply::error(404, "model_not_found")), Mock::new(Reply::chat));
+    let mut rig = Rig::new(&config(&wrong, "limits = { concurrency = 1 }"));
+    rig.write("rows.jsonl", "1\n2\n3\n");
+    let ran = rig.fails(1, &["run", "a", "--file", "rows.jsonl"]);
+    assert_mentions(&ran.stderr, &["`rienda serve` if no daemon is up", "dead retry --reason invalid"]);
+    let queued = rig.ask(&["jobs", "--state", "queued"]).remove(0);
+
+    rig.write("config.toml", config(&right, ""));
+    rig.serve();
+    assert_eq!(fate(&rig.settled(queued["id"].as_str().unwrap())), "done");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Mock, Reply, Rig, until, until_true};
+use crate::support::{Mock, Reply, Rig, assert_mentions, until, until_true};
 
 struct Setup {
     rig: Rig,
@@ -162,7 +162,10 @@ fn a_program_calls_only_its_own_tools_and_dies_when_its_attempts_are_spent() {
     let Setup { rig, charge, .. } = program("echo x >> starts; rienda call other", IDEMPOTENT);
     let job = rig.settled(&rig.submit("own", json!({})));
     assert_eq!((ending(&job), rig.read("starts").len(), charge.requests().len()), (("dead", "crash"), 8, 0));
-    assert!(job["message"].as_str().unwrap().contains("not among this program's `tools`"), "{job}");
+    assert_mentions(&job["message"], &["not among this program's `tools`, which are charge, refund"]);
+    assert_mentions(&rig.read("daemon.log"), &["program's call refused", r#"tool="other""#, "program failed"]);
+    let id = job["id"].as_str().unwrap();
+    assert_mentions(&rig.fails(1, &["wait", id]).stderr, &[&format!("stderr: rienda show {id}")]);
     assert_eq!(rig.run(&["call", "charge"]).code, 2, "outside a program");
 }
 
@@ -171,7 +174,10 @@ fn a_once_program_is_started_again_only_after_resolve() {
     let Setup { rig, charge, .. } = program(&format!("rienda call charge; {CRASH_ONCE}"), "");
     let id = rig.submit("own", json!({}));
     assert_eq!(ending(&rig.settled(&id)), ("held", "in_doubt"));
-    assert!(rig.run(&["show", &id]).stdout.contains("# start it again"));
+    assert_mentions(&rig.run(&["show", &id]).stdout, &["failed: ended by signal 9", "# start it again"]);
+    let waited = rig.fails(1, &["--json", "wait", &id]);
+    assert_eq!(waited.values()[0]["failures"][0]["class"], "server");
+    assert_mentions(&waited.stderr, &[&format!("stderr: rienda show {id}")]);
     rig.ask(&["resolve", &id, "--not-run"]);
     assert_eq!((ending(&rig.settled(&id)), charge.requests().len()), (("done", ""), 1));
 }
@@ -253,6 +259,16 @@ fn a_program_is_not_started_while_its_lanes_are_stalled_and_loses_no_attempt_to_
     Door::of_next_start(&rig);
     exit_with(&rig, 0);
     assert_eq!(ending(&rig.settled(&id)), ("done", ""));
+}
+
+#[test]
+fn a_program_is_told_which_provider_lacks_its_key() {
+    let Setup { mut rig, .. } = program(PUPPET, "providers = ['zeta', 'alpha']");
+    rig.env.clear();
+    rig.crash();
+    rig.submit("own", json!({}));
+    let refusal = Door::of_next_start(&rig).ask("x");
+    assert_mentions(&refusal, &["503", "the provider `zeta` is disabled", "REAL_KEY is not set; export it"]);
 }
 
 #[test]

@@ -41,6 +41,19 @@ pub struct TooLong {
     pub tokens: Option<u32>,
 }
 
+/// How the message begins in each fault of a command or program. Nothing else that is stored tells these from a
+/// server's faults, so the words must stay.
+pub mod process {
+    pub const UNSTARTED: &str = "cannot start";
+    pub const EXITED: &str = "exit status";
+    pub const SIGNALLED: &str = "ended by";
+    pub const OVERDUE: &str = "still running after";
+    pub const UNCLAIMED: &str = "whoever asked for it has gone";
+    pub const ABANDONED: &str = "the program ended before its command had";
+
+    pub(super) const ALL: [&str; 6] = [UNSTARTED, EXITED, SIGNALLED, OVERDUE, UNCLAIMED, ABANDONED];
+}
+
 /// One failed request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
@@ -114,6 +127,17 @@ impl Fault {
     /// Whether the fault is this request's own, and says nothing of its lane.
     pub fn is_own(&self) -> bool {
         self.bad_sample || (self.class == Class::Invalid && !self.lane_wide)
+    }
+
+    /// Whether it is a command or a program that failed.
+    pub fn is_of_process(&self) -> bool {
+        self.status.is_none() && process::ALL.iter().any(|opening| self.message.starts_with(opening))
+    }
+
+    /// The class, unless it would mislead a person: a process's fault is filed under a server or a network that it
+    /// does not have.
+    pub fn shown_class(&self) -> Option<Class> {
+        Some(self.class).filter(|class| !(matches!(class, Class::Server | Class::Network) && self.is_of_process()))
     }
 
     /// Every request will fail this way until a person acts.

@@ -30,13 +30,17 @@ impl Context {
     /// Does the work, and then says what waits for a daemon, if there was none.
     pub async fn at_desk<T>(&self, purpose: Purpose, work: impl AsyncFnOnce(&DeskClient) -> Result<T>) -> Result<T> {
         let desk = DeskClient::new(self, purpose)?;
-        let outcome = work(&desk).await;
+        let mut outcome = work(&desk).await;
         if let Some(own) = desk.own.into_inner() {
-            match own.close().await {
+            match (own.close().await, &mut outcome) {
+                // This error goes on to say how to start a daemon, which a note would only repeat.
+                (Ok(Outlook { cut_off: jobs @ 1.., is_restored: false, .. }), Err(Exit::NoDaemon(why))) => {
+                    *why += &format!(", {}", so_cut_off(jobs))
+                }
                 // A refused command has changed nothing, and these notes would only bury its error.
-                Ok(outlook) if matches!(outcome, Err(Exit::Refused(_) | Exit::Usage(_))) && !outlook.is_missing => {}
-                Ok(outlook) => remarks(&outlook, purpose, self).into_iter().flatten().for_each(log::note),
-                Err(error) => tracing::warn!(%error, "cannot see what waits for a daemon"),
+                (Ok(outlook), Err(Exit::Refused(_) | Exit::Usage(_))) if !outlook.is_missing => {}
+                (Ok(outlook), _) => remarks(&outlook, purpose, self).into_iter().flatten().for_each(log::note),
+                (Err(error), _) => tracing::warn!(%error, "cannot see what waits for a daemon"),
             }
         }
         outcome
@@ -160,6 +164,10 @@ impl Pages<'_> {
     }
 }
 
+fn so_cut_off(jobs: u64) -> String {
+    format!("so what reads `running` was cut off: {}", count(jobs, "job"))
+}
+
 fn remarks(outlook: &Outlook, purpose: Purpose, context: &Context) -> Vec<Option<String>> {
     let serve = format!("`{} serve`", context.command_prefix());
     let Outlook { is_missing, is_restored, cut_off, ready, has_relief, unsent_alerts } = *outlook;
@@ -169,12 +177,9 @@ fn remarks(outlook: &Outlook, purpose: Purpose, context: &Context) -> Vec<Option
         Purpose::Read if is_restored => vec![Some(format!(
             "This database is a backup. {serve}, or a command that settles jobs, first holds the unfinished ones as `restored`."
         ))],
-        Purpose::Read => vec![(cut_off > 0).then(|| {
-            format!(
-                "No daemon is up, so what reads `running` was cut off: {}. {serve} resumes that.",
-                count(cut_off, "job")
-            )
-        })],
+        Purpose::Read => {
+            vec![(cut_off > 0).then(|| format!("No daemon is up, {}. {serve} resumes that.", so_cut_off(cut_off)))]
+        }
         Purpose::Settle if has_relief => {
             vec![Some("No daemon is up on this host. The other hosts run the jobs.".into())]
         }

@@ -9,9 +9,11 @@ use tokio::time::Instant;
 
 use super::client::Client;
 use super::exit::{Exit, Result};
+use super::repeat::{Repeat, ways_to_resume};
 use super::{Context, log};
 use crate::daemon::{Daemon, Role, Signals};
-use crate::host::Loaded;
+use crate::desk;
+use crate::host::{Host, Loaded};
 use crate::state::Folder;
 use crate::text::count;
 
@@ -19,6 +21,8 @@ use crate::text::count;
 pub const RESTART_TIME: Duration = Duration::from_secs(10);
 /// How long another process may hold the folder without answering.
 const STARTUP_TIME: Duration = Duration::from_secs(60);
+/// Notes only read the store, and must not delay a stop for long if the store is down.
+const STORE_TIME: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(50);
 /// The most batches and single jobs that are named as left unfinished.
 const MOST_NAMED: usize = 5;
@@ -29,8 +33,10 @@ pub struct HostingClient {
     pub own: Option<Group>,
     /// How long the command keeps waiting for jobs that sleep or await a signal.
     pub max_wait: Option<Period>,
+    pub repeat: Option<Repeat>,
     context: Context,
     may_host: bool,
+    is_interrupted: bool,
     daemon: Option<(Daemon, Signals)>,
 }
 
@@ -40,14 +46,20 @@ impl HostingClient {
             client: context.client()?,
             own: None,
             max_wait: None,
+            repeat: None,
             context: context.clone(),
             may_host,
+            is_interrupted: false,
             daemon: None,
         })
     }
 
     pub fn is_hosting(&self) -> bool {
         self.daemon.is_some()
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted
     }
 
     /// Makes a request that must not be made twice, so it is repeated only if it reached no daemon.
@@ -70,16 +82,19 @@ impl HostingClient {
         loop {
             let began = Instant::now();
             let outcome = match &mut self.daemon {
-                None => request(&self.client).await,
+                None => Some(request(&self.client).await),
                 Some((daemon, signals)) => tokio::select! {
-                    outcome = request(&self.client) => outcome,
-                    error = daemon.failed() => Err(error.into()),
-                    _ = signals.next() => {
-                        log::note("Stopping once the calls in flight have settled. The jobs stay stored.\nThe same `run --file`, less any --redo, resumes a file, and `rienda serve` resumes every job.");
-                        self.own.iter().for_each(|own| log::note(format!("To give them up: {}", self.context.how_to_cancel(own))));
-                        Err(Exit::NotDone)
-                    }
+                    outcome = request(&self.client) => Some(outcome),
+                    error = daemon.failed() => Some(Err(error.into())),
+                    _ = signals.next(), if !self.is_interrupted => None,
                 },
+            };
+            let Some(outcome) = outcome else {
+                // Jobs that finished during the stop still have results to fetch.
+                if self.wind_down().await && resumes {
+                    continue;
+                }
+                return Err(Exit::NotDone);
             };
             let error = match outcome {
                 Err(error @ Exit::NoDaemon(_)) => error,
@@ -98,6 +113,22 @@ impl HostingClient {
         }
     }
 
+    /// Obeys a signal. Returns whether the command's jobs have all finished by then, and otherwise says how to go on.
+    async fn wind_down(&mut self) -> bool {
+        self.is_interrupted = true;
+        log::note("Stopping once the calls in flight have settled. Unfinished jobs stay stored.");
+        if let (Some((daemon, _)), Some(own)) = (&mut self.daemon, &self.own) {
+            daemon.wind_down().await;
+            // If the store cannot tell, the advice below does no harm.
+            if let Ok(Ok(true)) = tokio::time::timeout(STORE_TIME, has_finished(&daemon.host, own)).await {
+                return true;
+            }
+        }
+        log::note(format!("To resume them: {}", ways_to_resume(&self.context, self.repeat)));
+        self.own.iter().for_each(|own| log::note(format!("To give them up: {}", self.context.how_to_cancel(own))));
+        false
+    }
+
     async fn try_to_host(&mut self) -> Result<bool> {
         if !self.may_host || self.is_hosting() {
             return Ok(false);
@@ -109,17 +140,28 @@ impl HostingClient {
         Ok(true)
     }
 
-    pub async fn close(self) {
+    /// Passes the command's outcome on. One that was interrupted fails, so that a script does not go on after it.
+    pub async fn close(self, outcome: Result) -> Result {
         if let Some((daemon, _)) = self.daemon {
             let engine = daemon.host.engine.clone();
-            // The note on what is left only reads the store, and must not delay a stop if the store is down.
-            let telling = tokio::time::timeout(RESTART_TIME, tell_what_is_left(&self.context, &engine));
+            let telling = tokio::time::timeout(STORE_TIME, tell_what_is_left(&self.context, &engine, self.repeat));
             drop(tokio::join!(telling, daemon.stop()));
         }
+        if self.is_interrupted { outcome.and(Err(Exit::NotDone)) } else { outcome }
     }
 }
 
-async fn tell_what_is_left(context: &Context, engine: &Engine) {
+async fn has_finished(host: &Host, group: &Group) -> desk::Result<bool> {
+    Ok(match group {
+        Group::Job(id) => host.desk.job(id).await?.state.is_finished(),
+        Group::Batch(name) => {
+            let counts = host.engine.store().counts(Some(name)).await?;
+            counts.iter().all(|(state, jobs)| state.is_finished() || *jobs == 0)
+        }
+    })
+}
+
+async fn tell_what_is_left(context: &Context, engine: &Engine, repeat: Option<Repeat>) {
     // In a fleet, other hosts run the jobs that are left.
     if engine.hosts().len() > 1 {
         return;
@@ -130,9 +172,14 @@ async fn tell_what_is_left(context: &Context, engine: &Engine) {
     });
     if !left.is_empty() {
         let rienda = context.command_prefix();
+        let has_batch = left.iter().any(|(group, _)| matches!(group, Group::Batch(_)));
+        let or_file = if has_batch { ", or for a batch repeat its `run --file`" } else { "" };
         log::note(format!(
-            "Unfinished jobs from before were left alone. To resume them, repeat their `run --file`, or start `{rienda} serve`."
+            "Unfinished jobs from before were left alone. To resume them, start `{rienda} serve`{or_file}."
         ));
+        if repeat == Some(Repeat::MakesAnotherJob) {
+            log::note("  With no --key, this command made a new job, even if one of them has the same input.");
+        }
     }
     for (group, jobs) in left.iter().take(MOST_NAMED) {
         log::note(format!("  To cancel {}: {}", count(*jobs, "job"), context.how_to_cancel(group)));

@@ -1,5 +1,6 @@
 //! Commands that only look.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -25,25 +26,20 @@ const COUNTING_TIME: Duration = Duration::from_secs(5);
 
 pub async fn status(context: &Context) -> Result {
     let absence = match context.client()?.get::<Status>(&["status"], &()).await {
-        Err(absence @ Exit::NoDaemon(_)) => absence,
+        Err(Exit::NoDaemon(absence)) => absence,
         status => return status.and_then(|status| context.print(&status, || render::status(&status))),
     };
     let counting = context.at_desk(Purpose::Read, async |desk| {
         let jobs = desk.counts().await?;
-        context.print(&json!({"jobs": jobs}), || render::stored_status(&jobs))
+        context.print(&json!({"jobs": jobs}), || render::stored_status(&jobs))?;
+        Err::<Infallible, _>(Exit::NoDaemon(absence.clone()))
     });
     match tokio::time::timeout(COUNTING_TIME, counting).await {
-        Ok(Ok(())) => Err(absence),
-        Ok(Err(explained @ Exit::NoDaemon(_))) => Err(explained),
-        Ok(Err(other)) => {
-            log::note(other.to_string());
-            Err(absence)
-        }
-        Err(_) => {
-            log::note("The database does not answer, so the jobs are not counted.");
-            Err(absence)
-        }
+        Ok(Err(explained @ Exit::NoDaemon(_))) => return Err(explained),
+        Ok(Err(other)) => log::note(other.to_string()),
+        Err(_) => log::note("The database does not answer, so the jobs are not counted."),
     }
+    Err(Exit::NoDaemon(absence))
 }
 
 /// Returns how many there were.

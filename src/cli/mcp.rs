@@ -27,8 +27,7 @@ pub async fn serve(context: &Context) -> Result {
         Relay { lines: read_lines(), unsent: None, calls: JoinSet::new(), by_id: HashMap::new(), had_daemon: false };
     let outcome = daemon.once(async |client| relay.run(client).await).await;
     drop(relay);
-    daemon.close().await;
-    outcome
+    daemon.close(outcome).await
 }
 
 struct Relay {

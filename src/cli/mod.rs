@@ -23,6 +23,7 @@ mod migrate;
 mod operate;
 mod out;
 mod render;
+mod repeat;
 mod report;
 mod results;
 mod serve;

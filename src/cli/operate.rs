@@ -130,8 +130,7 @@ pub async fn retry_and_wait(context: &Context, chosen: Chosen, model: Option<Lan
         results.follow(&mut daemon, jobs.into_iter().map(Group::Job)).await?.conclude(again).and(outcome)
     };
     let outcome = outcome.await;
-    daemon.close().await;
-    outcome
+    daemon.close(outcome).await
 }
 
 /// The same choice of jobs, for a command that is offered for pasting.

@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use futures_util::{FutureExt, StreamExt};
 use indicatif::{HumanDuration, ProgressBar};
 use reqwest::Method;
-use rienda_actors::job::State;
+use rienda_actors::fault::Reason;
+use rienda_actors::fault::process::UNSTARTED;
+use rienda_actors::job::{JobId, State};
 use rienda_actors::lane::Remedy;
 use rienda_actors::money::Money;
+use rienda_actors::program;
 use rienda_actors::store::{Counts, Group};
 
 use super::client::{self, Client};
@@ -15,8 +18,9 @@ use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
 use super::out::Draft;
 use super::render::{Printer, Style, open_hook, tally};
+use super::repeat::{Repeat, ways_to_resume};
 use super::{Context, log};
-use crate::desk::view::Job;
+use crate::desk::view::{FailedRequest, Job};
 use crate::server::view::{Follow, Frame};
 
 /// The most ids in a command that is offered for pasting. Larger groups are chosen by a filter.
@@ -39,12 +43,15 @@ pub struct Results<'a> {
     rows_say_why: bool,
     /// The first job that is dead or cancelled.
     first_failed: Option<Box<Job>>,
+    /// The first job that stopped because its program failed.
+    failed_program: Option<JobId>,
     dead: Vec<String>,
     stuck: Vec<String>,
     remedies: BTreeSet<Remedy>,
     /// What became of the hooks that their jobs did not deliver.
     hooks: Vec<String>,
     was_hosting: bool,
+    repeat: Option<Repeat>,
 }
 
 impl<'a> Results<'a> {
@@ -63,11 +70,13 @@ impl<'a> Results<'a> {
             cost: Some(Money::ZERO),
             rows_say_why,
             first_failed: None,
+            failed_program: None,
             dead: Vec::new(),
             stuck: Vec::new(),
             remedies: BTreeSet::new(),
             hooks: Vec::new(),
             was_hosting: false,
+            repeat: None,
         }
     }
 
@@ -82,7 +91,7 @@ impl<'a> Results<'a> {
             self.printer.flush()?;
             outcome?;
         }
-        (self.bar, self.was_hosting) = (None, daemon.is_hosting());
+        (self.bar, self.was_hosting, self.repeat) = (None, daemon.is_hosting(), daemon.repeat);
         self.draft.take().map_or(Ok(()), Draft::finish).map(|()| self)
     }
 
@@ -119,6 +128,9 @@ impl<'a> Results<'a> {
         *self.counts.entry(job.state).or_default() += 1;
         if job.state == State::Dead && self.dead.len() < MOST_IDS {
             self.dead.push(job.id.to_string());
+        }
+        if self.failed_program.is_none() && has_failed_program(&job) {
+            self.failed_program = Some(job.id.clone());
         }
         if matches!(job.state, State::Dead | State::Cancelled) && self.first_failed.is_none() {
             self.first_failed = Some(job);
@@ -191,11 +203,17 @@ impl<'a> Results<'a> {
             if self.was_hosting && self.remedies.iter().any(|remedy| *remedy != Remedy::MaxDead) {
                 let resumes = self.remedies.contains(&Remedy::ProviderResume);
                 let too = if resumes { ", which `provider resume` needs too" } else { "" };
-                log::note(format!(
-                    "They go on only under a daemon{too}: `{rienda} serve`, or a `run` of the same file or key."
-                ));
+                let ways = ways_to_resume(self.context, self.repeat);
+                log::note(format!("They go on only under a daemon{too}: {ways}"));
             }
         }
+        self.failed_program.iter().for_each(|id| log::note(format!("For the program's stderr: {rienda} show {id}")));
         if self.counts.keys().all(|state| *state == State::Done) { Ok(()) } else { Err(Exit::NotDone) }
     }
+}
+
+/// Whether the job is dead or held after its program ran and failed. Its message has only the last line of stderr.
+fn has_failed_program(job: &Job) -> bool {
+    let is_of_run = |it: &FailedRequest| program::is_start(&it.target) && !it.message.starts_with(UNSTARTED);
+    (job.state == State::Dead || job.reason == Some(Reason::InDoubt)) && job.failures.last().is_some_and(is_of_run)
 }

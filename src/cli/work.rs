@@ -16,6 +16,7 @@ use super::drift::Drift;
 use super::exit::{Exit, Result};
 use super::hosting::HostingClient;
 use super::render::{Printer, Style};
+use super::repeat::Repeat;
 use super::{Context, live, log};
 use crate::desk::view::{Job, Page};
 use crate::server::view::Submit;
@@ -44,13 +45,12 @@ pub async fn submit(context: &Context, work: Work, mode: Mode) -> Result {
         return Err(Exit::Usage("--max-wait bounds a wait, so it needs `run` or --wait".into()));
     }
     let mut daemon = HostingClient::new(context, mode == Mode::Run)?;
-    daemon.max_wait = work.max_wait;
+    (daemon.max_wait, daemon.repeat) = (work.max_wait, Some(Repeat::of(&work)));
     let outcome = match &work.file {
         Some(path) => file::submit(context, &mut daemon, &work, path, mode).await,
         None => submit_one(context, &mut daemon, &work, mode).await,
     };
-    daemon.close().await;
-    outcome
+    daemon.close(outcome).await
 }
 
 async fn submit_one(context: &Context, daemon: &mut HostingClient, work: &Work, mode: Mode) -> Result {

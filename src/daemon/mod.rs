@@ -40,6 +40,7 @@ pub struct Daemon {
     /// Ended first, so that nothing new begins during a stop.
     background: JoinSet<()>,
     servers: JoinSet<()>,
+    is_wound_down: bool,
     _folder: Folder,
 }
 
@@ -96,26 +97,33 @@ impl Daemon {
                 schedules
             );
         });
-        Ok(Self { host, background, servers, _folder: folder })
+        Ok(Self { host, background, servers, is_wound_down: false, _folder: folder })
     }
 
     /// Returns only if a part that must always run has ended.
     pub async fn failed(&mut self) -> anyhow::Error {
         let part = tokio::select! {
             () = self.host.engine.ended() => "the supervisor",
-            _ = self.background.join_next() => "its background work",
+            _ = self.background.join_next(), if !self.is_wound_down => "its background work",
             _ = self.servers.join_next() => "a server",
         };
         anyhow::anyhow!("{part} ended, which is a bug; the jobs are stored, and a restart resumes them")
     }
 
-    /// Stops dispatch, and lets effects in flight settle. Requests are answered until the end.
-    pub async fn stop(mut self) {
+    /// Stops dispatch for good, and lets effects in flight settle. Requests are still answered.
+    pub async fn wind_down(&mut self) {
+        if std::mem::replace(&mut self.is_wound_down, true) {
+            return;
+        }
         self.background.shutdown().await;
         let grace = self.host.loaded().config.shutdown_grace();
         if tokio::time::timeout(grace, self.host.engine.wind_down()).await.is_err() {
             tracing::warn!(grace = %Period(grace), "jobs were still active after `shutdown_grace`; the next start resumes them");
         }
+    }
+
+    pub async fn stop(mut self) {
+        self.wind_down().await;
         tokio::join!(alerts::flush(&self.host), self.host.observatory.flush());
         self.servers.shutdown().await;
         // No actor may outlive the state folder's lock.

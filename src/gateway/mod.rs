@@ -59,7 +59,8 @@ async fn serve(host: &Host, request: Request) -> Result<Response, Refusal> {
     let provider = match loaded.providers.find(&name) {
         Some(Ok(provider)) => provider,
         Some(Err(why)) => {
-            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("`{name}` is disabled: {why}")));
+            let message = format!("the provider `{name}` is disabled: {why}");
+            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
         None => {
             let hint = did_you_mean(&name, loaded.config.file.providers.keys().map(String::as_str));

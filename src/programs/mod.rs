@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::Fault;
+use rienda_actors::fault::process::UNSTARTED;
 use rienda_actors::json;
 use rienda_actors::program;
 use rienda_actors::world::{Outcome, ToolCall};
@@ -123,7 +124,7 @@ impl Adapter for ProgramTool {
             Ok(ran) => ran,
             Err(error) => {
                 let program = self.words.first().map_or("", String::as_str);
-                return Outcome::NotRun(unsent(format!("cannot start {program}: {error}"), Some(&error)));
+                return Outcome::NotRun(unsent(format!("{UNSTARTED} {program}: {error}"), Some(&error)));
             }
         };
         let redacted =

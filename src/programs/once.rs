@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use rienda_actors::fault::process::{ABANDONED, SIGNALLED, UNCLAIMED};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::json::Json;
 use rienda_actors::program::{CallResult, Ended, ONCE};
@@ -61,7 +62,7 @@ impl Session {
 fn outcome(status: Option<u16>, stdout: String) -> Outcome {
     match status.map(exit::read_code) {
         Some((verdict, fault)) => verdict.outcome(|| Json::of(&stdout), || fault),
-        None => Outcome::Unknown(Fault::new(Class::Server, "ended by a signal")),
+        None => Outcome::Unknown(Fault::new(Class::Server, format!("{SIGNALLED} a signal"))),
     }
 }
 
@@ -83,10 +84,9 @@ impl OnceTool {
 impl Adapter for OnceTool {
     async fn call(&self, call: &ToolCall) -> Outcome {
         match self.hand_over(call) {
-            None => Outcome::NotRun(Fault::new(Class::Network, "whoever asked for it has gone")),
+            None => Outcome::NotRun(Fault::new(Class::Network, UNCLAIMED)),
             Some(reported) => {
-                let unreported =
-                    |_| Outcome::Unknown(Fault::new(Class::Network, "the program ended before its command had"));
+                let unreported = |_| Outcome::Unknown(Fault::new(Class::Network, ABANDONED));
                 reported.await.unwrap_or_else(unreported)
             }
         }

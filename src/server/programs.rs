@@ -73,7 +73,12 @@ pub async fn history(State(host): Shared, Program(session): Program) -> Result<J
 
 impl Program {
     async fn result_of(&self, tool: String, args: json::Json) -> Result<Json<Called>, ApiError> {
-        let result = settled(self.0.link.call(tool, args, None).await?)?;
+        let result = self.0.link.call(tool.clone(), args, None).await?;
+        // A call that is refused before it is planned leaves no record, and the program may keep quiet about it.
+        if let Err(detail) = &result {
+            tracing::warn!(job = self.0.job.id.as_str(), tool, detail, "program's call refused");
+        }
+        let result = settled(result)?;
         self.0.masks.learn(&result);
         Ok(Json(Called { result }))
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rienda_actors::fault::Fault;
+use rienda_actors::fault::process::UNSTARTED;
 use rienda_actors::json::Json;
 use rienda_actors::template::Template;
 use rienda_actors::world::{Outcome, ToolCall};
@@ -77,7 +78,7 @@ impl Adapter for CommandTool {
             }
             Err(error) => {
                 let program = words.first().map_or("", String::as_str);
-                Outcome::NotRun(resources::unsent(format!("cannot start {program}: {error}"), Some(&error)))
+                Outcome::NotRun(resources::unsent(format!("{UNSTARTED} {program}: {error}"), Some(&error)))
             }
         }
     }

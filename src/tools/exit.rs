@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use rienda_actors::fault::process::{EXITED, OVERDUE, SIGNALLED};
 use rienda_actors::fault::{Class, Fault};
 use rienda_actors::time::Period;
 
@@ -12,16 +13,14 @@ use super::OutcomeKind;
 /// `EX_DATAERR` and `EX_TEMPFAIL` of sysexits.h.
 const REFUSED: u16 = 65;
 pub const NOT_RUN: u16 = 75;
-/// Stored before the exit status, as the code of a fault.
-const CODE: &str = "exit_";
 
 /// `status` is `None` for a process that was ended at its `timeout`. The fault is for any verdict but `Done`.
 pub fn read(status: Option<ExitStatus>, timeout: Duration) -> (OutcomeKind, Fault) {
     let unknown = |class, what: String| (OutcomeKind::Unknown, Fault::new(class, what));
     match status.map(|status| (status.code(), status.signal().unwrap_or(0))) {
         Some((Some(code), _)) => read_code(code as u16),
-        Some((None, signal)) => unknown(Class::Server, format!("ended by signal {signal}")),
-        None => unknown(Class::Timeout, format!("still running after {}, and was ended", Period(timeout))),
+        Some((None, signal)) => unknown(Class::Server, format!("{SIGNALLED} signal {signal}")),
+        None => unknown(Class::Timeout, format!("{OVERDUE} {}, and was ended", Period(timeout))),
     }
 }
 
@@ -32,10 +31,5 @@ pub fn read_code(code: u16) -> (OutcomeKind, Fault) {
         NOT_RUN => OutcomeKind::NotRun,
         _ => OutcomeKind::Errored,
     };
-    (verdict, Fault::new(Class::Server, format!("exit status {code}")).with_code(format!("{CODE}{code}")))
-}
-
-/// Whether the fault is an exit status whose class is only the default, which says nothing of its cause.
-pub fn is_unclassified(fault: &Fault) -> bool {
-    fault.class == Class::Server && fault.code.as_ref().is_some_and(|code| code.starts_with(CODE))
+    (verdict, Fault::new(Class::Server, format!("{EXITED} {code}")).with_code(format!("exit_{code}")))
 }

@@ -53,6 +53,8 @@ fn a_program_that_is_not_there_did_not_run() {
     let job = rig.outcome("t", order());
     assert_eq!((fate(&job), job["failures"].as_array().unwrap().len()), ("dead tool".into(), 4));
     assert_mentions(&job["message"], &["cannot start ./absent"]);
+    assert_mentions(&rig.run(&["show", job["id"].as_str().unwrap()]).stdout, &["failed: cannot start"]);
+    assert_mentions(&rig.read("daemon.log"), &["command failed", "class=network"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a daemon that a command hosts does with the jobs of earlier commands.
 
+use std::fs::File;
 use std::process::{Child, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -47,12 +48,53 @@ fn old_requests(model: &Mock) -> usize {
 #[test]
 fn another_run_leaves_the_rows_alone_and_the_same_run_resumes_them() {
     on_each_store(|rig, model| {
-        assert_mentions(&interrupt(rig, model, &OLD), &["resumes a file", "rienda cancel --batch old"]);
+        assert_mentions(&interrupt(rig, model, &OLD), &["the same `run --file`", "rienda cancel --batch old"]);
         let (before, ran) = (old_requests(model), rig.fails(0, &NEW));
         assert_mentions(&ran.stderr, &["2 done", "left alone", "rienda serve", "12 jobs: rienda cancel --batch old"]);
         assert_eq!(old_requests(model), before);
         assert_eq!(column(&rig.ask(&OLD), "state"), ["done"; ROWS]);
     });
+}
+
+#[test]
+fn a_single_job_is_offered_only_the_ways_that_resume_it() {
+    let model = model();
+    let rig = Rig::new(&config(&model, ""));
+    let keyed = ["run", "a", "--input", r#"{"text": "x"}"#, "--key", "k"];
+    let said = interrupt(&rig, &model, &keyed) + &rig.fails(0, &keyed[..4]).stderr;
+    assert_mentions(&said, &["the same `run`, which finds its job by --key", "left alone"]);
+    assert!(!said.contains("--file"), "{said}");
+}
+
+/// Sends Ctrl-C to a `run` once it has printed `cue`, which shows that it knows its jobs, and lets the order B be paid
+/// only during the stop. Returns how many orders have been sent once the command has been repeated.
+fn finish_during_the_stop(args: &[&str], cue: &str) -> usize {
+    let latch = Latch::default();
+    let held_back = latch.before(|_| Reply::json(200, "paid late".into()));
+    let tool =
+        Mock::new(move |it| if it.json()["order"] == "B" { held_back(it) } else { Reply::json(200, "paid".into()) });
+    let config = format!("daemon.shutdown_grace = '10m'\n[tools.t]\nurl = '{}'\ntimeout = '5m'", tool.url);
+    let rig = Rig::new(&(config + &one_step("t")));
+    rig.write("rows.csv", "order\nA\nB\n");
+    let said = File::create(rig.path("said")).unwrap();
+    let mut run = rig.command(args).stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap();
+    until_true("B to be sent", || tool.bodies().iter().any(|it| it["order"] == "B") && rig.read("said").contains(cue));
+    kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
+    until_true("the stop to begin", || rig.read("said").contains("Stopping"));
+    latch.open();
+
+    assert_eq!(run.wait().unwrap().code(), Some(1));
+    let said = rig.read("said");
+    assert!(said.matches("paid late").count() == 1 && !said.contains("cancel"), "{said}");
+    rig.ask(args);
+    tool.count()
+}
+
+#[test]
+fn what_finishes_during_the_stop_is_printed_and_not_run_again() {
+    let one = ["run", "t", "--input", r#"{"order": "B"}"#, "--key", "k", "--at", "2020-01-01T00:00:00Z"];
+    assert_eq!(finish_during_the_stop(&one, "That time has passed"), 1);
+    assert_eq!(finish_during_the_stop(&["run", "t", "--file", "rows.csv"], "paid"), 2);
 }
 
 #[test]
@@ -124,6 +166,8 @@ fn a_job_that_has_a_needed_key_is_resumed_and_its_batch_is_not() {
     first.kill().and_then(|()| first.wait()).unwrap();
     tool.answer(|_| Reply::json(200, "paid".into()));
     let sent = tool.bodies().remove(0);
-    assert_eq!(column(&rig.ask(&["run", "t", "--input", &sent.to_string()]), "output"), ["paid"]);
+    let ran = rig.fails(0, &["--json", "run", "t", "--input", &sent.to_string()]);
+    assert_eq!(column(&ran.values(), "output"), ["paid"]);
+    assert_mentions(&ran.stderr, &["requeueing its jobs", "left alone", "With no --key, this command made a new job"]);
     assert_eq!(tool.bodies(), [sent.clone(), sent]);
 }

@@ -24,6 +24,7 @@ use crate::frozen::{Unthawed, thaw};
 use crate::job::{Entry, JobId, Record, State, history};
 use crate::lane::TOOLS;
 use crate::live::Drafts;
+use crate::program;
 use crate::settings::Settings;
 use crate::store::{self, Note, Past, Post, Posted, Row, Store, StoreError, StoredBatch};
 use crate::time::Timestamp;
@@ -203,9 +204,13 @@ impl Context {
         let fallback = request.is_fallback.then_some(true);
         match request.fault {
             None => tracing::info!(job, step, attempt, model, tool, fallback, ms, "request answered"),
-            Some(Fault { class, status, code, message, request_id, .. }) => {
-                let detail = message;
-                tracing::warn!(job, step, attempt, model, tool, fallback, ms, %class, status, code, request_id, detail, "request failed");
+            Some(fault @ Fault { class, status, code, message: detail, request_id, .. }) => {
+                let what = match tool {
+                    Some(tool) if program::is_start(tool) => "program",
+                    Some(_) if fault.is_of_process() => "command",
+                    _ => "request",
+                };
+                tracing::warn!(job, step, attempt, model, tool, fallback, ms, %class, status, code, request_id, detail, "{what} failed");
             }
         }
         self.observer.request(request);

@@ -39,7 +39,7 @@ pub async fn after_restart(context: &Context) {
     let predecessor = membership.and_then(|it| it.predecessor.as_deref());
     let orphans = running(context, |row| row.host == ALONE || Some(&*row.host) == predecessor).await;
     if !orphans.is_empty() {
-        tracing::warn!(jobs = orphans.len(), "the last daemon did not stop cleanly; resuming its jobs");
+        tracing::warn!(jobs = orphans.len(), "the last daemon did not stop cleanly; requeueing its jobs");
     }
     // Until the first beat, it is not known which queues the other hosts understand.
     while !orphans.is_empty() && context.term().is_none() {
@@ -56,7 +56,7 @@ pub async fn after_restart(context: &Context) {
 pub async fn after_lapse(context: &Context, host: &HostId) {
     let orphans = running(context, |row| row.host == *host).await;
     if !orphans.is_empty() {
-        tracing::warn!(host, jobs = orphans.len(), "a host's lease has run out; resuming its jobs");
+        tracing::warn!(host, jobs = orphans.len(), "a host's lease has run out; requeueing its jobs");
     }
     requeue_all(context, &orphans, true).await;
 }

@@ -239,8 +239,14 @@ impl Definition {
         self.offered_tools().chain(steps).chain(self.task.side_calls().map(|call| &call.tool)).cloned().collect()
     }
 
-    pub fn program_may_call(&self, tool: &str) -> bool {
-        matches!(&self.task, Task::Program(program) if covers(&program.tools, tool))
+    /// Whether the program may call this tool, or else why not.
+    pub fn check_program_call(&self, tool: &str) -> Result<(), String> {
+        let allowed = if let Task::Program(program) = &self.task { &program.tools[..] } else { &[] };
+        match allowed {
+            _ if covers(allowed, tool) => Ok(()),
+            [] => Err(format!("`{tool}` is not among this program's `tools`, of which it has none")),
+            _ => Err(format!("`{tool}` is not among this program's `tools`, which are {}", allowed.join(", "))),
+        }
     }
 
     /// The one step with which a workflow begins, if it is certain to be the first to run.

@@ -21,7 +21,8 @@ impl<W> Lane<W> {
     pub(super) fn stall(&self) -> Option<Stall> {
         let (lane, provider) = (&self.id, self.id.provider());
         if let Some(why) = &self.policy.disabled {
-            return Some(Stall::indefinite(LaneState::Disabled, Reason::Auth, format!("{lane} is disabled: {why}")));
+            let what = if provider == TOOLS { lane.to_string() } else { format!("the provider `{provider}`") };
+            return Some(Stall::indefinite(LaneState::Disabled, Reason::Auth, format!("{what} is disabled: {why}")));
         }
         if self.paused {
             return Some(Stall::paused(lane, provider));
@@ -51,6 +52,13 @@ impl<W> Lane<W> {
         let resume = format!("rienda provider resume {provider}");
         let until = block.until.map_or("a probe succeeds".into(), |until| format!("{until:.0}"));
         let waiting = format!("Its jobs wait until {until}");
+        // This is also read after the daemon has ended, and of jobs that are queued.
+        let once_fixed = |reason| {
+            format!(
+                "then run `rienda reload`, or `rienda serve` if no daemon is up. Queued jobs then go on, and any that \
+                 died need `rienda dead retry --reason {reason}`."
+            )
+        };
         let is_probing = block.probing || block.wants_probe(self.now, Default::default());
         let (state, trouble, advice) = match (block.cause, block.class) {
             (Cause::RateLimit, _) => (LaneState::Limited, "is rate limited", format!("{waiting}.")),
@@ -68,12 +76,12 @@ impl<W> Lane<W> {
             (Cause::Halt, Class::Auth) => (
                 LaneState::Halted,
                 "refuses the key",
-                "Fix `api_key` and run `rienda reload` (a new variable takes a restart), then: rienda dead retry --reason auth".into(),
+                format!("Fix `api_key` (a new variable takes a restart), {}", once_fixed(Reason::Auth)),
             ),
             (Cause::Halt, _) => (
                 LaneState::Halted,
                 "cannot work as it is set up",
-                "Fix the config, then: rienda reload && rienda dead retry --reason invalid".into(),
+                format!("Fix the config, {}", once_fixed(Reason::Invalid)),
             ),
         };
         let (reason, message) = (block.class.into(), format!("{lane} {trouble} ({}). {advice}", block.message));

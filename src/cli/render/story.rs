@@ -12,7 +12,6 @@ use rienda_actors::time::{Period, Timestamp, between};
 use super::family::{Descendant, open_hook, tree};
 use crate::desk::view::Job;
 use crate::text::{count, one_line};
-use crate::tools::exit;
 
 /// Where a value is cut. `show --json` has it whole.
 const GLIMPSE: usize = 300;
@@ -169,7 +168,7 @@ fn tell_record(entry: &Entry) -> (&str, String) {
                 Then::GaveUp => "given up".into(),
                 Then::InDoubt => "in doubt".into(),
             };
-            let class = if exit::is_unclassified(fault) { String::new() } else { format!(" ({})", fault.class) };
+            let class = fault.shown_class().map(|class| format!(" ({class})")).unwrap_or_default();
             (step, format!("failed{class}: {}{request}; {then}", clip(&fault.to_string(), GLIMPSE)))
         }
         Record::ChildCost { child, cost: Some(cost) } => ("", format!("job {child} has cost {cost}")),

@@ -62,7 +62,8 @@ pub async fn submit(context: &Context, daemon: &mut HostingClient, work: &Work, 
     if rows > SCREEN_ROWS && work.out.is_none() && std::io::stdout().is_terminal() {
         drift.warn();
     }
-    let is_over = results.all_finished() && batch.sampled.is_none();
+    // An interrupted command fails, so it may well be repeated, and that must not run the rows anew.
+    let is_over = results.all_finished() && batch.sampled.is_none() && !daemon.is_interrupted();
     if is_over {
         let batch = BatchName { batch: name.clone() };
         daemon.resuming(async |client| client.post::<BatchName>(&["batches", "close"], &batch).await).await?;

@@ -102,8 +102,10 @@ impl Planner<'_> {
     }
 
     fn answer(&self, step: &StepId, asked: &ProgramCall, replay: &Replay) -> Planned<CallResult> {
-        if ![program::ONCE, pause::TOOL].contains(&&*asked.tool) && !self.job.definition.program_may_call(&asked.tool) {
-            return Ok(Err(format!("`{}` is not among this program's `tools`", asked.tool)));
+        if ![program::ONCE, pause::TOOL].contains(&&*asked.tool)
+            && let Err(why) = self.job.definition.check_program_call(&asked.tool)
+        {
+            return Ok(Err(why));
         }
         self.check_not_diverging(step, asked, replay)?;
         self.program_call(step, &asked.tool, &asked.args)

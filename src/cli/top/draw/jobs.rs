@@ -73,7 +73,7 @@ pub fn failures(frame: &mut Frame, app: &App, area: Rect) {
     }
     let places: Vec<_> = app.failures.iter().map(|it| cell(&format!("{} {}", it.task, it.step))).collect();
     let lines = app.failures.iter().zip(&places).map(|(failure, place)| {
-        let class = <&str>::from(failure.fault.class);
+        let class = failure.fault.shown_class().map_or("process", <&str>::from);
         Row::new([
             failure.at.strftime("%T").to_string().dim(),
             Span::from(place),
