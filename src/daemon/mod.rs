@@ -16,6 +16,7 @@ use rienda_actors::world::World;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 pub use self::signals::{Instruction, Signals};
 use crate::host::{Host, Loaded, alerts, vitals};
@@ -40,6 +41,8 @@ pub struct Daemon {
     /// Ended first, so that nothing new begins during a stop.
     background: JoinSet<()>,
     servers: JoinSet<()>,
+    alerts: JoinSet<()>,
+    stop_alerts: CancellationToken,
     is_wound_down: bool,
     _folder: Folder,
 }
@@ -89,7 +92,6 @@ impl Daemon {
                 }
             };
             tokio::join!(
-                alerts::deliver(&shared),
                 vitals::watch(&shared),
                 retention::enforce(&shared),
                 shared.observatory.keep(shared.reloads()),
@@ -97,7 +99,10 @@ impl Daemon {
                 schedules
             );
         });
-        Ok(Self { host, background, servers, is_wound_down: false, _folder: folder })
+        let (shared, stop_alerts) = (host.clone(), CancellationToken::new());
+        let stop = stop_alerts.clone();
+        let alerts = JoinSet::from_iter([async move { alerts::deliver(&shared, stop).await }]);
+        Ok(Self { host, background, servers, alerts, stop_alerts, is_wound_down: false, _folder: folder })
     }
 
     /// Returns only if a part that must always run has ended.
@@ -106,6 +111,7 @@ impl Daemon {
             () = self.host.engine.ended() => "the supervisor",
             _ = self.background.join_next(), if !self.is_wound_down => "its background work",
             _ = self.servers.join_next() => "a server",
+            _ = self.alerts.join_next() => "the delivery of alerts",
         };
         anyhow::anyhow!("{part} ended, which is a bug; the jobs are stored, and a restart resumes them")
     }
@@ -124,7 +130,9 @@ impl Daemon {
 
     pub async fn stop(mut self) {
         self.wind_down().await;
-        tokio::join!(alerts::flush(&self.host), self.host.observatory.flush());
+        self.stop_alerts.cancel();
+        tokio::join!(alerts::flush(&self.host, self.alerts.join_next()), self.host.observatory.flush());
+        self.alerts.shutdown().await;
         self.servers.shutdown().await;
         // No actor may outlive the state folder's lock.
         self.host.engine.kill();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use rienda_actors::Engine;
@@ -10,6 +11,7 @@ use rienda_actors::alert::Alert;
 use rienda_actors::time::{MINUTE, between};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Host, links};
 use crate::config::file;
@@ -79,35 +81,40 @@ fn for_chat(text: &str) -> String {
     text.replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Never returns.
-pub async fn deliver(host: &Host) {
+/// Returns once `stop` is cancelled, but never in the middle of a sending, which would then be made twice.
+pub async fn deliver(host: &Host, stop: CancellationToken) {
     let (mut stored, mut reloaded, mut retry) = (host.engine.alerts(), host.reloads(), FIRST_RETRY);
-    loop {
-        match send_due(host, QUIET).await {
-            Ok(next) => {
-                retry = FIRST_RETRY;
-                tokio::select! {
-                    _ = stored.changed() => {}
-                    _ = reloaded.changed() => {}
-                    () = tokio::time::sleep(next.unwrap_or(Duration::MAX)) => {}
+    while !stop.is_cancelled() {
+        let sent = send_due(host, QUIET).await;
+        let pause = async {
+            match sent {
+                Ok(next) => {
+                    retry = FIRST_RETRY;
+                    tokio::select! {
+                        _ = stored.changed() => {}
+                        _ = reloaded.changed() => {}
+                        () = tokio::time::sleep(next.unwrap_or(Duration::MAX)) => {}
+                    }
+                    // A flood is looked at a few times a second, and not once for each alert.
+                    tokio::time::sleep(Duration::from_millis(50)).await;
                 }
-                // A flood is looked at a few times a second, and not once for each alert.
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                Err(why) => {
+                    tracing::warn!(why, "cannot deliver an alert; it is kept, and will be sent again");
+                    tokio::time::sleep(retry).await;
+                    retry = (retry * 2).min(MINUTE);
+                }
             }
-            Err(why) => {
-                tracing::warn!(why, "cannot deliver an alert; it is kept, and will be sent again");
-                tokio::time::sleep(retry).await;
-                retry = (retry * 2).min(MINUTE);
-            }
-        }
+        };
+        stop.run_until_cancelled(pause).await;
     }
 }
 
 /// Sends what is pending, counts included, for a daemon that is about to stop and may not be back for a day.
-pub async fn flush(host: &Host) {
-    match tokio::time::timeout(Duration::from_secs(3), send_due(host, Duration::ZERO)).await {
-        Ok(Ok(_)) => {}
-        _ => tracing::warn!("some alerts were not delivered; the next start sends them"),
+/// `delivery_ended` is when [`deliver`] has returned.
+pub async fn flush(host: &Host, delivery_ended: impl Future) {
+    let sending = delivery_ended.then(|_| send_due(host, Duration::ZERO));
+    if !matches!(tokio::time::timeout(Duration::from_secs(3), sending).await, Ok(Ok(_))) {
+        tracing::warn!("some alerts were not delivered; the next start sends them");
     }
 }
 

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::config;
-use crate::support::{Mock, Reply, Rig, assert_mentions, one_step, until};
+use crate::support::{Latch, Mock, Reply, Rig, assert_mentions, one_step, until, until_true};
 
 fn alerting(config: &str, inbox: &Mock) -> Rig {
     Rig::serving(&format!("{config}\n[alerts]\nurl = '{}'", inbox.url))
@@ -66,6 +66,19 @@ fn an_alert_that_was_not_delivered_is_sent_after_a_crash() {
     rig.write("config.toml", rig.read("config.toml").replace(&inbox.url, &mended.url));
     rig.serve();
     assert_eq!(until_alert(&mended, "dead_letter")["job"], id);
+}
+
+#[test]
+fn an_alert_that_is_on_its_way_at_a_stop_is_not_sent_again() {
+    let latch = Latch::default();
+    let inbox = Mock::new(latch.before(|_| Reply::json(200, json!({}))));
+    let mut rig = alerting(&config(&Mock::new(|_| Reply::error(400, "bad_request")), ""), &inbox);
+    rig.submit("a", json!("x"));
+    inbox.until_asked(1);
+    rig.signal(Signal::SIGTERM);
+    until_true("the stop to begin", || rig.read("daemon.log").contains("stopping"));
+    latch.open();
+    assert_eq!((rig.stop(Signal::SIGCONT), inbox.count()), (Some(0), 1));
 }
 
 #[test]
