@@ -28,7 +28,7 @@ use self::store::Boundary;
 use self::workload::Workload;
 
 /// Seeds that have found a bug, in Rienda or in the audit, since the simulation last changed what it draws.
-const KEPT: &[u64] = &[25, 28, 212, 1003, 3034, 6182, 11189];
+const KEPT: &[u64] = &[25, 28, 212, 1003, 3034, 6182, 9019, 11189];
 
 fn chaos(seed: u64) -> Result<String, String> {
     run(Scenario::chaos(seed)).map(|story| story.digest).map_err(|why| {

@@ -58,7 +58,11 @@ impl Driver {
                 self.barred.push((step.clone(), Expense { has_recourse: false, ..expense }));
                 Err(Flow::Replan)
             }
-            unpaid => self.wait_or_die(step, unpaid).ok_or(Flow::Replan),
+            unpaid => match self.wait_or_die(step, unpaid) {
+                Some(on) => Ok(on),
+                // Saved at once, or the next step's refused draw would wipe it, and the two would take turns for ever.
+                None => self.flush().await.and(Err(Flow::Replan)),
+            },
         }
     }
 
